@@ -1,0 +1,1 @@
+"""What could be tried: values and pure functions, with no device, process or database."""

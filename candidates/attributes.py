@@ -1,0 +1,98 @@
+"""Builds IREE's codegen attributes. No other module spells their names."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from iree.compiler import ir
+from iree.compiler.dialects import iree_codegen, iree_gpu
+
+Entry = ir.Attribute | Sequence["Entry"] | int
+
+
+@dataclass(frozen=True)
+class GpuLaunch:
+    """Everything about a GPU lowering that is not a tile size."""
+
+    pipeline: str
+    threads: int
+    subgroup_size: int
+    implicit_gemm: bool
+    pad_shared_memory: bool
+    prefetch_stages: int | None = None
+    transpose_workgroups: bool = False
+    function_attributes: Mapping[str, str] = field(default_factory=dict)
+
+
+def gpu_compilation_info(config: Mapping[str, Entry], launch: GpuLaunch) -> ir.Attribute:
+    entries = ir.DictAttr.get({name: _attribute(entry) for name, entry in config.items()})
+    transpose = iree_gpu.ReorderWorkgroupsStrategy.Transpose
+    options = {
+        "gpu_pipeline_options": iree_gpu.PipelineOptionsAttr.get(
+            prefetch_num_stages=launch.prefetch_stages,
+            no_reduce_shared_memory_bank_conflicts=not launch.pad_shared_memory,
+            use_igemm_convolution=launch.implicit_gemm,
+            reorder_workgroups_strategy=(
+                iree_gpu.ReorderWorkgroupsStrategyAttr.get(transpose)
+                if launch.transpose_workgroups
+                else None
+            ),
+        )
+    }
+    if launch.function_attributes:
+        options["llvm_func_attrs"] = ir.DictAttr.get(
+            {name: ir.StringAttr.get(value) for name, value in launch.function_attributes.items()}
+        )
+    translation = iree_codegen.TranslationInfoAttr.get(
+        iree_gpu.PipelineAttr.get(iree_gpu.LoweringPipeline[launch.pipeline]),
+        workgroup_size=[launch.threads, 1, 1],
+        subgroup_size=launch.subgroup_size,
+        configuration=ir.DictAttr.get(options),
+    )
+    lowering = iree_gpu.LoweringConfigAttr.get(entries)
+    return iree_codegen.CompilationInfoAttr.get(lowering, translation)
+
+
+def cpu_compilation_info(
+    pipeline: str, tiles: Mapping[str, Sequence[int]], peel_loops: bool
+) -> ir.Attribute:
+    levels = (f"{level} = {_attribute(sizes)}" for level, sizes in tiles.items())
+    translation = iree_codegen.TranslationInfoAttr.get(
+        _without_binding("iree_cpu.pipeline", pipeline),
+        configuration=ir.DictAttr.get({"enable_loop_peeling": flag()}) if peel_loops else None,
+    )
+    lowering = _without_binding("iree_cpu.lowering_config", *levels)
+    return iree_codegen.CompilationInfoAttr.get(lowering, translation)
+
+
+def flag() -> ir.Attribute:
+    return ir.UnitAttr.get()
+
+
+def plain_copy() -> ir.Attribute:
+    """Promotion by a copy that IREE spreads over the workgroup's threads."""
+    return _without_binding("iree_gpu.derived_thread_config")
+
+
+def swizzled_copy(row_width: int, access_width: int) -> ir.Attribute:
+    swizzle = _without_binding("iree_codegen.xor_shuffle", row_width, access_width)
+    return _without_binding(
+        "iree_gpu.swizzle_operand", f"copy_config = {plain_copy()}", f"swizzle = {swizzle}"
+    )
+
+
+def transposed_order_if_better(units: int) -> ir.Attribute:
+    return _without_binding("iree_gpu.conditional_transpose", 1, units)
+
+
+def _without_binding(mnemonic: str, *parameters: object) -> ir.Attribute:
+    """IREE has no Python constructor for these few attributes, so its parser builds them."""
+    listed = f"<{', '.join(map(str, parameters))}>" if parameters else ""
+    return ir.Attribute.parse(f"#{mnemonic}{listed}")
+
+
+def _attribute(entry: Entry) -> ir.Attribute:
+    if isinstance(entry, int):
+        return ir.IntegerAttr.get(ir.IntegerType.get_signless(64), entry)
+    if isinstance(entry, list | tuple):
+        return ir.ArrayAttr.get([_attribute(item) for item in entry])
+    return entry

@@ -1,0 +1,45 @@
+"""The process's MLIR context, and the few IR queries that the bindings leave out."""
+
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from iree.compiler import ir
+
+
+@functools.cache
+def _shared_context() -> ir.Context:
+    context = ir.Context()
+    context.enable_multithreading(False)
+    return context
+
+
+@contextmanager
+def context() -> Iterator[None]:
+    """Makes the shared context current. Also works as a decorator."""
+    with _shared_context(), ir.Location.unknown():
+        yield
+
+
+def nested_ops(root: ir.Operation, name: str | None = None) -> Iterator[ir.Operation]:
+    """The ops inside `root` at any depth, in source order; with `name`, only those so named."""
+    for region in root.regions:
+        for block in region.blocks:
+            for op in block.operations:
+                if name in (None, op.operation.name):
+                    yield op.operation
+                yield from nested_ops(op.operation, name)
+
+
+def body(op: ir.Operation) -> ir.Block:
+    return op.regions[0].blocks[0]
+
+
+def symbol_name(op: ir.Operation) -> str:
+    return str(ir.StringAttr(op.attributes["sym_name"]).value)
+
+
+@functools.cache
+@context()
+def bit_width(element_type: str) -> int:
+    return int(ir.Type.parse(element_type).width)

@@ -1,0 +1,69 @@
+"""A search space: the legal points for one problem on one target, most promising first."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from iree.compiler import ir
+
+from candidates import mlir
+from candidates.points import Floats, Points
+
+Knobs = Mapping[str, int | str]
+
+
+@dataclass(frozen=True)
+class Knob:
+    """A number or, where it has labels, a choice whose column holds the label's position."""
+
+    name: str
+    labels: Sequence[str] = ()
+
+    def value(self, code: int) -> int | str:
+        return self.labels[code] if self.labels else int(code)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    rank: int
+    knobs: Knobs
+    config: str  # an `#iree_codegen.compilation_info`, as MLIR prints it
+
+
+class Space:
+    def __init__(
+        self,
+        knobs: Sequence[Knob],
+        points: Points,
+        estimate_us: Floats,
+        lower: Callable[[Knobs], ir.Attribute],
+    ) -> None:
+        order = np.argsort(estimate_us, kind="stable")
+        self.knobs = tuple(knobs)
+        self.points = Points({knob.name: points[knob.name] for knob in knobs}).select(order)
+        self.estimate_us = estimate_us[order]
+        self._lower = lower
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def knobs_at(self, rank: int) -> Knobs:
+        return {knob.name: knob.value(self.points[knob.name][rank]) for knob in self.knobs}
+
+    @mlir.context()
+    def candidate(self, rank: int) -> Candidate:
+        knobs = self.knobs_at(rank)
+        return Candidate(rank, knobs, str(self._lower(knobs)))
+
+    def rank_of(self, knobs: Knobs) -> int | None:
+        """The position of the point with these knobs, or None if the space does not hold it."""
+        if set(knobs) != {knob.name for knob in self.knobs}:
+            return None
+        ranks = np.arange(len(self))
+        for knob in self.knobs:
+            value = knobs[knob.name]
+            if knob.labels and value not in knob.labels:
+                return None
+            code = knob.labels.index(value) if knob.labels else value
+            ranks = ranks[self.points[knob.name][ranks] == code]
+        return int(ranks[0]) if len(ranks) else None

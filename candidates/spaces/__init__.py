@@ -1,0 +1,31 @@
+"""Chooses the space for a problem on a target."""
+
+from candidates.errors import UntunableError
+from candidates.problem import Problem
+from candidates.space import Space
+from candidates.spaces.cpu import cpu_space
+from candidates.spaces.matrix_core import matrix_core_space
+from candidates.spaces.simt import simt_space
+from candidates.target import CpuTarget, Target
+
+
+def check_supported(problem: Problem, target: Target) -> None:
+    """Raises `UntunableError` if no space serves this problem. Enumerates nothing."""
+    nest = problem.gemm_nest
+    if not isinstance(target, CpuTarget) and not (nest.m and nest.n):
+        raise UntunableError("matrix-vector products are not supported on GPUs")
+    if not (nest.m or nest.n):
+        raise UntunableError("dot products are not supported")
+
+
+def build_space(problem: Problem, target: Target) -> Space:
+    check_supported(problem, target)
+    if isinstance(target, CpuTarget):
+        space = cpu_space(problem, target)
+    elif intrinsics := [each for each in target.intrinsics if each.types == problem.types]:
+        space = matrix_core_space(problem, target, intrinsics)
+    else:
+        space = simt_space(problem, target)
+    if not len(space):
+        raise UntunableError("no legal tiling fits these sizes")
+    return space

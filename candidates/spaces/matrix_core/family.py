@@ -1,0 +1,87 @@
+"""The points that share a pipeline and an intrinsic, and the resources that each one takes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from candidates.mlir import bit_width
+from candidates.mma import Intrinsic
+from candidates.points import Column, Floats, Mask, Points
+from candidates.problem import LoopNest, Problem, Role
+from candidates.spaces.matrix_core.knobs import Pipeline, Promote, SharedLayout
+from candidates.target import GpuTarget
+
+# The role that each input has beside k, by operand number.
+INPUT_ROLES: tuple[Role, Role] = ("m", "n")
+BANK_ROW_BYTES = 128
+_PADDING_BYTES = 8  # fixed in IREE's pipelines
+
+
+@dataclass(frozen=True)
+class Family:
+    problem: Problem
+    target: GpuTarget
+    pipeline: Pipeline
+    intrinsic: Intrinsic
+
+    @property
+    def is_tile_and_fuse(self) -> bool:
+        return self.pipeline is Pipeline.TileAndFuse
+
+    @property
+    def nest(self) -> LoopNest:
+        """VectorDistribute has no im2col: it multiplies over channels, one filter tap at a time."""
+        return self.problem.gemm_nest if self.is_tile_and_fuse else self.problem.nest
+
+    @property
+    def input_bytes(self) -> float:
+        return bit_width(self.problem.types.lhs) / 8
+
+    @property
+    def accumulator_bytes(self) -> float:
+        return bit_width(self.problem.types.accumulator) / 8
+
+    @property
+    def swizzle_row(self) -> int:
+        return int(BANK_ROW_BYTES / self.input_bytes)
+
+    def unit(self, role: Role) -> int:
+        return {"m": self.intrinsic.m, "n": self.intrinsic.n, "k": self.intrinsic.k}[role]
+
+    def subgroups(self, points: Points) -> Column:
+        return points["subgroups_m"] * points["subgroups_n"]
+
+    def threads(self, points: Points) -> Column:
+        return self.subgroups(points) * self.target.subgroup_size
+
+    def accumulator_registers(self, points: Points) -> Floats:
+        elements = points["tile_m"] * points["tile_n"] / self.threads(points)
+        return elements * self.accumulator_bytes / 4
+
+    def is_promoted(self, points: Points, operand: int) -> Mask:
+        promoted = np.array([operand in choice.operands for choice in Promote])
+        return promoted[points["promote"]]
+
+    def row_length(self, points: Points, operand: int) -> Column:
+        """Elements along the contiguous axis of an operand's tile."""
+        loop = self.nest.contiguous[operand]
+        roles: tuple[Role, ...] = ("m", "n", "k")
+        for role in roles:
+            if loop == self.nest.loops(role)[-1]:
+                whole_row = -(-self.nest.sizes[loop] // self.unit(role)) * self.unit(role)
+                return np.minimum(points[f"tile_{role}"], whole_row)
+        return points["tile_k"]  # an outer loop, whose tile of 1 is folded away
+
+    def shared_memory_bytes(self, points: Points) -> Column:
+        m, n, k = points["tile_m"], points["tile_n"], points["tile_k"]
+        padding = _PADDING_BYTES * (points["shared_layout"] == SharedLayout.padded)
+        tiles = (
+            (m * k, self.input_bytes),
+            (n * k, self.input_bytes),
+            (m * n, self.accumulator_bytes),
+        )
+        total = np.zeros(len(points))
+        for operand, (elements, size) in enumerate(tiles):
+            rows = elements // self.row_length(points, operand)
+            total += (elements * size + rows * padding) * self.is_promoted(points, operand)
+        return total.astype(np.int64)

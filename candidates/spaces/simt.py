@@ -1,0 +1,89 @@
+"""Contractions and convolutions on a GPU's scalar units, for types that no intrinsic takes."""
+
+import functools
+
+from iree.compiler import ir
+
+from candidates import attributes
+from candidates.cost import WorkgroupDemand, gpu_time_us
+from candidates.mlir import bit_width
+from candidates.points import Points, ceil_div, divisors
+from candidates.problem import Conv, LoopNest, Problem, Role
+from candidates.space import Knob, Knobs, Space
+from candidates.spaces.tiling import part_sizes, per_loop, spread_tile, tile_sizes
+from candidates.target import GpuTarget
+
+_KNOBS = ("tile_m", "tile_n", "tile_k", "threads_m", "threads_n")
+_MAX_TILE = 256
+_MAX_TILE_K = 64
+_MAX_THREAD_TILE = 8
+_MAX_UNROLLED_MACS = 1024
+
+
+def simt_space(problem: Problem, target: GpuTarget) -> Space:
+    nest = problem.gemm_nest
+    points = _splits(nest, "m").cross(_splits(nest, "n"))
+    threads = points["threads_m"] * points["threads_n"]
+    points = points.select((threads % target.subgroup_size == 0) & (threads <= target.max_threads))
+    points = points.vary(tile_k=divisors(nest.extents("k")[-1], _MAX_TILE_K))
+
+    demand = _demand(problem, target, points)
+    macs = points["tile_m"] * points["tile_n"] * points["tile_k"] // demand.threads
+    # Half the limit leaves room for the padding of rows.
+    legal = (macs <= _MAX_UNROLLED_MACS) & (
+        demand.shared_memory_bytes <= target.max_shared_memory_bytes // 2
+    )
+    return Space(
+        [Knob(name) for name in _KNOBS],
+        points.select(legal),
+        gpu_time_us(problem, nest, points, demand, target.chip)[legal],
+        functools.partial(_lower, problem, target),
+    )
+
+
+def _splits(nest: LoopNest, role: Role) -> Points:
+    tiles = tile_sizes(nest.extents(role), 1, _MAX_TILE)
+    rows = ((tile, tile // each) for tile in tiles for each in divisors(tile, _MAX_THREAD_TILE))
+    return Points.of_rows([f"tile_{role}", f"threads_{role}"], rows)
+
+
+def _demand(problem: Problem, target: GpuTarget, points: Points) -> WorkgroupDemand:
+    m, n, k = points["tile_m"], points["tile_n"], points["tile_k"]
+    threads = points["threads_m"] * points["threads_n"]
+    rows, columns = m / points["threads_m"], n / points["threads_n"]
+    size = bit_width(problem.types.lhs) / 8
+    tile_bytes = (m + n) * k * size
+    return WorkgroupDemand(
+        subgroups=ceil_div(threads, target.subgroup_size),
+        threads=threads,
+        registers_per_thread=32 + rows * columns + 4 * (rows + columns),
+        shared_memory_bytes=tile_bytes.astype(int),
+        math_cycles=m * n * k / target.chip.scalar_macs,
+        global_bytes=tile_bytes,
+        shared_traffic_bytes=2 * tile_bytes + threads * (rows + columns) * k * size / 2,
+        stages=1,
+    )
+
+
+def _lower(problem: Problem, target: GpuTarget, knobs: Knobs) -> ir.Attribute:
+    nest = problem.gemm_nest
+    m, n = (
+        spread_tile(nest, "m", int(knobs["tile_m"])),
+        spread_tile(nest, "n", int(knobs["tile_n"])),
+    )
+    threads_m, threads_n = int(knobs["threads_m"]), int(knobs["threads_n"])
+    batch = dict.fromkeys(nest.batch, 1)
+    config = {
+        "workgroup": per_loop(nest, batch | m | n),
+        "thread": per_loop(nest, batch | part_sizes(m, threads_m) | part_sizes(n, threads_n)),
+        "reduction": per_loop(nest, spread_tile(nest, "k", int(knobs["tile_k"]))),
+        "promote_operands": [0, 1],
+    }
+    launch = attributes.GpuLaunch(
+        pipeline="TileAndFuse",
+        threads=threads_m * threads_n,
+        subgroup_size=target.subgroup_size,
+        implicit_gemm=isinstance(problem, Conv),
+        pad_shared_memory=True,
+    )
+    return attributes.gpu_compilation_info(config, launch)

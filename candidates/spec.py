@@ -1,0 +1,105 @@
+"""Writes matchers and configs as a tuning spec: a transform-dialect library."""
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from iree.compiler import ir
+from iree.compiler.dialects import preprocessing_transform as matchers
+from iree.compiler.dialects import transform
+
+from candidates import mlir
+from candidates.problem import Conv, Gemm, Problem
+
+# Left on every op that a spec configures, so that the compiled IR shows where it applied.
+APPLIED_MARK = "iree_tune.applied"
+
+_MATCHER_OPS = {Gemm.kind: matchers.MatchContractionOp, Conv.kind: matchers.MatchConvolutionOp}
+_APPLY = "apply_config"
+
+
+@dataclass(frozen=True)
+class SpecEntry:
+    problem: Problem
+    config: str
+    comment: str = ""
+
+
+@mlir.context()
+def render_spec(entries: Sequence[SpecEntry], header: str = "") -> str:
+    names = [_matcher_name(position, entry.problem) for position, entry in enumerate(entries)]
+    module = ir.Module.create()
+    with ir.InsertionPoint(module.body):
+        _build_apply()
+        for name, entry in zip(names, entries, strict=True):
+            _build_matcher(name, entry)
+        _build_entry_point(names)
+    attributes = ["transform.with_named_sequence"]
+    if entries:  # IREE rejects this mark on an entry point that matches nothing
+        attributes.insert(0, "iree_codegen.tuning_spec_with_default_entrypoint")
+
+    # MLIR's printer has no comments, so the sequences are printed one by one.
+    comments = ["", *(entry.comment for entry in entries), ""]
+    sequences = (
+        _comment(comment) + op.operation.get_asm(use_local_scope=True).rstrip()
+        for comment, op in zip(comments, module.body.operations, strict=True)
+    )
+    body = textwrap.indent("\n\n".join(sequences), "  ")
+    return f"{_comment(header)}module attributes {{{', '.join(attributes)}}} {{\n{body}\n}}\n"
+
+
+def _comment(text: str) -> str:
+    # A NUL or another control character in a user's file name must not end the comment.
+    lines = ("".join(c if c.isprintable() else "?" for c in line) for line in text.split("\n"))
+    return "".join(f"// {line}\n" for line in lines) if text else ""
+
+
+def _matcher_name(position: int, problem: Problem) -> str:
+    sizes = "x".join(map(str, problem.nest.sizes))
+    return f"match_{position}_{problem.kind}_{sizes}_{problem.types.lhs}"
+
+
+def _sequence(
+    name: str, inputs: Sequence[ir.Type], results: Sequence[ir.Type], effect: str = "readonly"
+) -> transform.NamedSequenceOp:
+    effects = [{f"transform.{effect}": ir.UnitAttr.get()} for _ in inputs]
+    return transform.NamedSequenceOp(name, inputs, results, arg_attrs=effects)
+
+
+def _build_apply() -> None:
+    sequence = _sequence(_APPLY, [transform.AnyOpType.get(), transform.AnyParamType.get()], [])
+    op, config = sequence.body.arguments
+    with ir.InsertionPoint(sequence.body):
+        transform.AnnotateOp(op, "compilation_info", param=config)
+        transform.AnnotateOp(op, APPLIED_MARK)
+        transform.YieldOp([])
+
+
+def _build_matcher(name: str, entry: SpecEntry) -> None:
+    problem, types = entry.problem, entry.problem.types
+    handle, parameter = transform.AnyOpType.get(), transform.AnyParamType.get()
+    sequence = _sequence(name, [handle], [handle, parameter])
+    with ir.InsertionPoint(sequence.body):
+        match = _MATCHER_OPS[problem.kind](
+            sequence.bodyTarget,
+            *(ir.Type.parse(name) for name in (types.lhs, types.rhs, types.accumulator)),
+            indexing_maps=[item.value for item in ir.Attribute.parse(problem.indexing_maps)],
+        )
+        # A convolution's further results (groups, strides, dilations) follow from its maps.
+        for found, expected in zip(match.results, problem.matched_sizes, strict=False):
+            matchers.MatchDimsEqualOp(found, list(expected))
+        config = transform.ParamConstantOp(parameter, ir.Attribute.parse(entry.config))
+        transform.YieldOp([sequence.bodyTarget, config.result])
+
+
+def _build_entry_point(matcher_names: Sequence[str]) -> None:
+    handle = transform.AnyOpType.get()
+    sequence = _sequence("__kernel_config", [handle], [handle], effect="consumed")
+    sequence.attributes["iree_codegen.tuning_spec_entrypoint"] = ir.UnitAttr.get()
+    result = sequence.bodyTarget
+    with ir.InsertionPoint(sequence.body):
+        if matcher_names:
+            names = ir.ArrayAttr.get([ir.FlatSymbolRefAttr.get(name) for name in matcher_names])
+            actions = ir.ArrayAttr.get([ir.FlatSymbolRefAttr.get(_APPLY)] * len(matcher_names))
+            result = transform.ForeachMatchOp(handle, [], result, [], names, actions).updated
+        transform.YieldOp([result])
