@@ -1,5 +1,6 @@
 """The target's matrix intrinsics, as IREE's bindings report them."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -19,6 +20,10 @@ class Intrinsic:
     types: ElementTypes
     # How many consecutive k elements of an operand one thread reads.
     access_width: int
+    # Whether several threads hold the same part of the lhs, as in AMD's sparse forms.
+    shares_lanes: bool
+    # Whether a thread's part of some operand comes in several pieces.
+    has_outer_tiles: bool
 
     def attribute(self) -> ir.Attribute:
         if self.virtual:
@@ -35,15 +40,24 @@ def target_intrinsics(info: iree_gpu.TargetInfo) -> tuple[Intrinsic, ...]:
 def _forms(listed: iree_gpu.MMAIntrinsic | iree_gpu.VirtualMMAIntrinsic) -> Iterator[Intrinsic]:
     virtual = isinstance(listed, iree_gpu.VirtualMMAIntrinsic)
     name = (iree_gpu.VirtualMMAIntrinsicAttr if virtual else iree_gpu.MMAIntrinsicAttr).get(listed)
-    lhs_layout = iree_gpu.get_single_subgroup_layout(name, 0)
+    lhs, rhs, result = (iree_gpu.get_single_subgroup_layout(name, operand) for operand in range(3))
     # NVIDIA's WMMA has no layout and fails in both pipelines. AMD's block intrinsics have a third
     # axis, and the bindings misreport their shape.
-    if len(lhs_layout.element) != 2:
+    if len(lhs.element) != 2:
         return
     mma = name.mma
     m, n, k = mma.mnk_shape
-    types = ElementTypes(*map(str, mma.abc_element_types))
-    yield Intrinsic(listed.name, virtual, m, n, k, types, access_width=lhs_layout.element[1])
+    yield Intrinsic(
+        name=listed.name,
+        virtual=virtual,
+        m=m,
+        n=n,
+        k=k,
+        types=ElementTypes(*map(str, mma.abc_element_types)),
+        access_width=lhs.element[1],
+        shares_lanes=math.prod(lhs.thread) < math.prod(rhs.thread),
+        has_outer_tiles=any(max(layout.outer) > 1 for layout in (lhs, rhs, result)),
+    )
     if not virtual:
         for form in mma.get_virtual_intrinsics():
             yield from _forms(form)

@@ -1,20 +1,21 @@
 """A table of points with one NumPy column per knob, so that whole spaces are filtered at once."""
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Column = NDArray[np.int64]
+Column = NDArray[np.signedinteger[Any]]
 Mask = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
 class Points:
-    columns: Mapping[str, Column]
+    columns: dict[str, Column]
 
     @staticmethod
     def of_rows(names: Sequence[str], rows: Iterable[Sequence[int]]) -> "Points":
@@ -45,6 +46,10 @@ class Points:
         """Adds knobs that have one value at every point."""
         added = {name: np.full(len(self), value, np.int64) for name, value in values.items()}
         return Points({**self.columns, **added})
+
+    def narrowed(self) -> "Points":
+        """The same points in a quarter of the memory, for storage and not for arithmetic."""
+        return Points({name: column.astype(np.int16) for name, column in self.columns.items()})
 
     def select(self, rows: Mask | Column) -> "Points":
         return Points({name: column[rows] for name, column in self.columns.items()})

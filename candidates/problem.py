@@ -79,5 +79,9 @@ class Conv(Problem):
     implicit_gemm: LoopNest
 
     @property
+    def batch_sizes(self) -> tuple[int, ...]:
+        return self.matched_sizes[0]
+
+    @property
     def gemm_nest(self) -> LoopNest:
         return self.implicit_gemm

@@ -28,20 +28,23 @@ class SpecEntry:
 @mlir.context()
 def render_spec(entries: Sequence[SpecEntry], header: str = "") -> str:
     names = [_matcher_name(position, entry.problem) for position, entry in enumerate(entries)]
+    attributes = ["transform.with_named_sequence"]
+    if entries:  # IREE rejects this mark on an entry point that matches nothing
+        attributes.insert(0, "iree_codegen.tuning_spec_with_default_entrypoint")
     module = ir.Module.create()
     with ir.InsertionPoint(module.body):
         _build_apply()
         for name, entry in zip(names, entries, strict=True):
             _build_matcher(name, entry)
         _build_entry_point(names)
-    attributes = ["transform.with_named_sequence"]
-    if entries:  # IREE rejects this mark on an entry point that matches nothing
-        attributes.insert(0, "iree_codegen.tuning_spec_with_default_entrypoint")
+    for name in attributes:
+        module.operation.attributes[name] = ir.UnitAttr.get()
+    module.operation.verify()
 
     # MLIR's printer has no comments, so the sequences are printed one by one.
     comments = ["", *(entry.comment for entry in entries), ""]
     sequences = (
-        _comment(comment) + op.operation.get_asm(use_local_scope=True).rstrip()
+        _comment(comment) + op.operation.get_asm(use_local_scope=True, assume_verified=True).rstrip()
         for comment, op in zip(comments, module.body.operations, strict=True)
     )
     body = textwrap.indent("\n\n".join(sequences), "  ")

@@ -1,7 +1,7 @@
 """Chooses the space for a problem on a target."""
 
 from candidates.errors import UntunableError
-from candidates.problem import Problem
+from candidates.problem import Conv, Problem
 from candidates.space import Space
 from candidates.spaces.cpu import cpu_space
 from candidates.spaces.matrix_core import matrix_core_space
@@ -16,6 +16,9 @@ def check_supported(problem: Problem, target: Target) -> None:
         raise UntunableError("matrix-vector products are not supported on GPUs")
     if not (nest.m or nest.n):
         raise UntunableError("dot products are not supported")
+    if isinstance(target, CpuTarget) and isinstance(problem, Conv) and not problem.batch_sizes:
+        # IREE rebuilds the op to give it a batch loop, and the config is lost.
+        raise UntunableError("on the CPU, IREE drops a spec's config for a convolution of batch 1")
 
 
 def build_space(problem: Problem, target: Target) -> Space:

@@ -12,8 +12,9 @@ from candidates.space import Space
 from candidates.spaces.matrix_core.estimate import estimate_us
 from candidates.spaces.matrix_core.family import Family
 from candidates.spaces.matrix_core.knobs import Pipeline, knobs_for
-from candidates.spaces.matrix_core.legality import legal_points, with_scheduling_knobs
+from candidates.spaces.matrix_core.legality import legal_points
 from candidates.spaces.matrix_core.lowering import lower
+from candidates.spaces.matrix_core.scheduling import with_scheduling_knobs
 from candidates.target import GpuTarget
 
 

@@ -4,11 +4,10 @@ import numpy as np
 
 from candidates.cost import WorkgroupDemand, gpu_time_us
 from candidates.points import Floats, Points
-from candidates.spaces.matrix_core.family import BANK_ROW_BYTES, INPUT_ROLES, Family
+from candidates.spaces.matrix_core.family import BANK_ROW_BYTES, COPY_BYTES, INPUT_ROLES, Family
 from candidates.spaces.matrix_core.knobs import SharedLayout
 
 _ADDRESS_REGISTERS = 32
-_VECTOR_BYTES = 16
 _SECTOR_BYTES = 64
 # Fragments read straight from global memory use narrow, scattered loads.
 _BYPASS_PENALTY = 2.5
@@ -57,7 +56,7 @@ def _bank_conflicts(family: Family, points: Points, operand: int, row_bytes: Flo
     layout = points["shared_layout"]
     narrow = family.intrinsic.access_width * family.input_bytes < 8
     padded = 2 if narrow or not family.nest.is_k_contiguous(operand) else 1
-    aliased_rows = np.gcd(row_bytes.astype(np.int64), BANK_ROW_BYTES) / _VECTOR_BYTES
+    aliased_rows = np.gcd(row_bytes.astype(np.int64), BANK_ROW_BYTES) / COPY_BYTES
     return np.select(
         [layout == SharedLayout.padded, layout == SharedLayout.swizzled],
         [padded, 4 if narrow else 1],

@@ -14,6 +14,7 @@ from candidates.target import GpuTarget
 # The role that each input has beside k, by operand number.
 INPUT_ROLES: tuple[Role, Role] = ("m", "n")
 BANK_ROW_BYTES = 128
+COPY_BYTES = 16
 _PADDING_BYTES = 8  # fixed in IREE's pipelines
 
 
@@ -57,6 +58,18 @@ class Family:
     def accumulator_registers(self, points: Points) -> Floats:
         elements = points["tile_m"] * points["tile_n"] / self.threads(points)
         return elements * self.accumulator_bytes / 4
+
+    def least_registers(self, points: Points) -> Floats:
+        return self.accumulator_registers(points) * 1.25
+
+    def copies_fill_all_threads(self, points: Points) -> Mask:
+        """Whether both input tiles divide among the threads in equal, whole vectors."""
+        threads, even = self.threads(points), np.ones(len(points), dtype=bool)
+        for role in INPUT_ROLES:
+            each, left_over = np.divmod(points[f"tile_{role}"] * points["tile_k"], threads)
+            width = np.clip(each, 1, int(COPY_BYTES / self.input_bytes))
+            even &= (left_over == 0) & (each % width == 0)
+        return even
 
     def is_promoted(self, points: Points, operand: int) -> Mask:
         promoted = np.array([operand in choice.operands for choice in Promote])

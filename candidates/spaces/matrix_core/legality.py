@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from candidates.points import Floats, Mask, Points, ceil_div
+from candidates.points import Column, Mask, Points
 from candidates.problem import Conv, Role
-from candidates.spaces.matrix_core.family import INPUT_ROLES, Family
-from candidates.spaces.matrix_core.knobs import Order, Promote, SharedLayout
+from candidates.spaces.matrix_core.family import COPY_BYTES, INPUT_ROLES, Family
+from candidates.spaces.matrix_core.knobs import Promote, SharedLayout
 from candidates.spaces.tiling import split_points, tile_sizes
 
 _MAX_TILE = 320
@@ -13,43 +13,22 @@ _MAX_TILE_K = 512
 _MAX_SUBGROUPS = 16
 # Unrolling more than this makes compiles slow and kernels no faster.
 _MAX_INTRINSICS_PER_STEP = 512
-_MAX_ACCUMULATOR_SHARE = 0.8  # of a thread's registers
-
-# The model cannot judge these knobs, so each carries a prior: a factor on the estimate that puts
-# IREE's usual choice first and keeps the head of the ranking varied in its tiles.
-_ORDER_PRIOR = {Order.default: 1.0, Order.transposed: 1.1}
-_PREFETCH_PRIOR = {1: 1.25, 2: 1.0, 3: 1.1}
-_WAVES_PER_EU_PRIOR = {0: 1.0, 2: 1.08, 4: 1.15}  # 0 gives LLVM no hint
 
 
 def legal_points(family: Family) -> Points:
-    points = _tilings(family).vary(promote=Promote)
+    points = _tilings(family).vary(promote=Promote if _takes_intrinsic(family) else ())
     points = points.select(_promotion_is_useful(family, points)).vary(shared_layout=SharedLayout)
     points = points.select(_layout_is_useful(family, points))
     fits = family.shared_memory_bytes(points) <= family.target.max_shared_memory_bytes
     return points.select(fits)
 
 
-def with_scheduling_knobs(
-    family: Family, points: Points, estimate_us: Floats
-) -> tuple[Points, Floats]:
-    """Adds the knobs that change no tile, and scales each point's estimate by their priors."""
-    priors: dict[str, dict[int, float]] = {"order": {**_ORDER_PRIOR}}
-    if family.target.is_amd:
-        priors |= {"prefetch": _PREFETCH_PRIOR, "waves_per_eu": _WAVES_PER_EU_PRIOR}
-    elif family.is_tile_and_fuse:  # on CUDA it ignores the order
-        priors["order"] = {Order.default: 1.0}
-    for factors in priors.values():
-        estimate_us = np.outer(estimate_us, list(factors.values())).ravel()
-    points = points.vary(**priors)
-    if not family.target.is_amd:
-        return points, estimate_us
-
-    steps = ceil_div(family.nest.volume("k"), points["tile_k"])
-    registers = family.target.chip.registers_per_thread // np.maximum(points["waves_per_eu"], 1)
-    keep = points["prefetch"] <= steps
-    keep &= family.accumulator_registers(points) <= _MAX_ACCUMULATOR_SHARE * registers
-    return points.select(keep), estimate_us[keep]
+def _takes_intrinsic(family: Family) -> bool:
+    """IREE lowers some virtual intrinsics in only one of its pipelines."""
+    intrinsic = family.intrinsic
+    if family.is_tile_and_fuse:
+        return not (intrinsic.virtual and intrinsic.has_outer_tiles)
+    return not intrinsic.shares_lanes
 
 
 def _tilings(family: Family) -> Points:
@@ -60,15 +39,31 @@ def _tilings(family: Family) -> Points:
     points = points.select(
         (family.subgroups(points) <= _MAX_SUBGROUPS)
         & (threads <= target.max_threads)
-        & (family.accumulator_registers(points) <= _MAX_ACCUMULATOR_SHARE * registers)
+        & (family.least_registers(points) <= registers)
     ).vary(tile_k=_k_tiles(family))
 
     macs = points["tile_m"] * points["tile_n"] * points["tile_k"] // family.subgroups(points)
     keep = macs <= _MAX_INTRINSICS_PER_STEP * unit.m * unit.n * unit.k
-    if not family.is_tile_and_fuse:  # it cannot leave some threads out of a copy
-        for role in INPUT_ROLES:
-            keep &= points[f"tile_{role}"] * points["tile_k"] % family.threads(points) == 0
+    if not family.is_tile_and_fuse:
+        keep &= _has_copy_layout(family, points, 0) & _has_copy_layout(family, points, 1)
     return points.select(keep)
+
+
+def _has_copy_layout(family: Family, points: Points, operand: int) -> Mask:
+    """Whether VectorDistribute can lay the threads over a tile's vectors, one axis at a time."""
+    elements = points[f"tile_{INPUT_ROLES[operand]}"] * points["tile_k"]
+    threads, row = family.threads(points), family.row_length(points, operand)
+    width = np.clip(elements // threads, 1, int(COPY_BYTES / family.input_bytes))
+    width = np.where((row % width == 0) | (width % row == 0), np.minimum(width, row), 1)
+    vectors, rows = row // width, elements // row
+    threads_left = np.maximum(threads // vectors, 1)
+    return np.asarray(
+        (elements % threads == 0) & _nests(vectors, threads) & _nests(rows, threads_left)
+    )
+
+
+def _nests(a: Column, b: Column) -> Mask:
+    return np.asarray((a % b == 0) | (b % a == 0))
 
 
 def _splits(family: Family, role: Role) -> Points:

@@ -1,0 +1,55 @@
+"""The knobs that change no tile: workgroup order and, on AMD, prefetching and waves per EU."""
+
+import itertools
+import math
+
+import numpy as np
+
+from candidates.points import Column, Floats, Mask, Points, ceil_div
+from candidates.spaces.matrix_core.family import INPUT_ROLES, Family
+from candidates.spaces.matrix_core.knobs import Order
+
+# The cost model cannot judge these knobs, so each value carries a prior: a factor on the estimate
+# that puts IREE's usual choice first and keeps the head of the ranking varied in its tiles.
+_PRIORS: dict[str, dict[int, float]] = {"order": {Order.default: 1.0, Order.transposed: 1.1}}
+_AMD_PRIORS = _PRIORS | {
+    "prefetch": {1: 1.25, 2: 1.0, 3: 1.1},
+    "waves_per_eu": {0: 1.0, 2: 1.08, 4: 1.15},  # 0 gives LLVM no hint
+}
+
+
+def with_scheduling_knobs(
+    family: Family, points: Points, estimate_us: Floats
+) -> tuple[Points, Floats]:
+    priors = _AMD_PRIORS if family.target.is_amd else _PRIORS
+    options = Points.of_rows(list(priors), itertools.product(*priors.values()))
+    factors = np.array([*map(math.prod, itertools.product(*map(dict.values, priors.values())))])
+    rows, columns = np.nonzero(_legal_pairs(family, points, options))
+    combined = points.narrowed().select(rows).columns | options.narrowed().select(columns).columns
+    return Points(combined), estimate_us[rows] * factors[columns]
+
+
+def _legal_pairs(family: Family, points: Points, options: Points) -> Mask:
+    """A matrix with a row for each point and a column for each option."""
+    legal = _can_transpose(family, points)[:, None] | (options["order"] == Order.default)
+    if family.target.is_amd:
+        legal &= options["prefetch"] <= _deepest_prefetch(family, points)[:, None]
+        # A hint that leaves no room for the accumulators only forces spills.
+        waves = np.maximum(options["waves_per_eu"], 1)
+        registers = family.target.chip.registers_per_thread // waves
+        legal &= family.least_registers(points)[:, None] <= registers
+    return np.asarray(legal)
+
+
+def _can_transpose(family: Family, points: Points) -> Mask:
+    nest = family.nest
+    # TileAndFuse reorders only two-dimensional grids, and on CUDA not at all.
+    reorders = not family.is_tile_and_fuse or (family.target.is_amd and len(nest.sizes) == 3)
+    m, n = (points[f"tile_{role}"] < nest.volume(role) for role in INPUT_ROLES)
+    return np.asarray(m & n & reorders)
+
+
+def _deepest_prefetch(family: Family, points: Points) -> Column:
+    steps = ceil_div(family.nest.volume("k"), points["tile_k"])
+    # IREE crashes on a third stage when some threads sit out a copy.
+    return np.where(family.copies_fill_all_threads(points), steps, np.minimum(steps, 2))

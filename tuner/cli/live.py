@@ -1,0 +1,59 @@
+"""Shows a run's progress on standard error: live on a terminal, a line now and then otherwise."""
+
+import time
+
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.table import Column
+
+from tuner.cli.terminal import console, number
+from tuner.results import DispatchResult
+
+_PLAIN_INTERVAL_S = 10
+
+
+class LiveProgress:
+    def __init__(self) -> None:
+        self._console = console(stderr=True)
+        self._display = Progress(
+            SpinnerColumn(),
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TimeElapsedColumn(table_column=Column(no_wrap=True)),
+            console=self._console,
+            transient=True,
+            refresh_per_second=4,
+            disable=not self._console.is_terminal,
+        )
+        self._task = self._display.add_task("", total=None)
+        self._last_line = time.monotonic()
+
+    def __enter__(self) -> "LiveProgress":
+        self._display.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._console.is_terminal:
+            self._display.stop()
+
+    def stage(self, text: str) -> None:
+        self._print(text)
+        self._display.remove_task(self._task)
+        self._task = self._display.add_task("", total=None)
+
+    def searching(self, trials: int, limit: int | None, default_us: float, best_us: float) -> None:
+        best_us = min(best_us, default_us)
+        text = (
+            f"{trials}{f'/{limit}' if limit else ''} trials, best {number(best_us)} us, "
+            f"{default_us / best_us:.2f}x the default"
+        )
+        self._display.update(self._task, description=text, completed=trials, total=limit)
+        if not self._console.is_terminal and time.monotonic() - self._last_line > _PLAIN_INTERVAL_S:
+            self._print(f"  {text}")
+
+    def finished(self, result: DispatchResult) -> None:
+        detail = result.reason or number(result.speedup, 2, "x")
+        self._print(f"  {result.name}: {result.verdict}, {detail}")
+
+    def _print(self, text: str) -> None:
+        self._console.print(text, soft_wrap=True)
+        self._last_line = time.monotonic()

@@ -1,0 +1,142 @@
+"""The `tune` command."""
+
+import itertools
+import os
+import shlex
+import signal
+import statistics
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import typer
+
+from tuner import json_output
+from tuner.budget import Budget
+from tuner.cli.live import LiveProgress
+from tuner.cli.terminal import number, print_line, print_table
+from tuner.errors import ExitCode, InputError
+from tuner.files import check_writable, write_atomically
+from tuner.options import Options
+from tuner.plan import make_plan
+from tuner.results import DispatchResult, RunResult, Verdict
+from tuner.run import Run
+from tuner.store import Store
+
+_STOPPING = b"\nStopping: confirming and proving the best so far. Ctrl-C again to skip that.\n"
+
+
+def run_tune(inputs: Sequence[str], options: Options, as_json: bool) -> None:
+    budget = Budget(options.time)
+    _check_outputs(inputs, options)
+    with Store(options.db) as store, LiveProgress() as progress:
+        progress.stage("finding the dispatches")
+        with make_plan(inputs, options, to_measure=True) as plan, _stopping_gently(budget):
+            uris = ", ".join(device.uri for device in plan.devices)
+            progress.stage(
+                f"tuning for {plan.toolchain.target} on {uris}: {plan.devices[0].model}"
+            )
+            result = Run(plan, options, budget, progress).execute(store)
+            kept_old_spec = _write_outputs(result, options)
+
+    if as_json:
+        sys.stdout.write(json_output.report(result))
+    else:
+        _print_results(result)
+    _print_next_step(result, options.output, kept_old_spec, stderr=as_json)
+    if result.interrupted:
+        raise typer.Exit(ExitCode.INTERRUPTED)
+    if _any_failed(result):
+        raise typer.Exit(ExitCode.CHECK_FAILED)
+
+
+def _check_outputs(inputs: Sequence[str], options: Options) -> None:
+    written = {"the spec": options.output, "the report": options.report, "the store": options.db}
+    paths = {role: path for role, path in written.items() if path}
+    read = [("an input", text) for text in inputs] + [("the flags file", options.flags_file or "")]
+    for (role, path), (other_role, other) in itertools.product(
+        paths.items(), [*paths.items(), *read]
+    ):
+        if role != other_role and os.path.realpath(path) == os.path.realpath(other):
+            raise InputError(f"{path} is both {role} and {other_role}. Name another file.")
+    for path in filter(None, (options.output, options.report)):
+        check_writable(path)
+
+
+@contextmanager
+def _stopping_gently(budget: Budget) -> Iterator[None]:
+    """The first signal ends the search, and the second ends everything."""
+
+    def stop(*_: object) -> None:
+        if budget.interrupted:
+            raise KeyboardInterrupt
+        budget.interrupted = True
+        os.write(2, _STOPPING)  # a signal handler must not wait for the console's lock
+
+    previous = {each: signal.signal(each, stop) for each in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for each, handler in previous.items():
+            signal.signal(each, handler)
+
+
+def _write_outputs(result: RunResult, options: Options) -> bool:
+    """Returns whether an earlier spec was kept, because this run broke off with nothing to show."""
+    broke_off = result.interrupted or _any_failed(result)
+    keep = broke_off and not result.entries and options.output.exists()
+    if not keep:
+        write_atomically(options.output, result.spec)
+    if options.report:
+        write_atomically(options.report, json_output.report(result))
+    return keep
+
+
+def _any_failed(result: RunResult) -> bool:
+    return any(each.verdict is Verdict.FAILED for each in result.dispatches)
+
+
+def _print_results(result: RunResult) -> None:
+    tried = [each for each in result.dispatches if each.verdict is not Verdict.SKIPPED]
+    tried += result.also_reached
+    if tried:
+        columns = ["Dispatch", ">Calls", ">Default us", ">Tuned us", ">Speed-up", ">TFLOP/s"]
+        print_table([*columns, ">Trials", "Failures"], map(_row, tried))
+    speedups = [each.speedup for each in tried if each.speedup]
+    if len(speedups) > 1:
+        print_line(f"Geometric mean speed-up: {statistics.geometric_mean(speedups):.2f}x")
+    for each in tried:
+        if each.reason:
+            print_line(f"{each.name}: {each.verdict}, {each.reason}")
+    skipped = Counter(each.reason for each in result.dispatches if each.verdict is Verdict.SKIPPED)
+    for reason, count in skipped.items():
+        print_line(f"Skipped {count}: {reason}")
+
+
+def _row(result: DispatchResult) -> list[str]:
+    failures = result.effort.failures.items()
+    return [
+        result.name,
+        str(result.calls),
+        number(result.default_us),
+        number(result.tuned_us),
+        number(result.speedup, 2, "x"),
+        number(result.tflops, 1 if (result.tflops or 0) >= 10 else 3),
+        str(result.effort.trials),
+        ", ".join(f"{count} {cause}" for cause, count in failures) or "none",
+    ]
+
+
+def _print_next_step(result: RunResult, spec: Path, kept_old_spec: bool, stderr: bool) -> None:
+    if kept_old_spec:
+        print_line(f"\nNo win was confirmed, so {spec} was left as it was.", stderr)
+        return
+    if not result.entries:
+        summary = "no entries: nothing beat the default, and it changes nothing"
+    else:
+        proof = "proven to apply" if result.proven else "NOT yet proven to apply"
+        summary = f"{result.entries} {'entry' if result.entries == 1 else 'entries'}, {proof}"
+    print_line(f"\nWrote {spec} with {summary}. To use it, give iree-compile these flags:", stderr)
+    print_line(f"  {shlex.join(result.apply_flags)}", stderr)

@@ -1,0 +1,110 @@
+"""Runs the stock `iree-compile`, one process for each job, because some configs abort it."""
+
+import functools
+import importlib.util
+import resource
+import signal
+import subprocess
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from tuner.errors import MachineError
+from tuner.failures import Cause, Failure
+
+_MAX_DETAIL = 300
+
+
+@functools.cache
+def executable() -> Path:
+    """The native binary; the `iree-compile` on PATH is a Python script that starts it."""
+    package = importlib.util.find_spec("iree.compiler")
+    if package is None or package.origin is None:
+        raise MachineError("IREE's compiler is missing. Install iree-base-compiler.")
+    return Path(package.origin).parent / "_mlir_libs" / "iree-compile"
+
+
+@functools.cache
+def iree_version() -> str:
+    from iree.compiler import version
+
+    return str(version.VERSION)
+
+
+class Compiler:
+    """Thread-safe. Leaving its `with` block ends every compile that is still running."""
+
+    def __init__(self) -> None:
+        self._running: set[subprocess.Popen[bytes]] = set()
+        self._lock = threading.Lock()
+        self._closed = False
+
+    def __enter__(self) -> "Compiler":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for process in self._running:
+                process.kill()
+
+    def run(
+        self,
+        source: Path | str,
+        flags: Sequence[str],
+        timeout_s: float | None = None,
+        keep_output: bool = True,
+    ) -> bytes | Failure:
+        """Compiles a file, or MLIR text, and returns what the compiler writes."""
+        is_file = isinstance(source, Path)
+        with self._lock:
+            if self._closed:
+                return Failure(Cause.COMPILE_CRASH, "the run was stopped")
+            process = subprocess.Popen(
+                [executable(), source.absolute() if isinstance(source, Path) else "-", *flags],
+                stdin=subprocess.DEVNULL if is_file else subprocess.PIPE,
+                stdout=subprocess.PIPE if keep_output else subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                start_new_session=True,  # Ctrl-C is for the tuner, and must not look like a crash
+            )
+            self._running.add(process)
+        try:
+            _limit(process.pid, timeout_s)
+            text = None if is_file else str(source).encode()
+            output, diagnostics = process.communicate(text, timeout_s)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.communicate()
+            return Failure(Cause.COMPILE_TIMEOUT, f"still compiling after {timeout_s:g} s")
+        finally:
+            with self._lock:
+                self._running.discard(process)
+        return _failure(process.returncode, diagnostics.decode(errors="replace")) or output or b""
+
+
+def _limit(pid: int, timeout_s: float | None) -> None:
+    with suppress(ProcessLookupError):
+        resource.prlimit(pid, resource.RLIMIT_CORE, (0, 0))
+        if timeout_s is not None:  # ends a runaway compile even if the tuner is killed
+            with suppress(ValueError, PermissionError):
+                resource.prlimit(pid, resource.RLIMIT_CPU, (int(2 * timeout_s) + 1,) * 2)
+
+
+def _failure(status: int, diagnostics: str) -> Failure | None:
+    lines = [line.strip() for line in diagnostics.splitlines() if line.strip()]
+    error = next((line for line in lines if ": error: " in line or line.startswith("error: ")), "")
+    if "No space left on device" in diagnostics:
+        raise MachineError("The disk is full. Free some space, or point TMPDIR at another disk.")
+    if status < 0:
+        detail = f"iree-compile died of {signal.Signals(-status).name}. {error}".strip()
+        return Failure(Cause.COMPILE_CRASH, detail[:_MAX_DETAIL])
+    # Given a library that does not parse, the compiler prints errors, emits default code, and
+    # still exits 0.
+    if status or error:
+        detail = error or next(iter(lines), f"iree-compile exited with status {status}")
+        return Failure(Cause.COMPILE_ERROR, detail[:_MAX_DETAIL])
+    return None

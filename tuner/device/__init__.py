@@ -1,0 +1,1 @@
+"""Finds devices, and verifies and times kernels on them."""

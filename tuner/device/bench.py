@@ -1,0 +1,84 @@
+"""Verifies and times kernels on one device. Lives in that device's worker process."""
+
+import math
+import random
+import statistics
+from collections.abc import Sequence
+
+from tuner.device.buffers import DeviceBuffers
+from tuner.device.runtime import Runtime
+from tuner.device.timers import Launch, best_timer
+from tuner.device.workload import Timing, Workload
+from tuner.failures import Cause, Failure
+
+_SAMPLES = 3
+_MAX_LAUNCHES = 500
+# A first launch meets cold caches, so it must be much worse than the cutoff to condemn a kernel.
+_COLD_FACTOR = 2
+_COLD_US = 200
+
+
+class Bench:
+    def __init__(self, uri: str) -> None:
+        self._runtime = Runtime(uri)
+        self._timer = best_timer(uri)
+        self._buffers: DeviceBuffers | None = None
+
+    def timer_name(self) -> str:
+        return self._timer.name
+
+    def load(self, workload: Workload) -> None:
+        self._buffers = None  # frees the old buffers first
+        self._buffers = DeviceBuffers(self._runtime, workload)
+
+    def measure(self, binary: bytes, cutoff_us: float = math.inf) -> Timing | Failure:
+        """Verifies a kernel, then times it until it proves slower than the cutoff."""
+        launch = self._launcher(binary)
+        first = self._verified_run(launch)
+        if isinstance(first, Failure):
+            return first
+        if first > _COLD_FACTOR * cutoff_us + _COLD_US:
+            return Timing(first, abandoned=True)
+        samples: list[float] = []
+        while len(samples) < _SAMPLES:
+            samples.append(self._sample(launch, min([first, *samples])))
+            if min(samples) > cutoff_us:
+                return Timing(min(samples), abandoned=True)
+        return Timing(statistics.median(samples))
+
+    def race(
+        self, binaries: Sequence[bytes], rounds: int, seed: int
+    ) -> list[list[float] | Failure]:
+        """Times kernels in turn, in a new order each round, so that drift touches all alike."""
+        launches = [self._launcher(binary) for binary in binaries]
+        estimates = [min(self._timer.time_us(each, 1) for _ in range(2)) for each in launches]
+        times: list[list[float]] = [[] for _ in binaries]
+        order = random.Random(seed)
+        for _ in range(rounds):
+            for entrant in order.sample(range(len(binaries)), len(binaries)):
+                times[entrant].append(self._sample(launches[entrant], estimates[entrant]))
+        checks = map(self._verified_run, launches)
+        return [
+            check if isinstance(check, Failure) else samples
+            for check, samples in zip(checks, times, strict=True)
+        ]
+
+    @property
+    def _loaded(self) -> DeviceBuffers:
+        assert self._buffers is not None, "no workload is loaded"
+        return self._buffers
+
+    def _launcher(self, binary: bytes) -> Launch:
+        program, arguments = self._runtime.load(binary), self._loaded.arguments
+        return lambda launches: program.call("run", launches, *arguments)
+
+    def _verified_run(self, launch: Launch) -> float | Failure:
+        self._loaded.reset_outputs()
+        time_us = self._timer.time_us(launch, 1)
+        if wrong := self._loaded.count_wrong_elements():
+            return Failure(Cause.WRONG_RESULT, f"{wrong:,} elements differ from the reference")
+        return time_us
+
+    def _sample(self, launch: Launch, estimate_us: float) -> float:
+        launches = min(math.ceil(self._timer.sample_us / estimate_us), _MAX_LAUNCHES)
+        return self._timer.time_us(launch, launches)

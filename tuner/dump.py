@@ -1,0 +1,60 @@
+"""Writes out everything needed to study or reproduce one stored trial."""
+
+import shlex
+from pathlib import Path
+
+from iree.compiler import ir
+
+from candidates import mlir
+from candidates.spec import SpecEntry, render_spec
+from tuner.compiler import Compiler, iree_version
+from tuner.errors import InputError
+from tuner.failures import Failure
+from tuner.files import make_folder, write_atomically
+from tuner.harness import build_harness
+from tuner.kernels import trial_flags
+from tuner.slicing import read_program
+from tuner.store import StoredDispatch
+from tuner.toolchain import Toolchain
+from tuner.trial import Trial
+
+
+def dump_trial(
+    dispatch: StoredDispatch, trial: Trial, folder: Path, timeout_s: float
+) -> Failure | None:
+    """Compiles the trial again, and returns how that failed, if it did."""
+    conditions = dispatch.conditions
+    if conditions.iree_version != iree_version():
+        raise InputError(
+            f"Trial {trial.id} ran on IREE {conditions.iree_version}, and {iree_version()} is "
+            "installed. Install the first to reproduce it."
+        )
+    toolchain = Toolchain(conditions.target, conditions.flags)
+    spec, harness_file = folder.absolute() / "spec.mlir", folder.absolute() / "harness.mlir"
+    flags = [
+        *trial_flags(toolchain, spec),
+        f"--iree-hal-dump-executable-files-to={folder.absolute() / 'compiled'}",
+        f"-o={folder.absolute() / 'kernel.vmfb'}",
+    ]
+    make_folder(folder)
+    if any(folder.iterdir()):
+        raise InputError(f"{folder} is not empty. Name a new folder with -o.")
+
+    write_atomically(folder / "dispatch.mlir", conditions.ir)
+    write_atomically(spec, _spec(dispatch, trial))
+    command = shlex.join(["iree-compile", str(harness_file), *flags])
+    write_atomically(folder / "reproduce.sh", f"#!/bin/sh\n{command}\n")
+    with Compiler() as compiler:
+        harness = build_harness(conditions.ir, toolchain, compiler)
+        if isinstance(harness, Failure):
+            return harness
+        write_atomically(harness_file, harness)
+        result = compiler.run(harness_file, flags, timeout_s)
+    return result if isinstance(result, Failure) else None
+
+
+@mlir.context()
+def _spec(dispatch: StoredDispatch, trial: Trial) -> str:
+    module = ir.Module.parse(dispatch.conditions.ir)
+    comment = f"Trial {trial.id} of {dispatch.name}: {trial.status}"
+    return render_spec([SpecEntry(read_program(module).problem, trial.config, comment)])

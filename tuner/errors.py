@@ -1,0 +1,31 @@
+"""Errors that end a command. Each message names the cause and the fix."""
+
+import difflib
+from collections.abc import Iterable
+from enum import IntEnum
+
+
+class ExitCode(IntEnum):
+    CHECK_FAILED = 1
+    BAD_INPUT = 2
+    ENVIRONMENT = 3
+    INTERRUPTED = 130
+
+
+class TunerError(Exception):
+    exit_code: ExitCode
+
+
+class InputError(TunerError):
+    exit_code = ExitCode.BAD_INPUT
+
+
+class MachineError(TunerError):
+    exit_code = ExitCode.ENVIRONMENT
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that points from a misspelt word to what is accepted."""
+    known = list(known)
+    close = difflib.get_close_matches(word, known, n=1)
+    return f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(known)}."

@@ -1,0 +1,22 @@
+"""The ways in which a trial can fail. A failure is a value: it costs one trial and is stored."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Cause(StrEnum):
+    COMPILE_ERROR = "compile-error"
+    COMPILE_CRASH = "compile-crash"
+    COMPILE_TIMEOUT = "compile-timeout"
+    WRONG_RESULT = "wrong-result"
+    DEVICE_FAULT = "device-fault"
+    HANG = "hang"
+
+
+@dataclass(frozen=True)
+class Failure:
+    cause: Cause
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.cause}: {self.detail}"

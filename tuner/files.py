@@ -1,0 +1,90 @@
+"""Reads text as people save it, and writes files so that they are never half written."""
+
+import codecs
+import os
+import secrets
+import stat
+from pathlib import Path
+
+from tuner.errors import InputError
+
+MAX_SETTINGS_BYTES = 4 * 2**20
+
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+def marked_encoding(head: bytes) -> str | None:
+    """The encoding that a file's byte order mark names, if it has one."""
+    return next((name for mark, name in _BYTE_ORDER_MARKS.items() if head.startswith(mark)), None)
+
+
+def read_head(path: Path, size: int, limit: int) -> bytes:
+    """The first `size` bytes of a regular file that is at most `limit` bytes long."""
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise InputError(f"{path} is not a regular file.")
+        if status.st_size > limit:
+            raise InputError(f"{path} is larger than the limit of {limit >> 20:,} MiB.")
+        with path.open("rb") as file:
+            return file.read(size)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def read_text(path: Path, limit: int = MAX_SETTINGS_BYTES) -> str:
+    """A file's text, whatever its byte order mark and line endings."""
+    data = read_head(path, -1, limit)
+    try:
+        text = data.decode(marked_encoding(data) or "utf-8")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from error
+    if "\0" in text:
+        raise InputError(f"{path} is a binary file, not text.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def check_writable(path: Path) -> None:
+    """Refuses now what `write_atomically` would fail on after the work is done."""
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"Cannot write {path}: it is not a regular file.")
+        if path.exists() and not os.access(path, os.W_OK):
+            raise InputError(f"Cannot write {path}: it is read-only.")
+        probe = _sibling(path.resolve())
+        probe.touch(exist_ok=False)
+        probe.unlink()
+    except FileNotFoundError as error:
+        raise InputError(f"Cannot write {path}: its folder does not exist.") from error
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def write_atomically(path: Path, text: str) -> None:
+    path = path.resolve()  # write through a link instead of replacing it
+    draft = _sibling(path)
+    try:
+        with draft.open("x", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            draft.chmod(stat.S_IMODE(path.stat().st_mode))
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot create the folder {path}: {error.strerror}.") from error
+
+
+def _sibling(path: Path) -> Path:
+    return path.with_name(f".iree-tune-{secrets.token_hex(6)}.tmp")

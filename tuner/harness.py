@@ -1,0 +1,83 @@
+"""Wraps a dispatch in a function that launches it on the caller's buffers, any number of times.
+
+IREE's own dispatch benchmarks use one uninitialised buffer and return nothing, so they cannot
+check a result. A plain call allocates its output, so it can be neither poisoned nor timed alone.
+"""
+
+from iree.compiler import ir
+
+from candidates import mlir
+from tuner.compiler import Compiler
+from tuner.failures import Cause, Failure
+from tuner.toolchain import Toolchain
+
+# The harness is already at this stage, so a trial repeats none of the front end's work.
+STAGE = "executable-sources"
+
+_RUN = """
+util.func public @run(%launches: i32{parameters}) attributes {{iree.abi.stub}} {{
+  %zero = arith.constant 0 : index
+  %one = arith.constant 1 : index
+  %count = arith.index_cast %launches : i32 to index
+  {unwrap_buffers}
+  %device, %queue = hal.device.resolve on({affinity}) : !hal.device, i64
+  %x, %y, %z = hal.executable.calculate_workgroups device(%device : !hal.device)
+      target({entry}) : index, index, index
+  %executable = hal.executable.lookup device(%device : !hal.device)
+      executable({executable}) : !hal.executable
+  %kernel = hal.executable.lookup.function target(%executable : !hal.executable)
+      function({entry}) : i64
+  %commands = hal.command_buffer.create device(%device : !hal.device)
+      mode("OneShot") categories(Dispatch) affinity(%queue) : !hal.command_buffer
+  scf.for %launch = %zero to %count step %one {{
+    hal.command_buffer.dispatch<%commands : !hal.command_buffer>
+        target(%executable : !hal.executable)[%kernel] workgroups([%x, %y, %z])
+        bindings([{bindings}]) flags("None")
+    hal.command_buffer.execution_barrier<%commands : !hal.command_buffer>
+        source("Dispatch|CommandRetire") target("CommandIssue|Dispatch") flags("None")
+  }}
+  hal.command_buffer.finalize<%commands : !hal.command_buffer>
+  %now = util.null : !hal.fence
+  %done = hal.fence.create device(%device : !hal.device) flags("None") : !hal.fence
+  hal.device.queue.execute<%device : !hal.device> affinity(%queue)
+      wait(%now) signal(%done) commands(%commands) flags("None")
+  %forever = arith.constant -1 : i32
+  %status = hal.fence.await until([%done]) timeout_millis(%forever) flags("None") : i32
+  util.status.check_ok %status, "the kernel failed"
+  util.return
+}}"""
+_UNWRAP_BUFFER = """
+  %buffer{i} = hal.buffer_view.buffer<%view{i} : !hal.buffer_view> : !hal.buffer
+  %length{i} = hal.buffer.length<%buffer{i} : !hal.buffer> : index"""
+
+
+def build_harness(program: str, toolchain: Toolchain, compiler: Compiler) -> str | Failure:
+    """The harness of a standalone dispatch: `run(launches, one buffer for each argument)`."""
+    lowered = compiler.run(program, [*toolchain.flags, f"--compile-to={STAGE}"])
+    return lowered if isinstance(lowered, Failure) else _replace_caller(lowered)
+
+
+@mlir.context()
+def _replace_caller(lowered: bytes) -> str | Failure:
+    module = ir.Module.parse(lowered)
+    calls = list(mlir.nested_ops(module.operation, "stream.cmd.dispatch"))
+    if len(calls) != 1:
+        return Failure(Cause.COMPILE_ERROR, "the dispatch does not compile to a single kernel")
+    entry = calls[0].attributes["entry_points"][0]
+    buffers = range(len(calls[0].attributes["resource_accesses"]))
+    run = _RUN.format(
+        parameters="".join(f", %view{i}: !hal.buffer_view" for i in buffers),
+        unwrap_buffers="".join(_UNWRAP_BUFFER.format(i=i) for i in buffers),
+        bindings=", ".join(f"(%buffer{i} : !hal.buffer)[%zero, %length{i}]" for i in buffers),
+        affinity=module.operation.attributes["stream.affinity.default"],
+        executable=ir.FlatSymbolRefAttr.get(entry.value[0]),
+        entry=entry,
+    )
+    kept = [op for op in module.body.operations if op.operation.name != "util.func"]
+    parts = (op.operation.get_asm(use_local_scope=True) for op in kept)
+    return f"module attributes {_attributes(module)} {{\n" + "\n".join([*parts, run]) + "\n}\n"
+
+
+def _attributes(module: ir.Module) -> ir.DictAttr:
+    name = "stream.affinity.default"
+    return ir.DictAttr.get({name: module.operation.attributes[name]})

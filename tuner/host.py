@@ -1,0 +1,36 @@
+"""What this machine can give to the tuner."""
+
+import os
+import platform
+from pathlib import Path
+
+
+def core_count() -> int:
+    cores = len(os.sched_getaffinity(0))
+    quota = _read("/sys/fs/cgroup/cpu.max").split()
+    if quota and quota[0].isdigit():
+        cores = min(cores, max(1, int(quota[0]) // int(quota[1])))
+    return cores
+
+
+def memory_bytes() -> int:
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    limit = _read("/sys/fs/cgroup/memory.max").strip()
+    return min(physical, int(limit)) if limit.isdigit() else physical
+
+
+def cpu_name() -> str:
+    fields = (line.partition(":") for line in _read("/proc/cpuinfo").splitlines())
+    names = (value.strip() for key, _, value in fields if key.strip() == "model name")
+    return next(names, platform.machine())
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "iree-tune"
+
+
+def _read(path: str) -> str:
+    try:
+        return Path(path).read_text()
+    except OSError:
+        return ""

@@ -1,0 +1,108 @@
+"""The JSON that the commands print. Fields may be added; none is ever renamed or removed."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from tuner.device.discovery import Device
+from tuner.dispatch import Dispatch, Skipped
+from tuner.results import DispatchResult, RunResult
+from tuner.store import StoredDispatch
+from tuner.trial import Trial
+
+FORMAT = 1
+Json = dict[str, Any]
+
+
+def document(**fields: Any) -> str:
+    return json.dumps({"format": FORMAT, **fields}, indent=2, allow_nan=False) + "\n"
+
+
+def listing(dispatches: Sequence[Dispatch], skipped: Sequence[Skipped], target: str) -> str:
+    return document(
+        target=target,
+        dispatches=[_identity(each) | {"flops": each.problem.flops} for each in dispatches],
+        skipped=[
+            {"where": each.name, "reason": each.reason, "kind": each.kind, "calls": each.calls}
+            for each in skipped
+        ],
+    )
+
+
+def report(run: RunResult) -> str:
+    return document(
+        iree_version=run.iree_version,
+        target=run.target,
+        device=run.device,
+        timer=run.timer,
+        apply_flags=run.apply_flags,
+        proven=run.proven,
+        interrupted=run.interrupted,
+        seconds=run.seconds,
+        dispatches=list(map(_result, run.dispatches)),
+        also_reached=list(map(_result, run.also_reached)),
+    )
+
+
+def devices(found: Sequence[Device], chosen: Sequence[Device]) -> str:
+    return document(
+        devices=[
+            {
+                "uri": each.uri,
+                "model": each.model,
+                "arch": each.arch,
+                "target": each.target,
+                "units": each.units,
+                "memory_bytes": each.memory_bytes,
+                "default": each in chosen,
+            }
+            for each in found
+        ]
+    )
+
+
+def trials(found: Sequence[tuple[StoredDispatch, Sequence[Trial]]]) -> str:
+    return document(
+        dispatches=[
+            {
+                "name": dispatch.name,
+                "target": dispatch.conditions.target,
+                "device": dispatch.conditions.device,
+                "iree_version": dispatch.conditions.iree_version,
+                "flags": dispatch.conditions.flags,
+                "trials": list(map(_trial, its_trials)),
+            }
+            for dispatch, its_trials in found
+        ]
+    )
+
+
+def _identity(each: Dispatch | DispatchResult) -> Json:
+    return {"name": each.name, "kind": each.kind, "calls": each.calls, "problem": each.description}
+
+
+def _result(result: DispatchResult) -> Json:
+    winner = result.winner
+    return _identity(result) | {
+        "status": result.verdict,
+        "reason": result.reason,
+        "default_us": result.default_us,
+        "tuned_us": result.tuned_us,
+        "speedup": result.speedup,
+        "tflops": result.tflops,
+        "trials": result.effort.trials,
+        "trials_reused": result.effort.trials_reused,
+        "failures": dict(result.effort.failures),
+        "search_seconds": result.effort.seconds,
+        "winner": winner and {"trial": winner.id, "knobs": winner.knobs, "config": winner.config},
+    }
+
+
+def _trial(trial: Trial) -> Json:
+    return {
+        "id": trial.id,
+        "status": trial.status,
+        "time_us": trial.time_us,
+        "detail": trial.detail,
+        "knobs": trial.knobs,
+    }

@@ -1,0 +1,54 @@
+"""Compiles a harness, with or without a spec, into a kernel that a device can load."""
+
+import hashlib
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from tuner import harness
+from tuner.compiler import Compiler
+from tuner.device.ptx_cache import PtxCache
+from tuner.failures import Failure
+from tuner.toolchain import Toolchain
+
+
+@dataclass(frozen=True)
+class Kernel:
+    binary: bytes
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.binary).hexdigest()
+
+
+def trial_flags(toolchain: Toolchain, spec: Path | None) -> list[str]:
+    flags = toolchain.flags_with_spec(spec) if spec else toolchain.flags
+    return [*flags, f"--compile-from={harness.STAGE}", "--mlir-disable-threading"]
+
+
+@dataclass(frozen=True)
+class KernelBuilder:
+    toolchain: Toolchain
+    compiler: Compiler
+    scratch: Path
+    timeout_s: float | None
+    ptx_cache: PtxCache | None = None
+
+    def build(self, program: str, spec: str | None) -> Kernel | Failure:
+        """A spec goes through the same flag that the user will pass."""
+        with tempfile.TemporaryDirectory(dir=self.scratch) as name:
+            folder = Path(name)
+            if spec is not None:
+                (folder / "spec.mlir").write_text(spec, encoding="utf-8")
+            flags = trial_flags(self.toolchain, None if spec is None else folder / "spec.mlir")
+            if self.ptx_cache:
+                flags.append(f"--iree-hal-dump-executable-binaries-to={folder}")
+            binary = self.compiler.run(program, flags, self.timeout_s)
+            if isinstance(binary, Failure):
+                return binary
+            for ptx in folder.glob("*.ptx"):
+                if self.ptx_cache and (
+                    failure := self.ptx_cache.add(ptx.read_bytes(), self.timeout_s)
+                ):
+                    return failure
+        return Kernel(binary)

@@ -1,0 +1,44 @@
+"""Small builders for the linalg ops that the tuner generates."""
+
+from collections.abc import Callable, Sequence
+
+from iree.compiler import ir
+from iree.compiler.dialects import arith, linalg, tensor
+
+
+def projection(rank: int, loops: Sequence[int]) -> ir.AffineMap:
+    return ir.AffineMap.get(rank, 0, [ir.AffineDimExpr.get(loop) for loop in loops])
+
+
+def constant(element: ir.Type, value: float) -> ir.Value:
+    return arith.constant(
+        element, float(value) if isinstance(element, ir.FloatType) else int(value)
+    )
+
+
+def zeros(sizes: Sequence[int], element: ir.Type) -> ir.Value:
+    return linalg.fill(constant(element, 0), outs=[tensor.empty(list(sizes), element)])
+
+
+def generic(
+    inputs: Sequence[ir.Value],
+    init: ir.Value,
+    loops: Sequence[Sequence[int]],
+    body: Callable[..., ir.Value],
+) -> ir.Value:
+    """A `linalg.generic`. `loops` indexes each input, then the result; the rest are reduced."""
+    rank = 1 + max(loop for operand in loops for loop in operand)
+    op = linalg.GenericOp(
+        [init.type],
+        inputs,
+        [init],
+        indexing_maps=[projection(rank, operand) for operand in loops],
+        iterator_types=[
+            linalg.IteratorType.parallel if loop in loops[-1] else linalg.IteratorType.reduction
+            for loop in range(rank)
+        ],
+    )
+    block = op.regions[0].blocks.append(*(value.type.element_type for value in (*inputs, init)))
+    with ir.InsertionPoint(block):
+        linalg.YieldOp([body(*block.arguments)])
+    return op.result

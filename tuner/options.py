@@ -1,0 +1,114 @@
+"""The options of a run, from the command line and from `--config` and `--flags-file`."""
+
+import math
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from tuner import host
+from tuner.errors import InputError, suggestion
+from tuner.files import read_text
+from tuner.shipped import read_toml, shipped_files
+
+MAX_JOBS = 1024
+_MAX_NUMBER = 2**32 - 1
+
+
+@dataclass(frozen=True)
+class Options:
+    """Field names are the command line's, and the keys of a config file."""
+
+    device: tuple[str, ...] = ()
+    target: str | None = None
+    trials: int | None = None
+    time: float | None = None
+    top: int | None = None
+    db: Path = field(default_factory=lambda: host.cache_folder() / "results.db")
+    seed: int = 0
+    jobs: int = field(default_factory=host.core_count)
+    flag: tuple[str, ...] = ()
+    flags_file: Path | None = None
+    compile_timeout: float = 60.0
+    output: Path = Path("tuning_spec.mlir")
+    report: Path | None = None
+
+    def user_flags(self) -> list[str]:
+        return [*(read_flags(self.flags_file) if self.flags_file else ()), *self.flag]
+
+
+_NAMES = [each.name for each in fields(Options)]
+
+
+def load_options(config: Path | None, given: Mapping[str, Any]) -> Options:
+    """Options given on the command line win over the config file's, except that flags add up."""
+    values = _read_config(config) if config else {}
+    for name in _NAMES:
+        value = given.get(name)
+        if value not in (None, [], ()):
+            checked = _checked(name, value, f"--{name.replace('_', '-')}")
+            values[name] = (*values.get(name, ()), *checked) if name == "flag" else checked
+    return Options(**values)
+
+
+def read_flags(path: Path) -> list[str]:
+    """Flags as a shell would split them: any number to a line, with quotes and # comments."""
+    lines = (line.strip() for line in read_text(path).split("\n"))
+    kept = (line.removesuffix("\\") for line in lines if not line.startswith("#"))
+    flags: list[str] = []
+    for line in kept:
+        try:
+            words = shlex.split(line)
+        except ValueError as error:
+            raise InputError(f"Cannot read the line `{line}` of {path}: {error}.") from error
+        comment = next((i for i, word in enumerate(words) if word.startswith("#")), len(words))
+        flags += words[:comment]
+    return flags
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        path = shipped_files("presets").get(str(path).lower(), path)
+    values: dict[str, Any] = {}
+    for key, value in read_toml(path).items():
+        name = key.strip().lower().replace("-", "_")
+        name = {"devices": "device", "flags": "flag"}.get(name, name)
+        if name not in _NAMES:
+            raise InputError(f"{path} has an unknown option '{key}'. {suggestion(name, _NAMES)}")
+        if name in values:
+            raise InputError(f"{path} sets '{name}' twice.")
+        checked = _checked(name, value, f"'{key}' in {path}")
+        values[name] = path.parent / checked if isinstance(checked, Path) else checked
+    return values
+
+
+def _checked(name: str, value: Any, where: str) -> Any:
+    if name in ("device", "flag"):
+        items = [value] if isinstance(value, str) else value
+        is_valid = isinstance(items, list | tuple) and all(map(_is_text, items))
+        _require(is_valid, where, "text or a list of texts", value)
+        return tuple(items)
+    if name == "target":
+        _require(_is_text(value), where, "text", value)
+        return value
+    if name in ("db", "flags_file", "output", "report"):
+        _require(isinstance(value, Path) or _is_text(value), where, "a path", value)
+        return Path(value).expanduser()
+    if name in ("time", "compile_timeout"):
+        is_valid = type(value) in (int, float) and math.isfinite(value) and 0 < value <= 1e6
+        _require(is_valid, where, "a number of seconds above 0, and at most 1,000,000", value)
+        return float(value)
+    least, most = {"seed": (0, _MAX_NUMBER), "jobs": (1, MAX_JOBS)}.get(name, (1, _MAX_NUMBER))
+    is_valid = type(value) is int and least <= value <= most
+    _require(is_valid, where, f"a whole number from {least} to {most:,}", value)
+    return value
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str) and bool(value.strip()) and "\0" not in value
+
+
+def _require(is_valid: bool, where: str, expected: str, value: object) -> None:
+    if not is_valid:
+        raise InputError(f"{where} must be {expected}, not {value!r}.")

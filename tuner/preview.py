@@ -1,0 +1,47 @@
+"""Tries a space's candidates without a device: writes their specs, and compiles them."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from candidates.space import Candidate
+from candidates.spec import SpecEntry, render_spec
+from tuner.compiler import Compiler
+from tuner.dispatch import Dispatch
+from tuner.errors import InputError
+from tuner.failures import Failure
+from tuner.files import check_writable, make_folder, write_atomically
+from tuner.harness import build_harness
+from tuner.kernels import KernelBuilder
+from tuner.options import Options
+from tuner.plan import Plan
+
+
+def candidate_spec(dispatch: Dispatch, candidate: Candidate) -> str:
+    comment = f"Candidate {candidate.rank} of {dispatch.name}, not measured"
+    return render_spec([SpecEntry(dispatch.problem, candidate.config, comment)])
+
+
+def emit_specs(dispatch: Dispatch, candidates: Sequence[Candidate], folder: Path) -> list[Path]:
+    make_folder(folder)
+    paths = [folder.absolute() / f"candidate_{each.rank:04}.mlir" for each in candidates]
+    for path, candidate in zip(paths, candidates, strict=True):
+        check_writable(path)
+        write_atomically(path, candidate_spec(dispatch, candidate))
+    return paths
+
+
+def compile_candidates(
+    plan: Plan, options: Options, dispatch: Dispatch, candidates: Sequence[Candidate]
+) -> list[Failure | None]:
+    with ThreadPoolExecutor(options.jobs) as pool, Compiler() as compiler:
+        harness = build_harness(dispatch.ir, plan.toolchain, compiler)
+        if isinstance(harness, Failure):
+            raise InputError(f"IREE cannot compile {dispatch.name}: {harness.detail}")
+        builder = KernelBuilder(plan.toolchain, compiler, plan.scratch, options.compile_timeout)
+
+        def failure_of(candidate: Candidate) -> Failure | None:
+            kernel = builder.build(harness, candidate_spec(dispatch, candidate))
+            return kernel if isinstance(kernel, Failure) else None
+
+        return list(pool.map(failure_of, candidates))

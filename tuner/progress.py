@@ -1,0 +1,15 @@
+"""What a run tells whoever is watching."""
+
+from typing import Protocol
+
+from tuner.results import DispatchResult
+
+
+class Progress(Protocol):
+    def stage(self, text: str) -> None: ...
+
+    def searching(
+        self, trials: int, limit: int | None, default_us: float, best_us: float
+    ) -> None: ...
+
+    def finished(self, result: DispatchResult) -> None: ...

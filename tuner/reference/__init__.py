@@ -1,0 +1,1 @@
+"""Computes what a dispatch should produce, in NumPy, so that no IREE code vouches for itself."""

@@ -1,0 +1,136 @@
+"""MLIR's element types and scalar ops, applied to whole NumPy arrays."""
+
+from collections.abc import Callable
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from iree.compiler import ir
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+FLOAT_TYPES = {
+    "f64": np.float64,
+    "f32": np.float32,
+    "f16": np.float16,
+    "bf16": ml_dtypes.bfloat16,
+    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
+    "f8E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
+    "f8E5M2": ml_dtypes.float8_e5m2,
+    "f8E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
+}
+BUFFER_TYPES = FLOAT_TYPES | {"i8": np.int8, "i16": np.int16, "i32": np.int32, "i64": np.int64}
+VALUE_TYPES = BUFFER_TYPES | {"i1": np.bool_, "index": np.int64}
+
+
+def element_type(value: ir.Value) -> str:
+    return str(getattr(value.type, "element_type", value.type))
+
+
+def evaluate(op: ir.Operation, operands: list[Array]) -> Array:
+    result = _OPS[op.name](op, *operands)
+    return np.asarray(result).astype(VALUE_TYPES[element_type(op.result)], copy=False)
+
+
+def is_supported(op: ir.Operation) -> bool:
+    if op.name == "arith.constant":
+        return isinstance(op.attributes["value"], _CONSTANTS)
+    return op.name in _OPS
+
+
+def _constant(op: ir.Operation) -> Array:
+    value = op.attributes["value"]
+    if not isinstance(value, ir.DenseElementsAttr):
+        return np.asarray(value.value)
+    if value.is_splat:
+        return np.broadcast_to(value.get_splat_value().value, op.result.type.shape)
+    return np.reshape([value[i] for i in range(len(value))], op.result.type.shape)
+
+
+def _unsigned(x: Array) -> Array:
+    return x if x.dtype == np.bool_ else x.view(f"u{x.dtype.itemsize}")
+
+
+def _erf(x: Array) -> Array:
+    """Abramowitz and Stegun's formula 7.1.26, which is within 1.5e-7."""
+    x = x.astype(np.float32)
+    t = 1 / (1 + 0.3275911 * np.abs(x))
+    series = (((1.061405429 * t - 1.453152027) * t + 1.421413741) * t - 0.284496736) * t
+    return np.asarray(np.sign(x) * (1 - (series + 0.254829592) * t * np.exp(-x * x)))
+
+
+def _compare_floats(op: ir.Operation, a: Array, b: Array) -> Array:
+    # The predicates are false, six ordered relations, ord, the six unordered, uno and true.
+    predicate, unordered = op.attributes["predicate"].value, np.isnan(a) | np.isnan(b)
+    relations = (np.equal, np.greater, np.greater_equal, np.less, np.less_equal, np.not_equal)
+    if predicate in (0, 7, 14, 15):
+        return np.where(unordered, predicate >= 14, predicate in (7, 15))
+    return np.where(unordered, predicate > 7, relations[predicate % 7 - 1](a, b))
+
+
+def _compare_integers(op: ir.Operation, a: Array, b: Array) -> Array:
+    # The predicates are eq, ne, four signed relations and the four unsigned.
+    predicate = op.attributes["predicate"].value
+    orders = (np.less, np.less_equal, np.greater, np.greater_equal)
+    if predicate >= 6:
+        a, b = _unsigned(a), _unsigned(b)
+    return np.asarray((np.equal, np.not_equal, *orders, *orders)[predicate](a, b))
+
+
+_CONSTANTS = (ir.FloatAttr, ir.IntegerAttr, ir.BoolAttr, ir.DenseElementsAttr)
+_CASTS = "extf truncf extsi trunci sitofp fptosi fptoui index_cast"
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{f"arith.{name}": np.asarray for name in _CASTS.split()},
+    "arith.extui": _unsigned,
+    "arith.uitofp": _unsigned,
+    "arith.addf": np.add,
+    "arith.addi": np.add,
+    "arith.subf": np.subtract,
+    "arith.subi": np.subtract,
+    "arith.mulf": np.multiply,
+    "arith.muli": np.multiply,
+    "arith.divf": np.divide,
+    "arith.negf": np.negative,
+    "arith.maximumf": np.maximum,
+    "arith.minimumf": np.minimum,
+    "arith.maxnumf": np.fmax,
+    "arith.minnumf": np.fmin,
+    "arith.maxsi": np.maximum,
+    "arith.minsi": np.minimum,
+    "arith.andi": np.bitwise_and,
+    "arith.ori": np.bitwise_or,
+    "arith.xori": np.bitwise_xor,
+    "arith.shli": np.left_shift,
+    "arith.shrsi": np.right_shift,
+    "arith.select": np.where,
+    "math.absf": np.abs,
+    "math.ceil": np.ceil,
+    "math.cos": np.cos,
+    "math.erf": _erf,
+    "math.exp": np.exp,
+    "math.exp2": np.exp2,
+    "math.floor": np.floor,
+    "math.fma": lambda a, b, c: a * b + c,
+    "math.fpowi": np.power,
+    "math.log": np.log,
+    "math.log1p": np.log1p,
+    "math.powf": np.power,
+    "math.roundeven": np.rint,
+    "math.rsqrt": lambda x: 1 / np.sqrt(x),
+    "math.sin": np.sin,
+    "math.sqrt": np.sqrt,
+    "math.tanh": np.tanh,
+}
+
+
+def _ignoring_op(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda _, *operands: function(*operands)
+
+
+_OPS: dict[str, Callable[..., Any]] = {
+    **{name: _ignoring_op(function) for name, function in _FUNCTIONS.items()},
+    "arith.constant": _constant,
+    "arith.cmpf": _compare_floats,
+    "arith.cmpi": _compare_integers,
+}

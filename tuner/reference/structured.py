@@ -1,0 +1,121 @@
+"""Evaluates linalg ops: elementwise ones by broadcasting, contractions and convolutions by BLAS."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from iree.compiler import ir
+
+from candidates import mlir
+from candidates.errors import UntunableError
+from candidates.indexing import Subscript, loop_sizes, operand_subscripts
+from candidates.recognition import op_kind
+from tuner.reference import scalars
+from tuner.reference.scalars import Array
+
+_PRODUCTS = ("arith.mulf", "arith.muli")
+_SUMS = ("arith.addf", "arith.addi")
+
+
+def check_structured(op: ir.Operation) -> None:
+    names = [each.name for each in mlir.nested_ops(op)]
+    if op_kind(op):
+        if not (set(names) & set(_PRODUCTS) and set(names) & set(_SUMS)):
+            raise UntunableError("its contraction is not a sum of products")
+        return
+    loops = set(range(len(loop_sizes(op))))
+    for axes in operand_subscripts(op)[-len(op.results) :]:
+        if {loop for axis in axes for loop in axis} != loops:
+            raise UntunableError("it fuses a reduction with the contraction")
+
+
+def evaluate(op: ir.Operation, values: dict[ir.Value, Array]) -> list[Array]:
+    """The op's results. `values` holds its operands and whatever its body captures."""
+    sizes, subscripts, block = loop_sizes(op), operand_subscripts(op), mlir.body(op)
+    operands = [values[operand] for operand in op.operands]
+    if op_kind(op):
+        return [_contract(block, operands, subscripts, sizes)]
+
+    views = (_by_loop(*each, sizes) for each in zip(operands, subscripts, strict=True))
+    scope = values | dict(zip(block.arguments, views, strict=True))
+    *steps, terminator = (each.operation for each in block.operations)
+    for step in steps:
+        if step.name == "linalg.index":
+            scope[step.result] = np.indices(sizes, sparse=True)[step.attributes["dim"].value]
+        else:
+            scope[step.result] = scalars.evaluate(step, [scope[each] for each in step.operands])
+
+    results = [np.empty_like(init, order="C") for init in operands[-len(op.results) :]]
+    for result, axes, value in zip(
+        results, subscripts[-len(results) :], terminator.operands, strict=True
+    ):
+        _by_loop(result, axes, sizes)[...] = scope[value]
+    return results
+
+
+def _by_loop(array: Array, axes: Sequence[Subscript], sizes: Sequence[int]) -> Array:
+    """A view with one axis for each loop, of size 1 where the loop does not index the array."""
+    shape, strides = [1] * len(sizes), [0] * len(sizes)
+    for axis, stride in zip(axes, array.strides, strict=True):
+        for loop, coefficient in axis.items():
+            shape[loop] = sizes[loop]
+            strides[loop] += coefficient * stride
+    # `as_strided` cannot carry ml_dtypes' types, so it works on their bits.
+    bits = array.view(f"u{array.itemsize}")
+    return np.lib.stride_tricks.as_strided(bits, shape, strides).view(array.dtype)
+
+
+def _contract(
+    block: ir.Block, operands: list[Array], subscripts: list[list[Subscript]], sizes: Sequence[int]
+) -> Array:
+    *_, init = operands
+    # f64 holds every sum of integer products that fits an i32.
+    is_narrow_float = scalars.element_type(block.arguments[2]) in {*scalars.FLOAT_TYPES} - {"f64"}
+    working_type = np.float32 if is_narrow_float else np.float64
+    factors = (_cast(block, position, operands[position]) for position in (0, 1))
+    lhs, rhs, total = (
+        _by_loop(array.astype(working_type, copy=array is init), axes, sizes)
+        for array, axes in zip((*factors, init), subscripts, strict=True)
+    )
+    # One filter tap at a time keeps a convolution from being unfolded in memory.
+    windowed = {loop for axis in subscripts[0] if len(axis) > 1 for loop in axis}
+    taps = [loop for loop in windowed if total.shape[loop] == 1]
+    for tap in itertools.product(*(range(sizes[loop]) for loop in taps)):
+        index = [slice(None)] * len(sizes)
+        for loop, position in zip(taps, tap, strict=True):
+            index[loop] = slice(position, position + 1)
+        _accumulate(lhs[tuple(index)], rhs[tuple(index)], total)
+    result = np.empty_like(init, order="C")
+    _by_loop(result, subscripts[2], sizes)[...] = total
+    return result
+
+
+def _cast(block: ir.Block, position: int, array: Array) -> Array:
+    """Applies the conversions that lie between an input and the multiplication."""
+    value = block.arguments[position]
+    for op in (each.operation for each in block.operations):
+        if len(op.operands) == len(op.results) == 1 and op.operands[0] == value:
+            value, array = op.result, scalars.evaluate(op, [array])
+    return array
+
+
+def _accumulate(lhs: Array, rhs: Array, total: Array) -> None:
+    def loops(*used: bool) -> list[int]:
+        uses = zip(lhs.shape, rhs.shape, total.shape, strict=True)
+        return [loop for loop, sizes in enumerate(uses) if tuple(s > 1 for s in sizes) == used]
+
+    def grouped(array: Array, *groups: list[int]) -> Array:
+        order = [loop for group in groups for loop in group]
+        return array.transpose(order + [loop for loop in range(array.ndim) if loop not in order])
+
+    def matrices(array: Array, *groups: list[int]) -> Array:
+        shape = [math.prod(array.shape[loop] for loop in group) for group in groups]
+        stack = grouped(array, *groups).reshape(shape)
+        # NumPy reaches BLAS only if one axis of each matrix is contiguous.
+        return stack if stack.itemsize in stack.strides[1:] else np.ascontiguousarray(stack)
+
+    batch, k = loops(True, True, True), loops(True, True, False)
+    m, n = loops(True, False, True), loops(False, True, True)
+    target = grouped(total, batch, m, n)
+    target += (matrices(lhs, batch, m, k) @ matrices(rhs, batch, k, n)).reshape(target.shape)

@@ -1,0 +1,134 @@
+"""A whole tuning run: every group in turn, then the spec and its proof."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+
+from threadpoolctl import threadpool_limits
+
+from candidates.problem import Problem
+from candidates.spec import render_spec
+from tuner import __version__
+from tuner.budget import Budget
+from tuner.compiler import iree_version
+from tuner.dispatch import Dispatch, by_cost
+from tuner.entry import Entry
+from tuner.group_tuning import GroupResult, GroupTuner
+from tuner.lab import Lab
+from tuner.options import Options
+from tuner.plan import Plan
+from tuner.progress import Progress
+from tuner.proof import prove
+from tuner.results import DispatchResult, RunResult, Verdict
+from tuner.store import Store
+
+# Compiling an input to the end takes about this many times as long as finding its dispatches.
+_PROOF_IN_EXTRACTIONS = 2
+
+
+class Run:
+    def __init__(self, plan: Plan, options: Options, budget: Budget, progress: Progress) -> None:
+        self._plan, self._options, self._budget, self._progress = plan, options, budget, progress
+        self._selected = plan.inventory.top(options.top)
+        self._groups = _group_by_matcher(self._selected, plan.inventory.dispatches)
+        self._results: dict[str, DispatchResult] = {}  # by the dispatch's IR
+        self._entries: list[Entry] = []
+        self._timer = ""
+        self._proven = False
+
+    def execute(self, store: Store) -> RunResult:
+        """A `KeyboardInterrupt` ends the run at once, with the wins that are confirmed so far."""
+        plan, options = self._plan, self._options
+        self._budget.reserve(_PROOF_IN_EXTRACTIONS * plan.extraction_s + 1)
+        lab = Lab(plan.toolchain, plan.devices, plan.scratch, options.jobs, options.compile_timeout)
+        try:
+            # Idle BLAS threads spin, taking cores from the compilers and from CPU kernels.
+            with lab, threadpool_limits(1):
+                self._timer = lab.open_devices()
+                self._tune(
+                    GroupTuner(plan, options, lab, self._timer, store, self._budget, self._progress)
+                )
+                self._prove(lab)
+        except KeyboardInterrupt:
+            self._budget.interrupted = True
+        return self._result()
+
+    def _tune(self, tuner: GroupTuner) -> None:
+        for position, group in enumerate(self._groups):
+            if self._budget.is_spent:
+                break
+            self._progress.stage(f"[{position + 1}/{len(self._groups)}] {group[0].name}")
+            outcome = tuner.tune(group, self._budget.next_share(len(self._groups) - position))
+            self._record(group, outcome)
+            for result in outcome.results:
+                self._progress.finished(result)
+
+    def _record(self, group: Sequence[Dispatch], outcome: GroupResult) -> None:
+        self._results.update(zip((each.ir for each in group), outcome.results, strict=True))
+        if outcome.entry:
+            self._entries.append(outcome.entry)
+
+    def _prove(self, lab: Lab) -> None:
+        if self._entries:
+            self._progress.stage("compiling the input with the spec, to prove that it applies")
+            spec = render_spec([entry.for_spec() for entry in self._entries])
+            sites = (s for e in self._entries for each in e.reached for s in each.dispatch.sites)
+            sources = list(dict.fromkeys(site.source for site in sites))
+            # No two entries match the same op, so dropping one leaves the others proven.
+            for entry, reason in prove(lab, spec, self._entries, sources).items():
+                self._withdraw(entry, reason)
+        self._proven = True
+
+    def _withdraw(self, entry: Entry, reason: str) -> None:
+        self._entries.remove(entry)
+        for reached in entry.reached:
+            won = self._results[reached.dispatch.ir]
+            lost = replace(won, verdict=Verdict.FAILED, reason=reason, tuned_us=None, winner=None)
+            self._results[reached.dispatch.ir] = lost
+
+    def _result(self) -> RunResult:
+        plan, unreached = self._plan, self._budget.why_spent
+        results = dict(self._results)
+        selected = [
+            results.pop(each.ir, None) or DispatchResult.of(each, Verdict.SKIPPED, unreached)
+            for each in self._selected
+        ]
+        skipped = plan.inventory.skipped if self._options.top is None else ()
+        selected += [DispatchResult.of(each, Verdict.SKIPPED, each.reason) for each in skipped]
+        apply_flags = plan.toolchain.flags_with_spec(self._options.output.absolute())
+        return RunResult(
+            iree_version=iree_version(),
+            target=plan.toolchain.target,
+            device=plan.devices[0].label,
+            timer=self._timer,
+            apply_flags=tuple(apply_flags),
+            dispatches=tuple(selected),
+            also_reached=tuple(each for each in results.values() if each.winner),
+            spec=render_spec([entry.for_spec() for entry in self._entries], self._header()),
+            entries=len(self._entries),
+            proven=self._proven,
+            interrupted=self._budget.interrupted,
+            seconds=self._budget.elapsed_s,
+        )
+
+    def _header(self) -> str:
+        toolchain = self._plan.toolchain
+        lines = [
+            f"Tuning spec for {toolchain.target}, written by iree-tune {__version__}.",
+            f"Measured on {self._plan.devices[0].label} with IREE {iree_version()}.",
+            f"Apply with: {shlex.join(toolchain.flags)} {toolchain.apply_flag}=THIS_FILE",
+        ]
+        if self._entries and not self._proven:
+            lines.append("Not proven: the run was stopped before it compiled the input with this.")
+        return "\n".join(lines)
+
+
+def _group_by_matcher(
+    selected: Sequence[Dispatch], everything: Sequence[Dispatch]
+) -> list[list[Dispatch]]:
+    """Each selected dispatch with all that its entry would reach, costliest first."""
+    groups: dict[Problem, list[Dispatch]] = {each.problem: [] for each in by_cost(selected)}
+    for dispatch in by_cost(everything):
+        if dispatch.problem in groups:
+            groups[dispatch.problem].append(dispatch)
+    return list(groups.values())

@@ -1,0 +1,129 @@
+"""The results store: every trial, saved as it ends."""
+
+import hashlib
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from tuner.errors import InputError, MachineError
+from tuner.store.schema import open_database
+from tuner.trial import Trial, parse_status
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """Everything that a trial's result depends on, other than its config."""
+
+    ir: str
+    target: str
+    flags: tuple[str, ...]
+    device: str
+    timer: str
+    iree_version: str
+
+    @property
+    def key(self) -> str:
+        return hashlib.sha256(json.dumps(asdict(self), sort_keys=True).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class StoredDispatch:
+    id: int
+    name: str
+    conditions: Conditions
+
+
+class Store:
+    """For one thread. Any number of processes may open the same file."""
+
+    def __init__(self, path: Path, create: bool = True) -> None:
+        self._path = path
+        with self._explaining_errors():
+            self._connection = open_database(path, create)
+
+    def __enter__(self) -> "Store":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._connection.close()
+
+    def register(self, name: str, conditions: Conditions) -> int:
+        """The id under which trials in these conditions are kept."""
+        row = asdict(conditions) | {
+            "name": name.encode(errors="replace").decode(),
+            "key": conditions.key,
+            "flags": json.dumps(conditions.flags),
+        }
+        (found,) = self._execute(
+            """INSERT INTO dispatches (key, name, ir, target, flags, device, timer, iree_version)
+               VALUES (:key, :name, :ir, :target, :flags, :device, :timer, :iree_version)
+               ON CONFLICT (key) DO UPDATE SET key = key RETURNING id""",
+            row,
+        )
+        return int(found["id"])
+
+    def save(self, dispatch_id: int, trial: Trial) -> Trial:
+        """If another run saved the same config first, its row stays, and lends its id."""
+        row = asdict(trial) | {"dispatch_id": dispatch_id, "knobs": json.dumps(trial.knobs)}
+        (found,) = self._execute(
+            """INSERT INTO trials (dispatch_id, knobs, config, status, time_us, detail, digest)
+               VALUES (:dispatch_id, :knobs, :config, :status, :time_us, :detail, :digest)
+               ON CONFLICT (dispatch_id, config) DO UPDATE SET config = config RETURNING id""",
+            row,
+        )
+        return replace(trial, id=found["id"])
+
+    def dispatches(self) -> list[StoredDispatch]:
+        return list(map(_dispatch, self._execute("SELECT * FROM dispatches ORDER BY id", {})))
+
+    def trials(self, dispatch_id: int) -> list[Trial]:
+        query = "SELECT * FROM trials WHERE dispatch_id = :id ORDER BY id"
+        return list(map(_trial, self._execute(query, {"id": dispatch_id})))
+
+    def find_trial(self, trial_id: int) -> tuple[StoredDispatch, Trial]:
+        for row in self._execute("SELECT * FROM trials WHERE id = :id", {"id": trial_id}):
+            query = "SELECT * FROM dispatches WHERE id = :id"
+            return _dispatch(*self._execute(query, {"id": row["dispatch_id"]})), _trial(row)
+        raise InputError(f"{self._path} has no trial {trial_id}. `iree-tune trials` lists them.")
+
+    def _execute(self, statement: str, values: dict[str, object]) -> list[sqlite3.Row]:
+        with self._explaining_errors():
+            return self._connection.execute(statement, values).fetchall()
+
+    @contextmanager
+    def _explaining_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            code = error.sqlite_errorcode & 0xFF
+            if code in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
+                raise InputError(
+                    f"{self._path} is damaged or is not a results store, and was left as it is. "
+                    "Name another file with --db."
+                ) from error
+            is_bad_path = code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
+            kind = InputError if is_bad_path else MachineError
+            raise kind(f"Cannot use the results store {self._path}: {error}.") from error
+
+
+def _dispatch(row: sqlite3.Row) -> StoredDispatch:
+    flags = tuple(json.loads(row["flags"]))
+    conditions = Conditions(
+        row["ir"], row["target"], flags, row["device"], row["timer"], row["iree_version"]
+    )
+    return StoredDispatch(row["id"], row["name"], conditions)
+
+
+def _trial(row: sqlite3.Row) -> Trial:
+    return Trial(
+        knobs=json.loads(row["knobs"]),
+        config=row["config"],
+        status=parse_status(row["status"]),
+        time_us=row["time_us"],
+        detail=row["detail"],
+        digest=row["digest"],
+        id=row["id"],
+    )

@@ -1,0 +1,91 @@
+"""The store's SQLite layout, and the migrations that bring an older file up to it."""
+
+import sqlite3
+import time
+from pathlib import Path
+
+from tuner.errors import InputError
+from tuner.files import make_folder
+
+_APPLICATION_ID = int.from_bytes(b"IRtn")
+_LOCK_TIMEOUT_S = 60
+
+# Migration N takes a store from format N to N + 1. A released one is never edited.
+_MIGRATIONS = (
+    (
+        """CREATE TABLE dispatches (
+             id INTEGER PRIMARY KEY,
+             key TEXT NOT NULL UNIQUE,
+             name TEXT NOT NULL,
+             ir TEXT NOT NULL,
+             target TEXT NOT NULL,
+             flags TEXT NOT NULL,
+             device TEXT NOT NULL,
+             timer TEXT NOT NULL,
+             iree_version TEXT NOT NULL)""",
+        """CREATE TABLE trials (
+             id INTEGER PRIMARY KEY,
+             dispatch_id INTEGER NOT NULL REFERENCES dispatches,
+             knobs TEXT NOT NULL,
+             config TEXT NOT NULL,
+             status TEXT NOT NULL,
+             time_us REAL,
+             detail TEXT NOT NULL,
+             digest TEXT,
+             finished_at TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP,
+             UNIQUE (dispatch_id, config))""",
+    ),
+)
+FORMAT = len(_MIGRATIONS)
+
+
+def open_database(path: Path, create: bool) -> sqlite3.Connection:
+    if create:
+        make_folder(path.parent)
+    elif not path.is_file():
+        raise InputError(f"There is no results store at {path}. Run `iree-tune tune` first.")
+    connection = sqlite3.connect(path.absolute(), timeout=_LOCK_TIMEOUT_S, isolation_level=None)
+    connection.row_factory = sqlite3.Row
+    try:
+        _migrate(connection, path)
+        _use_write_ahead_log(connection)
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def _migrate(connection: sqlite3.Connection, path: Path) -> None:
+    connection.execute("BEGIN IMMEDIATE")  # two runs may create the store at once
+    with connection:
+        owner, version, tables = connection.execute(
+            """SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+               FROM pragma_application_id, pragma_user_version"""
+        ).fetchone()
+        if owner != _APPLICATION_ID and (owner or version or tables):
+            raise InputError(f"{path} is another program's database. Name another file with --db.")
+        if version > FORMAT:
+            raise InputError(
+                f"{path} has format {version}, and this iree-tune reads up to {FORMAT}. "
+                "Upgrade it, or name another file with --db."
+            )
+        if version < FORMAT:
+            for migration in _MIGRATIONS[version:]:
+                for statement in migration:
+                    connection.execute(statement)
+            connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+            connection.execute(f"PRAGMA user_version = {FORMAT}")
+
+
+def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
+    """Makes a commit cheap, and still proof against `kill -9`."""
+    deadline = time.monotonic() + _LOCK_TIMEOUT_S
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            break
+        except sqlite3.OperationalError as error:  # this pragma does not wait for a lock
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)
+    connection.execute("PRAGMA synchronous = NORMAL")

@@ -1,0 +1,145 @@
+"""Hosts an object in a process of its own, so that its crash or hang costs one call."""
+
+import os
+import resource
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Mapping
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+
+Hosted = TypeVar("Hosted")
+Result = TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+
+_START_TIMEOUT_S = 120
+
+
+class WorkerError(Exception):
+    """The call raised, or the process died. The next call starts a new process."""
+
+
+class WorkerTimeoutError(WorkerError):
+    pass
+
+
+class Worker(Generic[Hosted]):
+    """One thread may call at a time; any thread may `close`."""
+
+    def __init__(
+        self, factory: Callable[[], Hosted], environment: Mapping[str, str] | None = None
+    ) -> None:
+        self._factory = factory
+        self._environment = environment or {}
+        self._process: _Process | None = None
+        self._closed = False
+
+    @property
+    def is_running(self) -> bool:
+        return self._process is not None
+
+    def call(
+        self,
+        timeout_s: float | None,
+        method: Callable[Concatenate[Hosted, Arguments], Result],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Result:
+        if self._closed:
+            raise WorkerError("the run was stopped")
+        try:
+            process = self._process
+            if process is None:
+                process = self._process = _Process(self._environment)
+                process.request(self._factory, _START_TIMEOUT_S)
+            result: Result = process.request((method, args, kwargs), timeout_s)
+        except BaseException:
+            # A device error is sticky, so the process is not worth keeping after any exception.
+            self._stop()
+            raise
+        return result
+
+    def close(self) -> None:
+        self._closed = True
+        self._stop()
+
+    def _stop(self) -> None:
+        process, self._process = self._process, None
+        if process is not None:
+            process.kill()
+
+
+class _Process:
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._connection, theirs = Pipe()
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
+        import_path = [str(Path(__file__).parents[1]), *filter(None, [os.getenv("PYTHONPATH")])]
+        with theirs:
+            self._child = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+                env={**os.environ, **environment, "PYTHONPATH": os.pathsep.join(import_path)},
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=self._log,
+                stderr=self._log,
+                start_new_session=True,  # Ctrl-C is for the tuner
+            )
+
+    def request(self, message: object, timeout_s: float | None) -> Any:
+        try:
+            self._connection.send(message)
+            if not self._connection.poll(timeout_s):
+                raise WorkerTimeoutError(f"no answer after {timeout_s:.3g} s")
+            succeeded, payload = self._connection.recv()
+        except (EOFError, OSError) as error:
+            raise WorkerError(self._cause_of_death()) from error
+        if not succeeded:
+            raise WorkerError(payload)
+        return payload
+
+    def kill(self) -> None:
+        self._child.kill()
+        self._child.wait()
+
+    def _cause_of_death(self) -> str:
+        status = self._child.wait()
+        how = f"died of {signal.Signals(-status).name}" if status < 0 else f"exited with {status}"
+        self._log.seek(0)
+        last_words = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
+        return ": ".join([f"the worker {how}", *last_words])
+
+
+def _serve(connection: Connection) -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    threading.Thread(target=_exit_with_parent, args=[connection], daemon=True).start()
+    hosted = None
+    while True:
+        message = connection.recv()
+        try:
+            if hosted is None:
+                hosted, result = message(), None
+            else:
+                method, args, kwargs = message
+                result = method(hosted, *args, **kwargs)
+        except Exception as error:
+            connection.send((False, " ".join(str(error).split()) or type(error).__name__))
+        else:
+            connection.send((True, result))
+
+
+def _exit_with_parent(connection: Connection) -> None:
+    """Ends this process when the tuner is killed, even in the middle of a kernel that hangs."""
+    hangup = select.poll()
+    hangup.register(connection, select.POLLHUP)
+    hangup.poll()
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    _serve(Connection(int(sys.argv[1])))
