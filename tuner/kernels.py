@@ -33,6 +33,9 @@ class KernelBuilder:
     scratch: Path
     timeout_s: float | None
     ptx_cache: PtxCache | None = None
+    # MLIR's verifier takes a fifth of a compile and never changes the binary. A search does
+    # without it, and the finalists are compiled again with it.
+    verify_ir: bool = True
 
     def build(self, program: str, spec: str | None) -> Kernel | Failure:
         """A spec goes through the same flag that the user will pass."""
@@ -41,6 +44,8 @@ class KernelBuilder:
             if spec is not None:
                 (folder / "spec.mlir").write_text(spec, encoding="utf-8")
             flags = trial_flags(self.toolchain, None if spec is None else folder / "spec.mlir")
+            if not self.verify_ir:
+                flags.append("--verify=false")
             if self.ptx_cache:
                 flags.append(f"--iree-hal-dump-executable-binaries-to={folder}")
             binary = self.compiler.run(program, flags, self.timeout_s)

@@ -51,7 +51,7 @@ class TrialLoop:
     def run(self, count: int, should_stop: Callable[[], bool]) -> None:
         """Runs `count` new trials, or fewer if told to stop. Compiles in flight are then lost."""
         with Compiler() as compiler:
-            builder = replace(self._lab.builder, compiler=compiler)
+            builder = replace(self._lab.builder, compiler=compiler, verify_ir=False)
             while (count > 0 or self._compiling or self._waiting) and not should_stop():
                 for _ in range(min(count, self._room_to_compile())):
                     self._start_compile(builder)

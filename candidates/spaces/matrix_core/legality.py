@@ -9,10 +9,10 @@ from candidates.spaces.matrix_core.knobs import Promote, SharedLayout
 from candidates.spaces.tiling import split_points, tile_sizes
 
 _MAX_TILE = 320
-_MAX_TILE_K = 512
+_MAX_TILE_K = 1024
 _MAX_SUBGROUPS = 16
 # Unrolling more than this makes compiles slow and kernels no faster.
-_MAX_INTRINSICS_PER_STEP = 512
+_MAX_INTRINSICS_PER_STEP = 384
 
 
 def legal_points(family: Family) -> Points:
