@@ -22,7 +22,7 @@ class Chip:
     scalar_macs: int
     cache_bytes: float  # read from L2
     memory_bytes: float  # read from DRAM, by the whole chip
-    memory_latency: int
+    load_latency: int  # cycles, mostly from L2
 
 
 _A100 = Chip(
@@ -34,9 +34,19 @@ _A100 = Chip(
     shared_memory_bytes=164 * KIB,
     matrix_macs=1024,
     scalar_macs=64,
-    cache_bytes=40,
+    cache_bytes=64,
     memory_bytes=1100,
-    memory_latency=700,
+    load_latency=200,
+)
+_H100 = replace(
+    _A100,
+    units=132,
+    clock_ghz=1.98,
+    shared_memory_bytes=227 * KIB,
+    matrix_macs=2048,
+    scalar_macs=128,
+    cache_bytes=96,
+    memory_bytes=1450,
 )
 _ADA = replace(
     _A100,
@@ -57,9 +67,9 @@ _MI300 = Chip(
     shared_memory_bytes=64 * KIB,
     matrix_macs=1024,
     scalar_macs=128,
-    cache_bytes=32,
+    cache_bytes=64,
     memory_bytes=2000,
-    memory_latency=800,
+    load_latency=300,
 )
 _RDNA = Chip(
     units=48,
@@ -70,14 +80,16 @@ _RDNA = Chip(
     shared_memory_bytes=128 * KIB,
     matrix_macs=512,
     scalar_macs=128,
-    cache_bytes=32,
+    cache_bytes=64,
     memory_bytes=380,
-    memory_latency=700,
+    load_latency=200,
 )
 
 # The first prefix that matches wins.
 _BY_PREFIX = {
     "sm_80": _A100,
+    "sm_9": _H100,
+    "sm_10": _H100,
     "sm_": _ADA,
     "gfx90": replace(_MI300, units=104, clock_ghz=1.7, matrix_macs=512, memory_bytes=900),
     "gfx95": replace(_MI300, units=256, matrix_macs=2048, shared_memory_bytes=160 * KIB),
@@ -87,5 +99,7 @@ _BY_PREFIX = {
 }
 
 
-def typical_chip(arch: str) -> Chip:
-    return next(chip for prefix, chip in _BY_PREFIX.items() if arch.startswith(prefix))
+def typical_chip(arch: str, units: int | None = None) -> Chip:
+    """`units` is the device's own count of SMs or CUs, where there is a device."""
+    chip = next(chip for prefix, chip in _BY_PREFIX.items() if arch.startswith(prefix))
+    return replace(chip, units=units or chip.units)

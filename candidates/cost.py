@@ -12,22 +12,27 @@ from candidates.problem import LoopNest, Problem
 _SHARED_BYTES_PER_CYCLE = 128
 _SCHEDULERS_PER_UNIT = 4
 _MAX_RESIDENT_WORKGROUPS = 16
-_BARRIER_CYCLES = 60
+_BARRIER_CYCLES = 160
 _LAUNCH_US = 2.0
+# How well waiting and working overlap: 1 adds the two times, and infinity takes the larger.
+_OVERLAP = 1.4
 
 
 @dataclass(frozen=True)
 class WorkgroupDemand:
-    """What one workgroup of each point needs. Bytes and cycles are per step of the k loop."""
+    """What one workgroup of each point needs."""
 
     subgroups: Column
     threads: Column
-    registers_per_thread: Floats
+    needed_registers: Floats  # per thread; having fewer means spills
+    wanted_registers: Floats  # per thread; what the compiler takes if it may
     shared_memory_bytes: Column
+    epilogue_cycles: Floats
+    # For each step of the k loop:
     math_cycles: Floats
-    global_bytes: Floats
+    global_bytes: Floats  # counting whole cache lines
     shared_traffic_bytes: Floats  # weighted by bank conflicts
-    stages: int  # steps in flight at once
+    exposed_loads: Floats  # round trips to memory that a thread waits for in turn
 
 
 def gpu_time_us(
@@ -39,11 +44,12 @@ def gpu_time_us(
         * ceil_div(nest.volume("m"), points["tile_m"])
         * ceil_div(nest.volume("n"), points["tile_n"])
     )
+    per_unit = ceil_div(workgroups, chip.units)
     steps = ceil_div(nest.volume("k"), points["tile_k"])
 
     register_limit = np.minimum(chip.registers_per_thread, chip.register_file // demand.threads)
-    registers = np.minimum(demand.registers_per_thread, register_limit)
-    spill_penalty = (demand.registers_per_thread / registers) ** 2
+    spill_penalty = np.maximum(1, demand.needed_registers / register_limit) ** 2
+    registers = np.minimum(demand.wanted_registers, register_limit)
     resident = np.minimum.reduce(
         [
             chip.register_file // (registers * demand.threads),
@@ -57,17 +63,17 @@ def gpu_time_us(
     busiest_pipe = np.maximum.reduce([demand.math_cycles, shared, load])
     # A workgroup alone waits for its loads, then computes on only as many schedulers as it fills.
     schedulers = demand.subgroups / ceil_div(demand.subgroups, _SCHEDULERS_PER_UNIT)
-    compute = np.maximum(demand.math_cycles * _SCHEDULERS_PER_UNIT / schedulers, shared)
-    alone = (chip.memory_latency + load) / demand.stages + compute + 2 * _BARRIER_CYCLES
+    compute = demand.math_cycles * _SCHEDULERS_PER_UNIT / schedulers
+    alone = chip.load_latency * demand.exposed_loads + load + compute + _BARRIER_CYCLES
 
-    full_waves, last_wave = np.divmod(ceil_div(workgroups, chip.units), resident)
-    step_cycles = full_waves * np.hypot(alone, resident * busiest_pipe) + np.where(
-        last_wave > 0, np.hypot(alone, last_wave * busiest_pipe), 0
-    )
-    cycles = np.hypot(
-        (steps + 1) * step_cycles * spill_penalty,  # the epilogue costs about one more step
-        _least_traffic_bytes(problem) / chip.memory_bytes,
-    )
+    def wave(size: Floats) -> Floats:
+        overlapped = (alone**_OVERLAP + (size * busiest_pipe) ** _OVERLAP) ** (1 / _OVERLAP)
+        return np.where(size > 0, overlapped, 0)
+
+    full_waves, last_wave = np.divmod(per_unit, resident)
+    loop = steps * (full_waves * wave(resident) + wave(last_wave)) * spill_penalty
+    memory = _least_traffic_bytes(problem) / chip.memory_bytes
+    cycles = np.hypot(loop + per_unit * demand.epilogue_cycles, memory)
     return np.asarray(_LAUNCH_US + cycles / (1000 * chip.clock_ghz))
 
 

@@ -44,7 +44,8 @@ def render_spec(entries: Sequence[SpecEntry], header: str = "") -> str:
     # MLIR's printer has no comments, so the sequences are printed one by one.
     comments = ["", *(entry.comment for entry in entries), ""]
     sequences = (
-        _comment(comment) + op.operation.get_asm(use_local_scope=True, assume_verified=True).rstrip()
+        _comment(comment)
+        + op.operation.get_asm(use_local_scope=True, assume_verified=True).rstrip()
         for comment, op in zip(comments, module.body.operations, strict=True)
     )
     body = textwrap.indent("\n\n".join(sequences), "  ")

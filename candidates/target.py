@@ -1,11 +1,11 @@
 """Frozen descriptions of what a space is built for."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from iree.compiler import ir
 from iree.compiler.dialects import iree_gpu
 
-from candidates.chips import Chip, typical_chip
+from candidates.chips import Chip
 from candidates.mma import Intrinsic, target_intrinsics
 
 
@@ -33,15 +33,14 @@ class CpuTarget:
 Target = GpuTarget | CpuTarget
 
 
-def read_gpu_target(executable_target: ir.Attribute, units: int | None = None) -> GpuTarget:
-    """Reads a GPU's `#hal.executable.target`. `units` is the SM or CU count, where known."""
+def read_gpu_target(executable_target: ir.Attribute, chip: Chip) -> GpuTarget:
+    """Reads a GPU's `#hal.executable.target`. The chip may be newer than the target."""
     info = iree_gpu.TargetInfo.get_gpu_target_info(executable_target)
-    chip = typical_chip(info.arch)
     return GpuTarget(
         arch=info.arch,
         subgroup_size=info.subgroup_size_choices[0],
         max_threads=info.max_thread_count_per_workgroup,
         max_shared_memory_bytes=info.max_workgroup_memory_bytes,
         intrinsics=target_intrinsics(info),
-        chip=replace(chip, units=units or chip.units),
+        chip=chip,
     )

@@ -48,7 +48,8 @@ def make_plan(inputs: Sequence[str], options: Options, to_measure: bool) -> Iter
         if to_measure or options.device or not name:
             devices = choose_devices(find_devices(), options.device, name)
         toolchain = Toolchain.create(name or devices[0].target, options.user_flags())
-        target = describe_target(toolchain, compiler, devices[0].units if devices else None)
+        units, arch = (devices[0].units, devices[0].arch) if devices else (None, None)
+        target = describe_target(toolchain, compiler, units, arch)
         if to_measure:
             toolchain.flags_with_spec(options.output.absolute())
 

@@ -10,6 +10,7 @@ from iree.compiler import ir
 from iree.compiler.dialects import iree_codegen
 
 from candidates import mlir
+from candidates.chips import typical_chip
 from candidates.target import CpuTarget, Target, read_gpu_target
 from tuner import host
 from tuner.compiler import Compiler
@@ -121,8 +122,13 @@ def canonical_target(name: str) -> str:
 
 
 @mlir.context()
-def describe_target(toolchain: Toolchain, compiler: Compiler, units: int | None = None) -> Target:
-    """Asks the compiler about the target, which also proves that it takes the user's flags."""
+def describe_target(
+    toolchain: Toolchain, compiler: Compiler, units: int | None = None, arch: str | None = None
+) -> Target:
+    """Asks the compiler about the target, which also proves that it takes the user's flags.
+
+    `units` and `arch` are the device's, where there is one.
+    """
     stage = "--compile-to=executable-sources"
     output = compiler.run(_PROBE, [*toolchain.flags, stage])
     if isinstance(output, Failure):
@@ -135,7 +141,7 @@ def describe_target(toolchain: Toolchain, compiler: Compiler, units: int | None 
         return _cpu_target(_configuration(attribute), units or host.core_count())
     if "iree_codegen.target_info" not in _configuration(attribute):
         raise _unknown_target(toolchain.target)
-    return read_gpu_target(attribute, units)
+    return read_gpu_target(attribute, typical_chip(arch or toolchain.target, units))
 
 
 def _configuration(executable_target: ir.Attribute) -> ir.DictAttr:

@@ -2,6 +2,7 @@
 
 import functools
 
+import numpy as np
 from iree.compiler import ir
 
 from candidates import attributes
@@ -53,15 +54,18 @@ def _demand(problem: Problem, target: GpuTarget, points: Points) -> WorkgroupDem
     rows, columns = m / points["threads_m"], n / points["threads_n"]
     size = bit_width(problem.types.lhs) / 8
     tile_bytes = (m + n) * k * size
+    registers = 32 + rows * columns + 4 * (rows + columns)
     return WorkgroupDemand(
         subgroups=ceil_div(threads, target.subgroup_size),
         threads=threads,
-        registers_per_thread=32 + rows * columns + 4 * (rows + columns),
+        needed_registers=registers,
+        wanted_registers=registers,
         shared_memory_bytes=tile_bytes.astype(int),
+        epilogue_cycles=m * n / 4,
         math_cycles=m * n * k / target.chip.scalar_macs,
         global_bytes=tile_bytes,
         shared_traffic_bytes=2 * tile_bytes + threads * (rows + columns) * k * size / 2,
-        stages=1,
+        exposed_loads=np.maximum(1, tile_bytes / threads / 32),
     )
 
 

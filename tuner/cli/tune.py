@@ -35,9 +35,7 @@ def run_tune(inputs: Sequence[str], options: Options, as_json: bool) -> None:
         progress.stage("finding the dispatches")
         with make_plan(inputs, options, to_measure=True) as plan, _stopping_gently(budget):
             uris = ", ".join(device.uri for device in plan.devices)
-            progress.stage(
-                f"tuning for {plan.toolchain.target} on {uris}: {plan.devices[0].model}"
-            )
+            progress.stage(f"tuning for {plan.toolchain.target} on {uris}: {plan.devices[0].model}")
             result = Run(plan, options, budget, progress).execute(store)
             kept_old_spec = _write_outputs(result, options)
 

@@ -30,9 +30,7 @@ class Device:
     @property
     def label(self) -> str:
         """Devices with one label give comparable timings."""
-        return (
-            f"{self.model} ({self.uri}, cores: {self.units})" if self.is_cpu else self.model
-        )
+        return f"{self.model} ({self.uri}, cores: {self.units})" if self.is_cpu else self.model
 
     @property
     def is_cpu(self) -> bool:

@@ -1,64 +1,86 @@
-"""What each matrix-core point asks of the chip, for the cost model."""
+"""What each matrix-core point asks of the chip, for the cost model.
+
+The constants were fitted to timings from a Hopper GPU.
+"""
 
 import numpy as np
 
 from candidates.cost import WorkgroupDemand, gpu_time_us
-from candidates.points import Floats, Points
+from candidates.points import Column, Floats, Points
+from candidates.problem import Conv
 from candidates.spaces.matrix_core.family import BANK_ROW_BYTES, COPY_BYTES, INPUT_ROLES, Family
 from candidates.spaces.matrix_core.knobs import SharedLayout
 
-_ADDRESS_REGISTERS = 32
-_SECTOR_BYTES = 64
-# Fragments read straight from global memory use narrow, scattered loads.
-_BYPASS_PENALTY = 2.5
+_ADDRESS_REGISTERS = 24
+_CACHE_LINE_BYTES = 128
+_LOADS_IN_FLIGHT = 3
+_COPY_PASSES = 2.5  # over shared memory's banks, for each byte that is staged there
+# Fragments read straight from global memory, and windows gathered element by element, both use
+# narrow and scattered loads.
+_BYPASS_PENALTY = 6
+_GATHER_PENALTY = 3
+_STORE_CYCLES = 0.6  # for each element of the result
+_DETOUR_CYCLES = 0.45  # more, if it passes through shared or private memory
+# TileAndFuse keeps a larger accumulator than this in private memory during the epilogue.
+_MAX_EPILOGUE_REGISTERS = 64
 
 
 def estimate_us(family: Family, points: Points) -> Floats:
-    chip, k = family.target.chip, points["tile_k"]
-    threads = family.threads(points)
-    copied = global_bytes = shared_traffic = fragments = np.zeros(len(points))
+    chip, threads, k = family.target.chip, family.threads(points), points["tile_k"]
+    copied, global_bytes, shared_traffic, fragments = np.zeros((4, len(points)))
     for operand, (role, other) in enumerate((INPUT_ROLES, INPUT_ROLES[::-1])):
         tile_bytes = points[f"tile_{role}"] * k * family.input_bytes
-        row_bytes = family.row_length(points, operand) * family.input_bytes
+        row_bytes = (family.row_length(points, operand) * family.input_bytes).astype(np.int64)
         promoted = family.is_promoted(points, operand)
+        copied += tile_bytes * promoted
+        overfetch = _CACHE_LINE_BYTES / np.gcd(row_bytes, _CACHE_LINE_BYTES)
+        if isinstance(family.problem, Conv) and not family.nest.is_k_contiguous(operand):
+            overfetch = overfetch * _GATHER_PENALTY
+        global_bytes += tile_bytes * np.where(promoted, overfetch, _BYPASS_PENALTY)
         # Every subgroup along the other role reads the tile again.
         reads = points[f"subgroups_{other}"] * _bank_conflicts(family, points, operand, row_bytes)
-        wasted = np.maximum(1, _SECTOR_BYTES / row_bytes)
-        global_bytes = global_bytes + tile_bytes * np.where(promoted, wasted, _BYPASS_PENALTY)
-        shared_traffic = shared_traffic + tile_bytes * np.where(promoted, reads + 2, 4)
-        copied = copied + tile_bytes
-        fragments = fragments + tile_bytes / points[f"subgroups_{role}"] * family.intrinsic.k / k
+        shared_traffic += tile_bytes * np.where(promoted, reads + _COPY_PASSES, _BYPASS_PENALTY)
+        fragments += tile_bytes / k * family.intrinsic.k / points[f"subgroups_{role}"]
 
-    staging_registers = copied / threads / 4
-    fragment_registers = fragments / family.target.subgroup_size / 4
+    accumulators = family.accumulator_registers(points)
+    needed = _ADDRESS_REGISTERS + accumulators + fragments / family.target.subgroup_size / 4
+    elements = points["tile_m"] * points["tile_n"]
+    detours = 1.0 * family.is_promoted(points, 2)
+    detours += family.is_tile_and_fuse & (accumulators > _MAX_EPILOGUE_REGISTERS)
     demand = WorkgroupDemand(
         subgroups=family.subgroups(points),
         threads=threads,
-        registers_per_thread=_ADDRESS_REGISTERS
-        + family.accumulator_registers(points)
-        + np.maximum(staging_registers, fragment_registers),
+        needed_registers=needed,
+        wanted_registers=np.maximum(
+            needed, _ADDRESS_REGISTERS + accumulators + copied / threads / 4
+        ),
         shared_memory_bytes=family.shared_memory_bytes(points),
-        math_cycles=points["tile_m"]
-        * points["tile_n"]
-        * k
-        / (chip.matrix_macs * 2 / family.input_bytes),
+        epilogue_cycles=elements * (_STORE_CYCLES + _DETOUR_CYCLES * detours),
+        math_cycles=elements * k / (chip.matrix_macs * 2 / family.input_bytes),
         global_bytes=global_bytes,
         shared_traffic_bytes=shared_traffic,
-        stages=2 if family.target.is_amd else 1,
+        exposed_loads=_exposed_loads(family, points),
     )
-    result_through_shared_memory = 1 + 0.1 * family.is_promoted(points, 2)
-    time_us = gpu_time_us(family.problem, family.nest, points, demand, chip)
-    return np.asarray(time_us * result_through_shared_memory)
+    return gpu_time_us(family.problem, family.nest, points, demand, chip)
 
 
-def _bank_conflicts(family: Family, points: Points, operand: int, row_bytes: Floats) -> Floats:
+def _exposed_loads(family: Family, points: Points) -> Floats:
+    tile_bytes = (points["tile_m"] + points["tile_n"]) * points["tile_k"] * family.input_bytes
+    loads = tile_bytes / family.threads(points) / COPY_BYTES
+    # A copy that leaves some threads out becomes a loop, which waits for most of its loads.
+    trips = np.maximum(1, loads / _LOADS_IN_FLIGHT)
+    trips += loads / 2 * ~family.copies_fill_all_threads(points)
+    return trips / 2 if family.target.is_amd else trips  # AMD's pipelines prefetch
+
+
+def _bank_conflicts(family: Family, points: Points, operand: int, row_bytes: Column) -> Floats:
     """How many passes a subgroup takes over the banks to read one fragment."""
     layout = points["shared_layout"]
     narrow = family.intrinsic.access_width * family.input_bytes < 8
     padded = 2 if narrow or not family.nest.is_k_contiguous(operand) else 1
-    aliased_rows = np.gcd(row_bytes.astype(np.int64), BANK_ROW_BYTES) / COPY_BYTES
+    aliased_rows = np.gcd(row_bytes, BANK_ROW_BYTES) / COPY_BYTES
     return np.select(
         [layout == SharedLayout.padded, layout == SharedLayout.swizzled],
-        [padded, 4 if narrow else 1],
+        [padded, 3 if narrow else 1.1],
         np.maximum(aliased_rows, 2),
-    ).astype(np.float64)
+    )

@@ -16,19 +16,21 @@ _MAX_INTRINSICS_PER_STEP = 384
 
 
 def legal_points(family: Family) -> Points:
-    points = _tilings(family).vary(promote=Promote if _takes_intrinsic(family) else ())
+    points = _tilings(family).vary(promote=Promote if _is_lowered_right(family) else ())
     points = points.select(_promotion_is_useful(family, points)).vary(shared_layout=SharedLayout)
     points = points.select(_layout_is_useful(family, points))
     fits = family.shared_memory_bytes(points) <= family.target.max_shared_memory_bytes
     return points.select(fits)
 
 
-def _takes_intrinsic(family: Family) -> bool:
-    """IREE lowers some virtual intrinsics in only one of its pipelines."""
-    intrinsic = family.intrinsic
+def _is_lowered_right(family: Family) -> bool:
+    """IREE lowers some virtual intrinsics in only one pipeline, and gets one case wrong."""
+    intrinsic, nest = family.intrinsic, family.nest
     if family.is_tile_and_fuse:
         return not (intrinsic.virtual and intrinsic.has_outer_tiles)
-    return not intrinsic.shares_lanes
+    # If the result is stored m-fastest, as in NCHW, it swaps half of mma.sync's accumulators.
+    swaps_accumulators = not family.target.is_amd and nest.contiguous[2] in nest.m
+    return not (intrinsic.shares_lanes or swaps_accumulators)
 
 
 def _tilings(family: Family) -> Points:

@@ -11,7 +11,7 @@ from candidates.spaces.matrix_core.knobs import Order
 
 # The cost model cannot judge these knobs, so each value carries a prior: a factor on the estimate
 # that puts IREE's usual choice first and keeps the head of the ranking varied in its tiles.
-_PRIORS: dict[str, dict[int, float]] = {"order": {Order.default: 1.0, Order.transposed: 1.1}}
+_PRIORS: dict[str, dict[int, float]] = {"order": {Order.default: 1.0, Order.transposed: 1.15}}
 _AMD_PRIORS = _PRIORS | {
     "prefetch": {1: 1.25, 2: 1.0, 3: 1.1},
     "waves_per_eu": {0: 1.0, 2: 1.08, 4: 1.15},  # 0 gives LLVM no hint
