@@ -15,11 +15,12 @@ from tuner.kernels import Kernel
 from tuner.lab import DispatchError, Lab, Subject
 from tuner.trial import Trial
 
-FINALISTS = 5
+FINALISTS = 8
 LEAST_GAIN = 1.02
-_FALSE_WIN_RATE = 0.01
+_FALSE_WIN_RATE = 0.01  # over all attempts
+_ATTEMPTS = 4
 _HEAT_ROUNDS, _FINAL_ROUNDS = 7, 21
-_SLOW_HEAT_ROUNDS, _SLOW_FINAL_ROUNDS = 2, 7
+_SLOW_HEAT_ROUNDS, _SLOW_FINAL_ROUNDS = 2, 9
 _SLOW_US = 100_000
 
 Samples = list[float]
@@ -56,17 +57,30 @@ def hold_finals(
     leader = min(contenders, key=lambda place: statistics.median(_weigh(heats[place], calls)))
 
     rounds = _SLOW_FINAL_ROUNDS if is_slow else _FINAL_ROUNDS
-    default, final = _race(lab, subjects, {leader: entrants[leader]}, rounds, seed + 1)
-    tuned = final.get(leader)
-    if tuned is None or not _slows_none(default, tuned):
-        return None
-    if not is_real_gain(_weigh(default, calls), _weigh(tuned, calls)):
-        return None
-    standings = (
-        Standing(statistics.median(before), statistics.median(after), kernel.digest)
-        for before, after, kernel in zip(default, tuned, entrants[leader], strict=True)
-    )
-    return Win(finalists[leader], tuple(standings))
+    standings = _confirm(lab, subjects, entrants[leader], rounds, seed)
+    return Win(finalists[leader], standings) if standings else None
+
+
+def _confirm(
+    lab: Lab, subjects: Sequence[Subject], kernels: list[Kernel], rounds: int, seed: int
+) -> tuple[Standing, ...] | None:
+    """Races the leader and the default, and again while it leads by too little for the noise."""
+    calls = [subject.dispatch.calls for subject in subjects]
+    default: list[Samples] = [[] for _ in subjects]
+    tuned: list[Samples] = [[] for _ in subjects]
+    for attempt in range(1, _ATTEMPTS + 1):
+        baseline, times = _race(lab, subjects, {0: kernels}, rounds, seed + attempt)
+        if not times:
+            return None
+        for samples, more in zip([*default, *tuned], [*baseline, *times[0]], strict=True):
+            samples += more
+        before, after = _weigh(default, calls), _weigh(tuned, calls)
+        if statistics.median(before) < LEAST_GAIN * statistics.median(after):
+            return None
+        if is_real_gain(before, after) and _slows_none(default, tuned):
+            medians = (map(statistics.median, samples) for samples in (default, tuned))
+            return tuple(map(Standing, *medians, (kernel.digest for kernel in kernels)))
+    return None
 
 
 def is_real_gain(default_us: Sequence[float], tuned_us: Sequence[float]) -> bool:
@@ -74,7 +88,7 @@ def is_real_gain(default_us: Sequence[float], tuned_us: Sequence[float]) -> bool
     pairs = list(zip(default_us, tuned_us, strict=True))
     losses = sum(before < LEAST_GAIN * after for before, after in pairs)
     by_chance = sum(math.comb(len(pairs), fewer) for fewer in range(losses + 1)) / 2 ** len(pairs)
-    return bool(by_chance <= _FALSE_WIN_RATE)
+    return bool(by_chance <= _FALSE_WIN_RATE / _ATTEMPTS)
 
 
 def _qualify(

@@ -26,7 +26,6 @@ from tuner.trial import count_failures
 
 DEFAULT_GPU_TRIALS = 256
 DEFAULT_CPU_TRIALS = 128
-_WORTH_A_FINAL = 1.1  # times the default; one early timing of each may be this far off
 
 
 @dataclass(frozen=True)
@@ -108,11 +107,7 @@ class GroupTuner:
             reason = f"every candidate failed (trial {first.id}, {first.status}: {first.detail})"
             return GroupResult([_default_kept(subject, reason) for subject in subjects])
         self.progress.stage("re-measuring the best against the default")
-        slowest_us = _WORTH_A_FINAL * subjects[0].default_us
-        finalists = [
-            each for each in history.fastest(FINALISTS) if (each.time_us or 0) < slowest_us
-        ]
-        win = hold_finals(self.lab, subjects, finalists, self.options.seed)
+        win = hold_finals(self.lab, subjects, history.fastest(FINALISTS), self.options.seed)
         self.budget.finals_took(time.monotonic() - start)
         if win is None:
             reason = "nothing beat the default beyond the noise"

@@ -23,7 +23,8 @@ _MAX_UNROLLED_VECTORS = 256
 _CLOCK_GHZ = 3.0
 _FMA_PORTS = 2
 _FMA_LATENCY = 4
-_L1_BYTES = 32 * 1024
+_SPILL_CYCLES = 4
+_L1_BYTES = 48 * 1024
 _L2_BYTES_PER_CYCLE = 32
 _TASK_CYCLES = 1000
 
@@ -35,8 +36,11 @@ def cpu_space(problem: Problem, target: CpuTarget) -> Space:
     points = _splits(problem, "m").cross(_splits(problem, "n")).vary(vector_k=vector_k)
     along, across = _vector_roles(nest)
     accumulators = points[f"vector_{across}"] * ceil_div(points[f"vector_{along}"], lanes)
+    # LLVM takes a vector of several registers apart unless its width is a power of two.
+    width = points[f"vector_{along}"]
     points = points.select(
-        (accumulators <= target.vector_registers)
+        ((width < lanes) | (width & (width - 1) == 0))
+        & (accumulators <= target.vector_registers)
         & (accumulators * points["vector_k"] <= _MAX_UNROLLED_VECTORS)
     )
     return Space(
@@ -75,12 +79,12 @@ def _estimate_us(problem: Problem, target: CpuTarget, points: Points, lanes: int
     loads = rows + vectors
     if nest.is_k_contiguous(1 if along == "n" else 0):  # lanes must be gathered or transposed
         loads = loads + points[f"vector_{along}"] * (1 + np.log2(depth)) / depth * 2
-    registers = rows * vectors + np.maximum(vectors, rows * (depth > 1)) * np.sqrt(depth) + 1
-    spills = np.maximum(0, registers - target.vector_registers)
+    spills = np.maximum(0, rows * vectors + vectors + 2 - target.vector_registers)
     streams = k * points[f"vector_{along}"] * size > _L1_BYTES
     fill = (points[f"vector_{along}"] * streams + rows) * size / _L2_BYTES_PER_CYCLE
-    step = np.maximum(np.hypot(rows * vectors, loads + 2 * spills) / _FMA_PORTS, _FMA_LATENCY)
-    step = step + fill + 1 / depth
+    step = np.maximum(np.hypot(rows * vectors, 1.5 * loads) / _FMA_PORTS, _FMA_LATENCY)
+    # Unrolling k saves loop overhead, and costs registers.
+    step = step + fill + _SPILL_CYCLES * spills + 1 / depth + depth / _MAX_VECTOR_K
 
     m, n = points["tile_m"], points["tile_n"]
     register_tiles = (m // points["vector_m"]) * (n // points["vector_n"])

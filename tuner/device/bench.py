@@ -12,7 +12,7 @@ from tuner.device.workload import Timing, Workload
 from tuner.failures import Cause, Failure
 
 _SAMPLES = 3
-_MAX_LAUNCHES = 500
+_MAX_LAUNCHES = 1500
 # A first launch meets cold caches, so it must be much worse than the cutoff to condemn a kernel.
 _COLD_FACTOR = 2
 _COLD_US = 200

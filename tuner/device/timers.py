@@ -1,11 +1,14 @@
 """Ways to time a kernel without its launch and submission overhead."""
 
+import math
 import statistics
 import time
 from collections.abc import Callable
 from typing import Protocol
 
 from tuner.device.cupti import Cupti
+
+_HOST_BATCHES = 3
 
 # Runs a kernel this many times in one submission, and waits.
 Launch = Callable[[int], object]
@@ -21,15 +24,23 @@ class Timer(Protocol):
 
 
 class HostTimer:
-    """Host time for a batch of launches, less the time for an empty batch."""
+    """Host time for a batch of launches, less the time for an empty batch.
+
+    Other processes can only add to a time, so the fastest of a few batches is kept.
+    """
 
     name = "host"
-    sample_us = 8000.0
+    sample_us = 12_000.0
+
+    def __init__(self) -> None:
+        self._overhead_us = math.inf
 
     def time_us(self, launch: Launch, launches: int) -> float:
-        overhead = min(_elapsed_us(launch, 0) for _ in range(3))
-        elapsed = _elapsed_us(launch, launches)
-        return max(elapsed - overhead, elapsed / 10) / launches
+        self._overhead_us = min(self._overhead_us, _elapsed_us(launch, 0), _elapsed_us(launch, 0))
+        batches = min(_HOST_BATCHES, launches)
+        size = math.ceil(launches / batches)
+        elapsed = min(_elapsed_us(launch, size) for _ in range(batches))
+        return max(elapsed - self._overhead_us, elapsed / 10) / size
 
 
 class CuptiTimer:
