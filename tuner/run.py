@@ -11,6 +11,7 @@ from candidates.spec import render_spec
 from tuner import __version__
 from tuner.budget import Budget
 from tuner.compiler import iree_version
+from tuner.device.timers import HostTimer
 from tuner.dispatch import Dispatch, by_cost
 from tuner.entry import Entry
 from tuner.group_tuning import GroupResult, GroupTuner
@@ -24,6 +25,10 @@ from tuner.store import Store
 
 # Compiling an input to the end takes about this many times as long as finding its dispatches.
 _PROOF_IN_EXTRACTIONS = 2
+_NO_CUPTI = (
+    "CUPTI was not found, so each time includes about 3 us of launch gap. "
+    "For exact times, install nvidia-cuda-cupti-cu12."
+)
 
 
 class Run:
@@ -45,6 +50,8 @@ class Run:
             # Idle BLAS threads spin, taking cores from the compilers and from CPU kernels.
             with lab, threadpool_limits(1):
                 self._timer = lab.open_devices()
+                if plan.toolchain.driver == "cuda" and self._timer == HostTimer.name:
+                    self._progress.stage(_NO_CUPTI)
                 self._tune(
                     GroupTuner(plan, options, lab, self._timer, store, self._budget, self._progress)
                 )

@@ -3,11 +3,11 @@
 import math
 import random
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tuner.device.buffers import DeviceBuffers
 from tuner.device.runtime import Runtime
-from tuner.device.timers import Launch, best_timer
+from tuner.device.timers import Launch, Timer, best_timer
 from tuner.device.workload import Timing, Workload
 from tuner.failures import Cause, Failure
 
@@ -19,9 +19,9 @@ _COLD_US = 200
 
 
 class Bench:
-    def __init__(self, uri: str) -> None:
+    def __init__(self, uri: str, make_timer: Callable[[str], Timer] = best_timer) -> None:
         self._runtime = Runtime(uri)
-        self._timer = best_timer(uri)
+        self._timer = make_timer(uri)
         self._buffers: DeviceBuffers | None = None
 
     def timer_name(self) -> str:
