@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from iree.compiler import ir
 from iree.compiler.dialects import iree_codegen, iree_gpu
 
-Entry = ir.Attribute | Sequence["Entry"] | int
+Entry: TypeAlias = "ir.Attribute | Sequence[Entry] | int"
 
 
 @dataclass(frozen=True)

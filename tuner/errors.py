@@ -1,4 +1,4 @@
-"""Errors that end a command. Each message names the cause and the fix."""
+"""Errors that end a command, or the work on one dispatch. Each message names the cause and the fix."""
 
 import difflib
 from collections.abc import Iterable
@@ -22,6 +22,10 @@ class InputError(TunerError):
 
 class MachineError(TunerError):
     exit_code = ExitCode.ENVIRONMENT
+
+
+class DispatchError(Exception):
+    """One dispatch cannot be tuned after all. The run goes on with the others."""
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -10,9 +10,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from candidates.spec import SpecEntry, render_spec
+from tuner.errors import DispatchError
 from tuner.failures import Failure
 from tuner.kernels import Kernel
-from tuner.lab import DispatchError, Lab, Subject
+from tuner.lab import Lab, Subject
 from tuner.trial import Trial
 
 FINALISTS = 8

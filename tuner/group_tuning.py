@@ -12,9 +12,10 @@ from tuner.budget import Budget
 from tuner.compiler import iree_version
 from tuner.dispatch import Dispatch
 from tuner.entry import Entry, Reached
+from tuner.errors import DispatchError
 from tuner.finals import FINALISTS, Win, hold_finals
 from tuner.history import History
-from tuner.lab import DispatchError, Lab, Subject
+from tuner.lab import Lab, Subject
 from tuner.loop import TrialLoop, batch_size
 from tuner.options import Options
 from tuner.plan import Plan

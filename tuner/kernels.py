@@ -31,7 +31,7 @@ class KernelBuilder:
     toolchain: Toolchain
     compiler: Compiler
     scratch: Path
-    timeout_s: float | None
+    timeout_s: float | None = None
     ptx_cache: PtxCache | None = None
     # MLIR's verifier takes a fifth of a compile and never changes the binary. A search does
     # without it, and the finalists are compiled again with it.

@@ -15,6 +15,7 @@ from tuner.device.ptx_cache import PtxCache
 from tuner.device.runner import DeviceRunner
 from tuner.device.workload import Workload
 from tuner.dispatch import Dispatch
+from tuner.errors import DispatchError
 from tuner.failures import Failure
 from tuner.harness import build_harness
 from tuner.kernels import Kernel, KernelBuilder
@@ -27,10 +28,6 @@ Value = TypeVar("Value")
 _DEFAULT_RUN_TIMEOUT_S = 1800
 _LEAST_RUN_TIMEOUT_S = 10
 _RUN_TIMEOUT_IN_DEFAULTS = 12
-
-
-class DispatchError(Exception):
-    """One dispatch cannot be tuned after all. The run goes on with the others."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The options of a run, from the command line and from `--config` and `--flags-file`."""
 
 import math
+import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
@@ -14,6 +15,8 @@ from tuner.shipped import read_toml, shipped_files
 
 MAX_JOBS = 1024
 _MAX_NUMBER = 2**32 - 1
+# A comment starts at a # that begins an unquoted word. shlex would also cut `--flag=#attribute`.
+_BEFORE_COMMENT = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|(?<=\S)#|[^#])*+""")
 
 
 @dataclass(frozen=True)
@@ -54,16 +57,13 @@ def load_options(config: Path | None, given: Mapping[str, Any]) -> Options:
 
 def read_flags(path: Path) -> list[str]:
     """Flags as a shell would split them: any number to a line, with quotes and # comments."""
-    lines = (line.strip() for line in read_text(path).split("\n"))
-    kept = (line.removesuffix("\\") for line in lines if not line.startswith("#"))
     flags: list[str] = []
-    for line in kept:
+    for number, line in enumerate(read_text(path).split("\n"), start=1):
+        code = _BEFORE_COMMENT.match(line.strip().removesuffix("\\"))
         try:
-            words = shlex.split(line)
+            flags += shlex.split(code[0] if code else "")
         except ValueError as error:
-            raise InputError(f"Cannot read the line `{line}` of {path}: {error}.") from error
-        comment = next((i for i, word in enumerate(words) if word.startswith("#")), len(words))
-        flags += words[:comment]
+            raise InputError(f"Cannot read line {number} of {path}: {error}.") from error
     return flags
 
 

@@ -96,10 +96,9 @@ class Run:
     def _result(self) -> RunResult:
         plan, unreached = self._plan, self._budget.why_spent
         results = dict(self._results)
-        selected = [
-            results.pop(each.ir, None) or DispatchResult.of(each, Verdict.SKIPPED, unreached)
-            for each in self._selected
-        ]
+        for each in self._selected:
+            results.setdefault(each.ir, DispatchResult.of(each, Verdict.SKIPPED, unreached))
+        selected = [results.pop(each.ir) for each in self._selected]
         skipped = plan.inventory.skipped if self._options.top is None else ()
         selected += [DispatchResult.of(each, Verdict.SKIPPED, each.reason) for each in skipped]
         apply_flags = plan.toolchain.flags_with_spec(self._options.output.absolute())

@@ -102,7 +102,7 @@ def _lower(problem: Problem, knobs: Knobs) -> ir.Attribute:
 
     def sizes(prefix: str, *roles: Role) -> list[int]:
         """The knob's value on each role's innermost loop, and 1 on its others."""
-        tile = {}
+        tile: dict[int, int] = {}
         for role in roles:
             tile |= dict.fromkeys(nest.loops(role), 1)
             tile |= dict.fromkeys(nest.loops(role)[-1:], int(knobs.get(f"{prefix}_{role}", 1)))

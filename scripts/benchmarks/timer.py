@@ -43,10 +43,8 @@ def timer(device: str = "cuda://0") -> None:
             with lab.prepare(dispatch, options.seed) as subject:
                 ours, host = subject.default_us, _host_time_us(host_bench, subject)
             truth = profiler.call(None, _Profiler.kernel_us, binary, source.shape)
-            print(
-                f"{dispatch.name}: profiler {truth:.1f} us, tuner {ours:.1f} ({ours / truth - 1:+.1%}),"
-                f" host timer {host:.1f} ({host / truth - 1:+.1%})"
-            )
+            print(f"{dispatch.name}: profiler {truth:.1f} us", end="")
+            print(f", tuner {ours / truth - 1:+.1%}, host timer {host / truth - 1:+.1%}")
 
 
 def _host_timer(_: str) -> Timer:

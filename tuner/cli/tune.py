@@ -1,6 +1,5 @@
 """The `tune` command."""
 
-import itertools
 import os
 import shlex
 import signal
@@ -51,14 +50,17 @@ def run_tune(inputs: Sequence[str], options: Options, as_json: bool) -> None:
 
 
 def _check_outputs(inputs: Sequence[str], options: Options) -> None:
-    written = {"the spec": options.output, "the report": options.report, "the store": options.db}
-    paths = {role: path for role, path in written.items() if path}
-    read = [("an input", text) for text in inputs] + [("the flags file", options.flags_file or "")]
-    for (role, path), (other_role, other) in itertools.product(
-        paths.items(), [*paths.items(), *read]
-    ):
-        if role != other_role and os.path.realpath(path) == os.path.realpath(other):
-            raise InputError(f"{path} is both {role} and {other_role}. Name another file.")
+    written = [
+        ("the spec", options.output),
+        ("the report", options.report),
+        ("the store", options.db),
+    ]
+    read = [("the flags file", options.flags_file), *(("an input", text) for text in inputs)]
+    roles: dict[str, str] = {}
+    for role, path in (*written, *read):
+        first_role = roles.setdefault(os.path.realpath(path), role) if path else role
+        if first_role != role:
+            raise InputError(f"{path} is both {first_role} and {role}. Name another file.")
     for path in filter(None, (options.output, options.report)):
         check_writable(path)
 

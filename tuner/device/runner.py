@@ -10,7 +10,7 @@ from tuner.device.bench import Bench
 from tuner.device.discovery import Device
 from tuner.device.ptx_cache import cache_environment
 from tuner.device.workload import Timing, Workload
-from tuner.errors import MachineError
+from tuner.errors import DispatchError, MachineError
 from tuner.failures import Cause, Failure
 from tuner.worker import Worker, WorkerError, WorkerTimeoutError
 
@@ -73,5 +73,7 @@ class DeviceRunner:
             self._worker.call(_LOAD_TIMEOUT_S, Bench.load, workload)
         except WorkerError as error:
             # No candidate is to blame, so none may be stored as failed.
-            raise MachineError(f"Cannot set up buffers on {self._device.uri}: {error}") from error
+            raise DispatchError(
+                f"its buffers do not load on {self._device.uri}: {error}"
+            ) from error
         self._loaded = workload

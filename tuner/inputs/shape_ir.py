@@ -29,25 +29,24 @@ def shape_module(shape: Shape) -> str:
         ),
     ]
 
+    def main(a: ir.Value, b: ir.Value, *extra: ir.Value) -> ir.Value:
+        init = zeros(result, accumulator)
+        if isinstance(shape, GemmShape):
+            product = _matmul(shape, a, b, init)
+        else:
+            product = _convolution(shape, a, b, init)
+        if output == accumulator and not shape.epilogue:
+            return product
+        return generic(
+            [product, *extra],
+            tensor.empty(list(result), output),
+            [range(len(result)), *addend_loops, range(len(result))],
+            lambda value, *rest: _epilogue(shape.epilogue, value, rest[:-1], output),
+        )
+
     module = ir.Module.create()
     with ir.InsertionPoint(module.body):
-
-        @func.FuncOp.from_py_func(*arguments)
-        def main(a: ir.Value, b: ir.Value, *extra: ir.Value) -> ir.Value:
-            init = zeros(result, accumulator)
-            if isinstance(shape, GemmShape):
-                product = _matmul(shape, a, b, init)
-            else:
-                product = _convolution(shape, a, b, init)
-            if output == accumulator and not shape.epilogue:
-                return product
-            return generic(
-                [product, *extra],
-                tensor.empty(list(result), output),
-                [range(len(result)), *addend_loops, range(len(result))],
-                lambda value, *rest: _epilogue(shape.epilogue, value, rest[:-1], output),
-            )
-
+        func.FuncOp.from_py_func(*arguments)(main)
     return str(module)
 
 

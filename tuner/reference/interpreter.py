@@ -66,7 +66,7 @@ def _extract(op: ir.Operation, values: dict[ir.Value, Array]) -> Array:
 
 def _store(op: ir.Operation, values: dict[ir.Value, Array]) -> Array:
     value, buffer = (values[each] for each in op.operands)
-    window = buffer[(*_window(op), ...)]
+    window = buffer[_window(op) or ...]
     window[...] = value.reshape(window.shape)
     return buffer
 

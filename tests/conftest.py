@@ -1,0 +1,52 @@
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tuner.lab import Lab
+from tuner.options import Options
+from tuner.plan import make_plan
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _own_folders(tmp_path, monkeypatch, request):
+    """No test touches the user's store or writes into the clone."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("PYTHONPATH", str(request.config.rootpath), prepend=":")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli():
+    def run(*arguments, code=0):
+        command = [sys.executable, "-m", "tuner", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+        assert done.returncode == code, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr or "--verbose" in arguments
+        return done
+
+    return run
+
+
+@pytest.fixture
+def open_lab():
+    """Gives the plan for some inputs and a lab to try it in."""
+    with ExitStack() as stack:
+
+        def open_(*inputs, device="local-sync", runners=1):
+            plan = stack.enter_context(make_plan(inputs, Options(device=(device,)), True))
+            lab = Lab(plan.toolchain, list(plan.devices) * runners, plan.scratch, 2, 60)
+            return plan, stack.enter_context(lab)
+
+        yield open_

@@ -1,0 +1,138 @@
+"""Small models, and shortcuts from an input to what the tuner makes of it."""
+
+import functools
+import tempfile
+from pathlib import Path
+
+from candidates.spaces import build_space
+from candidates.spec import SpecEntry, render_spec
+from tuner.compiler import Compiler
+from tuner.extraction import extract
+from tuner.harness import build_harness
+from tuner.inputs import read_inputs
+from tuner.kernels import KernelBuilder
+from tuner.toolchain import Toolchain, describe_target
+
+GPU_TARGETS = ("sm_80", "sm_89", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201")
+
+# Sizes that IREE's CPU heuristic tiles badly, so that a few trials win by a wide margin.
+EASY_WIN = "gemm:250x251x127,f32,nn"
+
+
+def matmul(result, lhs, rhs, m, n, k, init="", element="f32"):
+    out = f"tensor<{m}x{n}x{element}>"
+    zeros = f"""
+  %{result}_zero = arith.constant 0.0 : {element}
+  %{result}_empty = tensor.empty() : {out}
+  %{result}_init = linalg.fill ins(%{result}_zero : {element})
+      outs(%{result}_empty : {out}) -> {out}"""
+    return f"""{"" if init else zeros}
+  %{result} = linalg.matmul
+      ins(%{lhs}, %{rhs} : tensor<{m}x{k}x{element}>, tensor<{k}x{n}x{element}>)
+      outs(%{init or f"{result}_init"} : {out}) -> {out}"""
+
+
+def function(name, arguments, body, result, result_type):
+    listed = ", ".join(f"%{each}: tensor<{shape}>" for each, shape in arguments.items())
+    return f"""func.func @{name}({listed}) -> tensor<{result_type}> {{{body}
+  return %{result} : tensor<{result_type}>
+}}
+"""
+
+
+def with_epilogue(scalar_ops, name="main"):
+    """A 32x48x16 GEMM whose result `%x` and a second operand `%y` give `%r`."""
+    body = f"""{matmul("p", "a", "b", 32, 48, 16)}
+  %e = tensor.empty() : tensor<32x48xf32>
+  %out = linalg.generic {{iterator_types = ["parallel", "parallel"], indexing_maps = [
+        affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (j)>, affine_map<(i, j) -> (i, j)>]}}
+      ins(%p, %c : tensor<32x48xf32>, tensor<48xf32>) outs(%e : tensor<32x48xf32>) {{
+    ^bb0(%x: f32, %y: f32, %unused: f32):
+      {scalar_ops}
+      linalg.yield %r : f32
+  }} -> tensor<32x48xf32>"""
+    arguments = {"a": "32x16xf32", "b": "16x48xf32", "c": "48xf32"}
+    return function(name, arguments, body, "out", "32x48xf32")
+
+
+def layers(size):
+    """One square GEMM twice with tanh and once with exp, a small GEMM, and a softmax."""
+    square, thin = f"tensor<{size}x{size}xf32>", f"tensor<{size}x8xf32>"
+    body = f"""{matmul("p1", "x", "w1", size, size, size)}
+  %h1 = math.tanh %p1 : {square}{matmul("p2", "h1", "w2", size, size, size)}
+  %h2 = math.tanh %p2 : {square}{matmul("p3", "h2", "w1", size, size, size)}
+  %h3 = math.exp %p3 : {square}{matmul("p4", "h3", "w3", size, 8, size)}
+  %e = tensor.empty() : {thin}
+  %out = linalg.softmax dimension(1) ins(%p4 : {thin}) outs(%e : {thin}) -> {thin}"""
+    arguments = dict.fromkeys(["x", "w1", "w2"], f"{size}x{size}xf32") | {"w3": f"{size}x8xf32"}
+    return function("main", arguments, body, "out", f"{size}x8xf32")
+
+
+def saved(text, name="model.mlir"):
+    Path(name).write_text(text)
+    return name
+
+
+@functools.cache
+def target_of(name):
+    return describe_target(Toolchain(name), Compiler())
+
+
+def inventory(*inputs, target="host"):
+    with tempfile.TemporaryDirectory() as scratch:
+        sources = read_inputs(inputs, Path(scratch))
+        return extract(sources, Toolchain(target), target_of(target), jobs=2)
+
+
+@functools.cache
+def dispatch_of(shape, target="host"):
+    (dispatch,) = inventory(shape, target=target).dispatches
+    return dispatch
+
+
+@functools.cache
+def space_of(shape, target="host"):
+    return build_space(dispatch_of(shape, target).problem, target_of(target))
+
+
+@functools.cache
+def harness_of(shape, target="host"):
+    return build_harness(dispatch_of(shape, target).ir, Toolchain(target), Compiler())
+
+
+def spec_of(shape, target, config):
+    return render_spec([SpecEntry(dispatch_of(shape, target).problem, config)])
+
+
+def build(shape, target, config=None, timeout_s=60):
+    builder = KernelBuilder(Toolchain(target), Compiler(), Path.cwd(), timeout_s)
+    return builder.build(harness_of(shape, target), config and spec_of(shape, target, config))
+
+
+def ranks_with(space, **knobs):
+    mask = True
+    for knob in space.knobs:
+        if knob.name in knobs:
+            value = knobs[knob.name]
+            mask = mask & (
+                space.points[knob.name] == (knob.labels.index(value) if knob.labels else value)
+            )
+    return mask.nonzero()[0]
+
+
+def replaced(text, old, new):
+    assert old in text
+    return text.replace(old, new)
+
+
+_WAIT_IN_A_LOOP = """%endless = arith.constant 2000000000 : index
+%no_wait = arith.constant 0 : i32
+scf.for %turn = %zero to %endless step %one {
+  %polled = hal.fence.await until([%done]) timeout_millis(%no_wait) flags("None") : i32
+}
+"""
+SABOTAGE = {
+    "wrong": lambda harness: replaced(harness, "arith.constant 0.000000e+00", "arith.constant 0.5"),
+    "idle": lambda harness: replaced(harness, "%zero to %count", "%zero to %zero"),
+    "hang": lambda harness: replaced(harness, "%forever = ", _WAIT_IN_A_LOOP + "%forever = "),
+}

@@ -1,0 +1,97 @@
+"""The ways in which iree-compile misleads, and the guards against each."""
+
+from pathlib import Path
+
+import pytest
+from programs import build, harness_of, ranks_with, replaced, space_of, spec_of
+
+from tuner.compiler import Compiler
+from tuner.errors import InputError
+from tuner.failures import Cause
+from tuner.kernels import KernelBuilder, trial_flags
+from tuner.toolchain import Toolchain, canonical_target, describe_target
+
+GEMM = "gemm:256x256x256"
+
+
+def config(target="sm_80", **knobs):
+    space = space_of(GEMM, target)
+    return space.candidate(ranks_with(space, **knobs)[0] if knobs else 3).config
+
+
+def test_cuda_ignores_the_tuning_spec_flag_so_it_gets_the_library_flag():
+    Path("spec.mlir").write_text(spec_of(GEMM, "sm_80", config()))
+    flags = [*trial_flags(Toolchain("sm_80"), None), "--iree-codegen-tuning-spec-path=spec.mlir"]
+    default = build(GEMM, "sm_80")
+    assert Compiler().run(harness_of(GEMM, "sm_80"), flags) == default.binary
+    assert build(GEMM, "sm_80", config()).binary != default.binary
+    assert Toolchain("gfx942").apply_flag == "--iree-codegen-tuning-spec-path"
+
+
+def test_a_library_that_does_not_parse_is_a_failure_though_the_compiler_exits_0(tmp_path):
+    builder = KernelBuilder(Toolchain("sm_80"), Compiler(), tmp_path)
+    assert builder.build(harness_of(GEMM, "sm_80"), "module { oops").cause is Cause.COMPILE_ERROR
+
+
+def test_a_spec_path_that_cuda_would_cut_is_refused():
+    with pytest.raises(InputError, match="'@'"):
+        Toolchain("sm_80").flags_with_spec(Path("me@home/spec.mlir"))
+    assert Toolchain("gfx942").flags_with_spec(Path("a@b.mlir"))[-1].endswith("=a@b.mlir")
+
+
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [("sm_90", "sm_80"), ("SM_90a", "sm_80"), ("sm_120", "sm_89"), (" GFX942", "gfx942")],
+)
+def test_newer_chips_map_to_targets_that_iree_knows(name, target):
+    assert describe_target(Toolchain.create(name), Compiler()).arch == target
+
+
+@pytest.mark.parametrize("name", ["sm_12", "sm_99", "gfx999", "h100", "", "sm_80 --help"])
+def test_an_unknown_target_is_refused(name):
+    with pytest.raises(InputError, match="Unknown target"):
+        describe_target(Toolchain(canonical_target(name)), Compiler())
+
+
+def test_a_knob_that_cuda_ignores_gives_the_same_digest_and_is_not_offered():
+    prefetching = replaced(
+        config(), "pipeline_options<", "pipeline_options<prefetch_num_stages = 3, "
+    )
+    assert build(GEMM, "sm_80", prefetching).digest == build(GEMM, "sm_80", config()).digest
+    assert "prefetch" not in space_of(GEMM, "sm_80").knobs_at(0)
+
+
+def test_an_abort_is_a_value():
+    usable = config(pipeline="VectorDistribute", tile_m=64, tile_n=64, subgroups_n=2)
+    aborting = replaced(usable, "NV_MMA_SYNC_F32_16x8x16_F16", "NV_WMMA_F32_16x16x16_F16")
+    assert build(GEMM, "sm_80", aborting).cause is Cause.COMPILE_CRASH
+
+
+def test_a_slow_compile_is_cut_off():
+    assert build(GEMM, "sm_80", config(), timeout_s=0.01).cause is Cause.COMPILE_TIMEOUT
+
+
+def test_skipping_the_verifier_does_not_change_the_binary(tmp_path):
+    builder = KernelBuilder(Toolchain("sm_80"), Compiler(), tmp_path, verify_ir=False)
+    unverified = builder.build(harness_of(GEMM, "sm_80"), spec_of(GEMM, "sm_80", config()))
+    assert unverified == build(GEMM, "sm_80", config())
+
+
+def test_flags_copied_from_a_build_may_repeat_the_target():
+    toolchain = Toolchain.create("gfx942", ["--iree-rocm-target=gfx942", "--iree-opt-level=O3"])
+    assert toolchain.flags == [*Toolchain("gfx942").flags, "--iree-opt-level=O3"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "cause"),
+    [
+        ("--iree-rocm-target=gfx90a", "--target"),
+        ("-o=model.vmfb", "sets -o itself"),
+        ("--iree-codegen-tuning-spec-path=old.mlir", "itself"),
+        ("model.mlir", "not a flag"),
+        ("--no-such-flag", "no-such-flag"),
+    ],
+)
+def test_flags_that_would_mislead_the_tuner_are_refused(flag, cause):
+    with pytest.raises(InputError, match=cause):
+        describe_target(Toolchain.create("gfx942", [flag]), Compiler())

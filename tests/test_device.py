@@ -1,0 +1,99 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from programs import SABOTAGE, harness_of
+
+from tuner.device import timers
+from tuner.device.workload import Timing
+from tuner.errors import DispatchError
+from tuner.failures import Cause
+from tuner.lab import Lab
+from tuner.reference.scalars import BUFFER_TYPES
+
+GEMM = "gemm:40x64x32,f32,nn"
+
+
+@pytest.fixture
+def bench(open_lab):
+    plan, lab = open_lab(GEMM)
+    with lab.prepare(plan.inventory.dispatches[0], seed=0) as subject:
+
+        def measure(harness=subject.harness, timeout_s=60, **options):
+            binary = lab.builder.build(harness, None).binary
+            return lab.runners[0].measure(subject.workload, binary, timeout_s, **options)
+
+        yield measure
+
+
+def test_a_wrong_kernel_is_caught(bench):
+    failure = bench(SABOTAGE["wrong"](harness_of(GEMM)))
+    assert (failure.cause, failure.detail[:5]) == (Cause.WRONG_RESULT, "2,560")
+
+
+def test_a_kernel_that_writes_nothing_cannot_live_off_the_last_result(bench):
+    assert isinstance(bench(), Timing)
+    assert bench(SABOTAGE["idle"](harness_of(GEMM))).cause is Cause.WRONG_RESULT
+
+
+def test_a_hang_costs_one_trial(bench):
+    assert bench(SABOTAGE["hang"](harness_of(GEMM)), timeout_s=1).cause is Cause.HANG
+    assert isinstance(bench(), Timing)
+
+
+def test_a_fault_costs_one_trial(bench):
+    far_out_of_bounds = harness_of("gemm:16777216x64x32,f32,nn")
+    assert bench(far_out_of_bounds).cause is Cause.DEVICE_FAULT
+    assert isinstance(bench(), Timing)
+
+
+def test_a_hopeless_kernel_is_abandoned_but_still_verified(bench):
+    assert bench(cutoff_us=1e-6).abandoned
+    assert not bench().abandoned
+    assert bench(SABOTAGE["wrong"](harness_of(GEMM)), cutoff_us=1e-6).cause is Cause.WRONG_RESULT
+
+
+def test_a_write_past_the_end_is_caught(open_lab):
+    plan, lab = open_lab(GEMM)
+    with lab.prepare(plan.inventory.dispatches[0], seed=0) as subject:
+        # Expecting one element fewer makes the kernel's last store a stray one.
+        expected = subject.workload.buffers[-1].expected.file
+        expected.write_bytes(expected.read_bytes()[:-4])
+        failure = lab.runners[0].measure(replace(subject.workload), subject.default.binary, 60)
+    assert failure.detail.startswith("1 element")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "error"), [("f32", 1e-3), ("f16", 0.02), ("bf16", 0.15), ("i8", 1)]
+)
+def test_one_element_that_is_a_little_off_is_caught(dtype, error, open_lab):
+    plan, lab = open_lab(f"gemm:70x130x256,{dtype},bias")
+    dispatch = plan.inventory.dispatches[0]
+    with lab.prepare(dispatch, seed=0) as subject:
+        file = subject.workload.buffers[-1].expected.file
+        values = np.fromfile(file, BUFFER_TYPES[dispatch.arguments[-1].element_type])
+        values[5000] += error
+        values.tofile(file)
+        failure = lab.runners[0].measure(replace(subject.workload), subject.default.binary, 60)
+    assert failure.detail.startswith("1 element")
+
+
+def test_the_default_is_checked_too(open_lab, monkeypatch):
+    plan, lab = open_lab(GEMM)
+    wrong = lab.builder.build(SABOTAGE["wrong"](harness_of(GEMM)), None)
+    monkeypatch.setattr(Lab, "_build_default", lambda *_: (harness_of(GEMM), wrong))
+    with (
+        pytest.raises(DispatchError, match=r"default failed.*wrong-result"),
+        lab.prepare(plan.inventory.dispatches[0], seed=0),
+    ):
+        pass
+
+
+def test_the_host_timer_leaves_out_submission_overhead_and_stalls(monkeypatch):
+    clock_ns, stalls_ns = [0], iter([0, 3_000_000, 0, 5_000_000, 0])
+    monkeypatch.setattr(timers.time, "perf_counter_ns", lambda: clock_ns[0])
+
+    def launch(count):
+        clock_ns[0] += 30_000 + 20_000 * count + next(stalls_ns)
+
+    assert timers.HostTimer().time_us(launch, 12) == 20

@@ -1,0 +1,82 @@
+from contextlib import ExitStack
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from programs import SABOTAGE, ranks_with, replaced, space_of
+
+from candidates.spec import SpecEntry, render_spec
+from tuner.finals import hold_finals, is_real_gain
+from tuner.trial import Outcome, Trial
+
+GEMM = "gemm:128x128x128,f32,nn"
+
+
+def share_of_wins(gain, noise):
+    rng = np.random.default_rng(0)
+    rounds = np.exp(noise * rng.standard_t(3, (1000, 2, 21)))
+    return np.mean([is_real_gain(default * gain, tuned) for default, tuned in rounds])
+
+
+@pytest.mark.parametrize("noise", [0.001, 0.03, 0.3])
+def test_noise_alone_does_not_win(noise):
+    assert share_of_wins(1.0, noise) <= 0.005
+
+
+def test_a_gain_must_be_worth_having_and_stand_clear_of_the_noise():
+    assert share_of_wins(1.01, noise=0.0001) == 0
+    assert share_of_wins(1.05, noise=0.003) == 1
+    assert share_of_wins(1.05, noise=0.3) < 0.05
+
+
+@pytest.fixture
+def finals(open_lab):
+    """Two dispatches that share a matcher, each with a scalar kernel in the default's place."""
+    plan, lab = open_lab(GEMM, GEMM + ",bias")
+    space = space_of(GEMM)
+    fast, slow = (
+        Trial(each.knobs, each.config, Outcome.MEASURED, 1.0)
+        for each in map(space.candidate, [0, ranks_with(space, vector_m=1, vector_n=1)[0]])
+    )
+    with ExitStack() as stack:
+        subjects = [stack.enter_context(lab.prepare(each, 0)) for each in plan.inventory.dispatches]
+        handicapped = [replace(each, default=kernel(lab, each, slow)) for each in subjects]
+        yield lab, subjects, handicapped, fast, slow
+
+
+def kernel(lab, subject, trial):
+    spec = render_spec([SpecEntry(subject.dispatch.problem, trial.config)])
+    return lab.builder.build(subject.harness, spec)
+
+
+def test_the_finals_and_not_the_search_choose_the_winner(finals):
+    lab, _, handicapped, fast, slow = finals
+    win = hold_finals(lab, handicapped, [slow, fast], seed=0)
+    assert win.trial is fast
+    assert [each.digest for each in win.standings] == [
+        kernel(lab, s, fast).digest for s in handicapped
+    ]
+
+
+def test_nothing_beating_the_default_is_a_normal_result(finals):
+    lab, subjects, _, _, slow = finals
+    assert hold_finals(lab, subjects, [slow], seed=0) is None
+    assert hold_finals(lab, subjects, [], seed=0) is None
+
+
+def test_a_winner_must_be_right_on_every_dispatch_that_it_reaches(finals):
+    lab, _, (first, second), fast, _ = finals
+    broken = replace(second, harness=SABOTAGE["wrong"](second.harness))
+    assert hold_finals(lab, [first, broken], [fast], seed=0) is None
+
+
+def test_a_winner_may_not_slow_a_dispatch_that_it_reaches(finals):
+    lab, _, (first, second), fast, _ = finals
+    often = replace(first, dispatch=replace(first.dispatch, calls=1000))
+    loop = "%count = arith.index_cast %launches : i32 to index"
+    eightfold = "%n = arith.index_cast %launches : i32 to index\n"
+    eightfold += "%eight = arith.constant 8 : index\n%count = arith.muli %n, %eight : index"
+    slowed = replace(
+        second, default=kernel(lab, second, fast), harness=replaced(second.harness, loop, eightfold)
+    )
+    assert hold_finals(lab, [often, slowed], [fast], seed=0) is None

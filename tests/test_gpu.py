@@ -1,0 +1,58 @@
+import json
+
+import pytest
+from programs import SABOTAGE, dispatch_of, harness_of, space_of, spec_of, target_of
+
+from candidates import mlir
+from candidates.spaces.matrix_core.lowering import lower
+from tuner.device.discovery import find_devices
+from tuner.device.workload import Timing
+from tuner.failures import Cause
+
+DEVICE = find_devices()[0]
+pytestmark = [pytest.mark.gpu, pytest.mark.skipif(DEVICE.is_cpu, reason="there is no GPU")]
+
+
+def test_layouts_types_and_odd_sizes_tune_without_a_failure(cli):
+    shapes = [
+        "gemm:3x77x1000x520,bf16,tn,bias,gelu",
+        "gemm:256x256x256,i8,tt",
+        "gemm:256x384x128,f32,nn",
+        "conv:1x61x61x4,filters=32,kernel=3x3,stride=2,nchw",
+    ]
+    report = json.loads(cli("tune", *shapes, "--trials=16", "--json").stdout)
+    assert report["device"] == DEVICE.label
+    assert [(each["trials"], each["failures"]) for each in report["dispatches"]] == [(16, {})] * 4
+
+
+def test_wrong_kernels_hangs_and_faults_each_cost_one_trial(open_lab):
+    shape = "gemm:128x128x128"
+    plan, lab = open_lab(shape, device=DEVICE.uri)
+    with lab.prepare(plan.inventory.dispatches[0], seed=0) as subject:
+
+        def measure(harness):
+            binary = lab.builder.build(harness, None).binary
+            return lab.runners[0].measure(subject.workload, binary, timeout_s=3)
+
+        harnesses = [edit(subject.harness) for edit in SABOTAGE.values()]
+        harnesses.append(harness_of("gemm:16777216x128x128", DEVICE.target))
+        wrong, idle, hang, fault = (measure(each).cause for each in harnesses)
+        assert (wrong, idle, hang) == (Cause.WRONG_RESULT, Cause.WRONG_RESULT, Cause.HANG)
+        assert fault in (Cause.DEVICE_FAULT, Cause.HANG)  # the runtime may never see the error
+        assert isinstance(measure(subject.harness), Timing)
+
+
+@pytest.mark.skipif(not DEVICE.uri.startswith("cuda"), reason="the miscompile is in mma.sync")
+def test_a_real_miscompile_is_caught(open_lab):
+    """When this fails, IREE is fixed, and the space may offer this family again."""
+    shape, target = "conv:2x18x18x32,filters=32,kernel=3x3,nchw", DEVICE.target
+    knobs = {**space_of(shape, target).knobs_at(0), "pipeline": "VectorDistribute"}
+    knobs |= {"tile_m": 16, "tile_n": 8, "tile_k": 16, "subgroups_m": 1, "subgroups_n": 1}
+    with mlir.context():
+        problem = dispatch_of(shape, target).problem
+        config = str(lower(problem, target_of(target), knobs | {"promote": "inputs"}))
+    plan, lab = open_lab(shape, device=DEVICE.uri)
+    with lab.prepare(plan.inventory.dispatches[0], seed=0) as subject:
+        kernel = lab.builder.build(subject.harness, spec_of(shape, target, config))
+        failure = lab.runners[0].measure(subject.workload, kernel.binary, timeout_s=30)
+    assert failure.cause is Cause.WRONG_RESULT

@@ -1,0 +1,99 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from programs import EASY_WIN
+
+from tuner.store import Store
+
+TUNE = ["tune", EASY_WIN, "--device=local-sync", "--db=r.db", "--json"]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def stored_trials():
+    with Store(Path("r.db")) as store:
+        return [trial for each in store.dispatches() for trial in store.trials(each.id)]
+
+
+def processes_left():
+    """Whatever runs with this test's scratch folder in its environment."""
+    mark, found = f"TMPDIR={Path.cwd()}/tmp".encode(), []
+    for environment in Path("/proc").glob("[0-9]*/environ"):
+        with suppress(OSError):
+            found += [environment] if mark in environment.read_bytes() else []
+    return found
+
+
+@contextmanager
+def started(*arguments):
+    Path("tmp").mkdir(exist_ok=True)
+    with subprocess.Popen(
+        [sys.executable, "-m", "tuner", *arguments],
+        env={**os.environ, "TMPDIR": f"{Path.cwd()}/tmp"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def test_ctrl_c_writes_the_best_spec_so_far():
+    with started(*TUNE, "--trials=5000") as process:
+        wait_until(lambda: len(stored_trials()) >= 8)
+        os.killpg(process.pid, signal.SIGINT)  # a terminal signals the whole group
+        report = json.loads(process.communicate(timeout=120)[0])
+    assert process.returncode == 130
+    assert (report["interrupted"], report["proven"]) == (True, True)
+    assert report["dispatches"][0]["winner"]["config"] in Path("tuning_spec.mlir").read_text()
+    assert all(trial.time_us for trial in stored_trials())
+    assert (processes_left(), list(Path("tmp").iterdir())) == ([], [])
+
+
+def test_a_second_ctrl_c_stops_at_once_and_keeps_the_old_spec():
+    Path("tuning_spec.mlir").write_text("precious")
+    with started(*TUNE, "--trials=5000") as process:
+        wait_until(stored_trials)
+        process.send_signal(signal.SIGINT)
+        wait_until(lambda: "Stopping" in process.stderr.readline())
+        process.send_signal(signal.SIGINT)
+        _, messages = process.communicate(timeout=120)
+    assert process.returncode == 130
+    assert "Traceback" not in messages
+    assert Path("tuning_spec.mlir").read_text() == "precious"
+    assert not processes_left()
+
+
+def test_after_kill_9_nothing_lingers_and_the_run_resumes(cli):
+    with started(*TUNE, "--trials=5000") as process:
+        wait_until(lambda: len(stored_trials()) >= 3)
+        assert len(processes_left()) > 1
+        process.kill()
+    wait_until(lambda: not processes_left())
+    before = stored_trials()
+    (result,) = json.loads(cli(*TUNE, f"--trials={len(before) + 2}").stdout)["dispatches"]
+    assert (result["trials_reused"], result["trials"]) == (len(before), len(before) + 2)
+    assert stored_trials()[: len(before)] == before
+
+
+def test_two_runs_share_a_store():
+    with (
+        started(*TUNE, "--trials=4", "-o", "a.mlir") as first,
+        started(*TUNE, "--trials=6", "-o", "b.mlir") as second,
+    ):
+        assert (first.wait(120), second.wait(120)) == (0, 0)
+    assert len(stored_trials()) >= 6

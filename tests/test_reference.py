@@ -1,0 +1,154 @@
+import math
+
+import numpy as np
+import pytest
+from iree.compiler import ir
+from programs import dispatch_of, function, inventory, matmul, saved, with_epilogue
+
+from candidates import mlir
+from tuner.errors import DispatchError
+from tuner.reference.fixture import FixtureWriter
+from tuner.reference.interpreter import interpret
+from tuner.reference.scalars import BUFFER_TYPES
+from tuner.slicing import read_program
+
+
+def run_reference(shape):
+    dispatch, rng = dispatch_of(shape), np.random.default_rng(0)
+    buffers = [
+        rng.uniform(-3, 3, each.shape).astype(BUFFER_TYPES[each.element_type])
+        for each in dispatch.arguments
+    ]
+    with mlir.context():
+        module = ir.Module.parse(dispatch.ir)
+        interpret(read_program(module).function, buffers)
+    return [each.astype(np.float64) for each in buffers]
+
+
+@pytest.mark.parametrize(
+    ("layout", "formula"),
+    [("nn", "bmk,bkn"), ("nt", "bmk,bnk"), ("tn", "bkm,bkn"), ("tt", "bkm,bnk")],
+)
+def test_gemm_matches_its_formula(layout, formula):
+    a, b, result = run_reference(f"gemm:2x5x6x7,i8,{layout}")
+    assert (result == np.einsum(f"{formula}->bmn", a, b)).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "activation"),
+    [
+        ("relu", lambda x: np.maximum(x, 0)),
+        ("silu", lambda x: x / (1 + np.exp(-x))),
+        ("gelu", lambda x: x / 2 * (1 + np.vectorize(math.erf)(x / math.sqrt(2)))),
+    ],
+)
+def test_epilogues_apply_in_the_order_written(name, activation):
+    a, b, bias, residual, result = run_reference(f"gemm:5x6x7,f32,nn,bias,{name},residual")
+    np.testing.assert_allclose(result, activation(a @ b + bias) + residual, atol=1e-4)
+
+
+@pytest.mark.parametrize("layout", ["nhwc", "nchw"])
+def test_convolution_matches_its_definition(layout):
+    shape = f"conv:2x9x8x3,filters=4,kernel=3x2,stride=2x1,dilation=1x2,f32,{layout}"
+    image, weights, result = run_reference(shape)
+    if layout == "nchw":
+        image, result = image.transpose(0, 2, 3, 1), result.transpose(0, 2, 3, 1)
+        weights = weights.transpose(2, 3, 1, 0)
+    for n, y, x, f in np.ndindex(result.shape):
+        window = image[n, 2 * y : 2 * y + 3, x : x + 3 : 2]
+        assert result[n, y, x, f] == pytest.approx(np.sum(window * weights[..., f]), abs=1e-4)
+
+
+def test_inputs_follow_the_seed(tmp_path):
+    def first_input(seed):
+        buffers = FixtureWriter().write(dispatch_of("gemm:5x6x7").ir, seed, tmp_path)
+        return buffers[0].initial.read_bytes()
+
+    assert first_input(1) == first_input(1) != first_input(2)
+
+
+def comparisons(op, predicates, lhs, rhs, operand_type):
+    """Adds a different weight to the result for each predicate that holds."""
+    lines = ["%s0 = arith.mulf %x, %y : f32"]
+    for i, predicate in enumerate(predicates.split()):
+        lines += [
+            f"%c{i} = {op} {predicate}, {lhs}, {rhs} : {operand_type}",
+            f"%w{i} = arith.constant {i + 1}.0 : f32",
+            f"%t{i} = arith.addf %s{i}, %w{i} : f32",
+            f"%s{i + 1} = arith.select %c{i}, %t{i}, %s{i} : f32",
+        ]
+    return "\n".join([*lines, f"%r = arith.negf %s{i + 1} : f32"])
+
+
+INDICES = """%i = linalg.index 0 : index
+%j = linalg.index 1 : index
+%half = arith.constant 16 : i32
+%row = arith.index_cast %i : index to i32
+%p1 = arith.subi %row, %half : i32
+%q1 = arith.index_cast %j : index to i32
+%pf = arith.sitofp %p1 : i32 to f32
+%qf = arith.uitofp %q1 : i32 to f32
+%root = math.sqrt %pf : f32
+"""
+ACCUMULATING = function(
+    "main",
+    {"a": "8x4xf32", "b": "4x8xf32", "c": "8x8xf32"},
+    matmul("r", "a", "b", 8, 8, 4, init="c"),
+    "r",
+    "8x8xf32",
+)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ACCUMULATING,
+        function(
+            "main",
+            {"a": "8x64xf16", "b": "64x8xf16"},
+            matmul("r", "a", "b", 8, 8, 64, element="f16"),
+            "r",
+            "8x8xf16",
+        ),
+        with_epilogue("%s = math.rsqrt %y : f32\n%r = arith.mulf %x, %s : f32"),
+        with_epilogue("%s = math.tanh %x : f32\n%r = arith.minimumf %s, %y : f32"),
+        with_epilogue(
+            INDICES
+            + comparisons(
+                "arith.cmpi", "eq ne slt sle sgt sge ult ule ugt uge", "%p1", "%q1", "i32"
+            )
+        ),
+        with_epilogue(
+            INDICES
+            + comparisons(
+                "arith.cmpf",
+                "oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno",
+                "%root",
+                "%qf",
+                "f32",
+            )
+        ),
+    ],
+    ids=["accumulating", "f16-sum", "needs-positive", "tanh", "cmpi", "cmpf"],
+)
+def test_the_reference_agrees_with_iree(model, open_lab):
+    plan, lab = open_lab(saved(model))
+    (dispatch,) = plan.inventory.dispatches
+    with lab.prepare(dispatch, seed=0) as subject:
+        assert subject.default_us > 0
+
+
+def test_a_reference_that_is_never_finite_checks_nothing_so_it_is_refused(open_lab):
+    model = with_epilogue("%s = math.log %x : f32\n%r = arith.addf %s, %y : f32")
+    plan, lab = open_lab(saved(model))
+    with (
+        pytest.raises(DispatchError, match="undefined"),
+        lab.prepare(plan.inventory.dispatches[0], 0),
+    ):
+        pass
+
+
+def test_a_sum_too_coarse_to_check_is_skipped():
+    body = matmul("r", "a", "b", 8, 8, 8192, element="bf16")
+    model = function("main", {"a": "8x8192xbf16", "b": "8192x8xbf16"}, body, "r", "8x8xbf16")
+    assert "too coarsely" in inventory(saved(model)).skipped[0].reason

@@ -1,0 +1,166 @@
+import math
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from iree.compiler import ir
+from iree.compiler.dialects import iree_codegen, iree_gpu
+from programs import GPU_TARGETS, build, dispatch_of, ranks_with, space_of, target_of
+
+from candidates import mlir
+from candidates.problem import ElementTypes, Gemm, LoopNest
+from candidates.spaces import build_space
+from candidates.spaces.tiling import part_sizes, spread_tile, tile_sizes
+from tuner.kernels import Kernel
+
+GEMM = "gemm:512x640x1280,bias"
+NHWC = "conv:2x34x34x320,filters=640,kernel=3x3"
+NCHW = "conv:2x32x32x320,filters=640,kernel=3x3,pad=1,nchw"
+
+
+def assert_all_apply(shape, target, ranks):
+    configs = [space_of(shape, target).candidate(rank).config for rank in ranks]
+    default = build(shape, target)
+    with ThreadPoolExecutor(2) as pool:
+        kernels = list(pool.map(lambda config: build(shape, target, config), configs))
+    for config, kernel in zip(configs, kernels, strict=True):
+        assert isinstance(kernel, Kernel), f"{config}: {kernel}"
+    assert any(kernel != default for kernel in kernels)
+
+
+def best_and_random(space, count):
+    return [0, *random.Random(0).sample(range(len(space)), count)]
+
+
+@pytest.mark.parametrize("target", [*GPU_TARGETS, "host"])
+@pytest.mark.parametrize("shape", [GEMM, NHWC, NCHW])
+def test_candidates_compile_on_every_target(shape, target):
+    assert_all_apply(shape, target, best_and_random(space_of(shape, target), 3))
+
+
+@pytest.mark.parametrize("target", ["sm_80", "gfx942"])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        "gemm:4x256x384x512,bf16,tn",
+        "gemm:77x1000x520,nn,gelu",
+        "gemm:2x1280x320",
+        "gemm:256x384x128,f32,tt",
+        "gemm:256x256x256,i8",
+        "conv:1x61x61x4,filters=32,kernel=3x3,stride=2,nchw",
+    ],
+)
+def test_other_layouts_types_and_odd_sizes_compile(shape, target):
+    assert_all_apply(shape, target, best_and_random(space_of(shape, target), 3))
+
+
+@pytest.mark.parametrize("target", ["sm_80", "gfx942"])
+def test_every_value_of_every_choice_changes_the_binary(target):
+    space = space_of(GEMM, target)
+    for knob in space.knobs:
+        if knob.name.startswith(("tile_", "subgroups_")):
+            continue
+        first, *others = (knob.value(code) for code in np.unique(space.points[knob.name]))
+        for value in others:
+            pairs = (
+                (rank, space.rank_of({**space.knobs_at(rank), knob.name: first}))
+                for rank in ranks_with(space, **{knob.name: value})
+            )
+            twins = (pair for pair in pairs if pair[1] is not None)
+            # LLVM may reach the same code with or without a hint, so a few pairs get a chance.
+            for _, pair in zip(range(8), twins, strict=False):
+                changed, base = (build(GEMM, target, space.candidate(r).config) for r in pair)
+                assert isinstance(changed, Kernel), (knob.name, value, changed)
+                if changed != base:
+                    break
+            else:
+                pytest.fail(f"{knob.name}={value} changes nothing")
+
+
+@pytest.mark.parametrize(("shape", "target"), [(GEMM, "sm_80"), (NHWC, "sm_80"), (NCHW, "gfx942")])
+def test_both_pipelines_are_offered(shape, target):
+    space = space_of(shape, target)
+    pipelines = ("TileAndFuse", "VectorDistribute")
+    assert_all_apply(shape, target, [ranks_with(space, pipeline=each)[0] for each in pipelines])
+
+
+def test_the_family_that_iree_miscompiles_is_not_offered():
+    assert not len(ranks_with(space_of(NCHW, "sm_80"), pipeline="VectorDistribute"))
+
+
+def test_intrinsics_come_from_the_target_with_their_virtual_forms():
+    def offered(target):
+        return next(
+            knob.labels for knob in space_of(GEMM, target).knobs if knob.name == "intrinsic"
+        )
+
+    assert offered("sm_80") == ["NV_MMA_SYNC_F32_16x8x16_F16"]
+    assert offered("gfx1201") == ["WMMAR4_F32_16x16x16_F16"]
+    assert {"MFMA_F32_32x32x8_F16", "VMFMA_F32_16x16x32_F16"} < set(offered("gfx942"))
+    assert "MFMA_F32_16x16x32_F16" in set(offered("gfx950")) - set(offered("gfx942"))
+
+
+def test_the_ranking_fits_the_tile_to_the_problem():
+    def best_tile(shape):
+        knobs = space_of(shape, "sm_80").knobs_at(0)
+        return knobs["tile_m"] * knobs["tile_n"]
+
+    # A large product wants reuse; a small one wants enough workgroups for the whole chip.
+    assert best_tile("gemm:4096x4096x4096") >= 128 * 64
+    assert best_tile("gemm:128x1280x2048") <= 64 * 64
+
+
+def test_rank_of_finds_only_points_of_the_space():
+    space = space_of(GEMM, "gfx942")
+    knobs = space.knobs_at(12345)
+    assert space.rank_of(knobs) == 12345
+    for change in ({"tile_m": 17}, {"tile_m": 2**40}, {"promote": "new"}, {"recipe": "x"}):
+        assert space.rank_of({**knobs, **change}) is None
+
+
+def gemm_problem(m, n, k, layout):
+    contiguous = (2 if layout[0] == "n" else 0, 2 if layout[1] == "t" else 1, 1)
+    nest = LoopNest((m, n, k), (), (0,), (1,), (2,), contiguous)
+    return Gemm(ElementTypes("f16", "f16", "f32"), "", nest, (), {})
+
+
+sizes = st.integers(1, 3000) | st.integers(1, 64).map(lambda count: 64 * count)
+
+
+@settings(max_examples=40)
+@given(sizes, sizes, sizes, st.sampled_from(["nn", "nt", "tn", "tt"]), st.sampled_from(GPU_TARGETS))
+def test_any_gemm_has_a_ranked_space_of_consistent_configs(m, n, k, layout, target_name):
+    target = target_of(target_name)
+    space = build_space(gemm_problem(m, n, k, layout), target)
+    assert np.isfinite(space.estimate_us).all()
+    assert (np.diff(space.estimate_us) >= 0).all()
+    for rank in {0, len(space) // 2, len(space) - 1}:
+        candidate = space.candidate(rank)
+        assert space.rank_of(candidate.knobs) == rank
+        with mlir.context():
+            info = iree_codegen.CompilationInfoAttr(ir.Attribute.parse(candidate.config))
+            config = iree_gpu.LoweringConfigAttr(info.lowering_config)
+            threads = iree_codegen.TranslationInfoAttr(info.translation_info).workgroup_size[0]
+            tile_m, tile_n, _ = config.workgroup_tile_sizes
+            exact = m % tile_m == n % tile_n == k % candidate.knobs["tile_k"] == 0
+            assert exact != ("padding" in config.attributes)
+        assert threads <= target.max_threads
+
+
+@given(st.lists(st.integers(1, 40), min_size=1, max_size=3), st.sampled_from([1, 8, 16]), st.data())
+def test_a_tile_spreads_over_its_loops_without_loss(extents, unit, data):
+    nest = LoopNest(tuple(extents), (), tuple(range(len(extents))), (), (), (0, 0, 0))
+    tile = data.draw(st.sampled_from(tile_sizes(extents, unit, 256, padded=True)))
+    spread = spread_tile(nest, "m", tile, unit)
+    assert math.prod(spread.values()) == tile
+    assert all(extents[loop] % spread[loop] == 0 for loop in nest.m[:-1])
+    parts = data.draw(st.sampled_from([d for d in range(1, tile + 1) if tile % d == 0]))
+    assert math.prod(part_sizes(spread, parts).values()) * parts == tile
+
+
+def test_the_implicit_gemm_of_a_convolution():
+    nest = dispatch_of(NHWC, "sm_80").problem.gemm_nest
+    assert [nest.volume(role) for role in "mnk"] == [2 * 32 * 32, 640, 9 * 320]

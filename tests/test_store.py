@@ -1,0 +1,95 @@
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import fields, replace
+from pathlib import Path
+
+import pytest
+from programs import space_of
+
+from tuner.errors import InputError
+from tuner.failures import Cause
+from tuner.history import History
+from tuner.store import Conditions, Store
+from tuner.trial import Outcome, Trial
+
+DB = Path("results?#%.db")
+CONDITIONS = Conditions("module {}", "sm_80", ("--a",), "H100", "cupti", "3.14.0")
+TRIAL = Trial({"tile_m": 8, "promote": "inputs"}, "#config", Outcome.MEASURED, 1.5, digest="ab")
+
+
+def execute(statement):
+    with closing(sqlite3.connect(DB)) as connection:
+        connection.executescript(statement)
+
+
+def test_trials_and_failures_come_back_whole():
+    failed = Trial({}, "'); DROP TABLE trials; --", Cause.HANG, detail='"no" answer')
+    with Store(DB) as store:
+        dispatch_id = store.register("it's a name", CONDITIONS)
+        saved = [store.save(dispatch_id, each) for each in (TRIAL, failed)]
+    with Store(DB) as store:
+        assert store.trials(store.register("another name", CONDITIONS)) == saved
+        dispatch, trial = store.find_trial(saved[1].id)
+    assert (dispatch.name, dispatch.conditions, trial) == ("it's a name", CONDITIONS, saved[1])
+
+
+def test_every_condition_is_part_of_the_key():
+    with Store(DB) as store:
+        changed = [
+            replace(CONDITIONS, **{each.name: getattr(CONDITIONS, each.name) * 2})
+            for each in fields(Conditions)
+        ]
+        ids = {store.register("x", each) for each in [CONDITIONS, *changed]}
+    assert len(ids) == 7
+
+
+def test_runs_may_create_and_fill_one_store_at_once():
+    def fill(run):
+        with Store(DB) as store:
+            dispatch_id = store.register("x", CONDITIONS)
+            for number in range(50):
+                store.save(dispatch_id, replace(TRIAL, config=f"{run % 4}-{number}"))
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(fill, range(8)))
+    with Store(DB) as store:
+        assert len(store.trials(store.register("x", CONDITIONS))) == 200
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: DB.write_text("my notes\n" * 100), "not a results store"),
+        (lambda: execute("CREATE TABLE invoices (id)"), "another program"),
+        (lambda: (Store(DB).__exit__(), execute("PRAGMA user_version = 99")), "format 99"),
+    ],
+    ids=["text", "foreign", "newer"],
+)
+def test_a_file_that_is_not_ours_to_write_is_left_untouched(make, cause):
+    make()
+    before = DB.read_bytes()
+    with pytest.raises(InputError, match=cause):
+        Store(DB)
+    assert DB.read_bytes() == before
+
+
+def test_a_store_of_format_1_opens():
+    execute((Path(__file__).parent / "data" / "store_format_1.sql").read_text())
+    with Store(DB, create=False) as store:
+        (dispatch,) = store.dispatches()
+        assert store.register(dispatch.name, dispatch.conditions) == dispatch.id
+        trials = store.trials(dispatch.id)
+    assert dispatch.name == "gemm:8x16x8,f32,nn"
+    assert [each.status for each in trials] == [Outcome.ABANDONED, Cause.COMPILE_TIMEOUT]
+
+
+def test_a_trial_whose_knobs_have_changed_meaning_is_not_reused():
+    space = space_of("gemm:32x64x16,f32,nn")
+    current, other = space.candidate(4), space.candidate(5)
+    with Store(DB) as store:
+        dispatch_id = store.register("x", CONDITIONS)
+        store.save(dispatch_id, replace(TRIAL, knobs=current.knobs, config=current.config))
+        store.save(dispatch_id, replace(TRIAL, knobs=other.knobs, config="an older lowering"))
+        store.save(dispatch_id, TRIAL)
+        assert list(History(store, dispatch_id, space).reused) == [4]
