@@ -3,10 +3,12 @@ import math
 import numpy as np
 import pytest
 from iree.compiler import ir
-from programs import dispatch_of, function, inventory, matmul, saved, with_epilogue
+from programs import dispatch_of, function, inventory, matmul, replaced, saved, with_epilogue
 
 from candidates import mlir
-from tuner.errors import DispatchError
+from candidates.errors import UntunableError
+from tuner.failures import Cause
+from tuner.harness import build_harness
 from tuner.reference.fixture import FixtureWriter
 from tuner.reference.interpreter import interpret
 from tuner.reference.scalars import BUFFER_TYPES
@@ -21,7 +23,7 @@ def run_reference(shape):
     ]
     with mlir.context():
         module = ir.Module.parse(dispatch.ir)
-        interpret(read_program(module).function, buffers)
+        interpret(read_program(module).function, buffers, {})
     return [each.astype(np.float64) for each in buffers]
 
 
@@ -138,14 +140,47 @@ def test_the_reference_agrees_with_iree(model, open_lab):
         assert subject.default_us > 0
 
 
-def test_a_reference_that_is_never_finite_checks_nothing_so_it_is_refused(open_lab):
-    model = with_epilogue("%s = math.log %x : f32\n%r = arith.addf %s, %y : f32")
-    plan, lab = open_lab(saved(model))
+@pytest.mark.parametrize(
+    "epilogue",
+    [
+        "%s = math.log %x : f32\n%r = arith.addf %s, %y : f32",
+        "%c0 = arith.constant 1.0e-20 : f32\n%r = math.fma %x, %c0, %y : f32",
+        "%c0 = arith.constant 1.0e9 : f32\n%s = arith.maximumf %x, %c0 : f32\n"
+        "%r = arith.addf %s, %y : f32",
+    ],
+    ids=["undefined", "drowned", "clamped"],
+)
+def test_a_check_that_could_not_fail_is_refused(epilogue, open_lab):
+    plan, lab = open_lab(saved(with_epilogue(epilogue)))
     with (
-        pytest.raises(DispatchError, match="undefined"),
+        pytest.raises(UntunableError, match="no random inputs"),
         lab.prepare(plan.inventory.dispatches[0], 0),
     ):
         pass
+
+
+@pytest.mark.parametrize(("scale", "zero_point"), [(1e-4, 20.0), (1.5e-3, 0.0), (0.01, -3.0)])
+def test_a_quantiser_cannot_hide_a_kernel_that_ignores_its_inputs(scale, zero_point, open_lab):
+    body = f"""
+  %zero = arith.constant 0 : i32
+  %sums = tensor.empty() : tensor<32x48xi32>
+  %init = linalg.fill ins(%zero : i32) outs(%sums : tensor<32x48xi32>) -> tensor<32x48xi32>
+  %p = linalg.matmul ins(%a, %b : tensor<32x128xi8>, tensor<128x48xi8>)
+      outs(%init : tensor<32x48xi32>) -> tensor<32x48xi32>
+  %scale = arith.constant dense<{scale:f}> : tensor<32x48xf32>
+  %offset = arith.constant dense<{zero_point + 0.5}> : tensor<32x48xf32>
+  %real = arith.sitofp %p : tensor<32x48xi32> to tensor<32x48xf32>
+  %scaled = math.fma %real, %scale, %offset : tensor<32x48xf32>
+  %r = arith.fptosi %scaled : tensor<32x48xf32> to tensor<32x48xi8>"""
+    model = function("main", {"a": "32x128xi8", "b": "128x48xi8"}, body, "r", "32x48xi8")
+    plan, lab = open_lab(saved(model))
+    with lab.prepare(plan.inventory.dispatches[0], 0) as subject:
+        blind = inventory(saved(replaced(model, f"{scale:f}", "1.0e-12"))).dispatches[0]
+        harness = build_harness(blind.ir, plan.toolchain, lab.builder.compiler)
+        result = lab.runners[0].measure(
+            subject.workload, lab.builder.build(harness, None).binary, 60
+        )
+    assert result.cause is Cause.WRONG_RESULT
 
 
 def test_a_sum_too_coarse_to_check_is_skipped():

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
+from candidates.errors import UntunableError
 from tuner.compiler import Compiler
 from tuner.device.checker import checker_program
 from tuner.device.discovery import Device
@@ -88,7 +89,11 @@ class Lab:
 
     @contextmanager
     def prepare(self, dispatch: Dispatch, seed: int) -> Iterator[Subject]:
-        """Raises `DispatchError` unless the default is right. Test data lasts for the block."""
+        """Test data lasts for the block.
+
+        Raises `UntunableError` if results cannot be checked, and `DispatchError` unless the
+        default is right.
+        """
         with tempfile.TemporaryDirectory(dir=self.builder.scratch) as folder:
             default = self.compile_pool.submit(self._build_default, dispatch)
             checker = self.compile_pool.submit(self._build_checker, dispatch)
@@ -98,6 +103,8 @@ class Lab:
                 )
             except WorkerError as error:
                 raise DispatchError(f"no reference result: {error}") from error
+            if buffers is None:
+                raise UntunableError("no random inputs tell a wrong result from a right one")
             (harness, kernel), workload = default.result(), Workload(buffers, checker.result())
             timing = self.runners[0].measure(workload, kernel.binary, _DEFAULT_RUN_TIMEOUT_S)
             default_us = _require(timing, "IREE's default failed its check").time_us

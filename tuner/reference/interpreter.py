@@ -1,6 +1,6 @@
 """Runs a dispatch function on NumPy arrays."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from iree.compiler import ir
@@ -34,12 +34,19 @@ def check_interpretable(function: ir.Operation, problem: Problem) -> None:
     relative_tolerance(function, problem)
 
 
-def interpret(function: ir.Operation, buffers: Sequence[Array]) -> None:
-    """Runs the function on one array for each argument, storing into those that it writes."""
+def interpret(
+    function: ir.Operation, buffers: Sequence[Array], given: Mapping[ir.Value, Array]
+) -> dict[ir.Value, Array]:
+    """Runs the function on one array for each argument, storing into those that it writes.
+
+    Returns every value. Those in `given` are taken as they are, and not computed.
+    """
     block = mlir.body(function)
-    values = dict(zip(block.arguments, buffers, strict=True))
+    values = {**dict(zip(block.arguments, buffers, strict=True)), **given}
     with np.errstate(all="ignore"):
         for op in (each.operation for each in block.operations):
+            if any(result in given for result in op.results):
+                continue
             if _is_structured(op):
                 values.update(zip(op.results, structured.evaluate(op, values), strict=True))
             elif op.name in _TENSOR_OPS:
@@ -47,6 +54,7 @@ def interpret(function: ir.Operation, buffers: Sequence[Array]) -> None:
                 values.update(dict.fromkeys(op.results, result))
             elif op.name not in _TERMINATORS:
                 values[op.result] = scalars.evaluate(op, [values[each] for each in op.operands])
+    return values
 
 
 def _is_structured(op: ir.Operation) -> bool:
