@@ -9,14 +9,17 @@ from pathlib import Path
 import iree.runtime as rt
 import numpy as np
 import pytest
-from programs import EASY_WIN, layers, saved
+from programs import EASY_WIN, layers, saved, with_epilogue
 
+from candidates.spaces import build_space
 from candidates.spec import APPLIED_MARK
 from tuner import host
 from tuner.compiler import executable
 from tuner.errors import InputError
 from tuner.options import Options
 from tuner.plan import make_plan
+from tuner.preview import compile_candidates
+from tuner.toolchain import Toolchain
 
 CPU = "--device=local-sync"
 
@@ -68,26 +71,45 @@ def test_stored_trials_are_reused_listed_and_dumped(cli):
     assert list(folder.glob("compiled/*.s"))
     binary = (folder / "kernel.vmfb").read_bytes()
     (folder / "kernel.vmfb").unlink()
-    path = f"{executable().parent}:{os.environ['PATH']}"
-    subprocess.run(["sh", folder / "reproduce.sh"], env={"PATH": path}, check=True)
+    subprocess.run(["/bin/sh", folder / "reproduce.sh"], env={}, check=True)
     assert (folder / "kernel.vmfb").read_bytes() == binary
     assert "not empty" in cli("dump", trials[0]["id"], "-o", "a trial", code=2).stderr
     assert "no trial 999" in cli("dump", 999, code=2).stderr
 
 
-def test_a_run_with_no_winner_still_gives_a_usable_spec(cli):
+def test_a_run_with_no_winner_still_gives_a_usable_spec_and_can_be_retried(cli):
     done = cli("tune", EASY_WIN, CPU, "--trials=2", "--compile-timeout=0.001", "--report=r.json")
     report = json.loads(Path("r.json").read_text())
     assert report["dispatches"][0]["status"] == "default-kept"
     assert "2 compile-timeout" in done.stdout
     assert stock_compile(saved(layers(8)), *report["apply_flags"])
 
+    done = cli("tune", EASY_WIN, CPU, "--trials=2", "--retry-failed", "--json")
+    assert json.loads(done.stdout)["dispatches"][0]["failures"] == {}
 
-def test_dispatches_that_the_time_does_not_reach_are_reported(cli):
+
+def test_a_run_that_tunes_nothing_says_why_and_keeps_the_old_spec(cli):
+    Path("tuning_spec.mlir").write_text("precious")
     done = cli("tune", saved(layers(16)), CPU, "--time=0.01", "--json")
     results = json.loads(done.stdout)["dispatches"]
     assert {each["status"] for each in results} == {"skipped"}
     assert [each["reason"] for each in results].count("the time ran out") == 3
+
+    plain = with_epilogue("%r = arith.addf %x, %y : f32", "plain")
+    done = cli("tune", saved(plain + with_epilogue("%r = math.sqrt %x : f32", "root")), CPU)
+    assert "its entry reaches root_dispatch_0" in done.stdout
+    assert Path("tuning_spec.mlir").read_text() == "precious"
+
+
+def test_a_run_that_stops_early_keeps_the_wins_of_earlier_runs(cli):
+    def tune(limit):
+        report = json.loads(cli("tune", EASY_WIN, CPU, limit, "--json").stdout)
+        return report["proven"], Path("tuning_spec.mlir").read_text()
+
+    first = tune("--trials=4")
+    Path("tuning_spec.mlir").unlink()
+    assert "@match_0" in first[1]
+    assert tune("--time=0.01") == first
 
 
 def test_a_terminal_gets_live_progress():
@@ -112,7 +134,8 @@ def test_list(cli):
         ("gemm", n) for n in (2, 1, 1)
     ]
     assert all(each["where"] and each["reason"] for each in listing["skipped"])
-    assert cli("list", "model.mlir", "--top=1").stdout.count("_matmul_") == 1
+    table = cli("list", "model.mlir", "--top=1", "--db=unused.db", "--seed=1").stdout
+    assert (table.count("_matmul_"), " \n" in table) == (1, False)
 
 
 def test_candidates(cli):
@@ -124,6 +147,16 @@ def test_candidates(cli):
     specs = [f"{found['apply_flag']}={each['spec']}" for each in found["candidates"]]
     assert len({stock_compile("model.mlir", *target, spec) for spec in specs}) == 3
     assert "intrinsic" in cli("candidates", "gemm:64x64x64", "--target=gfx1100").stdout
+
+
+def test_a_candidate_that_iree_does_not_use_does_not_count_as_compiled(monkeypatch):
+    options = Options(target="sm_80")
+    with make_plan(["gemm:64x64x64"], options, to_measure=False) as plan:
+        (dispatch,) = plan.inventory.dispatches
+        best = [build_space(dispatch.problem, plan.target).candidate(0)]
+        assert compile_candidates(plan, options, dispatch, best) == [None]
+        monkeypatch.setattr(Toolchain, "apply_flag", "--iree-codegen-tuning-spec-path")
+        assert "did not use" in compile_candidates(plan, options, dispatch, best)[0].detail
 
 
 def test_devices(cli):
@@ -151,6 +184,12 @@ def test_help_imports_nothing_heavy():
         ("gemm:8x8x8 --device cuda://99", 3, "no device cuda://99"),
         ("gemm:8x8x8 --trials 0", 2, "--trials"),
         ("gemm:8x8x8 --flag=--nonsense", 2, "nonsense"),
+        (
+            "gemm:8x8x8 --target=host --flag=--iree-llvmcpu-target-triple=riscv64-linux-gnu "
+            "--flag=--iree-llvmcpu-target-cpu=generic-rv64",
+            2,
+            "compile for riscv64",
+        ),
         ("gemm:8x8x8 -o nowhere/spec.mlir", 2, "folder does not exist"),
         ("gemm:8x8x8 -o .", 2, "Cannot write"),
         ("gemm:8x8x8 --report /proc/report.json", 2, "Cannot write"),

@@ -77,6 +77,12 @@ def test_a_shape_keeps_its_own_words():
     assert (pointwise.kind, pointwise.problem.kind) == ("conv", "gemm")
 
 
+def test_shapes_that_give_one_kernel_are_each_listed():
+    shapes = ["conv:2x8x8x8,filters=16,kernel=3x3,pad=1", "conv:2x10x10x8,filters=16,kernel=3x3"]
+    first, second = inventory(*shapes).dispatches
+    assert (first.ir, first.calls, second.description["h"]) == (second.ir, 1, 10)
+
+
 def test_an_accumulating_gemm_updates_its_operand():
     arguments = {"a": "8x4xf32", "b": "4x8xf32", "c": "8x8xf32"}
     model = function("main", arguments, matmul("r", "a", "b", 8, 8, 4, init="c"), "r", "8x8xf32")

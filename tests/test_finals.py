@@ -6,7 +6,9 @@ import pytest
 from programs import SABOTAGE, ranks_with, replaced, space_of
 
 from candidates.spec import SpecEntry, render_spec
-from tuner.finals import hold_finals, is_real_gain
+from tuner.device.runner import DeviceRunner
+from tuner.failures import Cause
+from tuner.finals import Finals, NoWin, is_real_gain
 from tuner.trial import Outcome, Trial
 
 GEMM = "gemm:128x128x128,f32,nn"
@@ -49,25 +51,31 @@ def kernel(lab, subject, trial):
     return lab.builder.build(subject.harness, spec)
 
 
+def hold_finals(lab, subjects, finalists):
+    failures = []
+    outcome = Finals(lab, subjects, 0, lambda *both: failures.append(both)).decide(finalists)
+    return outcome, [(trial, failure.cause) for trial, failure in failures]
+
+
 def test_the_finals_and_not_the_search_choose_the_winner(finals):
     lab, _, handicapped, fast, slow = finals
-    win = hold_finals(lab, handicapped, [slow, fast], seed=0)
+    win, _ = hold_finals(lab, handicapped, [slow, fast])
     assert win.trial is fast
-    assert [each.digest for each in win.standings] == [
+    assert [each.digest for each in win.standings.values()] == [
         kernel(lab, s, fast).digest for s in handicapped
     ]
 
 
 def test_nothing_beating_the_default_is_a_normal_result(finals):
     lab, subjects, _, _, slow = finals
-    assert hold_finals(lab, subjects, [slow], seed=0) is None
-    assert hold_finals(lab, subjects, [], seed=0) is None
+    assert hold_finals(lab, subjects, [slow]) == (NoWin(), [])
+    assert hold_finals(lab, subjects, []) == (NoWin(), [])
 
 
 def test_a_winner_must_be_right_on_every_dispatch_that_it_reaches(finals):
     lab, _, (first, second), fast, _ = finals
     broken = replace(second, harness=SABOTAGE["wrong"](second.harness))
-    assert hold_finals(lab, [first, broken], [fast], seed=0) is None
+    assert hold_finals(lab, [first, broken], [fast]) == (NoWin(), [(fast, Cause.WRONG_RESULT)])
 
 
 def test_a_winner_may_not_slow_a_dispatch_that_it_reaches(finals):
@@ -79,4 +87,29 @@ def test_a_winner_may_not_slow_a_dispatch_that_it_reaches(finals):
     slowed = replace(
         second, default=kernel(lab, second, fast), harness=replaced(second.harness, loop, eightfold)
     )
-    assert hold_finals(lab, [often, slowed], [fast], seed=0) is None
+    outcome, _ = hold_finals(lab, [often, slowed], [fast])
+    assert f"slows {second.dispatch.name}" in outcome.reason
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "sound_runs", "cause"),
+    [("hang", 3, Cause.HANG), ("wrong", 12, Cause.WRONG_RESULT)],
+    ids=["in-the-heats", "as-the-leader"],
+)
+def test_a_finalist_that_fails_now_and_then_costs_only_itself(
+    sabotage, sound_runs, cause, finals, monkeypatch
+):
+    lab, _, (subject, _), fast, slow = finals
+    space = space_of(GEMM)
+    narrow = space.candidate(ranks_with(space, vector_m=2, vector_n=4, vector_k=1)[0])
+    second = replace(slow, knobs=narrow.knobs, config=narrow.config)
+    flaky = kernel(lab, subject, fast).binary
+    broken = lab.builder.build(SABOTAGE[sabotage](subject.harness), None).binary
+    turns, measure = iter([flaky] * sound_runs + [broken]), DeviceRunner.measure
+
+    def sometimes(runner, workload, binary, _, **options):
+        return measure(runner, workload, next(turns) if binary == flaky else binary, 3, **options)
+
+    monkeypatch.setattr(DeviceRunner, "measure", sometimes)
+    win, failures = hold_finals(lab, [subject], [fast, second])
+    assert (win.trial, failures) == (second, [(fast, cause)])

@@ -21,7 +21,8 @@ def test_layouts_types_and_odd_sizes_tune_without_a_failure(cli):
         "conv:1x61x61x4,filters=32,kernel=3x3,stride=2,nchw",
     ]
     report = json.loads(cli("tune", *shapes, "--trials=16", "--json").stdout)
-    assert report["device"] == DEVICE.label
+    timer = "cupti" if DEVICE.uri.startswith("cuda") else "host"
+    assert (report["device"], report["timer"], report["proven"]) == (DEVICE.label, timer, True)
     assert [(each["trials"], each["failures"]) for each in report["dispatches"]] == [(16, {})] * 4
 
 

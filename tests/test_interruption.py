@@ -64,6 +64,15 @@ def test_ctrl_c_writes_the_best_spec_so_far():
     assert (processes_left(), list(Path("tmp").iterdir())) == ([], [])
 
 
+def test_a_closed_pipe_and_a_lost_terminal_still_give_a_spec():
+    with started(*TUNE, "--trials=5000") as process:
+        process.stderr.close()
+        wait_until(lambda: len(stored_trials()) >= 4)
+        process.send_signal(signal.SIGHUP)
+        assert process.wait(120) == 130
+    assert "@match_0" in Path("tuning_spec.mlir").read_text()
+
+
 def test_a_second_ctrl_c_stops_at_once_and_keeps_the_old_spec():
     Path("tuning_spec.mlir").write_text("precious")
     with started(*TUNE, "--trials=5000") as process:

@@ -1,4 +1,3 @@
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -7,14 +6,14 @@ from programs import layers, replaced, saved
 from candidates.spaces import build_space
 from candidates.spec import SpecEntry, render_spec
 from tuner.device.discovery import find_devices
-from tuner.entry import Entry, Reached
-from tuner.finals import Standing
+from tuner.entry import Entry
 from tuner.harness import build_harness
 from tuner.lab import Lab
 from tuner.options import Options
 from tuner.plan import make_plan
 from tuner.proof import prove
 from tuner.toolchain import Toolchain
+from tuner.trial import Outcome, Standing, Trial
 
 
 @pytest.fixture(params=["host", "sm_80", "gfx942"])
@@ -24,19 +23,17 @@ def proving(request):
     with make_plan([saved(layers(64))], options, to_measure=False) as plan:
         devices = find_devices()[-1:]
         with Lab(plan.toolchain, devices, plan.scratch, 2, 60) as lab:
-            lab.builder = replace(lab.builder, ptx_cache=None)
             group = plan.inventory.dispatches[:2]
             config = build_space(group[0].problem, plan.target).candidate(1).config
             spec = render_spec([SpecEntry(group[0].problem, config)])
-            reached = []
+            reached = {}
             for dispatch in group:
                 harness = build_harness(dispatch.ir, plan.toolchain, lab.builder.compiler)
-                standing = Standing(2, 1, lab.builder.build(harness, spec).digest)
-                reached.append(Reached(dispatch, harness, standing))
+                reached[dispatch] = Standing(2, 1, lab.builder.build(harness, spec).digest)
 
             def faults(spec=spec, reached=reached):
-                entry = Entry(config, reached)
-                return " ".join(prove(lab, spec, [entry], plan.sources).values())
+                entry = Entry(Trial({}, config, Outcome.MEASURED), reached)
+                return " ".join(prove(lab, spec, [entry]).values())
 
             yield faults, spec, reached
 
@@ -45,11 +42,13 @@ def test_a_sound_spec_is_proven_and_each_kind_of_rot_is_not(proving):
     faults, spec, reached = proving
     assert faults() == ""
     assert "did not apply" in faults(spec=replaced(spec, "[64] :", "[65] :"))
-    assert "does not compile" in faults(spec=spec[:-10])
-    assert "was not verified" in faults(reached=reached[:1])
-    stale = replace(reached[0], standing=Standing(2, 1, "another binary"))
-    assert "verified kernel" in faults(reached=[stale, reached[1]])
+    assert "does not compile with the spec" in faults(spec=spec[:-10])
+    first = next(iter(reached))
+    assert "was not verified" in faults(reached={first: reached[first]})
+    assert "verified kernel" in faults(reached=reached | {first: Standing(2, 1, "another binary")})
 
+    Path("model.mlir").write_text("broken")
+    assert "even without a spec" in faults()
     Path("model.mlir").write_text(layers(32))
     assert "did not apply" in faults()
 

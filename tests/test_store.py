@@ -8,10 +8,10 @@ import pytest
 from programs import space_of
 
 from tuner.errors import InputError
-from tuner.failures import Cause
+from tuner.failures import Cause, Failure
 from tuner.history import History
 from tuner.store import Conditions, Store
-from tuner.trial import Outcome, Trial
+from tuner.trial import Outcome, Standing, Trial
 
 DB = Path("results?#%.db")
 CONDITIONS = Conditions("module {}", "sm_80", ("--a",), "H100", "cupti", "3.14.0")
@@ -79,7 +79,8 @@ def test_a_store_of_format_1_opens():
     with Store(DB, create=False) as store:
         (dispatch,) = store.dispatches()
         assert store.register(dispatch.name, dispatch.conditions) == dispatch.id
-        trials = store.trials(dispatch.id)
+        trials, (winner, standing) = store.trials(dispatch.id), store.win(dispatch.id)
+    assert (winner, standing.default_us, standing.tuned_us) == (trials[0], 2.5, 1.25)
     assert dispatch.name == "gemm:8x16x8,f32,nn"
     assert [each.status for each in trials] == [Outcome.ABANDONED, Cause.COMPILE_TIMEOUT]
 
@@ -93,3 +94,22 @@ def test_a_trial_whose_knobs_have_changed_meaning_is_not_reused():
         store.save(dispatch_id, replace(TRIAL, knobs=other.knobs, config="an older lowering"))
         store.save(dispatch_id, TRIAL)
         assert list(History(store, dispatch_id, space).reused) == [4]
+
+
+@pytest.mark.parametrize("cause", Cause)
+def test_only_failures_that_may_pass_are_retried(cause):
+    space = space_of("gemm:32x64x16,f32,nn")
+    sound = replace(TRIAL, knobs=space.knobs_at(0), config=space.candidate(0).config)
+    with Store(DB) as store:
+        dispatch_id = store.register("x", CONDITIONS)
+        history = History(store, dispatch_id, space)
+        history.add(sound)
+        store.save_win(dispatch_id, history.trials[0], Standing(2, 1, "ab"))
+        history.disqualify(history.trials[0], Failure(cause, "in the finals"))
+        assert (history.fastest(8), store.win(dispatch_id)) == ([], None)
+
+        assert len(History(store, dispatch_id, space)) == 1
+        retrying = History(store, dispatch_id, space, retry_failed=True)
+        assert len(retrying) == (cause in (Cause.COMPILE_ERROR, Cause.WRONG_RESULT))
+        retrying.add(sound)
+        assert bool(retrying.fastest(8)) == (cause is not Cause.WRONG_RESULT)

@@ -16,7 +16,7 @@ class Site:
     executable: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Dispatch:
     """A dispatch that can be tuned."""
 

@@ -7,7 +7,7 @@ from iree.compiler import ir
 
 from candidates import mlir
 from candidates.spec import SpecEntry, render_spec
-from tuner.compiler import Compiler, iree_version
+from tuner.compiler import Compiler, executable, iree_version
 from tuner.errors import InputError
 from tuner.failures import Failure
 from tuner.files import make_folder, write_atomically
@@ -42,7 +42,7 @@ def dump_trial(
 
     write_atomically(folder / "dispatch.mlir", conditions.ir)
     write_atomically(spec, _spec(dispatch, trial))
-    command = shlex.join(["iree-compile", str(harness_file), *flags])
+    command = shlex.join([str(executable()), str(harness_file), *flags])
     write_atomically(folder / "reproduce.sh", f"#!/bin/sh\n{command}\n")
     with Compiler() as compiler:
         harness = build_harness(conditions.ir, toolchain, compiler)

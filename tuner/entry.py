@@ -1,33 +1,22 @@
 """A confirmed win, on its way into the spec."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from candidates.spec import SpecEntry
 from tuner.dispatch import Dispatch
-from tuner.finals import Standing
-
-
-@dataclass(frozen=True)
-class Reached:
-    """A dispatch that an entry configures, and how it fared in the finals."""
-
-    dispatch: Dispatch
-    harness: str
-    standing: Standing
+from tuner.trial import Standing, Trial
 
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    config: str
-    reached: Sequence[Reached]
+    trial: Trial
+    standings: Mapping[Dispatch, Standing]  # of every dispatch that the entry reaches
 
     def for_spec(self) -> SpecEntry:
-        comment = "\n".join(map(_describe_gain, self.reached))
-        return SpecEntry(self.reached[0].dispatch.problem, self.config, comment)
-
-
-def _describe_gain(reached: Reached) -> str:
-    before, after = reached.standing.default_us, reached.standing.tuned_us
-    name = reached.dispatch.name
-    return f"{name}: {before:.1f} us -> {after:.1f} us, {before / after:.2f}x"
+        gains = (
+            f"{dispatch.name}: {each.default_us:.1f} us -> {each.tuned_us:.1f} us, "
+            f"{each.default_us / each.tuned_us:.2f}x"
+            for dispatch, each in self.standings.items()
+        )
+        return SpecEntry(next(iter(self.standings)).problem, self.trial.config, "\n".join(gains))

@@ -1,4 +1,4 @@
-"""Errors that end a command, or the work on one dispatch. Each message names the cause and the fix."""
+"""Errors that end a command, or the work on one dispatch. Each names the cause and the fix."""
 
 import difflib
 from collections.abc import Iterable

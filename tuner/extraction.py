@@ -23,6 +23,7 @@ from tuner.signature import read_arguments
 from tuner.slicing import standalone_program
 from tuner.toolchain import Toolchain
 
+_NOT_A_PRODUCT = "it holds no contraction or convolution"
 _FLOW_FLAGS = (
     "--compile-to=flow",
     # Weights play no part in tuning, and would fill this process's memory.
@@ -92,7 +93,8 @@ def _read_dispatch(
     roots = [op for op in mlir.nested_ops(function) if op_kind(op)]
     if not roots:
         kind = _other_kind(function)
-        return Skipped(name, kind, calls, f"{kind} dispatches are not supported")
+        reason = f"{kind} dispatches are not supported"
+        return Skipped(name, kind, calls, _NOT_A_PRODUCT if kind == "other" else reason)
     problems: list[Problem] = []
     try:
         for root in roots:
@@ -123,12 +125,19 @@ def _other_kind(function: ir.Operation) -> str:
 
 
 def _merge_repeats(found: Sequence[Dispatch | Skipped]) -> list[Dispatch | Skipped]:
-    merged: dict[str, Dispatch | Skipped] = {}
+    merged: dict[tuple[str, str], Dispatch | Skipped] = {}
     for each in found:
-        key = each.ir if isinstance(each, Dispatch) else each.name
+        key = _identity(each)
         first = merged.setdefault(key, each)
         if first is not each:
             merged[key] = first = replace(first, calls=first.calls + each.calls)
             if isinstance(first, Dispatch) and isinstance(each, Dispatch):
                 merged[key] = replace(first, sites=first.sites + each.sites)
     return list(merged.values())
+
+
+def _identity(each: Dispatch | Skipped) -> tuple[str, str]:
+    """Equal dispatches of models are one. Each shape that the user named gets its own result."""
+    if isinstance(each, Skipped):
+        return each.name, ""
+    return each.name if each.sites[0].source.shape else "", each.ir

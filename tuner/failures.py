@@ -13,6 +13,10 @@ class Cause(StrEnum):
     HANG = "hang"
 
 
+# A busy or faulty machine can cause these in a candidate that is sound.
+TRANSIENT_CAUSES = (Cause.COMPILE_CRASH, Cause.COMPILE_TIMEOUT, Cause.DEVICE_FAULT, Cause.HANG)
+
+
 @dataclass(frozen=True)
 class Failure:
     cause: Cause

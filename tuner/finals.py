@@ -5,147 +5,179 @@ leader must then beat the default again in fresh rounds, which played no part in
 """
 
 import math
-import statistics
-from collections.abc import Sequence
-from dataclasses import dataclass
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from statistics import median
 
 from candidates.spec import SpecEntry, render_spec
+from tuner.device.workload import Timing
+from tuner.entry import Entry
 from tuner.errors import DispatchError
 from tuner.failures import Failure
 from tuner.kernels import Kernel
 from tuner.lab import Lab, Subject
-from tuner.trial import Trial
+from tuner.trial import Standing, Trial
 
 FINALISTS = 8
-LEAST_GAIN = 1.02
+_LEAST_GAIN = 1.02
 _FALSE_WIN_RATE = 0.01  # over all attempts
 _ATTEMPTS = 4
-_HEAT_ROUNDS, _FINAL_ROUNDS = 7, 21
-_SLOW_HEAT_ROUNDS, _SLOW_FINAL_ROUNDS = 2, 9
+_ROUNDS = (7, 21)  # of the heats, and of each attempt to confirm the leader
+_SLOW_ROUNDS = (2, 9)
 _SLOW_US = 100_000
 
-Samples = list[float]
+
+@dataclass(frozen=True)
+class NoWin:
+    reason: str = "nothing beat the default beyond the noise"
 
 
 @dataclass(frozen=True)
-class Standing:
-    """One dispatch under the winning config."""
+class _Lane:
+    """A finalist's kernel for one subject, with its time and the default's in each round."""
 
-    default_us: float
-    tuned_us: float
-    digest: str  # of the binary that was verified
+    kernel: Kernel
+    default_us: list[float] = field(default_factory=list)
+    tuned_us: list[float] = field(default_factory=list)
+
+    @property
+    def standing(self) -> Standing:
+        return Standing(median(self.default_us), median(self.tuned_us), self.kernel.digest)
 
 
-@dataclass(frozen=True)
-class Win:
+@dataclass(frozen=True, eq=False)
+class _Entrant:
     trial: Trial
-    standings: tuple[Standing, ...]  # one for each subject
+    lanes: dict[Subject, _Lane]
+
+    def afresh(self) -> "_Entrant":
+        return _Entrant(self.trial, {each: _Lane(lane.kernel) for each, lane in self.lanes.items()})
+
+    @property
+    def default_us(self) -> list[float]:
+        return self._totals(lambda lane: lane.default_us)
+
+    @property
+    def tuned_us(self) -> list[float]:
+        return self._totals(lambda lane: lane.tuned_us)
+
+    @property
+    def gains(self) -> bool:
+        return median(self.default_us) >= _LEAST_GAIN * median(self.tuned_us)
+
+    @property
+    def slowed(self) -> list[str]:
+        return [
+            subject.dispatch.name
+            for subject, lane in self.lanes.items()
+            if median(lane.tuned_us) > median(lane.default_us)
+        ]
+
+    def _totals(self, times: Callable[[_Lane], list[float]]) -> list[float]:
+        """The time of all the subjects' calls together, in each round."""
+        weighted = (
+            [subject.dispatch.calls * time for time in times(lane)]
+            for subject, lane in self.lanes.items()
+        )
+        return list(map(sum, zip(*weighted, strict=True)))
 
 
-def hold_finals(
-    lab: Lab, subjects: Sequence[Subject], finalists: Sequence[Trial], seed: int
-) -> Win | None:
+class Finals:
     """One entry reaches all the subjects, so its config must be right, and no slower, on each."""
-    entrants = _qualify(lab, subjects, finalists)
-    is_slow = max(subject.default_us for subject in subjects) > _SLOW_US
-    calls = [subject.dispatch.calls for subject in subjects]
 
-    rounds = _SLOW_HEAT_ROUNDS if is_slow else _HEAT_ROUNDS
-    default, heats = _race(lab, subjects, entrants, rounds, seed)
-    contenders = [place for place, times in heats.items() if _slows_none(default, times)]
-    if not contenders:
-        return None
-    leader = min(contenders, key=lambda place: statistics.median(_weigh(heats[place], calls)))
+    def __init__(
+        self,
+        lab: Lab,
+        subjects: Sequence[Subject],
+        seed: int,
+        on_failure: Callable[[Trial, Failure], None],
+    ) -> None:
+        self._lab, self._subjects, self._on_failure = lab, subjects, on_failure
+        self._random = random.Random(seed)
+        is_slow = max(subject.default_us for subject in subjects) > _SLOW_US
+        self._heat_rounds, self._final_rounds = _SLOW_ROUNDS if is_slow else _ROUNDS
 
-    rounds = _SLOW_FINAL_ROUNDS if is_slow else _FINAL_ROUNDS
-    standings = _confirm(lab, subjects, entrants[leader], rounds, seed)
-    return Win(finalists[leader], standings) if standings else None
+    def decide(self, finalists: Sequence[Trial]) -> Entry | NoWin:
+        entrants = self._race(self._compile(finalists), self._heat_rounds)
+        entrants.sort(key=lambda each: median(each.tuned_us))
+        for leader in (each for each in entrants if not each.slowed):
+            if outcome := self._confirm(leader.afresh()):
+                return outcome
+        return _why_not(entrants[0]) if entrants else NoWin()
 
+    def _confirm(self, leader: _Entrant) -> Entry | NoWin | None:
+        """Races the default, and again while the lead is unclear. None if the leader fails."""
+        for _ in range(_ATTEMPTS):
+            if not self._race([leader], self._final_rounds):
+                return None
+            if not leader.gains:
+                break
+            if is_real_gain(leader.default_us, leader.tuned_us) and not leader.slowed:
+                standings = {each.dispatch: lane.standing for each, lane in leader.lanes.items()}
+                return Entry(leader.trial, standings)
+        return _why_not(leader)
 
-def _confirm(
-    lab: Lab, subjects: Sequence[Subject], kernels: list[Kernel], rounds: int, seed: int
-) -> tuple[Standing, ...] | None:
-    """Races the leader and the default, and again while it leads by too little for the noise."""
-    calls = [subject.dispatch.calls for subject in subjects]
-    default: list[Samples] = [[] for _ in subjects]
-    tuned: list[Samples] = [[] for _ in subjects]
-    for attempt in range(1, _ATTEMPTS + 1):
-        baseline, times = _race(lab, subjects, {0: kernels}, rounds, seed + attempt)
-        if not times:
-            return None
-        for samples, more in zip([*default, *tuned], [*baseline, *times[0]], strict=True):
-            samples += more
-        before, after = _weigh(default, calls), _weigh(tuned, calls)
-        if statistics.median(before) < LEAST_GAIN * statistics.median(after):
-            return None
-        if is_real_gain(before, after) and _slows_none(default, tuned):
-            medians = (map(statistics.median, samples) for samples in (default, tuned))
-            return tuple(map(Standing, *medians, (kernel.digest for kernel in kernels)))
-    return None
+    def _compile(self, finalists: Sequence[Trial]) -> list[_Entrant]:
+        problem, lab = self._subjects[0].dispatch.problem, self._lab
+        specs = {_Entrant(t, {}): render_spec([SpecEntry(problem, t.config)]) for t in finalists}
+        builds = {
+            (entrant, subject): lab.compile_pool.submit(lab.builder.build, subject.harness, spec)
+            for entrant, spec in specs.items()
+            for subject in self._subjects
+        }
+        for entrant in specs:
+            for subject in self._subjects:
+                kernel = builds[entrant, subject].result()
+                if isinstance(kernel, Failure):
+                    self._disqualify(entrant, subject, kernel)
+                    break
+                entrant.lanes[subject] = _Lane(kernel)
+        return [entrant for entrant in specs if len(entrant.lanes) == len(self._subjects)]
+
+    def _race(self, entrants: list[_Entrant], rounds: int) -> list[_Entrant]:
+        """Returns the entrants that were right in every round."""
+        for subject in self._subjects:
+            for _ in range(rounds):
+                entrants = entrants and self._round(subject, entrants)
+        return entrants
+
+    def _round(self, subject: Subject, entrants: list[_Entrant]) -> list[_Entrant]:
+        """Each kernel runs in turn, in a new order every time, so that drift touches all alike."""
+        results = {
+            each: self._time(subject, each.lanes[subject].kernel if each else subject.default)
+            for each in self._random.sample([None, *entrants], len(entrants) + 1)
+        }
+        default = results[None]
+        if isinstance(default, Failure):
+            raise DispatchError(f"IREE's default failed its check in the finals ({default})")
+        for entrant in entrants:
+            result = results[entrant]
+            if isinstance(result, Failure):
+                self._disqualify(entrant, subject, result)
+            else:
+                entrant.lanes[subject].default_us.append(default.time_us)
+                entrant.lanes[subject].tuned_us.append(result.time_us)
+        return [each for each in entrants if isinstance(results[each], Timing)]
+
+    def _time(self, subject: Subject, kernel: Kernel) -> Timing | Failure:
+        runner = self._lab.runners[0]
+        return runner.measure(subject.workload, kernel.binary, subject.timeout_s, samples=1)
+
+    def _disqualify(self, entrant: _Entrant, subject: Subject, failure: Failure) -> None:
+        detail = f"in the finals, on {subject.dispatch.name}: {failure.detail}"
+        self._on_failure(entrant.trial, Failure(failure.cause, detail))
 
 
 def is_real_gain(default_us: Sequence[float], tuned_us: Sequence[float]) -> bool:
     """A sign test on paired rounds. It assumes nothing about the shape of the noise."""
     pairs = list(zip(default_us, tuned_us, strict=True))
-    losses = sum(before < LEAST_GAIN * after for before, after in pairs)
+    losses = sum(before < _LEAST_GAIN * after for before, after in pairs)
     by_chance = sum(math.comb(len(pairs), fewer) for fewer in range(losses + 1)) / 2 ** len(pairs)
     return bool(by_chance <= _FALSE_WIN_RATE / _ATTEMPTS)
 
 
-def _qualify(
-    lab: Lab, subjects: Sequence[Subject], finalists: Sequence[Trial]
-) -> dict[int, list[Kernel]]:
-    """Each finalist's kernel for every subject. One that fails anywhere is out."""
-    problem = subjects[0].dispatch.problem
-    specs = [render_spec([SpecEntry(problem, trial.config)]) for trial in finalists]
-    entrants: dict[int, list[Kernel]] = {place: [] for place in range(len(finalists))}
-    for subject in subjects:
-        harnesses = [subject.harness] * len(entrants)
-        built = lab.compile_pool.map(lab.builder.build, harnesses, [specs[i] for i in entrants])
-        for place, kernel in list(zip(entrants, built, strict=True)):
-            if isinstance(kernel, Kernel) and _runs_right(lab, subject, kernel):
-                entrants[place].append(kernel)
-            else:
-                del entrants[place]
-    return entrants
-
-
-def _runs_right(lab: Lab, subject: Subject, kernel: Kernel) -> bool:
-    result = lab.runners[0].measure(subject.workload, kernel.binary, subject.timeout_s, cutoff_us=0)
-    return not isinstance(result, Failure)
-
-
-def _race(
-    lab: Lab, subjects: Sequence[Subject], entrants: dict[int, list[Kernel]], rounds: int, seed: int
-) -> tuple[list[Samples], dict[int, list[Samples]]]:
-    """Samples by subject: the default's, and those of each entrant that stayed right."""
-    default: list[Samples] = []
-    times: dict[int, list[Samples]] = {place: [] for place in entrants}
-    for position, subject in enumerate(subjects if entrants else ()):
-        kernels = [subject.default, *(entrants[place][position] for place in times)]
-        binaries = [kernel.binary for kernel in kernels]
-        timeout_s = subject.timeout_s * len(kernels) * rounds / 2
-        results = lab.runners[0].race(subject.workload, binaries, rounds, seed, timeout_s)
-        if isinstance(results, Failure):
-            raise DispatchError(f"the finals failed ({results})")
-        baseline, *others = results
-        if isinstance(baseline, Failure):
-            raise DispatchError(f"IREE's default failed its check in the finals ({baseline})")
-        default.append(baseline)
-        for place, samples in zip(list(times), others, strict=True):
-            if isinstance(samples, Failure):
-                del times[place]
-            else:
-                times[place].append(samples)
-    return default, times
-
-
-def _weigh(by_subject: Sequence[Samples], calls: Sequence[int]) -> Samples:
-    """The model's time in each round."""
-    rounds = zip(*by_subject, strict=True)
-    return [sum(n * time for n, time in zip(calls, times, strict=True)) for times in rounds]
-
-
-def _slows_none(default: Sequence[Samples], tuned: Sequence[Samples]) -> bool:
-    pairs = zip(default, tuned, strict=True)
-    return all(statistics.median(after) <= statistics.median(before) for before, after in pairs)
+def _why_not(leader: _Entrant) -> NoWin:
+    if leader.gains and leader.slowed:
+        return NoWin(f"the best config slows {leader.slowed[0]}, which its entry would reach")
+    return NoWin()

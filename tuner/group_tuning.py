@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from candidates.errors import UntunableError
 from candidates.space import Space
@@ -11,32 +11,23 @@ from candidates.spaces import build_space
 from tuner.budget import Budget
 from tuner.compiler import iree_version
 from tuner.dispatch import Dispatch
-from tuner.entry import Entry, Reached
+from tuner.entry import Entry
 from tuner.errors import DispatchError
-from tuner.finals import FINALISTS, Win, hold_finals
+from tuner.failures import TRANSIENT_CAUSES
+from tuner.finals import FINALISTS, Finals, NoWin
 from tuner.history import History
 from tuner.lab import Lab, Subject
 from tuner.loop import TrialLoop, batch_size
 from tuner.options import Options
 from tuner.plan import Plan
 from tuner.progress import Progress
-from tuner.results import DispatchResult, Effort, Verdict
+from tuner.results import Effort, GroupResult, Verdict
 from tuner.search import Search
 from tuner.store import Conditions, Store
 from tuner.trial import count_failures
 
 DEFAULT_GPU_TRIALS = 256
 DEFAULT_CPU_TRIALS = 128
-
-
-@dataclass(frozen=True)
-class GroupResult:
-    results: Sequence[DispatchResult]  # in the group's order
-    entry: Entry | None = None
-
-    @staticmethod
-    def without_entry(group: Sequence[Dispatch], verdict: Verdict, reason: str) -> "GroupResult":
-        return GroupResult([DispatchResult.of(each, verdict, reason) for each in group])
 
 
 @dataclass(frozen=True)
@@ -52,77 +43,92 @@ class GroupTuner:
     def tune(self, group: Sequence[Dispatch], share_is_spent: Callable[[], bool]) -> GroupResult:
         """The search runs on the group's first dispatch."""
         try:
-            space = build_space(group[0].problem, self.plan.target)
+            with ExitStack() as prepared:
+                space = build_space(group[0].problem, self.plan.target)
+                subjects = [self._prepare(each, group, prepared) for each in group]
+                return self._search_and_decide(subjects, space, share_is_spent)
         except UntunableError as reason:
             return GroupResult.without_entry(group, Verdict.SKIPPED, str(reason))
-        effort = Effort()
-        try:
-            with ExitStack() as prepared:
-                subjects = [
-                    prepared.enter_context(self.lab.prepare(dispatch, self.options.seed))
-                    for dispatch in group
-                ]
-                history, effort = self._search(subjects[0], space, share_is_spent)
-                outcome = self._decide(subjects, history)
         except DispatchError as error:
-            outcome = GroupResult.without_entry(group, Verdict.FAILED, str(error))
-        return replace(outcome, results=[replace(each, effort=effort) for each in outcome.results])
+            return GroupResult.without_entry(group, Verdict.FAILED, str(error))
+
+    def recall(self, group: Sequence[Dispatch]) -> GroupResult | None:
+        """The win that an earlier run confirmed on every dispatch of this group, if one did."""
+        wins = {each: win for each in group if (win := self.store.win(self._id(each)))}
+        if len(wins) < len(group) or len({trial.config for trial, _ in wins.values()}) > 1:
+            return None
+        entry = Entry(wins[group[0]][0], {each: standing for each, (_, standing) in wins.items()})
+        trials = self.store.trials(self._id(group[0]))
+        result = GroupResult.won(entry, "as an earlier run confirmed")
+        return result.after(Effort(len(trials), len(trials), count_failures(trials)))
+
+    def _prepare(self, dispatch: Dispatch, group: Sequence[Dispatch], stack: ExitStack) -> Subject:
+        try:
+            return stack.enter_context(self.lab.prepare(dispatch, self.options.seed))
+        except (UntunableError, DispatchError) as error:
+            if len(group) == 1:
+                raise
+            raise type(error)(f"its entry reaches {dispatch.name}, where {error}") from error
+
+    def _search_and_decide(
+        self, subjects: Sequence[Subject], space: Space, share_is_spent: Callable[[], bool]
+    ) -> GroupResult:
+        start, lead = time.monotonic(), subjects[0]
+        history = History(self.store, self._id(lead.dispatch), space, self.options.retry_failed)
+        self._search(lead, space, history, share_is_spent)
+        seconds = time.monotonic() - start
+        result, failures = self._decide(subjects, history), count_failures(history.trials)
+        return result.after(Effort(len(history), len(history.reused), failures, seconds))
 
     def _search(
-        self, subject: Subject, space: Space, share_is_spent: Callable[[], bool]
-    ) -> tuple[History, Effort]:
-        start, limit = time.monotonic(), self._trial_limit()
-        dispatch_id = self.store.register(subject.dispatch.name, self._conditions(subject.dispatch))
-        history = History(self.store, dispatch_id, space)
+        self, subject: Subject, space: Space, history: History, share_is_spent: Callable[[], bool]
+    ) -> None:
         search = Search(space, batch_size(self.lab), self.options.seed)
         for rank, trial in history.reused.items():
             search.remember(rank, trial.time_us)
+        limit = self._trial_limit()
         total = min(limit or len(space), len(space))
 
         def show() -> None:
-            shown_limit = total if limit else None
             self.progress.searching(
-                len(history.trials), shown_limit, subject.default_us, history.best_us
+                len(history), limit and total, subject.default_us, history.best_us
             )
 
         def should_stop() -> bool:
             # Too many short searches would find nothing, so each gets at least one batch.
-            has_results = len(history.trials) >= batch_size(self.lab)
+            has_results = len(history) >= batch_size(self.lab)
             return self.budget.is_spent or (has_results and share_is_spent())
 
         show()
-        loop = TrialLoop(self.lab, subject, search, history, show)
-        loop.run(total - len(history.trials), should_stop)
-        failures = count_failures(history.trials)
-        effort = Effort(
-            len(history.trials), len(history.reused), failures, time.monotonic() - start
-        )
-        return history, effort
+        TrialLoop(self.lab, subject, search, history, show).run(total - len(history), should_stop)
 
     def _decide(self, subjects: Sequence[Subject], history: History) -> GroupResult:
-        group, start = [subject.dispatch for subject in subjects], time.monotonic()
-        if not history.trials:
-            return GroupResult.without_entry(group, Verdict.SKIPPED, self.budget.why_spent)
+        defaults = {subject.dispatch: subject.default_us for subject in subjects}
+        if not history:
+            return GroupResult.without_entry(defaults, Verdict.SKIPPED, self.budget.why_spent)
         if all(trial.time_us is None for trial in history.trials):
-            first = history.trials[0]
-            reason = f"every candidate failed (trial {first.id}, {first.status}: {first.detail})"
-            return GroupResult([_default_kept(subject, reason) for subject in subjects])
+            return GroupResult.default_kept(defaults, _why_all_failed(history))
         self.progress.stage("re-measuring the best against the default")
-        win = hold_finals(self.lab, subjects, history.fastest(FINALISTS), self.options.seed)
+        start = time.monotonic()
+        finals = Finals(self.lab, subjects, self.options.seed, history.disqualify)
+        outcome = finals.decide(history.fastest(FINALISTS))
         self.budget.finals_took(time.monotonic() - start)
-        if win is None:
-            reason = "nothing beat the default beyond the noise"
-            return GroupResult([_default_kept(subject, reason) for subject in subjects])
-        return _won(subjects, win)
+        if isinstance(outcome, NoWin):
+            for dispatch in defaults:
+                self.store.forget_win(self._id(dispatch))
+            return GroupResult.default_kept(defaults, outcome.reason)
+        for dispatch, standing in outcome.standings.items():
+            self.store.save_win(self._id(dispatch), outcome.trial, standing)
+        return GroupResult.won(outcome)
 
     def _trial_limit(self) -> int | None:
         if self.options.trials or self.options.time:
             return self.options.trials
         return DEFAULT_CPU_TRIALS if self.lab.measures_on_host else DEFAULT_GPU_TRIALS
 
-    def _conditions(self, dispatch: Dispatch) -> Conditions:
+    def _id(self, dispatch: Dispatch) -> int:
         toolchain, device = self.plan.toolchain, self.plan.devices[0]
-        return Conditions(
+        conditions = Conditions(
             dispatch.ir,
             toolchain.target,
             toolchain.user_flags,
@@ -130,25 +136,10 @@ class GroupTuner:
             self.timer,
             iree_version(),
         )
+        return self.store.register(dispatch.name, conditions)
 
 
-def _default_kept(subject: Subject, reason: str) -> DispatchResult:
-    result = DispatchResult.of(subject.dispatch, Verdict.DEFAULT_KEPT, reason)
-    return replace(result, default_us=subject.default_us, tuned_us=subject.default_us)
-
-
-def _won(subjects: Sequence[Subject], win: Win) -> GroupResult:
-    reached = [
-        Reached(subject.dispatch, subject.harness, standing)
-        for subject, standing in zip(subjects, win.standings, strict=True)
-    ]
-    results = [
-        replace(
-            DispatchResult.of(each.dispatch, Verdict.TUNED),
-            default_us=each.standing.default_us,
-            tuned_us=each.standing.tuned_us,
-            winner=win.trial,
-        )
-        for each in reached
-    ]
-    return GroupResult(results, Entry(win.trial.config, reached))
+def _why_all_failed(history: History) -> str:
+    first = history.trials[0]
+    advice = "; --retry-failed tries them again" if first.status in TRANSIENT_CAUSES else ""
+    return f"every candidate failed (trial {first.id}, {first.status}: {first.detail}){advice}"

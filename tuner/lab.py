@@ -31,7 +31,7 @@ _LEAST_RUN_TIMEOUT_S = 10
 _RUN_TIMEOUT_IN_DEFAULTS = 12
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Subject:
     """A dispatch whose default has been compiled, found right, and timed."""
 
@@ -102,7 +102,7 @@ class Lab:
                     None, FixtureWriter.write, dispatch.ir, seed, Path(folder)
                 )
             except WorkerError as error:
-                raise DispatchError(f"no reference result: {error}") from error
+                raise DispatchError(f"the reference failed ({error})") from error
             if buffers is None:
                 raise UntunableError("no random inputs tell a wrong result from a right one")
             (harness, kernel), workload = default.result(), Workload(buffers, checker.result())

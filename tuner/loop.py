@@ -47,6 +47,8 @@ class TrialLoop:
         # The candidates that compiled to each queued or running binary.
         self._waiting: dict[str, list[Candidate]] = {}
         self._idle = list(lab.runners)
+        # Of this run alone: stored times may come from a quieter day.
+        self._best_us = subject.default_us
 
     def run(self, count: int, should_stop: Callable[[], bool]) -> None:
         """Runs `count` new trials, or fewer if told to stop. Compiles in flight are then lost."""
@@ -80,7 +82,7 @@ class TrialLoop:
 
     def _start_measurement(self) -> None:
         kernel, runner, subject = self._queued.popleft(), self._idle.pop(), self._subject
-        cutoff_us = _ABANDON_BEYOND * min(self._history.best_us, subject.default_us)
+        cutoff_us = _ABANDON_BEYOND * self._best_us
         future = self._lab.device_pool.submit(
             runner.measure, subject.workload, kernel.binary, subject.timeout_s, cutoff_us
         )
@@ -117,6 +119,8 @@ class TrialLoop:
             self._queued.append(kernel)
 
     def _measured(self, kernel: Kernel, result: Timing | Failure) -> None:
+        if isinstance(result, Timing):
+            self._best_us = min(self._best_us, result.time_us)
         first, *twins = self._waiting.pop(kernel.digest)
         self._finish(first, _trial(first, result, kernel.digest))
         for twin in twins:

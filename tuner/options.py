@@ -34,6 +34,7 @@ class Options:
     flag: tuple[str, ...] = ()
     flags_file: Path | None = None
     compile_timeout: float = 60.0
+    retry_failed: bool = False
     output: Path = Path("tuning_spec.mlir")
     report: Path | None = None
 
@@ -89,6 +90,9 @@ def _checked(name: str, value: Any, where: str) -> Any:
         is_valid = isinstance(items, list | tuple) and all(map(_is_text, items))
         _require(is_valid, where, "text or a list of texts", value)
         return tuple(items)
+    if name == "retry_failed":
+        _require(isinstance(value, bool), where, "true or false", value)
+        return value
     if name == "target":
         _require(_is_text(value), where, "text", value)
         return value

@@ -51,7 +51,7 @@ def make_plan(inputs: Sequence[str], options: Options, to_measure: bool) -> Iter
         units, arch = (devices[0].units, devices[0].arch) if devices else (None, None)
         target = describe_target(toolchain, compiler, units, arch)
         if to_measure:
-            toolchain.flags_with_spec(options.output.absolute())
+            toolchain.check_spec_path(options.output.absolute())
 
         start = time.monotonic()
         inventory = extract(sources, toolchain, target, options.jobs)

@@ -6,12 +6,11 @@ from pathlib import Path
 
 from candidates.space import Candidate
 from candidates.spec import SpecEntry, render_spec
+from tuner.application import applied_configs
 from tuner.compiler import Compiler
 from tuner.dispatch import Dispatch
-from tuner.errors import InputError
-from tuner.failures import Failure
+from tuner.failures import Cause, Failure
 from tuner.files import check_writable, make_folder, write_atomically
-from tuner.harness import build_harness
 from tuner.kernels import KernelBuilder
 from tuner.options import Options
 from tuner.plan import Plan
@@ -34,14 +33,16 @@ def emit_specs(dispatch: Dispatch, candidates: Sequence[Candidate], folder: Path
 def compile_candidates(
     plan: Plan, options: Options, dispatch: Dispatch, candidates: Sequence[Candidate]
 ) -> list[Failure | None]:
+    """None for each candidate that compiles, and that IREE really uses."""
     with ThreadPoolExecutor(options.jobs) as pool, Compiler() as compiler:
-        harness = build_harness(dispatch.ir, plan.toolchain, compiler)
-        if isinstance(harness, Failure):
-            raise InputError(f"IREE cannot compile {dispatch.name}: {harness.detail}")
         builder = KernelBuilder(plan.toolchain, compiler, plan.scratch, options.compile_timeout)
 
         def failure_of(candidate: Candidate) -> Failure | None:
-            kernel = builder.build(harness, candidate_spec(dispatch, candidate))
-            return kernel if isinstance(kernel, Failure) else None
+            applied = applied_configs(builder, dispatch.ir, candidate_spec(dispatch, candidate))
+            if isinstance(applied, Failure):
+                return applied
+            if candidate.config in applied.values():
+                return None
+            return Failure(Cause.COMPILE_ERROR, "IREE did not use the config")
 
         return list(pool.map(failure_of, candidates))

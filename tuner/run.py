@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import replace
 
 from threadpoolctl import threadpool_limits
 
@@ -14,13 +13,13 @@ from tuner.compiler import iree_version
 from tuner.device.timers import HostTimer
 from tuner.dispatch import Dispatch, by_cost
 from tuner.entry import Entry
-from tuner.group_tuning import GroupResult, GroupTuner
+from tuner.group_tuning import GroupTuner
 from tuner.lab import Lab
 from tuner.options import Options
 from tuner.plan import Plan
 from tuner.progress import Progress
 from tuner.proof import prove
-from tuner.results import DispatchResult, RunResult, Verdict
+from tuner.results import DispatchResult, GroupResult, RunResult, Verdict
 from tuner.store import Store
 
 # Compiling an input to the end takes about this many times as long as finding its dispatches.
@@ -36,8 +35,7 @@ class Run:
         self._plan, self._options, self._budget, self._progress = plan, options, budget, progress
         self._selected = plan.inventory.top(options.top)
         self._groups = _group_by_matcher(self._selected, plan.inventory.dispatches)
-        self._results: dict[str, DispatchResult] = {}  # by the dispatch's IR
-        self._entries: list[Entry] = []
+        self._outcomes: dict[Problem, GroupResult] = {}
         self._timer = ""
         self._proven = False
 
@@ -60,45 +58,46 @@ class Run:
             self._budget.interrupted = True
         return self._result()
 
+    @property
+    def _entries(self) -> list[Entry]:
+        outcomes = (self._outcomes.get(problem) for problem in self._groups)
+        return [each.entry for each in outcomes if each and each.entry]
+
     def _tune(self, tuner: GroupTuner) -> None:
-        for position, group in enumerate(self._groups):
+        # Earlier wins stand until their turn comes, so a run that stops early loses none.
+        for problem, group in self._groups.items():
+            if recalled := tuner.recall(group):
+                self._outcomes[problem] = recalled
+        for position, (problem, group) in enumerate(self._groups.items()):
             if self._budget.is_spent:
                 break
             self._progress.stage(f"[{position + 1}/{len(self._groups)}] {group[0].name}")
             outcome = tuner.tune(group, self._budget.next_share(len(self._groups) - position))
-            self._record(group, outcome)
-            for result in outcome.results:
+            if not (outcome.is_skipped and problem in self._outcomes):
+                self._outcomes[problem] = outcome
+            for result in self._outcomes[problem].results.values():
                 self._progress.finished(result)
-
-    def _record(self, group: Sequence[Dispatch], outcome: GroupResult) -> None:
-        self._results.update(zip((each.ir for each in group), outcome.results, strict=True))
-        if outcome.entry:
-            self._entries.append(outcome.entry)
 
     def _prove(self, lab: Lab) -> None:
         if self._entries:
             self._progress.stage("compiling the input with the spec, to prove that it applies")
-            spec = render_spec([entry.for_spec() for entry in self._entries])
-            sites = (s for e in self._entries for each in e.reached for s in each.dispatch.sites)
-            sources = list(dict.fromkeys(site.source for site in sites))
+            faults = prove(lab, self._spec(), self._entries)
             # No two entries match the same op, so dropping one leaves the others proven.
-            for entry, reason in prove(lab, spec, self._entries, sources).items():
-                self._withdraw(entry, reason)
+            for problem, outcome in self._outcomes.items():
+                if outcome.entry in faults:
+                    self._outcomes[problem] = outcome.withdrawn(faults[outcome.entry])
         self._proven = True
 
-    def _withdraw(self, entry: Entry, reason: str) -> None:
-        self._entries.remove(entry)
-        for reached in entry.reached:
-            won = self._results[reached.dispatch.ir]
-            lost = replace(won, verdict=Verdict.FAILED, reason=reason, tuned_us=None, winner=None)
-            self._results[reached.dispatch.ir] = lost
+    def _spec(self, header: str = "") -> str:
+        return render_spec([entry.for_spec() for entry in self._entries], header)
 
     def _result(self) -> RunResult:
         plan, unreached = self._plan, self._budget.why_spent
-        results = dict(self._results)
-        for each in self._selected:
-            results.setdefault(each.ir, DispatchResult.of(each, Verdict.SKIPPED, unreached))
-        selected = [results.pop(each.ir) for each in self._selected]
+        results = {k: v for each in self._outcomes.values() for k, v in each.results.items()}
+        selected = [
+            results.pop(each, DispatchResult.of(each, Verdict.SKIPPED, unreached))
+            for each in self._selected
+        ]
         skipped = plan.inventory.skipped if self._options.top is None else ()
         selected += [DispatchResult.of(each, Verdict.SKIPPED, each.reason) for each in skipped]
         apply_flags = plan.toolchain.flags_with_spec(self._options.output.absolute())
@@ -110,7 +109,7 @@ class Run:
             apply_flags=tuple(apply_flags),
             dispatches=tuple(selected),
             also_reached=tuple(each for each in results.values() if each.winner),
-            spec=render_spec([entry.for_spec() for entry in self._entries], self._header()),
+            spec=self._spec(self._header()),
             entries=len(self._entries),
             proven=self._proven,
             interrupted=self._budget.interrupted,
@@ -131,10 +130,10 @@ class Run:
 
 def _group_by_matcher(
     selected: Sequence[Dispatch], everything: Sequence[Dispatch]
-) -> list[list[Dispatch]]:
+) -> dict[Problem, list[Dispatch]]:
     """Each selected dispatch with all that its entry would reach, costliest first."""
     groups: dict[Problem, list[Dispatch]] = {each.problem: [] for each in by_cost(selected)}
     for dispatch in by_cost(everything):
         if dispatch.problem in groups:
             groups[dispatch.problem].append(dispatch)
-    return list(groups.values())
+    return groups

@@ -1,6 +1,7 @@
 """A target's name, the `iree-compile` flags that select it, and the flag that applies a spec."""
 
 import os
+import platform
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -99,12 +100,15 @@ class Toolchain:
         return _LIBRARY_FLAG if self.driver == "cuda" else _SPEC_FLAG
 
     def flags_with_spec(self, spec: Path) -> list[str]:
+        self.check_spec_path(spec)
+        return [*self.flags, f"{self.apply_flag}={spec}"]
+
+    def check_spec_path(self, spec: Path) -> None:
         if self.apply_flag == _LIBRARY_FLAG and "@" in os.fspath(spec):
             raise InputError(
                 f"On CUDA, IREE cuts a spec's path at '@', so {spec} would never apply. "
                 "Use a path without it."
             )
-        return [*self.flags, f"{self.apply_flag}={spec}"]
 
 
 def canonical_target(name: str) -> str:
@@ -152,7 +156,13 @@ def _configuration(executable_target: ir.Attribute) -> ir.DictAttr:
 
 def _cpu_target(configuration: ir.DictAttr, cores: int) -> CpuTarget:
     vector_bytes = configuration["native_vector_size"].value
-    is_narrow_x86 = configuration["target_triple"].value.startswith("x86") and vector_bytes < 64
+    machine = configuration["target_triple"].value.partition("-")[0]
+    if machine != platform.machine():
+        raise InputError(
+            f"The given flags compile for {machine}, and this CPU is {platform.machine()}. "
+            "Tune on the machine that will run the code."
+        )
+    is_narrow_x86 = machine.startswith("x86") and vector_bytes < 64
     return CpuTarget(vector_bytes, vector_registers=16 if is_narrow_x86 else 32, cores=cores)
 
 

@@ -35,5 +35,14 @@ class Trial:
     id: int | None = None  # given by the store
 
 
+@dataclass(frozen=True)
+class Standing:
+    """How one dispatch fared in the finals, under the winning trial's config."""
+
+    default_us: float
+    tuned_us: float
+    digest: str  # of the binary that was verified
+
+
 def count_failures(trials: Iterable[Trial]) -> Counter[Cause]:
     return Counter(trial.status for trial in trials if isinstance(trial.status, Cause))

@@ -40,10 +40,6 @@ class Worker(Generic[Hosted]):
         self._process: _Process | None = None
         self._closed = False
 
-    @property
-    def is_running(self) -> bool:
-        return self._process is not None
-
     def call(
         self,
         timeout_s: float | None,

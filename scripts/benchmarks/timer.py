@@ -5,6 +5,7 @@ neither the tuner's harness nor its timing code.
 """
 
 import functools
+import math
 import statistics
 from contextlib import closing
 
@@ -12,6 +13,7 @@ import iree.runtime as rt
 import numpy as np
 
 from tuner.device.bench import Bench
+from tuner.device.runner import USUAL_SAMPLES
 from tuner.device.timers import HostTimer, Timer
 from tuner.device.workload import Timing
 from tuner.inputs.shape import Shape
@@ -53,7 +55,7 @@ def _host_timer(_: str) -> Timer:
 
 def _host_time_us(bench: Worker[Bench], subject: Subject) -> float:
     bench.call(None, Bench.load, subject.workload)
-    timing = bench.call(None, Bench.measure, subject.default.binary)
+    timing = bench.call(None, Bench.measure, subject.default.binary, USUAL_SAMPLES, math.inf)
     assert isinstance(timing, Timing)
     return timing.time_us
 

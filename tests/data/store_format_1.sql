@@ -49,4 +49,12 @@ CREATE TABLE trials (
              UNIQUE (dispatch_id, config));
 INSERT INTO "trials" VALUES(1,1,'{"tile_m": 8, "tile_n": 16, "vector_m": 8, "vector_n": 16, "vector_k": 4}','#iree_codegen.compilation_info<lowering_config = #iree_cpu.lowering_config<distribution = [8, 16, 0], vector_common_parallel = [8, 16, 0], vector_reduction = [0, 0, 4]>, translation_info = <pipeline = #iree_cpu.pipeline<DoubleTilingExpert>>>','abandoned',5.68982978723404198007e-01,'','b06077e8f4936c48325faac4d56d92d6c9da3cd6a0ed4db64d151c1836854ffb','2026-12-25 09:52:13');
 INSERT INTO "trials" VALUES(2,1,'{"tile_m": 8, "tile_n": 16, "vector_m": 8, "vector_n": 16, "vector_k": 2}','#iree_codegen.compilation_info<lowering_config = #iree_cpu.lowering_config<distribution = [8, 16, 0], vector_common_parallel = [8, 16, 0], vector_reduction = [0, 0, 2]>, translation_info = <pipeline = #iree_cpu.pipeline<DoubleTilingExpert>>>','compile-timeout',NULL,'still compiling after 0.001 s',NULL,'2026-12-25 09:52:19');
+CREATE TABLE wins (
+             dispatch_id INTEGER PRIMARY KEY REFERENCES dispatches,
+             trial_id INTEGER NOT NULL REFERENCES trials,
+             default_us REAL NOT NULL,
+             tuned_us REAL NOT NULL,
+             digest TEXT NOT NULL,
+             confirmed_at TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP);
+INSERT INTO "wins" VALUES(1,1,2.5,1.25,'ab','2026-12-25 10:00:00');
 COMMIT;

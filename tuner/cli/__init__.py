@@ -18,6 +18,7 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
@@ -63,6 +64,7 @@ def tune(
     seed: p.Seed = None,
     jobs: p.Jobs = None,
     compile_timeout: p.CompileTimeout = None,
+    retry_failed: p.RetryFailed = None,
     config: p.Config = None,
     json: p.Json = False,
     verbose: p.Verbose = False,
@@ -84,6 +86,8 @@ def list_(
     target: p.Target = None,
     flag: p.Flags = None,
     flags_file: p.FlagsFile = None,
+    db: p.UnusedDb = None,
+    seed: p.UnusedSeed = None,
     jobs: p.Jobs = None,
     config: p.Config = None,
     json: p.Json = False,
@@ -114,6 +118,8 @@ def candidates(
     target: p.Target = None,
     flag: p.Flags = None,
     flags_file: p.FlagsFile = None,
+    db: p.UnusedDb = None,
+    seed: p.UnusedSeed = None,
     jobs: p.Jobs = None,
     compile_timeout: p.CompileTimeout = None,
     config: p.Config = None,

@@ -77,7 +77,7 @@ def _rows(
     ]
     candidates = list(map(space.candidate, ranks)) if request.emit or request.compile else []
     if request.emit:
-        plan.toolchain.flags_with_spec(request.emit.absolute())
+        plan.toolchain.check_spec_path(request.emit.absolute())
         for row, path in zip(rows, emit_specs(dispatch, candidates, request.emit), strict=True):
             row["spec"] = str(path)
     if request.compile:

@@ -1,6 +1,5 @@
 """Turns every way of failing into a sentence and an exit code."""
 
-import os
 import sys
 import traceback
 from collections.abc import Iterator
@@ -8,6 +7,7 @@ from contextlib import contextmanager
 
 import typer
 
+from tuner.cli.streams import discard_output
 from tuner.errors import ExitCode, TunerError
 
 
@@ -21,7 +21,7 @@ def reporting_errors(verbose: bool) -> Iterator[None]:
         typer.echo("Interrupted.", err=True)
         raise typer.Exit(ExitCode.INTERRUPTED) from None
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard_output(sys.stdout)
     except Exception as error:
         if verbose:
             traceback.print_exc()

@@ -47,6 +47,13 @@ CompileTimeout = Annotated[
     float | None,
     Option(metavar="SECONDS", help="Limit on compiling one candidate.", show_default="60"),
 ]
+RetryFailed = Annotated[
+    bool | None,
+    Option("--retry-failed", help="Forget stored timeouts, hangs, faults and crashes."),
+]
+# Scripts pass one set of options to every command, so those with no use for these take them too.
+UnusedDb = Annotated[Path | None, Option(hidden=True)]
+UnusedSeed = Annotated[int | None, Option(hidden=True)]
 Config = Annotated[
     Path | None, Option(help="These options from a TOML file, or a preset: quick or thorough.")
 ]

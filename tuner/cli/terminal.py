@@ -5,13 +5,22 @@ from collections.abc import Iterable, Mapping, Sequence
 from rich import box
 from rich.console import Console
 from rich.table import Table
+from rich.text import Text
+
+from tuner.cli.streams import discard_output
 
 _UNWRAPPED_WIDTH = 100_000
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """The reader, such as `head`, has all that it wants. The work goes on without it."""
+        discard_output(self.file)
+
+
 def console(stderr: bool = False) -> Console:
     """Users' text is printed as it is, never read as markup."""
-    made = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    made = _Console(stderr=stderr, markup=False, emoji=False, highlight=False)
     if not made.is_terminal:
         made.width = _UNWRAPPED_WIDTH
     return made
@@ -33,7 +42,10 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
             table.add_column(heading, overflow="fold")
     for row in rows:
         table.add_row(*row)
-    out.print(table)
+    with out.capture() as captured:
+        out.print(table)
+    lines = map(str.rstrip, captured.get().splitlines())  # rich pads the last column
+    out.print(Text.from_ansi("\n".join(lines)), soft_wrap=True)
 
 
 def number(value: float | None, digits: int = 1, unit: str = "") -> str:

@@ -5,9 +5,9 @@ import shlex
 import signal
 import statistics
 import sys
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import typer
@@ -15,6 +15,7 @@ import typer
 from tuner import json_output
 from tuner.budget import Budget
 from tuner.cli.live import LiveProgress
+from tuner.cli.streams import discard_output
 from tuner.cli.terminal import number, print_line, print_table
 from tuner.errors import ExitCode, InputError
 from tuner.files import check_writable, write_atomically
@@ -45,7 +46,7 @@ def run_tune(inputs: Sequence[str], options: Options, as_json: bool) -> None:
     _print_next_step(result, options.output, kept_old_spec, stderr=as_json)
     if result.interrupted:
         raise typer.Exit(ExitCode.INTERRUPTED)
-    if _any_failed(result):
+    if result.any_failed:
         raise typer.Exit(ExitCode.CHECK_FAILED)
 
 
@@ -69,13 +70,20 @@ def _check_outputs(inputs: Sequence[str], options: Options) -> None:
 def _stopping_gently(budget: Budget) -> Iterator[None]:
     """The first signal ends the search, and the second ends everything."""
 
-    def stop(*_: object) -> None:
-        if budget.interrupted:
+    def stop(number: int, _: object) -> None:
+        if number == signal.SIGHUP:  # the terminal is gone, and writing to it would fail
+            for stream in (sys.stdout, sys.stderr):
+                if not stream.seekable():
+                    discard_output(stream)
+        elif budget.interrupted:
             raise KeyboardInterrupt
         budget.interrupted = True
-        os.write(2, _STOPPING)  # a signal handler must not wait for the console's lock
+        with suppress(OSError):
+            os.write(2, _STOPPING)  # a signal handler must not wait for the console's lock
 
-    previous = {each: signal.signal(each, stop) for each in (signal.SIGINT, signal.SIGTERM)}
+    under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+    signals = [signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP])]
+    previous = {each: signal.signal(each, stop) for each in signals}
     try:
         yield
     finally:
@@ -84,18 +92,13 @@ def _stopping_gently(budget: Budget) -> Iterator[None]:
 
 
 def _write_outputs(result: RunResult, options: Options) -> bool:
-    """Returns whether an earlier spec was kept, because this run broke off with nothing to show."""
-    broke_off = result.interrupted or _any_failed(result)
-    keep = broke_off and not result.entries and options.output.exists()
+    """Returns whether an earlier spec was kept, because this run has nothing to show."""
+    keep = not result.is_conclusive and options.output.exists()
     if not keep:
         write_atomically(options.output, result.spec)
     if options.report:
         write_atomically(options.report, json_output.report(result))
     return keep
-
-
-def _any_failed(result: RunResult) -> bool:
-    return any(each.verdict is Verdict.FAILED for each in result.dispatches)
 
 
 def _print_results(result: RunResult) -> None:
@@ -110,9 +113,12 @@ def _print_results(result: RunResult) -> None:
     for each in tried:
         if each.reason:
             print_line(f"{each.name}: {each.verdict}, {each.reason}")
-    skipped = Counter(each.reason for each in result.dispatches if each.verdict is Verdict.SKIPPED)
-    for reason, count in skipped.items():
-        print_line(f"Skipped {count}: {reason}")
+    skipped = defaultdict(list)
+    for each in result.dispatches:
+        if each.verdict is Verdict.SKIPPED:
+            skipped[each.reason].append(each.name)
+    for reason, (first, *others) in skipped.items():
+        print_line(f"Skipped {first}{f' and {len(others)} more' if others else ''}: {reason}")
 
 
 def _row(result: DispatchResult) -> list[str]:
@@ -134,7 +140,8 @@ def _print_next_step(result: RunResult, spec: Path, kept_old_spec: bool, stderr:
         print_line(f"\nNo win was confirmed, so {spec} was left as it was.", stderr)
         return
     if not result.entries:
-        summary = "no entries: nothing beat the default, and it changes nothing"
+        why = "nothing beat the default" if result.is_conclusive else "nothing was tuned"
+        summary = f"no entries, as {why}"
     else:
         proof = "proven to apply" if result.proven else "NOT yet proven to apply"
         summary = f"{result.entries} {'entry' if result.entries == 1 else 'entries'}, {proof}"

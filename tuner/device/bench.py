@@ -1,9 +1,9 @@
 """Verifies and times kernels on one device. Lives in that device's worker process."""
 
+import functools
 import math
-import random
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from tuner.device.buffers import DeviceBuffers
 from tuner.device.runtime import Runtime
@@ -11,7 +11,7 @@ from tuner.device.timers import Launch, Timer, best_timer
 from tuner.device.workload import Timing, Workload
 from tuner.failures import Cause, Failure
 
-_SAMPLES = 3
+_LOADED_PROGRAMS = 16  # enough for the finals, which come back to each kernel many times
 _MAX_LAUNCHES = 1500
 # A first launch meets cold caches, so it must be much worse than the cutoff to condemn a kernel.
 _COLD_FACTOR = 2
@@ -21,6 +21,7 @@ _COLD_US = 200
 class Bench:
     def __init__(self, uri: str, make_timer: Callable[[str], Timer] = best_timer) -> None:
         self._runtime = Runtime(uri)
+        self._load_program = functools.lru_cache(_LOADED_PROGRAMS)(self._runtime.load)
         self._timer = make_timer(uri)
         self._buffers: DeviceBuffers | None = None
 
@@ -31,7 +32,7 @@ class Bench:
         self._buffers = None  # frees the old buffers first
         self._buffers = DeviceBuffers(self._runtime, workload)
 
-    def measure(self, binary: bytes, cutoff_us: float = math.inf) -> Timing | Failure:
+    def measure(self, binary: bytes, samples: int, cutoff_us: float) -> Timing | Failure:
         """Verifies a kernel, then times it until it proves slower than the cutoff."""
         launch = self._launcher(binary)
         first = self._verified_run(launch)
@@ -39,29 +40,12 @@ class Bench:
             return first
         if first > _COLD_FACTOR * cutoff_us + _COLD_US:
             return Timing(first, abandoned=True)
-        samples: list[float] = []
-        while len(samples) < _SAMPLES:
-            samples.append(self._sample(launch, min([first, *samples])))
-            if min(samples) > cutoff_us:
-                return Timing(min(samples), abandoned=True)
-        return Timing(statistics.median(samples))
-
-    def race(
-        self, binaries: Sequence[bytes], rounds: int, seed: int
-    ) -> list[list[float] | Failure]:
-        """Times kernels in turn, in a new order each round, so that drift touches all alike."""
-        launches = [self._launcher(binary) for binary in binaries]
-        estimates = [min(self._timer.time_us(each, 1) for _ in range(2)) for each in launches]
-        times: list[list[float]] = [[] for _ in binaries]
-        order = random.Random(seed)
-        for _ in range(rounds):
-            for entrant in order.sample(range(len(binaries)), len(binaries)):
-                times[entrant].append(self._sample(launches[entrant], estimates[entrant]))
-        checks = map(self._verified_run, launches)
-        return [
-            check if isinstance(check, Failure) else samples
-            for check, samples in zip(checks, times, strict=True)
-        ]
+        times: list[float] = []
+        while len(times) < samples:
+            times.append(self._sample(launch, min([first, *times])))
+            if min(times) > cutoff_us:
+                return Timing(min(times), abandoned=True)
+        return Timing(statistics.median(times))
 
     @property
     def _loaded(self) -> DeviceBuffers:
@@ -69,7 +53,7 @@ class Bench:
         return self._buffers
 
     def _launcher(self, binary: bytes) -> Launch:
-        program, arguments = self._runtime.load(binary), self._loaded.arguments
+        program, arguments = self._load_program(binary), self._loaded.arguments
         return lambda launches: program.call("run", launches, *arguments)
 
     def _verified_run(self, launch: Launch) -> float | Failure:

@@ -2,9 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from tuner.device.bench import Bench
 from tuner.device.discovery import Device
@@ -14,8 +12,7 @@ from tuner.errors import DispatchError, MachineError
 from tuner.failures import Cause, Failure
 from tuner.worker import Worker, WorkerError, WorkerTimeoutError
 
-Result = TypeVar("Result")
-
+USUAL_SAMPLES = 3
 _LOAD_TIMEOUT_S = 600
 
 
@@ -33,47 +30,36 @@ class DeviceRunner:
             raise MachineError(f"Cannot open {self._device.uri}: {error}") from error
 
     def measure(
-        self, workload: Workload, binary: bytes, timeout_s: float, cutoff_us: float = math.inf
-    ) -> Timing | Failure:
-        outcome = self._guarded(
-            workload, lambda: self._worker.call(timeout_s, Bench.measure, binary, cutoff_us)
-        )
-        if isinstance(outcome, Failure):
-            self._loaded = None  # a wrong kernel may have written over the inputs
-        return outcome
-
-    def race(
         self,
         workload: Workload,
-        binaries: Sequence[bytes],
-        rounds: int,
-        seed: int,
+        binary: bytes,
         timeout_s: float,
-    ) -> list[list[float] | Failure] | Failure:
-        return self._guarded(
-            workload, lambda: self._worker.call(timeout_s, Bench.race, binaries, rounds, seed)
-        )
+        cutoff_us: float = math.inf,
+        samples: int = USUAL_SAMPLES,
+    ) -> Timing | Failure:
+        self._load(workload)
+        try:
+            result = self._worker.call(timeout_s, Bench.measure, binary, samples, cutoff_us)
+        except WorkerTimeoutError as error:
+            result = Failure(Cause.HANG, str(error))
+        except WorkerError as error:
+            result = Failure(Cause.DEVICE_FAULT, str(error))
+        if isinstance(result, Failure):
+            self._loaded = None  # a wrong kernel may have written over the inputs
+        return result
 
     def close(self) -> None:
         self._worker.close()
 
-    def _guarded(self, workload: Workload, call: Callable[[], Result]) -> Result | Failure:
-        self._load(workload)
-        try:
-            return call()
-        except WorkerTimeoutError as error:
-            return Failure(Cause.HANG, str(error))
-        except WorkerError as error:
-            return Failure(Cause.DEVICE_FAULT, str(error))
-
     def _load(self, workload: Workload) -> None:
-        if self._loaded is workload and self._worker.is_running:
+        if self._loaded is workload:
             return
+        self._loaded = None
         try:
             self._worker.call(_LOAD_TIMEOUT_S, Bench.load, workload)
         except WorkerError as error:
             # No candidate is to blame, so none may be stored as failed.
             raise DispatchError(
-                f"its buffers do not load on {self._device.uri}: {error}"
+                f"the buffers do not load on {self._device.uri}: {error}"
             ) from error
         self._loaded = workload

@@ -1,16 +1,17 @@
-"""The results store: every trial, saved as it ends."""
+"""The results store: every trial, saved as it ends, and each dispatch's confirmed win."""
 
 import hashlib
 import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from tuner.errors import InputError, MachineError
+from tuner.failures import Cause
 from tuner.store.schema import open_database
-from tuner.trial import Trial, parse_status
+from tuner.trial import Standing, Trial, parse_status
 
 
 @dataclass(frozen=True)
@@ -66,15 +67,41 @@ class Store:
         return int(found["id"])
 
     def save(self, dispatch_id: int, trial: Trial) -> Trial:
-        """If another run saved the same config first, its row stays, and lends its id."""
-        row = asdict(trial) | {"dispatch_id": dispatch_id, "knobs": json.dumps(trial.knobs)}
-        (found,) = self._execute(
+        """Replaces any earlier result for the same config, unless that one was wrong."""
+        row = asdict(trial) | {
+            "dispatch_id": dispatch_id,
+            "knobs": json.dumps(trial.knobs),
+            "wrong": Cause.WRONG_RESULT,
+        }
+        self._execute(
             """INSERT INTO trials (dispatch_id, knobs, config, status, time_us, detail, digest)
                VALUES (:dispatch_id, :knobs, :config, :status, :time_us, :detail, :digest)
-               ON CONFLICT (dispatch_id, config) DO UPDATE SET config = config RETURNING id""",
+               ON CONFLICT (dispatch_id, config) DO UPDATE
+               SET knobs = :knobs, status = :status, time_us = :time_us, detail = :detail,
+                   digest = :digest, finished_at = CURRENT_TIMESTAMP
+               WHERE status != :wrong""",
             row,
         )
-        return replace(trial, id=found["id"])
+        query = "SELECT * FROM trials WHERE dispatch_id = :dispatch_id AND config = :config"
+        return _trial(*self._execute(query, row))
+
+    def save_win(self, dispatch_id: int, trial: Trial, standing: Standing) -> None:
+        self._execute(
+            """REPLACE INTO wins (dispatch_id, trial_id, default_us, tuned_us, digest)
+               VALUES (:dispatch_id, :trial_id, :default_us, :tuned_us, :digest)""",
+            asdict(standing) | {"dispatch_id": dispatch_id, "trial_id": trial.id},
+        )
+
+    def forget_win(self, dispatch_id: int) -> None:
+        self._execute("DELETE FROM wins WHERE dispatch_id = :id", {"id": dispatch_id})
+
+    def win(self, dispatch_id: int) -> tuple[Trial, Standing] | None:
+        """The winner of this dispatch's latest finals, unless it has failed since."""
+        for row in self._execute("SELECT * FROM wins WHERE dispatch_id = :id", {"id": dispatch_id}):
+            _, trial = self.find_trial(row["trial_id"])
+            if trial.time_us is not None:
+                return trial, Standing(row["default_us"], row["tuned_us"], row["digest"])
+        return None
 
     def dispatches(self) -> list[StoredDispatch]:
         return list(map(_dispatch, self._execute("SELECT * FROM dispatches ORDER BY id", {})))

@@ -34,6 +34,13 @@ _MIGRATIONS = (
              digest TEXT,
              finished_at TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP,
              UNIQUE (dispatch_id, config))""",
+        """CREATE TABLE wins (
+             dispatch_id INTEGER PRIMARY KEY REFERENCES dispatches,
+             trial_id INTEGER NOT NULL REFERENCES trials,
+             default_us REAL NOT NULL,
+             tuned_us REAL NOT NULL,
+             digest TEXT NOT NULL,
+             confirmed_at TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP)""",
     ),
 )
 FORMAT = len(_MIGRATIONS)

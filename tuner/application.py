@@ -1,0 +1,51 @@
+"""Compiles a program with a spec, and reads back which configs IREE really used.
+
+A matcher that matches nothing is silent, and so is the wrong flag. Only the compiled result shows
+that an entry applied.
+"""
+
+import tempfile
+from pathlib import Path
+
+from iree.compiler import ir
+from iree.compiler.dialects import iree_codegen
+
+from candidates import mlir
+from candidates.spec import APPLIED_MARK
+from tuner.failures import Failure
+from tuner.kernels import KernelBuilder
+
+
+def applied_configs(
+    builder: KernelBuilder, program: Path | str, spec: str
+) -> dict[str, str] | Failure:
+    """The config of each executable that the spec configured, if the whole program compiles."""
+    with tempfile.TemporaryDirectory(dir=builder.scratch) as name:
+        spec_file, dumps = Path(name) / "spec.mlir", Path(name) / "configured"
+        spec_file.write_text(spec, encoding="utf-8")
+        flags = builder.toolchain.flags_with_spec(spec_file)
+        flags.append(f"--iree-hal-dump-executable-configurations-to={dumps}")
+        output = builder.compiler.run(program, flags, builder.timeout_s, keep_output=False)
+        if isinstance(output, Failure):
+            return output
+        return dict(each for dump in dumps.glob("*.mlir") for each in _marked_configs(dump))
+
+
+@mlir.context()
+def _marked_configs(dump: Path) -> list[tuple[str, str]]:
+    text = dump.read_text(encoding="utf-8")
+    if APPLIED_MARK not in text:
+        return []
+    module = ir.Module.parse(text)
+    executable = mlir.symbol_name(next(mlir.nested_ops(module.operation, "hal.executable")))
+    return [
+        (executable, str(_compilation_info(op, function)))
+        for function in mlir.nested_ops(module.operation, "func.func")
+        for op in mlir.nested_ops(function)
+        if APPLIED_MARK in op.attributes and "lowering_config" in op.attributes
+    ]
+
+
+def _compilation_info(op: ir.Operation, function: ir.Operation) -> ir.Attribute:
+    translation = function.attributes["translation_info"]
+    return iree_codegen.CompilationInfoAttr.get(op.attributes["lowering_config"], translation)
