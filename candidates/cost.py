@@ -9,8 +9,8 @@ from candidates.mlir import bit_width
 from candidates.points import Column, Floats, Points, ceil_div
 from candidates.problem import LoopNest, Problem
 
+SCHEDULERS_PER_UNIT = 4
 _SHARED_BYTES_PER_CYCLE = 128
-_SCHEDULERS_PER_UNIT = 4
 _MAX_RESIDENT_WORKGROUPS = 16
 _BARRIER_CYCLES = 160
 _LAUNCH_US = 2.0
@@ -62,8 +62,8 @@ def gpu_time_us(
     shared = demand.shared_traffic_bytes / _SHARED_BYTES_PER_CYCLE
     busiest_pipe = np.maximum.reduce([demand.math_cycles, shared, load])
     # A workgroup alone waits for its loads, then computes on only as many schedulers as it fills.
-    schedulers = demand.subgroups / ceil_div(demand.subgroups, _SCHEDULERS_PER_UNIT)
-    compute = demand.math_cycles * _SCHEDULERS_PER_UNIT / schedulers
+    schedulers = demand.subgroups / ceil_div(demand.subgroups, SCHEDULERS_PER_UNIT)
+    compute = demand.math_cycles * SCHEDULERS_PER_UNIT / schedulers
     alone = chip.load_latency * demand.exposed_loads + load + compute + _BARRIER_CYCLES
 
     def wave(size: Floats) -> Floats:

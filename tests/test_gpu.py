@@ -17,7 +17,7 @@ def test_layouts_types_and_odd_sizes_tune_without_a_failure(cli):
     shapes = [
         "gemm:3x77x1000x520,bf16,tn,bias,gelu",
         "gemm:256x256x256,i8,tt",
-        "gemm:256x384x128,f32,nn",
+        "gemm:2x197x197x67,f32,nn,bias",
         "conv:1x61x61x4,filters=32,kernel=3x3,stride=2,nchw",
     ]
     report = json.loads(cli("tune", *shapes, "--trials=16", "--json").stdout)

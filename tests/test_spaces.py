@@ -50,11 +50,23 @@ def test_candidates_compile_on_every_target(shape, target):
         "gemm:2x1280x320",
         "gemm:256x384x128,f32,tt",
         "gemm:256x256x256,i8",
+        "gemm:12x197x197x64,f32",
         "conv:1x61x61x4,filters=32,kernel=3x3,stride=2,nchw",
     ],
 )
 def test_other_layouts_types_and_odd_sizes_compile(shape, target):
     assert_all_apply(shape, target, best_and_random(space_of(shape, target), 3))
+
+
+def telling_ranks(space, name, value):
+    """A hint of waves shows only where it takes registers away."""
+    ranks, points = ranks_with(space, **{name: value}), space.points
+    if name != "waves_per_eu":
+        return ranks
+    subgroups = points["subgroups_m"] * points["subgroups_n"]
+    return ranks[
+        np.argsort(-(points["tile_m"] / subgroups * points["tile_n"])[ranks], kind="stable")
+    ]
 
 
 @pytest.mark.parametrize("target", ["sm_80", "gfx942"])
@@ -67,7 +79,7 @@ def test_every_value_of_every_choice_changes_the_binary(target):
         for value in others:
             pairs = (
                 (rank, space.rank_of({**space.knobs_at(rank), knob.name: first}))
-                for rank in ranks_with(space, **{knob.name: value})
+                for rank in telling_ranks(space, knob.name, value)
             )
             twins = (pair for pair in pairs if pair[1] is not None)
             # LLVM may reach the same code with or without a hint, so a few pairs get a chance.
@@ -85,6 +97,13 @@ def test_both_pipelines_are_offered(shape, target):
     space = space_of(shape, target)
     pipelines = ("TileAndFuse", "VectorDistribute")
     assert_all_apply(shape, target, [ranks_with(space, pipeline=each)[0] for each in pipelines])
+
+
+@pytest.mark.parametrize("target", GPU_TARGETS)
+def test_every_offered_intrinsic_compiles(target):
+    shape = "gemm:128x128x256"
+    _, ranks = np.unique(space_of(shape, target).points["intrinsic"], return_index=True)
+    assert_all_apply(shape, target, ranks)
 
 
 def test_the_family_that_iree_miscompiles_is_not_offered():
@@ -121,20 +140,21 @@ def test_rank_of_finds_only_points_of_the_space():
         assert space.rank_of({**knobs, **change}) is None
 
 
-def gemm_problem(m, n, k, layout):
+def gemm_problem(m, n, k, layout, dtype):
     contiguous = (2 if layout[0] == "n" else 0, 2 if layout[1] == "t" else 1, 1)
     nest = LoopNest((m, n, k), (), (0,), (1,), (2,), contiguous)
-    return Gemm(ElementTypes("f16", "f16", "f32"), "", nest, (), {})
+    return Gemm(ElementTypes(dtype, dtype, "f32"), "", nest, (), {})
 
 
 sizes = st.integers(1, 3000) | st.integers(1, 64).map(lambda count: 64 * count)
+layouts, types = st.sampled_from(["nn", "nt", "tn", "tt"]), st.sampled_from(["f16", "f32"])
 
 
-@settings(max_examples=40)
-@given(sizes, sizes, sizes, st.sampled_from(["nn", "nt", "tn", "tt"]), st.sampled_from(GPU_TARGETS))
-def test_any_gemm_has_a_ranked_space_of_consistent_configs(m, n, k, layout, target_name):
+@settings(max_examples=80)
+@given(sizes, sizes, sizes, layouts, types, st.sampled_from(GPU_TARGETS))
+def test_any_gemm_has_a_ranked_space_of_consistent_configs(m, n, k, layout, dtype, target_name):
     target = target_of(target_name)
-    space = build_space(gemm_problem(m, n, k, layout), target)
+    space = build_space(gemm_problem(m, n, k, layout, dtype), target)
     assert np.isfinite(space.estimate_us).all()
     assert (np.diff(space.estimate_us) >= 0).all()
     for rank in {0, len(space) // 2, len(space) - 1}:

@@ -1,6 +1,7 @@
 """Contractions and convolutions on a GPU's scalar units, for types that no intrinsic takes."""
 
 import functools
+import math
 
 import numpy as np
 from iree.compiler import ir
@@ -11,7 +12,7 @@ from candidates.mlir import bit_width
 from candidates.points import Points, ceil_div, divisors
 from candidates.problem import Conv, LoopNest, Problem, Role
 from candidates.space import Knob, Knobs, Space
-from candidates.spaces.tiling import part_sizes, per_loop, spread_tile, tile_sizes
+from candidates.spaces.tiling import padding_entry, part_sizes, per_loop, spread_tile, tile_sizes
 from candidates.target import GpuTarget
 
 _KNOBS = ("tile_m", "tile_n", "tile_k", "threads_m", "threads_n")
@@ -25,8 +26,11 @@ def simt_space(problem: Problem, target: GpuTarget) -> Space:
     nest = problem.gemm_nest
     points = _splits(nest, "m").cross(_splits(nest, "n"))
     threads = points["threads_m"] * points["threads_n"]
-    points = points.select((threads % target.subgroup_size == 0) & (threads <= target.max_threads))
-    points = points.vary(tile_k=divisors(nest.extents("k")[-1], _MAX_TILE_K))
+    fills_subgroups = threads % target.subgroup_size == 0
+    # A result too small to fill one subgroup leaves some threads idle.
+    useful = fills_subgroups if fills_subgroups.any() else threads > 0
+    points = points.select(useful & (threads <= target.max_threads))
+    points = points.vary(tile_k=tile_sizes(nest.extents("k")[-1:], 1, _MAX_TILE_K, padded=True))
 
     demand = _demand(problem, target, points)
     macs = points["tile_m"] * points["tile_n"] * points["tile_k"] // demand.threads
@@ -43,7 +47,7 @@ def simt_space(problem: Problem, target: GpuTarget) -> Space:
 
 
 def _splits(nest: LoopNest, role: Role) -> Points:
-    tiles = tile_sizes(nest.extents(role), 1, _MAX_TILE)
+    tiles = tile_sizes(nest.extents(role), 1, _MAX_TILE, padded=True)
     rows = ((tile, tile // each) for tile in tiles for each in divisors(tile, _MAX_THREAD_TILE))
     return Points.of_rows([f"tile_{role}", f"threads_{role}"], rows)
 
@@ -77,15 +81,17 @@ def _lower(problem: Problem, target: GpuTarget, knobs: Knobs) -> ir.Attribute:
     )
     threads_m, threads_n = int(knobs["threads_m"]), int(knobs["threads_n"])
     batch = dict.fromkeys(nest.batch, 1)
+    k = spread_tile(nest, "k", int(knobs["tile_k"]))
     config = {
         "workgroup": per_loop(nest, batch | m | n),
         "thread": per_loop(nest, batch | part_sizes(m, threads_m) | part_sizes(n, threads_n)),
-        "reduction": per_loop(nest, spread_tile(nest, "k", int(knobs["tile_k"]))),
+        "reduction": per_loop(nest, k),
         "promote_operands": [0, 1],
+        **padding_entry(nest, batch | m | n | k),
     }
     launch = attributes.GpuLaunch(
         pipeline="TileAndFuse",
-        threads=threads_m * threads_n,
+        threads=math.ceil(threads_m * threads_n / target.subgroup_size) * target.subgroup_size,
         subgroup_size=target.subgroup_size,
         implicit_gemm=isinstance(problem, Conv),
         pad_shared_memory=True,

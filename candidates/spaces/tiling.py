@@ -68,3 +68,9 @@ def part_sizes(tile: Mapping[int, int], parts: int) -> dict[int, int]:
 
 def per_loop(nest: LoopNest, sizes: Mapping[int, int], default: int = 0) -> list[int]:
     return [sizes.get(loop, default) for loop in range(len(nest.sizes))]
+
+
+def padding_entry(nest: LoopNest, tile: Mapping[int, int]) -> dict[str, list[int]]:
+    """What a `TileAndFuse` config needs if its tile overhangs the loops."""
+    overhangs = any(nest.sizes[loop] % size for loop, size in tile.items())
+    return {"padding": per_loop(nest, tile)} if overhangs else {}

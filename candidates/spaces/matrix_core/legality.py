@@ -13,6 +13,7 @@ _MAX_TILE_K = 1024
 _MAX_SUBGROUPS = 16
 # Unrolling more than this makes compiles slow and kernels no faster.
 _MAX_INTRINSICS_PER_STEP = 384
+_MAX_GATHERED_PER_THREAD = 128
 
 
 def legal_points(family: Family) -> Points:
@@ -26,6 +27,8 @@ def legal_points(family: Family) -> Points:
 def _is_lowered_right(family: Family) -> bool:
     """IREE lowers some virtual intrinsics in only one pipeline, and gets one case wrong."""
     intrinsic, nest = family.intrinsic, family.nest
+    if intrinsic.shares_lanes and family.target.arch.startswith("gfx90"):
+        return False  # the target lists the sparse forms, which came only with gfx942
     if family.is_tile_and_fuse:
         return not (intrinsic.virtual and intrinsic.has_outer_tiles)
     # If the result is stored m-fastest, as in NCHW, it swaps half of mma.sync's accumulators.
@@ -46,9 +49,20 @@ def _tilings(family: Family) -> Points:
 
     macs = points["tile_m"] * points["tile_n"] * points["tile_k"] // family.subgroups(points)
     keep = macs <= _MAX_INTRINSICS_PER_STEP * unit.m * unit.n * unit.k
+    for role in _gathered_roles(family):
+        elements = points[f"tile_{role}"] * points["tile_k"]
+        keep &= elements <= _MAX_GATHERED_PER_THREAD * family.threads(points)
     if not family.is_tile_and_fuse:
         keep &= _has_copy_layout(family, points, 0) & _has_copy_layout(family, points, 1)
     return points.select(keep)
+
+
+def _gathered_roles(family: Family) -> list[Role]:
+    """The inputs of a channels-first convolution that are read one element at a time."""
+    problem, nest = family.problem, family.nest
+    if not isinstance(problem, Conv) or problem.nest.is_k_contiguous(0):
+        return []
+    return [role for operand, role in enumerate(INPUT_ROLES) if not nest.is_k_contiguous(operand)]
 
 
 def _has_copy_layout(family: Family, points: Points, operand: int) -> Mask:

@@ -8,7 +8,14 @@ from candidates.problem import Conv, Problem, Role
 from candidates.space import Knobs
 from candidates.spaces.matrix_core.family import INPUT_ROLES, Family
 from candidates.spaces.matrix_core.knobs import Order, Pipeline, Promote, SharedLayout
-from candidates.spaces.tiling import in_units, part_sizes, per_loop, spread_parts, spread_tile
+from candidates.spaces.tiling import (
+    in_units,
+    padding_entry,
+    part_sizes,
+    per_loop,
+    spread_parts,
+    spread_tile,
+)
 from candidates.target import GpuTarget
 
 
@@ -52,10 +59,8 @@ def _tile_and_fuse_entries(
     entries: dict[str, Entry] = {
         "subgroup": per_loop(nest, subgroup),
         "reduction": per_loop(nest, _intrinsics(family, knobs, "k")),
+        **padding_entry(nest, workgroup | reduction),
     }
-    tiles = per_loop(nest, workgroup | reduction)
-    if any(size % tile for size, tile in zip(nest.sizes, tiles, strict=True)):
-        entries["padding"] = tiles
     if knobs["shared_layout"] == SharedLayout.swizzled.name:
         copy = attributes.swizzled_copy(family.swizzle_row, family.intrinsic.access_width)
         entries["promotion_types"] = [copy, copy]

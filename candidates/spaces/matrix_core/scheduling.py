@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from candidates.cost import SCHEDULERS_PER_UNIT
 from candidates.points import Column, Floats, Mask, Points, ceil_div
 from candidates.spaces.matrix_core.family import INPUT_ROLES, Family
 from candidates.spaces.matrix_core.knobs import Order
@@ -38,7 +39,14 @@ def _legal_pairs(family: Family, points: Points, options: Points) -> Mask:
         waves = np.maximum(options["waves_per_eu"], 1)
         registers = family.target.chip.registers_per_thread // waves
         legal &= family.least_registers(points)[:, None] <= registers
+        legal &= waves <= _waves_that_fit(family, points)[:, None]
     return np.asarray(legal)
+
+
+def _waves_that_fit(family: Family, points: Points) -> Column:
+    """LLVM ignores a hint of more waves than shared memory has room for."""
+    resident = family.target.chip.shared_memory_bytes // family.shared_memory_bytes(points)
+    return ceil_div(resident * family.subgroups(points), SCHEDULERS_PER_UNIT)
 
 
 def _can_transpose(family: Family, points: Points) -> Mask:
