@@ -50,9 +50,17 @@ def tune(
     inputs: p.Inputs,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", help="The spec to write.", show_default="tuning_spec.mlir"),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="SPEC",
+            help="The spec to write.",
+            show_default="tuning_spec.mlir",
+        ),
     ] = None,
-    report: Annotated[Path | None, typer.Option(help="Also write the results as JSON.")] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write the results as JSON.")
+    ] = None,
     trials: p.Trials = None,
     time: p.Time = None,
     top: p.Top = None,
@@ -69,7 +77,7 @@ def tune(
     json: p.Json = False,
     verbose: p.Verbose = False,
 ) -> None:
-    """Tune, write one spec, and print the iree-compile flags that apply it."""
+    """Tune, write one spec, and print the flags that apply it."""
     with reporting_errors(verbose or context.obj):
         options = load_options(config, context.params)
         from tuner.cli.tune import run_tune
@@ -167,14 +175,16 @@ def dump(
     trial: Annotated[int, typer.Argument(min=1, max=2**62, help="An id from `trials`.")],
     folder: Annotated[
         Path | None,
-        typer.Option("--output", "-o", help="A new or empty folder.", show_default="trial_ID"),
+        typer.Option(
+            "--output", "-o", metavar="DIR", help="A new or empty folder.", show_default="trial_ID"
+        ),
     ] = None,
     db: p.Db = None,
     compile_timeout: p.CompileTimeout = None,
     config: p.Config = None,
     verbose: p.Verbose = False,
 ) -> None:
-    """Write a trial's IR, spec and assembly, and the command that reproduces it."""
+    """Write a trial's IR, spec, assembly and command line."""
     with reporting_errors(verbose or context.obj):
         options = load_options(config, context.params)
         from tuner.cli.stored import write_trial

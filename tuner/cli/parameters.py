@@ -8,7 +8,7 @@ from typer import Argument, Option
 Inputs = Annotated[
     list[str],
     Argument(
-        metavar="INPUT...",
+        metavar="INPUT",
         help="A model (.mlir, .mlirbc), suite:NAME, or a shape such as gemm:512x1536x384,f32,nn "
         "or conv:2x32x32x640,filters=640,kernel=3x3,pad=1.",
     ),
@@ -16,6 +16,7 @@ Inputs = Annotated[
 Trials = Annotated[
     int | None,
     Option(
+        metavar="N",
         help="Trials per dispatch, stored ones included.",
         show_default="256 on a GPU, 128 on the CPU, unlimited with --time",
     ),
@@ -31,18 +32,22 @@ Devices = Annotated[
     ),
 ]
 Target = Annotated[
-    str | None, Option(help="sm_80, gfx942, host and so on.", show_default="the device's")
+    str | None,
+    Option(metavar="T", help="sm_80, gfx942, host and so on.", show_default="the device's"),
 ]
 Flags = Annotated[
     list[str] | None,
-    Option(help="One of your iree-compile flags, as --flag=--name=value. Repeats."),
+    Option(metavar="FLAG", help="One of your iree-compile flags, as --flag=--name=value. Repeats."),
 ]
-FlagsFile = Annotated[Path | None, Option(help="A file of iree-compile flags.")]
+FlagsFile = Annotated[Path | None, Option(metavar="FILE", help="A file of iree-compile flags.")]
 Db = Annotated[
-    Path | None, Option(help="The results store.", show_default="~/.cache/iree-tune/results.db")
+    Path | None,
+    Option(metavar="FILE", help="The results store.", show_default="~/.cache/iree-tune/results.db"),
 ]
-Seed = Annotated[int | None, Option(help="Seeds the test inputs and the search.", show_default="0")]
-Jobs = Annotated[int | None, Option(help="Compile workers.", show_default="all cores")]
+Seed = Annotated[
+    int | None, Option(metavar="N", help="Seeds the test inputs and the search.", show_default="0")
+]
+Jobs = Annotated[int | None, Option(metavar="N", help="Compile workers.", show_default="all cores")]
 CompileTimeout = Annotated[
     float | None,
     Option(metavar="SECONDS", help="Limit on compiling one candidate.", show_default="60"),
@@ -55,7 +60,8 @@ RetryFailed = Annotated[
 UnusedDb = Annotated[Path | None, Option(hidden=True)]
 UnusedSeed = Annotated[int | None, Option(hidden=True)]
 Config = Annotated[
-    Path | None, Option(help="These options from a TOML file, or a preset: quick or thorough.")
+    Path | None,
+    Option(metavar="FILE", help="These options from a TOML file, or a preset: quick or thorough."),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON alone on standard output.")]
 Verbose = Annotated[bool, Option("--verbose", "-v", help="Show a traceback on errors.")]
