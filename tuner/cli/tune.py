@@ -2,12 +2,10 @@
 
 import os
 import shlex
-import signal
 import statistics
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from pathlib import Path
 
 import typer
@@ -15,7 +13,7 @@ import typer
 from tuner import json_output
 from tuner.budget import Budget
 from tuner.cli.live import LiveProgress
-from tuner.cli.streams import discard_output
+from tuner.cli.signals import stopping_gently
 from tuner.cli.terminal import number, print_line, print_table
 from tuner.errors import ExitCode, InputError
 from tuner.files import check_writable, write_atomically
@@ -25,15 +23,13 @@ from tuner.results import DispatchResult, RunResult, Verdict
 from tuner.run import Run
 from tuner.store import Store
 
-_STOPPING = b"\nStopping: confirming and proving the best so far. Ctrl-C again to skip that.\n"
-
 
 def run_tune(inputs: Sequence[str], options: Options, as_json: bool) -> None:
     budget = Budget(options.time)
     _check_outputs(inputs, options)
     with Store(options.db) as store, LiveProgress() as progress:
         progress.stage("finding the dispatches")
-        with make_plan(inputs, options, to_measure=True) as plan, _stopping_gently(budget):
+        with make_plan(inputs, options, to_measure=True) as plan, stopping_gently(budget):
             uris = ", ".join(device.uri for device in plan.devices)
             progress.stage(f"tuning for {plan.toolchain.target} on {uris}: {plan.devices[0].model}")
             result = Run(plan, options, budget, progress).execute(store)
@@ -64,31 +60,6 @@ def _check_outputs(inputs: Sequence[str], options: Options) -> None:
             raise InputError(f"{path} is both {first_role} and {role}. Name another file.")
     for path in filter(None, (options.output, options.report)):
         check_writable(path)
-
-
-@contextmanager
-def _stopping_gently(budget: Budget) -> Iterator[None]:
-    """The first signal ends the search, and the second ends everything."""
-
-    def stop(number: int, _: object) -> None:
-        if number == signal.SIGHUP:  # the terminal is gone, and writing to it would fail
-            for stream in (sys.stdout, sys.stderr):
-                if not stream.seekable():
-                    discard_output(stream)
-        elif budget.interrupted:
-            raise KeyboardInterrupt
-        budget.interrupted = True
-        with suppress(OSError):
-            os.write(2, _STOPPING)  # a signal handler must not wait for the console's lock
-
-    under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
-    signals = [signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP])]
-    previous = {each: signal.signal(each, stop) for each in signals}
-    try:
-        yield
-    finally:
-        for each, handler in previous.items():
-            signal.signal(each, handler)
 
 
 def _write_outputs(result: RunResult, options: Options) -> bool:
