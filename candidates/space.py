@@ -7,7 +7,7 @@ import numpy as np
 from iree.compiler import ir
 
 from candidates import mlir
-from candidates.points import Floats, Points
+from candidates.points import Column, Floats, Points
 
 Knobs = Mapping[str, int | str]
 
@@ -38,10 +38,9 @@ class Space:
         estimate_us: Floats,
         lower: Callable[[Knobs], ir.Attribute],
     ) -> None:
-        order = np.argsort(estimate_us, kind="stable")
+        order, self.estimate_us = _ranked(estimate_us)
         self.knobs = tuple(knobs)
         self.points = Points({knob.name: points[knob.name] for knob in knobs}).select(order)
-        self.estimate_us = estimate_us[order]
         self._lower = lower
 
     def __len__(self) -> int:
@@ -67,3 +66,13 @@ class Space:
             code = knob.labels.index(value) if knob.labels else value
             ranks = ranks[self.points[knob.name][ranks] == code]
         return int(ranks[0]) if len(ranks) else None
+
+
+def _ranked(estimates: Floats) -> tuple[Column, Floats]:
+    """A stable argsort at f32 precision, and the sorted values. NumPy's own is five times slower.
+
+    Positive floats order as their bits do, so each value and its position make one integer key.
+    """
+    bits = estimates.astype(np.float32).view(np.int32).astype(np.int64)
+    keys = np.sort(bits << 32 | np.arange(len(bits)))
+    return keys & 0xFFFFFFFF, (keys >> 32).astype(np.int32).view(np.float32).astype(np.float64)

@@ -11,7 +11,9 @@ from iree.compiler.dialects import iree_codegen, iree_gpu
 from programs import GPU_TARGETS, build, dispatch_of, ranks_with, space_of, target_of
 
 from candidates import mlir
+from candidates.points import Points
 from candidates.problem import ElementTypes, Gemm, LoopNest
+from candidates.space import Knob, Space
 from candidates.spaces import build_space
 from candidates.spaces.tiling import part_sizes, spread_tile, tile_sizes
 from tuner.kernels import Kernel
@@ -130,6 +132,14 @@ def test_the_ranking_fits_the_tile_to_the_problem():
     # A large product wants reuse; a small one wants enough workgroups for the whole chip.
     assert best_tile("gemm:4096x4096x4096") >= 128 * 64
     assert best_tile("gemm:128x1280x2048") <= 64 * 64
+
+
+@given(st.lists(st.sampled_from([0.5, 2.0]) | st.floats(2**-10, 2**40, width=32)))
+def test_points_are_ranked_by_estimate_and_ties_keep_their_order(estimates):
+    points = Points({"position": np.arange(len(estimates))})
+    space = Space([Knob("position")], points, np.array(estimates), lower=None)
+    assert list(space.points["position"]) == list(np.argsort(estimates, kind="stable"))
+    assert list(space.estimate_us) == sorted(estimates)
 
 
 def test_rank_of_finds_only_points_of_the_space():
