@@ -77,6 +77,7 @@ class Conv(Problem):
     kind: ClassVar[str] = "conv"
 
     implicit_gemm: LoopNest
+    is_strided: bool
 
     @property
     def batch_sizes(self) -> tuple[int, ...]:

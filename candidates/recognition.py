@@ -86,6 +86,7 @@ def _conv(op: ir.Operation) -> Conv:
         matched_sizes=tuple(tuple(sizes[loop] for loop in group) for group in groups),
         description=_describe_conv(op, dims, nest),
         implicit_gemm=_contraction_nest(igemm.igemm_contraction_maps, igemm.igemm_loop_bounds),
+        is_strided=any(stride > 1 for stride in dims.strides),
     )
 
 

@@ -101,6 +101,13 @@ def test_both_pipelines_are_offered(shape, target):
     assert_all_apply(shape, target, [ranks_with(space, pipeline=each)[0] for each in pipelines])
 
 
+@pytest.mark.parametrize("window", ["stride=2", "stride=1x2,nchw", "dilation=2"])
+def test_every_pipeline_offered_for_a_window_compiles(window):
+    shape = f"conv:2x64x64x64,filters=64,kernel=3x3,pad={2 if 'dil' in window else 1},{window}"
+    _, ranks = np.unique(space_of(shape, "gfx942").points["pipeline"], return_index=True)
+    assert_all_apply(shape, "gfx942", ranks)
+
+
 @pytest.mark.parametrize("target", GPU_TARGETS)
 def test_every_offered_intrinsic_compiles(target):
     shape = "gemm:128x128x256"

@@ -27,7 +27,7 @@ def applied_configs(
         flags.append(f"--iree-hal-dump-executable-configurations-to={dumps}")
         output = builder.compiler.run(program, flags, builder.timeout_s, keep_output=False)
         if isinstance(output, Failure):
-            return output
+            return Failure(output.cause, output.detail.replace(f"{dumps}/", ""))
         return dict(each for dump in dumps.glob("*.mlir") for each in _marked_configs(dump))
 
 
