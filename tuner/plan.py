@@ -15,7 +15,6 @@ from tuner.dispatch import Dispatch, Inventory, Skipped
 from tuner.errors import InputError
 from tuner.extraction import extract
 from tuner.inputs import read_inputs
-from tuner.inputs.source import Source
 from tuner.options import Options
 from tuner.reference.fixture import reference_bytes
 from tuner.toolchain import Toolchain, canonical_target, describe_target
@@ -26,7 +25,6 @@ _OUTPUT_COPIES = 3  # the result, its poison and its expected value
 
 @dataclass(frozen=True)
 class Plan:
-    sources: Sequence[Source]
     devices: Sequence[Device]
     toolchain: Toolchain
     target: Target
@@ -55,9 +53,7 @@ def make_plan(inputs: Sequence[str], options: Options, to_measure: bool) -> Iter
 
         start = time.monotonic()
         inventory = extract(sources, toolchain, target, options.jobs)
-        plan = Plan(
-            sources, devices, toolchain, target, inventory, scratch, time.monotonic() - start
-        )
+        plan = Plan(devices, toolchain, target, inventory, scratch, time.monotonic() - start)
         yield _within_memory(plan) if to_measure else plan
 
 
