@@ -159,7 +159,45 @@ def test_a_check_that_could_not_fail_is_refused(epilogue, open_lab):
         pass
 
 
-@pytest.mark.parametrize(("scale", "zero_point"), [(1e-4, 20.0), (1.5e-3, 0.0), (0.01, -3.0)])
+SCALED = "%big = arith.constant 1.0e6 : f32\n%scaled = math.fma %x, %big, %y : f32\n"
+SHIFTED = """%whole = arith.fptosi %scaled : f32 to i32
+%column = linalg.index 1 : index
+%by = arith.index_cast %column : index to i32
+%i = {} %whole, %by : i32
+%r = arith.sitofp %i : i32 to f32"""
+
+
+@pytest.mark.parametrize(
+    "ops",
+    [
+        "%i = arith.fptosi %scaled : f32 to i8\n%r = arith.sitofp %i : i8 to f32",
+        "%i = arith.fptoui %scaled : f32 to i32\n%r = arith.uitofp %i : i32 to f32",
+        SHIFTED.format("arith.shli"),
+        SHIFTED.format("arith.shrsi"),
+    ],
+    ids=["fptosi", "fptoui", "shli", "shrsi"],
+)
+def test_no_kernel_is_held_to_a_result_that_mlir_leaves_undefined(ops, tmp_path):
+    (dispatch,) = inventory(saved(with_epilogue(SCALED + ops))).dispatches
+    assert FixtureWriter().write(dispatch.ir, 0, tmp_path) is None
+
+
+@pytest.mark.parametrize(("sign", "low", "high"), [("s", -128, 127), ("u", 0, 255)])
+def test_a_clamped_conversion_may_use_its_whole_range(sign, low, high, tmp_path):
+    ops = f"""%low = arith.constant {low - 0.5} : f32
+      %high = arith.constant {high + 0.5} : f32
+      %raised = arith.maximumf %scaled, %low : f32
+      %clamped = arith.minimumf %raised, %high : f32
+      %i = arith.fpto{sign}i %clamped : f32 to i8
+      %real = arith.{sign}itofp %i : i8 to f32
+      %r = arith.mulf %real, %x : f32"""
+    (dispatch,) = inventory(saved(with_epilogue(SCALED + ops))).dispatches
+    assert FixtureWriter().write(dispatch.ir, 0, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("scale", "zero_point"), [(1e-4, 20.0), (5e-4, 0.0), (1.5e-3, 0.0), (4e-3, 5.0), (0.01, -3.0)]
+)
 def test_a_quantiser_cannot_hide_a_kernel_that_ignores_its_inputs(scale, zero_point, open_lab):
     body = f"""
   %zero = arith.constant 0 : i32

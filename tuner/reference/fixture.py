@@ -12,7 +12,7 @@ from candidates import mlir
 from tuner.device.workload import BufferData, Expectation
 from tuner.reference.inputs import RANGES, draw_buffers
 from tuner.reference.interpreter import interpret
-from tuner.reference.scalars import FLOAT_TYPES, Array
+from tuner.reference.scalars import FLOAT_TYPES, Array, UndefinedResultError
 from tuner.reference.tolerance import relative_tolerance
 from tuner.signature import Access, Argument, read_arguments
 from tuner.slicing import Contents, read_program
@@ -38,13 +38,16 @@ class FixtureWriter:
         tolerance = relative_tolerance(contents.function, contents.problem)
         for ranges in RANGES:
             initial = draw_buffers(contents, arguments, ranges, rng)
-            right, sums = _run(contents, arguments, initial, {})
+            try:
+                right, sums = _run(contents, arguments, initial, {})
+                # A check is worth something only if it fails a kernel that loses half of each sum.
+                halved = {contents.root.result: (sums / 2).astype(sums.dtype, copy=False)}
+                wrong, _ = _run(contents, arguments, initial, halved)
+            except UndefinedResultError:
+                continue
             if not all(np.isfinite(output).all() for output in right.values()):
                 continue
             outputs = {i: _Output(arguments[i], values, tolerance) for i, values in right.items()}
-            # A check is worth something only if it fails a kernel that loses half of each sum.
-            halved = {contents.root.result: (sums / 2).astype(sums.dtype, copy=False)}
-            wrong, _ = _run(contents, arguments, initial, halved)
             if any(outputs[i].share_caught(wrong[i]) >= _LEAST_SHARE_CAUGHT for i in outputs):
                 return tuple(
                     _save(folder / str(i), argument, initial[i], outputs.get(i))

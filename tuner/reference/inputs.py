@@ -22,8 +22,10 @@ class Ranges:
 
 
 # In the order to try them. An epilogue may need positive operands, as a batch norm's square root
-# does, or much larger or smaller sums, as a quantiser's scale does.
-RANGES = [Ranges(scale, others) for scale in (1, 15, 1 / 8) for others in ((-1, 1), (0.5, 1.5))]
+# does, or much larger or smaller sums, as a quantiser's scale does. Sums that neither vanish in
+# an i8 nor overflow it span a factor of ten, so the larger scales' squares lie closer than that.
+_FACTOR_SCALES = (1, 15, 6, 2.5, 1 / 8)
+RANGES = [Ranges(scale, others) for scale in _FACTOR_SCALES for others in ((-1, 1), (0.5, 1.5))]
 
 
 def draw_buffers(

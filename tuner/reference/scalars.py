@@ -1,12 +1,15 @@
 """MLIR's element types and scalar ops, applied to whole NumPy arrays."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 from iree.compiler import ir
 from numpy.typing import NDArray
+
+from candidates import mlir
 
 Array = NDArray[Any]
 
@@ -22,6 +25,10 @@ FLOAT_TYPES = {
 }
 BUFFER_TYPES = FLOAT_TYPES | {"i8": np.int8, "i16": np.int16, "i32": np.int32, "i64": np.int64}
 VALUE_TYPES = BUFFER_TYPES | {"i1": np.bool_, "index": np.int64}
+
+
+class UndefinedResultError(Exception):
+    """MLIR defines no result for these operands, so right kernels may differ."""
 
 
 def element_type(value: ir.Value) -> str:
@@ -52,6 +59,20 @@ def _unsigned(x: Array) -> Array:
     return x if x.dtype == np.bool_ else x.view(f"u{x.dtype.itemsize}")
 
 
+def _to_integer(op: ir.Operation, x: Array, is_signed: bool) -> Array:
+    bits, whole = mlir.bit_width(element_type(op.result)), np.trunc(x.astype(np.float64))
+    least = -(2.0 ** (bits - 1)) if is_signed else 0.0
+    if not np.all((whole >= least) & (whole < least + 2.0**bits)):
+        raise UndefinedResultError
+    return whole.astype(np.int64 if is_signed else np.uint64)
+
+
+def _shift(shift: np.ufunc, x: Array, amount: Array) -> Array:
+    if np.any(_unsigned(amount) >= 8 * x.itemsize):
+        raise UndefinedResultError
+    return np.asarray(shift(x, amount))
+
+
 def _erf(x: Array) -> Array:
     """Abramowitz and Stegun's formula 7.1.26, which is within 1.5e-7."""
     x = x.astype(np.float32)
@@ -79,7 +100,7 @@ def _compare_integers(op: ir.Operation, a: Array, b: Array) -> Array:
 
 
 _CONSTANTS = (ir.FloatAttr, ir.IntegerAttr, ir.BoolAttr, ir.DenseElementsAttr)
-_CASTS = "extf truncf extsi trunci sitofp fptosi fptoui index_cast"
+_CASTS = "extf truncf extsi trunci sitofp index_cast"
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{f"arith.{name}": np.asarray for name in _CASTS.split()},
     "arith.extui": _unsigned,
@@ -101,8 +122,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "arith.andi": np.bitwise_and,
     "arith.ori": np.bitwise_or,
     "arith.xori": np.bitwise_xor,
-    "arith.shli": np.left_shift,
-    "arith.shrsi": np.right_shift,
+    "arith.shli": partial(_shift, np.left_shift),
+    "arith.shrsi": partial(_shift, np.right_shift),
     "arith.select": np.where,
     "math.absf": np.abs,
     "math.ceil": np.ceil,
@@ -133,4 +154,6 @@ _OPS: dict[str, Callable[..., Any]] = {
     "arith.constant": _constant,
     "arith.cmpf": _compare_floats,
     "arith.cmpi": _compare_integers,
+    "arith.fptosi": partial(_to_integer, is_signed=True),
+    "arith.fptoui": partial(_to_integer, is_signed=False),
 }
