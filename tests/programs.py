@@ -15,8 +15,9 @@ from tuner.toolchain import Toolchain, describe_target
 
 GPU_TARGETS = ("sm_80", "sm_89", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201")
 
-# Sizes that IREE's CPU heuristic tiles badly, so that a few trials win by a wide margin.
-EASY_WIN = "gemm:250x251x127,f32,nn"
+# The default gets a task for each element, so that a few trials win by far on any CPU.
+SLOW_DEFAULT = "--flag=--iree-llvmcpu-distribution-size=1"
+EASY_WIN = ("gemm:128x128x128,f32,nn", SLOW_DEFAULT)
 
 
 def matmul(result, lhs, rhs, m, n, k, init="", element="f32"):

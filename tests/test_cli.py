@@ -9,7 +9,7 @@ from pathlib import Path
 import iree.runtime as rt
 import numpy as np
 import pytest
-from programs import EASY_WIN, layers, saved, with_epilogue
+from programs import EASY_WIN, SLOW_DEFAULT, layers, saved, with_epilogue
 
 from candidates.spaces import build_space
 from candidates.spec import APPLIED_MARK
@@ -30,7 +30,8 @@ def stock_compile(*arguments):
 
 def test_a_model_is_tuned_to_a_spec_that_the_stock_compiler_applies(cli):
     model = saved(layers(251), "my [red]model.mlir")
-    done = cli("tune", model, CPU, "--top=1", "--trials=8", "-o", "my spec.mlir", "--report=r.json")
+    files = ["-o", "my spec.mlir", "--report=r.json"]
+    done = cli("tune", model, CPU, SLOW_DEFAULT, "--top=1", "--trials=8", *files)
     assert "\x1b" not in done.stdout + done.stderr
     report = json.loads(Path("r.json").read_text())
     (result,), (sibling,) = report["dispatches"], report["also_reached"]
@@ -56,7 +57,7 @@ def test_a_model_is_tuned_to_a_spec_that_the_stock_compiler_applies(cli):
 
 def test_stored_trials_are_reused_listed_and_dumped(cli):
     def tune(*more):
-        (result,) = json.loads(cli("tune", EASY_WIN, CPU, "--json", *more).stdout)["dispatches"]
+        (result,) = json.loads(cli("tune", *EASY_WIN, CPU, "--json", *more).stdout)["dispatches"]
         return result["trials"], result["trials_reused"]
 
     assert tune("--trials=3") == (3, 0)
@@ -78,13 +79,13 @@ def test_stored_trials_are_reused_listed_and_dumped(cli):
 
 
 def test_a_run_with_no_winner_still_gives_a_usable_spec_and_can_be_retried(cli):
-    done = cli("tune", EASY_WIN, CPU, "--trials=2", "--compile-timeout=0.001", "--report=r.json")
+    done = cli("tune", *EASY_WIN, CPU, "--trials=2", "--compile-timeout=0.001", "--report=r.json")
     report = json.loads(Path("r.json").read_text())
     assert report["dispatches"][0]["status"] == "default-kept"
     assert "2 compile-timeout" in done.stdout
     assert stock_compile(saved(layers(8)), *report["apply_flags"])
 
-    done = cli("tune", EASY_WIN, CPU, "--trials=2", "--retry-failed", "--json")
+    done = cli("tune", *EASY_WIN, CPU, "--trials=2", "--retry-failed", "--json")
     assert json.loads(done.stdout)["dispatches"][0]["failures"] == {}
 
 
@@ -103,7 +104,7 @@ def test_a_run_that_tunes_nothing_says_why_and_keeps_the_old_spec(cli):
 
 def test_a_run_that_stops_early_keeps_the_wins_of_earlier_runs(cli):
     def tune(limit):
-        report = json.loads(cli("tune", EASY_WIN, CPU, limit, "--json").stdout)
+        report = json.loads(cli("tune", *EASY_WIN, CPU, limit, "--json").stdout)
         return report["proven"], Path("tuning_spec.mlir").read_text()
 
     first = tune("--trials=4")
@@ -114,7 +115,7 @@ def test_a_run_that_stops_early_keeps_the_wins_of_earlier_runs(cli):
 
 def test_a_terminal_gets_live_progress():
     reader, writer = pty.openpty()
-    command = [sys.executable, "-m", "tuner", "tune", EASY_WIN, CPU, "--trials=12"]
+    command = [sys.executable, "-m", "tuner", "tune", *EASY_WIN, CPU, "--trials=12"]
     environment = {**os.environ, "TERM": "xterm", "COLUMNS": "120"}
     with subprocess.Popen(command, stdout=writer, stderr=writer, env=environment) as process:
         os.close(writer)

@@ -11,7 +11,7 @@ from programs import EASY_WIN
 
 from tuner.store import Store
 
-TUNE = ["tune", EASY_WIN, "--device=local-sync", "--db=r.db", "--json"]
+TUNE = ["tune", *EASY_WIN, "--device=local-sync", "--db=r.db", "--json"]
 
 
 def wait_until(condition):
@@ -36,7 +36,7 @@ def processes_left():
 
 
 @contextmanager
-def started(*arguments):
+def started(*arguments, on_hangup=signal.SIG_DFL):
     Path("tmp").mkdir(exist_ok=True)
     with subprocess.Popen(
         [sys.executable, "-m", "tuner", *arguments],
@@ -45,6 +45,7 @@ def started(*arguments):
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, on_hangup),  # pytest may be under nohup
     ) as process:
         try:
             yield process
@@ -71,6 +72,14 @@ def test_a_closed_pipe_and_a_lost_terminal_still_give_a_spec():
         process.send_signal(signal.SIGHUP)
         assert process.wait(120) == 130
     assert "@match_0" in Path("tuning_spec.mlir").read_text()
+
+
+def test_under_nohup_a_lost_terminal_stops_nothing():
+    with started(*TUNE, "--trials=12", on_hangup=signal.SIG_IGN) as process:
+        wait_until(stored_trials)
+        process.send_signal(signal.SIGHUP)
+        assert process.wait(120) == 0
+    assert len(stored_trials()) == 12
 
 
 def test_a_second_ctrl_c_stops_at_once_and_keeps_the_old_spec():
