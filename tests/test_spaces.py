@@ -16,6 +16,7 @@ from candidates.problem import ElementTypes, Gemm, LoopNest
 from candidates.space import Knob, Space
 from candidates.spaces import build_space
 from candidates.spaces.tiling import part_sizes, spread_tile, tile_sizes
+from tuner.device.workload import Timing
 from tuner.kernels import Kernel
 
 GEMM = "gemm:512x640x1280,bias"
@@ -129,6 +130,15 @@ def test_intrinsics_come_from_the_target_with_their_virtual_forms():
     assert offered("gfx1201") == ["WMMAR4_F32_16x16x16_F16"]
     assert {"MFMA_F32_32x32x8_F16", "VMFMA_F32_16x16x32_F16"} < set(offered("gfx942"))
     assert "MFMA_F32_16x16x32_F16" in set(offered("gfx950")) - set(offered("gfx942"))
+
+
+def test_a_register_tile_that_does_not_divide_the_rows_is_offered_and_right(open_lab):
+    shape = "gemm:64x32x16,f32,nn"
+    (rank,) = ranks_with(space_of(shape), tile_m=24, tile_n=32, vector_m=6, vector_n=16, vector_k=1)
+    kernel = build(shape, "host", space_of(shape).candidate(rank).config)
+    plan, lab = open_lab(shape)
+    with lab.prepare(plan.inventory.dispatches[0], seed=0) as subject:
+        assert isinstance(lab.runners[0].measure(subject.workload, kernel.binary, 60), Timing)
 
 
 def test_the_ranking_fits_the_tile_to_the_problem():

@@ -64,7 +64,11 @@ def _splits(problem: Problem, role: Role) -> Points:
     extent = _inner_extent(problem.nest, role)
     tiles = {*divisors(extent, _MAX_TILE)}
     if not isinstance(problem, Conv):  # only the GEMM pipeline peels off partial tiles
-        tiles.update(powers_of_two(min(extent, _MAX_TILE)))
+        limit = min(extent, _MAX_TILE)
+        tiles.update(powers_of_two(limit))
+        if role == _vector_roles(problem.nest)[1]:
+            # Accumulators fill half of the registers with 4 or 8 rows, and most with 6 or 12.
+            tiles.update(3 * size for size in powers_of_two(limit // 3))
     rows = ((tile, vector) for tile in sorted(tiles) for vector in divisors(tile, _MAX_VECTOR))
     return Points.of_rows([f"tile_{role}", f"vector_{role}"], rows)
 
