@@ -40,12 +40,12 @@ class FixtureWriter:
             initial = draw_buffers(contents, arguments, ranges, rng)
             try:
                 right, sums = _run(contents, arguments, initial, {})
+                if not all(np.isfinite(output).all() for output in right.values()):
+                    continue
                 # A check is worth something only if it fails a kernel that loses half of each sum.
                 halved = {contents.root.result: (sums / 2).astype(sums.dtype, copy=False)}
                 wrong, _ = _run(contents, arguments, initial, halved)
             except UndefinedResultError:
-                continue
-            if not all(np.isfinite(output).all() for output in right.values()):
                 continue
             outputs = {i: _Output(arguments[i], values, tolerance) for i, values in right.items()}
             if any(outputs[i].share_caught(wrong[i]) >= _LEAST_SHARE_CAUGHT for i in outputs):
