@@ -7,7 +7,9 @@ from typing import TypeAlias
 from iree.compiler import ir
 from iree.compiler.dialects import iree_codegen, iree_gpu
 
-Entry: TypeAlias = "ir.Attribute | Sequence[Entry] | int"
+Entry: TypeAlias = "ir.Attribute | Sequence[Entry] | int | str"
+
+_RECIPE = "recipe"
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,6 @@ class GpuLaunch:
 
 
 def gpu_compilation_info(config: Mapping[str, Entry], launch: GpuLaunch) -> ir.Attribute:
-    entries = ir.DictAttr.get({name: _attribute(entry) for name, entry in config.items()})
     transpose = iree_gpu.ReorderWorkgroupsStrategy.Transpose
     options = {
         "gpu_pipeline_options": iree_gpu.PipelineOptionsAttr.get(
@@ -49,7 +50,7 @@ def gpu_compilation_info(config: Mapping[str, Entry], launch: GpuLaunch) -> ir.A
         subgroup_size=launch.subgroup_size,
         configuration=ir.DictAttr.get(options),
     )
-    lowering = iree_gpu.LoweringConfigAttr.get(entries)
+    lowering = iree_gpu.LoweringConfigAttr.get(_dictionary(config))
     return iree_codegen.CompilationInfoAttr.get(lowering, translation)
 
 
@@ -63,6 +64,58 @@ def cpu_compilation_info(
     )
     lowering = _without_binding("iree_cpu.lowering_config", *levels)
     return iree_codegen.CompilationInfoAttr.get(lowering, translation)
+
+
+def recipe_compilation_info(
+    name: str, knobs: Mapping[str, int | str], threads: int, subgroup_size: int
+) -> ir.Attribute:
+    """A config that hands the lowering to a sequence of the spec, and says what that does."""
+    translation = iree_codegen.TranslationInfoAttr.get(
+        _without_binding("iree_codegen.transform_dialect_codegen"),
+        ir.FlatSymbolRefAttr.get(name),
+        workgroup_size=[threads, 1, 1],
+        subgroup_size=subgroup_size,
+    )
+    lowering = iree_gpu.LoweringConfigAttr.get(_dictionary({_RECIPE: _dictionary(knobs)}))
+    return iree_codegen.CompilationInfoAttr.get(lowering, translation)
+
+
+def recipe_knobs(compilation_info: ir.Attribute) -> dict[str, int | str] | None:
+    lowering = iree_codegen.CompilationInfoAttr(compilation_info).lowering_config
+    is_gpu = iree_gpu.LoweringConfigAttr.isinstance(lowering)
+    entries = iree_gpu.LoweringConfigAttr(lowering).attributes if is_gpu else {}
+    return {each.name: each.attr.value for each in entries[_RECIPE]} if _RECIPE in entries else None
+
+
+def workgroup_tiling(tile: Sequence[int]) -> ir.Attribute:
+    """Sums that start from a tensor are made to start from zero, and the tensor is added later."""
+    entries = _dictionary({"workgroup": tile, "convert_acc_gemm": flag()})
+    return iree_gpu.LoweringConfigAttr.get(entries)
+
+
+def lowered(threads: int, subgroup_size: int) -> ir.Attribute:
+    """The translation info of a function that needs no pipeline any more."""
+    return iree_codegen.TranslationInfoAttr.get(
+        _without_binding("iree_codegen.no_pipeline"),
+        workgroup_size=[threads, 1, 1],
+        subgroup_size=subgroup_size,
+    )
+
+
+def shared_memory() -> ir.Attribute:
+    return _without_binding("gpu.address_space", "workgroup")
+
+
+def binding_memory() -> ir.Attribute:
+    return _without_binding("hal.descriptor_type", "storage_buffer")
+
+
+def unrolled_fully() -> ir.Attribute:
+    return _without_binding("llvm.loop_annotation", "unroll = <full = true>")
+
+
+def unrolled_by(count: int) -> ir.Attribute:
+    return _without_binding("llvm.loop_annotation", f"unroll = <count = {count} : i32>")
 
 
 def flag() -> ir.Attribute:
@@ -94,6 +147,12 @@ def _without_binding(mnemonic: str, *parameters: object) -> ir.Attribute:
 def _attribute(entry: Entry) -> ir.Attribute:
     if isinstance(entry, int):
         return ir.IntegerAttr.get(ir.IntegerType.get_signless(64), entry)
+    if isinstance(entry, str):
+        return ir.StringAttr.get(entry)
     if isinstance(entry, list | tuple):
         return ir.ArrayAttr.get([_attribute(item) for item in entry])
     return entry
+
+
+def _dictionary(entries: Mapping[str, Entry]) -> ir.DictAttr:
+    return ir.DictAttr.get({name: _attribute(entry) for name, entry in entries.items()})

@@ -50,13 +50,7 @@ def gpu_time_us(
     register_limit = np.minimum(chip.registers_per_thread, chip.register_file // demand.threads)
     spill_penalty = np.maximum(1, demand.needed_registers / register_limit) ** 2
     registers = np.minimum(demand.wanted_registers, register_limit)
-    resident = np.minimum.reduce(
-        [
-            chip.register_file // (registers * demand.threads),
-            chip.shared_memory_bytes // np.maximum(demand.shared_memory_bytes, 1),
-            chip.threads // demand.threads,
-        ]
-    ).clip(1, _MAX_RESIDENT_WORKGROUPS)
+    resident = resident_workgroups(chip, demand.threads, registers, demand.shared_memory_bytes)
 
     load = demand.global_bytes / chip.cache_bytes
     shared = demand.shared_traffic_bytes / _SHARED_BYTES_PER_CYCLE
@@ -72,11 +66,23 @@ def gpu_time_us(
 
     full_waves, last_wave = np.divmod(per_unit, resident)
     loop = steps * (full_waves * wave(resident) + wave(last_wave)) * spill_penalty
-    memory = _least_traffic_bytes(problem) / chip.memory_bytes
+    memory = least_traffic_bytes(problem) / chip.memory_bytes
     cycles = np.hypot(loop + per_unit * demand.epilogue_cycles, memory)
     return np.asarray(_LAUNCH_US + cycles / (1000 * chip.clock_ghz))
 
 
-def _least_traffic_bytes(problem: Problem) -> float:
+def resident_workgroups(
+    chip: Chip, threads: Column, registers: Floats, shared_memory_bytes: Column
+) -> Column:
+    """How many run side by side on one unit."""
+    limits = [
+        chip.register_file // (registers * threads),
+        chip.shared_memory_bytes // np.maximum(shared_memory_bytes, 1),
+        chip.threads // threads,
+    ]
+    return np.asarray(np.minimum.reduce(limits).clip(1, _MAX_RESIDENT_WORKGROUPS), np.int64)
+
+
+def least_traffic_bytes(problem: Problem) -> float:
     batch, m, n, k = (problem.nest.volume(role) for role in ("batch", "m", "n", "k"))
     return batch * (m * k + n * k + m * n) * bit_width(problem.types.lhs) / 8

@@ -45,6 +45,23 @@ class ElementTypes:
 
 
 @dataclass(frozen=True)
+class Tensor:
+    """An operand, stored row-major. Each axis's subscript is a sum of (loop, coefficient) terms."""
+
+    shape: tuple[int, ...]
+    subscripts: tuple[tuple[tuple[int, int], ...], ...]
+
+    @property
+    def axis_strides(self) -> tuple[int, ...]:
+        return tuple(math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape)))
+
+    def stride(self, loop: int) -> int:
+        """How many elements one step of a loop moves on."""
+        axes = zip(self.subscripts, self.axis_strides, strict=True)
+        return sum(dict(terms).get(loop, 0) * stride for terms, stride in axes)
+
+
+@dataclass(frozen=True)
 class Problem:
     kind: ClassVar[str]
 
@@ -53,7 +70,11 @@ class Problem:
     nest: LoopNest
     # The sizes that this family's matcher op returns, in its order.
     matched_sizes: tuple[tuple[int, ...], ...]
+    # A matcher sees none of the following.
     description: Description = field(compare=False)
+    tensors: tuple[Tensor, ...] = field(compare=False)  # the lhs, the rhs and the result
+    # Whether its inputs are whole buffers, and its sums do not start from a constant but zero.
+    is_plain: bool = field(compare=False)
 
     @property
     def flops(self) -> int:

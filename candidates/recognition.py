@@ -7,8 +7,8 @@ from iree.compiler import ir
 from iree.compiler.dialects import iree_codegen, linalg
 
 from candidates.errors import UntunableError
-from candidates.indexing import loop_sizes, subscripts
-from candidates.problem import Conv, Description, ElementTypes, Gemm, LoopNest, Problem
+from candidates.indexing import loop_sizes, operand_subscripts, subscripts
+from candidates.problem import Conv, Description, ElementTypes, Gemm, LoopNest, Problem, Tensor
 
 
 def op_kind(op: ir.Operation) -> str | None:
@@ -51,6 +51,8 @@ def _gemm(op: ir.Operation) -> Gemm:
             "layout": layout,
             "dtype": types.lhs,
         },
+        tensors=_tensors(op),
+        is_plain=_is_plain(op),
     )
 
 
@@ -85,6 +87,8 @@ def _conv(op: ir.Operation) -> Conv:
         nest=nest,
         matched_sizes=tuple(tuple(sizes[loop] for loop in group) for group in groups),
         description=_describe_conv(op, dims, nest),
+        tensors=_tensors(op),
+        is_plain=_is_plain(op),
         implicit_gemm=_contraction_nest(igemm.igemm_contraction_maps, igemm.igemm_loop_bounds),
         is_strided=any(stride > 1 for stride in dims.strides),
     )
@@ -137,3 +141,28 @@ def _contiguous_loops(maps: ir.ArrayAttr) -> tuple[int, int, int]:
 
 def _element_types(op: ir.Operation) -> ElementTypes:
     return ElementTypes(*(str(operand.type.element_type) for operand in op.operands))
+
+
+def _tensors(op: ir.Operation) -> tuple[Tensor, ...]:
+    return tuple(
+        Tensor(tuple(operand.type.shape), tuple(tuple(axis.items()) for axis in axes))
+        for operand, axes in zip(op.operands, operand_subscripts(op), strict=True)
+    )
+
+
+def _is_plain(op: ir.Operation) -> bool:
+    lhs, rhs, start = op.operands
+    fill = _producer(start, "linalg.fill")
+    constant = fill and _producer(fill.operands[0], "arith.constant")
+    starts_plainly = not fill or (constant and constant.attributes["value"].value == 0)
+    return _is_whole_buffer(lhs) and _is_whole_buffer(rhs) and bool(starts_plainly)
+
+
+def _is_whole_buffer(value: ir.Value) -> bool:
+    load = _producer(value, "iree_tensor_ext.dispatch.tensor.load")
+    return load is not None and f":{value.type}>" in str(load.operands[0].type)
+
+
+def _producer(value: ir.Value, name: str) -> ir.Operation | None:
+    is_named = isinstance(value, ir.OpResult) and value.owner.operation.name == name
+    return value.owner.operation if is_named else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
 from iree.compiler import ir
@@ -18,6 +19,11 @@ class Knob:
 
     name: str
     labels: Sequence[str] = ()
+    absent: int = 0  # the code of a point, or a stored trial, that does not have this knob
+
+    @staticmethod
+    def among(name: str, options: type[IntEnum]) -> "Knob":
+        return Knob(name, [option.name for option in options])
 
     def value(self, code: int) -> int | str:
         return self.labels[code] if self.labels else int(code)
@@ -43,6 +49,27 @@ class Space:
         self.points = Points({knob.name: points[knob.name] for knob in knobs}).select(order)
         self._lower = lower
 
+    def joined(self, other: "Space", is_other: Callable[[Knobs], bool]) -> "Space":
+        """Where both have a knob, the other's labels must begin with ours."""
+        knobs = {knob.name: knob for knob in (*self.knobs, *other.knobs)}
+        parts = [
+            each.points.assign(
+                **{
+                    name: knob.absent
+                    for name, knob in knobs.items()
+                    if name not in each.points.columns
+                }
+            ).narrowed()
+            for each in (self, other)
+        ]
+        ours, theirs = self._lower, other._lower
+        return Space(
+            list(knobs.values()),
+            Points.concatenate(parts),
+            np.concatenate([self.estimate_us, other.estimate_us]),
+            lambda point: (theirs if is_other(point) else ours)(point),
+        )
+
     def __len__(self) -> int:
         return len(self.points)
 
@@ -56,11 +83,9 @@ class Space:
 
     def rank_of(self, knobs: Knobs) -> int | None:
         """The position of the point with these knobs, or None if the space does not hold it."""
-        if set(knobs) != {knob.name for knob in self.knobs}:
-            return None
         ranks = np.arange(len(self))
         for knob in self.knobs:
-            value = knobs[knob.name]
+            value = knobs.get(knob.name, knob.value(knob.absent))
             if knob.labels and value not in knob.labels:
                 return None
             code = knob.labels.index(value) if knob.labels else value

@@ -10,9 +10,8 @@ from iree.compiler.dialects import transform
 
 from candidates import mlir
 from candidates.problem import Conv, Gemm, Problem
-
-# Left on every op that a spec configures, so that the compiled IR shows where it applied.
-APPLIED_MARK = "iree_tune.applied"
+from candidates.recipes.lowering import Lowering, define, recipe_in
+from candidates.sequences import APPLIED_MARK, Definition, named_sequence
 
 _MATCHER_OPS = {Gemm.kind: matchers.MatchContractionOp, Conv.kind: matchers.MatchConvolutionOp}
 _APPLY = "apply_config"
@@ -32,24 +31,27 @@ def render_spec(entries: Sequence[SpecEntry], header: str = "") -> str:
     if entries:  # IREE rejects this mark on an entry point that matches nothing
         attributes.insert(0, "iree_codegen.tuning_spec_with_default_entrypoint")
     module = ir.Module.create()
+    recipes = ((entry.problem, recipe_in(entry.config)) for entry in entries)
     with ir.InsertionPoint(module.body):
-        _build_apply()
-        for name, entry in zip(names, entries, strict=True):
-            _build_matcher(name, entry)
-        _build_entry_point(names)
+        definitions = [
+            Definition(_build_apply()),
+            *map(_define_matcher, names, entries),
+            Definition(_build_entry_point(names)),
+            *define(Lowering.of(problem, recipe) for problem, recipe in recipes if recipe),
+        ]
     for name in attributes:
         module.operation.attributes[name] = ir.UnitAttr.get()
     module.operation.verify()
 
-    # MLIR's printer has no comments, so the sequences are printed one by one.
-    comments = ["", *(entry.comment for entry in entries), ""]
-    sequences = (
-        _comment(comment)
-        + op.operation.get_asm(use_local_scope=True, assume_verified=True).rstrip()
-        for comment, op in zip(comments, module.body.operations, strict=True)
-    )
+    # MLIR's printer has no comments, so the definitions are printed one by one.
+    sequences = (_comment(each.comment) + _printed(each.op) for each in definitions)
     body = textwrap.indent("\n\n".join(sequences), "  ")
     return f"{_comment(header)}module attributes {{{', '.join(attributes)}}} {{\n{body}\n}}\n"
+
+
+def _printed(op: ir.Operation) -> str:
+    text = op.get_asm(use_local_scope=True, assume_verified=True, use_name_loc_as_prefix=True)
+    return str(text).rstrip()
 
 
 def _comment(text: str) -> str:
@@ -63,26 +65,20 @@ def _matcher_name(position: int, problem: Problem) -> str:
     return f"match_{position}_{problem.kind}_{sizes}_{problem.types.lhs}"
 
 
-def _sequence(
-    name: str, inputs: Sequence[ir.Type], results: Sequence[ir.Type], effect: str = "readonly"
-) -> transform.NamedSequenceOp:
-    effects = [{f"transform.{effect}": ir.UnitAttr.get()} for _ in inputs]
-    return transform.NamedSequenceOp(name, inputs, results, arg_attrs=effects)
-
-
-def _build_apply() -> None:
-    sequence = _sequence(_APPLY, [transform.AnyOpType.get(), transform.AnyParamType.get()], [])
+def _build_apply() -> ir.Operation:
+    sequence = named_sequence(_APPLY, [transform.AnyOpType.get(), transform.AnyParamType.get()], [])
     op, config = sequence.body.arguments
     with ir.InsertionPoint(sequence.body):
         transform.AnnotateOp(op, "compilation_info", param=config)
         transform.AnnotateOp(op, APPLIED_MARK)
         transform.YieldOp([])
+    return sequence.operation
 
 
-def _build_matcher(name: str, entry: SpecEntry) -> None:
+def _define_matcher(name: str, entry: SpecEntry) -> Definition:
     problem, types = entry.problem, entry.problem.types
     handle, parameter = transform.AnyOpType.get(), transform.AnyParamType.get()
-    sequence = _sequence(name, [handle], [handle, parameter])
+    sequence = named_sequence(name, [handle], [handle, parameter])
     with ir.InsertionPoint(sequence.body):
         match = _MATCHER_OPS[problem.kind](
             sequence.bodyTarget,
@@ -94,11 +90,12 @@ def _build_matcher(name: str, entry: SpecEntry) -> None:
             matchers.MatchDimsEqualOp(found, list(expected))
         config = transform.ParamConstantOp(parameter, ir.Attribute.parse(entry.config))
         transform.YieldOp([sequence.bodyTarget, config.result])
+    return Definition(sequence.operation, entry.comment)
 
 
-def _build_entry_point(matcher_names: Sequence[str]) -> None:
+def _build_entry_point(matcher_names: Sequence[str]) -> ir.Operation:
     handle = transform.AnyOpType.get()
-    sequence = _sequence("__kernel_config", [handle], [handle], effect="consumed")
+    sequence = named_sequence("__kernel_config", [handle], [handle], effect="consumed")
     sequence.attributes["iree_codegen.tuning_spec_entrypoint"] = ir.UnitAttr.get()
     result = sequence.bodyTarget
     with ir.InsertionPoint(sequence.body):
@@ -107,3 +104,4 @@ def _build_entry_point(matcher_names: Sequence[str]) -> None:
             actions = ir.ArrayAttr.get([ir.FlatSymbolRefAttr.get(_APPLY)] * len(matcher_names))
             result = transform.ForeachMatchOp(handle, [], result, [], names, actions).updated
         transform.YieldOp([result])
+    return sequence.operation

@@ -15,7 +15,7 @@ from candidates.points import Points
 from candidates.problem import ElementTypes, Gemm, LoopNest
 from candidates.space import Knob, Space
 from candidates.spaces import build_space
-from candidates.spaces.tiling import part_sizes, spread_tile, tile_sizes
+from candidates.tiling import part_sizes, spread_tile, tile_sizes
 from tuner.device.workload import Timing
 from tuner.kernels import Kernel
 

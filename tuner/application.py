@@ -11,7 +11,7 @@ from iree.compiler import ir
 from iree.compiler.dialects import iree_codegen
 
 from candidates import mlir
-from candidates.spec import APPLIED_MARK
+from candidates.sequences import APPLIED_MARK
 from tuner.failures import Failure
 from tuner.kernels import KernelBuilder
 

@@ -1,10 +1,12 @@
 """Chooses the space for a problem on a target."""
 
+from candidates.allowed import Allowed
 from candidates.errors import UntunableError
 from candidates.problem import Conv, Problem
 from candidates.space import Space
 from candidates.spaces.cpu import cpu_space
 from candidates.spaces.matrix_core import matrix_core_space
+from candidates.spaces.recipes import is_recipe, recipe_space
 from candidates.spaces.simt import simt_space
 from candidates.target import CpuTarget, Target
 
@@ -21,7 +23,7 @@ def check_supported(problem: Problem, target: Target) -> None:
         raise UntunableError("on the CPU, IREE drops a spec's config for a convolution of batch 1")
 
 
-def build_space(problem: Problem, target: Target) -> Space:
+def build_space(problem: Problem, target: Target, allowed: Allowed = Allowed()) -> Space:
     check_supported(problem, target)
     if isinstance(target, CpuTarget):
         space = cpu_space(problem, target)
@@ -29,6 +31,8 @@ def build_space(problem: Problem, target: Target) -> Space:
         space = matrix_core_space(problem, target, intrinsics)
     else:
         space = simt_space(problem, target)
+    if allowed.recipes and (recipes := recipe_space(problem, target, allowed.precision)):
+        space = space.joined(recipes, is_recipe)
     if not len(space):
         raise UntunableError("no legal tiling fits these sizes")
     return space

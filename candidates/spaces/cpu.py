@@ -10,8 +10,8 @@ from candidates.mlir import bit_width
 from candidates.points import Floats, Points, ceil_div, divisors, powers_of_two
 from candidates.problem import Conv, LoopNest, Problem, Role
 from candidates.space import Knob, Knobs, Space
-from candidates.spaces.tiling import per_loop
 from candidates.target import CpuTarget
+from candidates.tiling import per_loop
 
 _KNOBS = ("tile_m", "tile_n", "vector_m", "vector_n", "vector_k")
 _MAX_TILE = 256

@@ -12,8 +12,8 @@ from candidates.mlir import bit_width
 from candidates.points import Points, ceil_div, divisors
 from candidates.problem import Conv, LoopNest, Problem, Role
 from candidates.space import Knob, Knobs, Space
-from candidates.spaces.tiling import padding_entry, part_sizes, per_loop, spread_tile, tile_sizes
 from candidates.target import GpuTarget
+from candidates.tiling import padding_entry, part_sizes, per_loop, spread_tile, tile_sizes
 
 _KNOBS = ("tile_m", "tile_n", "tile_k", "threads_m", "threads_n")
 _MAX_TILE = 256

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from candidates.choices import SharedLayout
 from candidates.mlir import bit_width
 from candidates.mma import Intrinsic
 from candidates.points import Column, Floats, Mask, Points
 from candidates.problem import LoopNest, Problem, Role
-from candidates.spaces.matrix_core.knobs import Pipeline, Promote, SharedLayout
+from candidates.spaces.matrix_core.knobs import Pipeline, Promote
 from candidates.target import GpuTarget
 
 # The role that each input has beside k, by operand number.

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from candidates.choices import SharedLayout
 from candidates.points import Column, Mask, Points
 from candidates.problem import Conv, Role
 from candidates.spaces.matrix_core.family import COPY_BYTES, INPUT_ROLES, Family
-from candidates.spaces.matrix_core.knobs import Promote, SharedLayout
-from candidates.spaces.tiling import split_points, tile_sizes
+from candidates.spaces.matrix_core.knobs import Promote
+from candidates.tiling import split_points, tile_sizes
 
 _MAX_TILE = 320
 _MAX_TILE_K = 1024

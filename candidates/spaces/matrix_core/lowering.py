@@ -4,11 +4,13 @@ from iree.compiler import ir
 
 from candidates import attributes
 from candidates.attributes import Entry, GpuLaunch
+from candidates.choices import Order, SharedLayout
 from candidates.problem import Conv, Problem, Role
 from candidates.space import Knobs
 from candidates.spaces.matrix_core.family import INPUT_ROLES, Family
-from candidates.spaces.matrix_core.knobs import Order, Pipeline, Promote, SharedLayout
-from candidates.spaces.tiling import (
+from candidates.spaces.matrix_core.knobs import Pipeline, Promote
+from candidates.target import GpuTarget
+from candidates.tiling import (
     in_units,
     padding_entry,
     part_sizes,
@@ -16,7 +18,6 @@ from candidates.spaces.tiling import (
     spread_parts,
     spread_tile,
 )
-from candidates.target import GpuTarget
 
 
 def lower(problem: Problem, target: GpuTarget, knobs: Knobs) -> ir.Attribute:

@@ -5,10 +5,10 @@ import math
 
 import numpy as np
 
+from candidates.choices import Order
 from candidates.cost import SCHEDULERS_PER_UNIT
 from candidates.points import Column, Floats, Mask, Points, ceil_div
 from candidates.spaces.matrix_core.family import INPUT_ROLES, Family
-from candidates.spaces.matrix_core.knobs import Order
 
 # The cost model cannot judge these knobs, so each value carries a prior: a factor on the estimate
 # that puts IREE's usual choice first and keeps the head of the ranking varied in its tiles.

@@ -1,0 +1,11 @@
+"""What the user lets a spec do, beyond choosing among IREE's own pipelines."""
+
+from dataclasses import dataclass
+
+from candidates.recipes.recipe import Precision
+
+
+@dataclass(frozen=True)
+class Allowed:
+    recipes: bool = True
+    precision: Precision = Precision.native  # of f32 operands

@@ -1,0 +1,157 @@
+"""Moves an input's tiles, one for each step along k, from global memory into its ring."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+
+from iree.compiler import ir
+from iree.compiler.dialects import memref
+
+from candidates import attributes
+from candidates.recipes import emit, tensor_cores
+from candidates.recipes.emit import ZERO, Index
+from candidates.recipes.geometry import Access, Input, Walk
+from candidates.recipes.recipe import Recipe
+from candidates.recipes.shared_memory import Ring
+
+
+class Copy:
+    """A tile is cut into tasks, which the threads take in turns. Steps must come in order."""
+
+    def __init__(
+        self, source: Input, tile: ir.Value, ring: Ring, recipe: Recipe, thread: Index
+    ) -> None:
+        self._source, self._ring, self._thread = source, ring, thread
+        self._threads, self._tile_k = recipe.threads, recipe.tile_k
+        self._memory = _Memory(source, tile)
+
+    def start(self, step: Index, stage: Index, part: Index, parts: int) -> None:
+        """Called for each of several equal parts of the copy."""
+
+    def finish(self, step: Index, stage: Index) -> None:
+        """Called once all its parts are started, before the next barrier."""
+
+    @contextmanager
+    def _each_task(
+        self, tasks: int, part: Index = ZERO, parts: int = 1
+    ) -> Iterator[tuple[Index, Index]]:
+        turns = math.ceil(tasks / (parts * self._threads))
+        with emit.loop("turn", 0, turns) as turn:
+            turn += part * turns
+            task = turn * self._threads + self._thread
+            is_ragged = tasks != parts * turns * self._threads
+            with emit.when(task, "ult", tasks) if is_ragged else nullcontext():
+                yield turn, task
+
+
+class _AsyncCopy(Copy):
+    """A task is one chunk, and neighbouring threads take neighbouring chunks."""
+
+    def start(self, step: Index, stage: Index, part: Index, parts: int) -> None:
+        source, ring, tile_k = self._source, self._ring, self._tile_k
+        with self._each_task(ring.rows * ring.chunks, part, parts) as (_, task):
+            row, chunk = task // ring.chunks, task % ring.chunks
+            along = chunk * ring.chunk
+            free, k = (along, row) if source.access is Access.ACROSS_K else (row, along)
+            offset = _offset(source.free, free) + _split_offset(source.k, step * tile_k, k, tile_k)
+            tensor_cores.copy_async(self._memory.at(offset), ring.at(stage, row, chunk))
+
+
+class _Gather(Copy):
+    """A task is some chunks of one row, and neighbouring threads take neighbouring rows.
+
+    The registers always hold the next tile, so that its loads have a whole step to arrive.
+    """
+
+    def __init__(
+        self, source: Input, tile: ir.Value, ring: Ring, recipe: Recipe, thread: Index
+    ) -> None:
+        super().__init__(source, tile, ring, recipe, thread)
+        self._taps = shared_taps(source.k, recipe.tile_k, ring.chunk)
+        self._elements = math.lcm(self._taps, ring.chunk)
+        self._tasks = ring.rows * recipe.tile_k // self._elements
+        turns = math.ceil(self._tasks / recipe.threads)
+        self._held = emit.registers("gathered", [turns, self._elements], ring.element)
+        self._load(ZERO)
+
+    def finish(self, step: Index, stage: Index) -> None:
+        ring, chunks = self._ring, self._elements // self._ring.chunk
+        with self._each_task(self._tasks) as (turn, task), emit.loop("chunk", 0, chunks) as chunk:
+            run = emit.load(self._held, [turn, chunk * ring.chunk], ring.chunk)
+            emit.store(run, *ring.at(stage, task % ring.rows, task // ring.rows * chunks + chunk))
+        self._load((step + 1).at_most(self._source.k.length // self._tile_k - 1))
+
+    def _load(self, step: Index) -> None:
+        source, rows, taps = self._source, self._ring.rows, self._taps
+        window = source.k.length // source.k.sizes[0]
+        with (
+            self._each_task(self._tasks) as (turn, task),
+            emit.loop("run", 0, self._elements // taps) as run,
+            emit.loop("tap", 0, taps) as tap,
+        ):
+            # The next tap, and the same tap of the next window, are a constant distance away.
+            windows, within = run * taps // window, run * taps % window
+            k = step * self._tile_k + task // rows * self._elements + within
+            offset = _offset(source.free, task % rows) + _offset(source.k, k)
+            further = windows * source.k.strides[0] + tap * source.k.strides[-1]
+            buffer, indices = self._memory.at(offset, further)
+            element = memref.load(buffer, emit.values(indices))
+            memref.store(element, self._held, emit.values([turn, run * taps + tap]))
+
+
+def copy_for(source: Input, tile: ir.Value, ring: Ring, recipe: Recipe, thread: Index) -> Copy:
+    kind = _Gather if source.access is Access.GATHERED else _AsyncCopy
+    return kind(source, tile, ring, recipe, thread)
+
+
+def shared_taps(k: Walk, tile_k: int, chunk: int) -> int:
+    """How many gathered elements share one address: a row of the filter, if steps hold whole ones."""
+    taps = k.sizes[-1]
+    is_whole = taps <= chunk and tile_k % math.lcm(taps, chunk) == 0
+    return taps if is_whole else math.gcd(taps, chunk)
+
+
+def _offset(walk: Walk, flat: Index) -> Index:
+    """Moves with the innermost stride, and adds a jump each time that a loop wraps around."""
+    offset = flat * walk.strides[-1]
+    for loop in reversed(range(1, len(walk.sizes))):
+        flat //= walk.sizes[loop]
+        offset += flat * (walk.strides[loop - 1] - walk.sizes[loop] * walk.strides[loop])
+    return offset
+
+
+def _split_offset(walk: Walk, start: Index, within: Index, span: int) -> Index:
+    """The offset of `start + within`, where `span` divides the first and exceeds the second."""
+    if walk.sizes[-1] % span == 0:
+        return _offset(walk, start) + within * walk.strides[-1]
+    return _offset(walk, start + within)
+
+
+class _Memory:
+    """An input's buffer, from the first element of the workgroup's tile on."""
+
+    def __init__(self, source: Input, tile: ir.Value) -> None:
+        self._element = tile.type.element_type
+        buffer = ir.Operation.create(
+            "bufferization.to_buffer",
+            [self._strided(tile.type.shape, source.axis_strides)],
+            [tile],
+            {"read_only": attributes.flag()},
+        )
+        self._base, start, *_ = memref.extract_strided_metadata(buffer.result)
+        self._start = Index.of(start)
+        self._size = 1 + source.free.reach + source.k.reach
+
+    def at(self, offset: Index, further: Index = ZERO) -> emit.Place:
+        """`further` is a constant once unrolled, and becomes the instruction's own offset."""
+        rest, size = self._strided([self._size], [1]), self._size
+        start, unknown = (self._start + offset).value("offset"), _unknown_offset()
+        view = memref.reinterpret_cast(rest, self._base, [start], [], [], [unknown], [size], [1])
+        return view, [further]
+
+    def _strided(self, shape: Sequence[int], strides: Sequence[int]) -> ir.MemRefType:
+        layout = ir.StridedLayoutAttr.get(_unknown_offset(), list(strides))
+        return ir.MemRefType.get(shape, self._element, layout, attributes.binding_memory())
+
+
+_unknown_offset = ir.ShapedType.get_dynamic_stride_or_offset

@@ -1,0 +1,153 @@
+"""Writes index arithmetic, loops and buffers at the current insertion point."""
+
+import math
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from iree.compiler import ir
+from iree.compiler.dialects import affine, arith, memref, scf, vector
+
+from candidates import attributes
+
+_Dimensions = Mapping[ir.Value, ir.AffineExpr]
+
+
+@dataclass(frozen=True)
+class Index:
+    """An affine expression of index values. It becomes one `affine.apply` where it is used."""
+
+    operands: tuple[ir.Value, ...]
+    expression: Callable[[_Dimensions], ir.AffineExpr]
+
+    @staticmethod
+    def of(value: "Index | ir.Value | int") -> "Index":
+        if isinstance(value, Index):
+            return value
+        if isinstance(value, int):
+            return Index((), lambda _: ir.AffineConstantExpr.get(value))
+        return Index((value,), lambda dimensions: dimensions[value])
+
+    def __add__(self, other: "Index | int") -> "Index":
+        return self._with(operator.add, other)
+
+    def __mul__(self, factor: int) -> "Index":
+        return self._with(operator.mul, factor)
+
+    def __floordiv__(self, divisor: int) -> "Index":
+        return self._with(ir.AffineExpr.get_floor_div, divisor)
+
+    def __mod__(self, divisor: int) -> "Index":
+        return self._with(operator.mod, divisor)
+
+    def __xor__(self, other: "Index") -> "Index":
+        return Index.of(arith.xori(self.value(), other.value()))
+
+    def at_most(self, limit: int) -> "Index":
+        return Index.of(arith.minui(*values([self, limit])))
+
+    def value(self, name: str = "") -> ir.Value:
+        dimensions = {each: ir.AffineDimExpr.get(i) for i, each in enumerate(self.operands)}
+        expression = self.expression(dimensions)
+        if isinstance(expression, ir.AffineDimExpr):
+            return self.operands[expression.position]
+        if isinstance(expression, ir.AffineConstantExpr):
+            return arith.constant(ir.IndexType.get(), expression.value)
+        mapping = ir.AffineMap.get(len(self.operands), 0, [expression])
+        return affine.apply(mapping, self.operands, loc=named(name))
+
+    def named(self, name: str) -> "Index":
+        """Computes it here, once."""
+        return Index.of(self.value(name))
+
+    def _with(self, combine: Callable[..., ir.AffineExpr], other: "Index | int") -> "Index":
+        right = Index.of(other)
+        return Index(
+            tuple(dict.fromkeys(self.operands + right.operands)),
+            lambda dimensions: combine(self.expression(dimensions), right.expression(dimensions)),
+        )
+
+
+ZERO = Index.of(0)
+Place = tuple[ir.Value, Sequence[Index]]  # a buffer, and indices into it
+
+
+def named(name: str) -> ir.Location:
+    """The printer names a value after its location."""
+    return ir.Location.name(name) if name else ir.Location.unknown()
+
+
+def values(indices: Sequence[Index | int]) -> list[ir.Value]:
+    return [Index.of(each).value() for each in indices]
+
+
+@contextmanager
+def loop(name: str, start: int, stop: int, unroll: bool = True) -> Iterator[Index]:
+    """LLVM does the unrolling, which keeps the spec short and its compile quick."""
+    if stop - start == 1:
+        yield Index.of(start)
+        return
+    op = scf.ForOp(*values([start, stop, 1]))
+    op.attributes["loop_annotation"] = (
+        attributes.unrolled_fully() if unroll else attributes.unrolled_by(1)
+    )
+    op.induction_variable.set_location(named(name))
+    with ir.InsertionPoint(op.body):
+        yield Index.of(op.induction_variable)
+        scf.YieldOp([])
+
+
+@contextmanager
+def when(index: Index, comparison: str, bound: int) -> Iterator[None]:
+    op = scf.IfOp(arith.cmpi(arith.CmpIPredicate[comparison], *values([index, bound])))
+    with ir.InsertionPoint(op.then_block):
+        yield
+        scf.YieldOp([])
+
+
+def registers(name: str, shape: Sequence[int], element: ir.Type) -> ir.Value:
+    """A thread's own array. Once the loops are unrolled, LLVM keeps it in registers."""
+    return memref.alloca(ir.MemRefType.get(shape, element), [], [], alignment=16, loc=named(name))
+
+
+class Counter:
+    """Counts round and round. LLVM would turn `step mod period` into a dozen instructions."""
+
+    def __init__(self, name: str, start: int, period: int) -> None:
+        self._i32, self._period = ir.IntegerType.get_signless(32), period
+        self._held = registers(name, [], self._i32)
+        memref.store(self._constant(start), self._held, [])
+
+    def read(self) -> Index:
+        return Index.of(arith.index_castui(ir.IndexType.get(), memref.load(self._held, [])))
+
+    def advance(self) -> None:
+        following = arith.addi(memref.load(self._held, []), self._constant(1))
+        wraps = arith.cmpi(arith.CmpIPredicate.eq, following, self._constant(self._period))
+        memref.store(arith.select(wraps, self._constant(0), following), self._held, [])
+
+    def _constant(self, value: int) -> ir.Value:
+        return arith.constant(self._i32, value)
+
+
+def load(buffer: ir.Value, indices: Sequence[Index | int], *shape: int) -> ir.Value:
+    """An aligned run of elements, as a vector of this shape."""
+    element = buffer.type.element_type
+    flat = ir.VectorType.get([math.prod(shape)], element)
+    run = vector.load(flat, buffer, values(indices), alignment=size_in_bytes(flat))
+    return _reshaped(run, shape)
+
+
+def store(run: ir.Value, buffer: ir.Value, indices: Sequence[Index | int]) -> None:
+    flat = _reshaped(run, [math.prod(run.type.shape)])
+    vector.store(flat, buffer, values(indices), alignment=size_in_bytes(flat.type))
+
+
+def _reshaped(run: ir.Value, shape: Sequence[int]) -> ir.Value:
+    wanted = ir.VectorType.get(shape, run.type.element_type)
+    return run if run.type == wanted else vector.shape_cast(wanted, run)
+
+
+def size_in_bytes(flat: ir.VectorType) -> int:
+    return int(flat.shape[0] * flat.element_type.width // 8)

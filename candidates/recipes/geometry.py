@@ -1,0 +1,145 @@
+"""Sees one workgroup's share of a GEMM or a convolution as a product of two strided matrices.
+
+`mma.sync` gives each thread neighbouring columns, so whichever of m and n is contiguous in the
+result becomes the columns, and the other the rows.
+"""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from candidates.mlir import bit_width
+from candidates.problem import LoopNest, Problem, Role, Tensor
+from candidates.recipes.recipe import CHUNK_BYTES, Recipe
+from candidates.tiling import per_loop, spread_tile
+
+
+@dataclass(frozen=True)
+class Walk:
+    """Several loops counted by one flat index, and how each moves through a buffer."""
+
+    sizes: tuple[int, ...]  # outermost first
+    strides: tuple[int, ...]
+
+    @staticmethod
+    def through(tensor: Tensor, sizes: Mapping[int, int]) -> "Walk":
+        """A loop that goes on where the next one ends is merged with it."""
+        loops: list[tuple[int, int]] = []
+        for loop, size in sizes.items():
+            stride = tensor.stride(loop)
+            if loops and loops[-1][1] == size * stride:
+                loops[-1] = loops[-1][0] * size, stride
+            elif size > 1:
+                loops.append((size, stride))
+        return Walk(*zip(*loops or [(1, 0)], strict=True))
+
+    @property
+    def length(self) -> int:
+        return math.prod(self.sizes)
+
+    @property
+    def reach(self) -> int:
+        """The offset of its last element."""
+        return sum((size - 1) * step for size, step in zip(self.sizes, self.strides, strict=True))
+
+    def is_in_chunks(self, chunk: int, other_strides: Iterable[int]) -> bool:
+        """Whether it moves through whole, aligned runs of `chunk` elements."""
+        steps = (self.sizes[-1], *self.strides[:-1], *other_strides)
+        return self.strides[-1] == 1 and all(step % chunk == 0 for step in steps)
+
+
+class Access(Enum):
+    """How an input gets to shared memory."""
+
+    ALONG_K = auto()  # by cp.async
+    ACROSS_K = auto()  # by cp.async, and ldmatrix transposes it
+    GATHERED = auto()  # through registers, an element at a time
+
+
+@dataclass(frozen=True)
+class Input:
+    position: int  # among the op's operands
+    axis_strides: tuple[int, ...]
+    free: Walk  # over the tile's rows or columns
+    k: Walk  # over all of k
+    access: Access
+    warps: int  # that share out its rows or columns
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """All that a main loop depends on, beside its recipe."""
+
+    element_type: str
+    rows: Input
+    columns: Input
+    workgroup_tile: tuple[int, ...]  # for each loop; 0 along k
+    # For each axis of the result's tile: its size, and how many rows and columns a step moves on.
+    result_axes: tuple[tuple[int, int, int], ...]
+
+    @staticmethod
+    def of(problem: Problem, recipe: Recipe) -> "Geometry":
+        nest, roles = problem.nest, row_and_column_roles(problem.nest)
+        sizes = {"m": recipe.tile_m, "n": recipe.tile_n}
+        warps = {"m": recipe.subgroups_m, "n": recipe.subgroups_n}
+        rows, columns = (spread_tile(nest, role, sizes[role]) for role in roles)
+        tile = dict.fromkeys(nest.batch, 1) | rows | columns
+        result_loops = (loop for ((loop, _),) in problem.tensors[2].subscripts)
+        return Geometry(
+            problem.types.lhs,
+            _input(problem, roles[0], rows, warps[roles[0]]),
+            _input(problem, roles[1], columns, warps[roles[1]]),
+            tuple(per_loop(nest, tile)),
+            tuple((tile[each], _step(rows, each), _step(columns, each)) for each in result_loops),
+        )
+
+    @property
+    def element_bytes(self) -> int:
+        return bit_width(self.element_type) // 8
+
+
+def row_and_column_roles(nest: LoopNest) -> tuple[Role, Role]:
+    return ("n", "m") if nest.contiguous[2] in nest.m else ("m", "n")
+
+
+def k_walk(problem: Problem, role: Role) -> Walk:
+    """Sums may run in any order, so k follows the order in which the rhs is stored."""
+    loops = sorted(problem.nest.k, key=problem.tensors[1].stride, reverse=True)
+    return _whole_walk(problem, role, loops)
+
+
+def access_of(problem: Problem, role: Role) -> Access:
+    nest, width = problem.nest, bit_width(problem.types.lhs)
+    k, free = k_walk(problem, role), _whole_walk(problem, role, nest.loops(role))
+    batch = [_tensor(problem, role).stride(loop) for loop in nest.batch]
+    chunk = CHUNK_BYTES * 8 // width
+    if k.is_in_chunks(chunk, [*free.strides, *batch]):
+        return Access.ALONG_K
+    # ldmatrix transposes only 16-bit elements.
+    if width == 16 and free.is_in_chunks(chunk, [*k.strides, *batch]):
+        return Access.ACROSS_K
+    return Access.GATHERED
+
+
+def _input(problem: Problem, role: Role, tile: Mapping[int, int], warps: int) -> Input:
+    tensor, k, access = _tensor(problem, role), k_walk(problem, role), access_of(problem, role)
+    return Input(
+        "mn".index(role), tensor.axis_strides, Walk.through(tensor, tile), k, access, warps
+    )
+
+
+def _tensor(problem: Problem, role: Role) -> Tensor:
+    """The lhs for role m, and the rhs for role n."""
+    return problem.tensors["mn".index(role)]
+
+
+def _whole_walk(problem: Problem, role: Role, loops: Iterable[int]) -> Walk:
+    return Walk.through(_tensor(problem, role), {each: problem.nest.sizes[each] for each in loops})
+
+
+def _step(tile: Mapping[int, int], loop: int) -> int:
+    """How far the flat index over a tile moves with one step of a loop."""
+    if loop not in tile:
+        return 0
+    return math.prod(list(tile.values())[list(tile).index(loop) + 1 :])

@@ -1,0 +1,131 @@
+"""Turns a recipe into a config that names it, and into the definitions that a spec must hold."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from iree.compiler import ir
+from iree.compiler.dialects import transform
+from iree.compiler.dialects.transform import structured
+
+from candidates import attributes, mlir
+from candidates.choices import Order
+from candidates.problem import Problem
+from candidates.recipes import steps, widening
+from candidates.recipes.geometry import Geometry
+from candidates.recipes.main_loop import build_main_loop
+from candidates.recipes.recipe import WARP_SIZE, Recipe
+from candidates.sequences import APPLIED_MARK, Definition, annotate, named_sequence
+
+# Raise it when the same recipe would give another kernel, so that stored trials are not reused.
+REVISION = 1
+
+
+@dataclass(frozen=True)
+class Lowering:
+    """A recipe for one geometry. Problems that differ only in their number of tiles share it."""
+
+    recipe: Recipe
+    geometry: Geometry
+
+    @staticmethod
+    def of(problem: Problem, recipe: Recipe) -> "Lowering":
+        return Lowering(recipe, Geometry.of(problem, recipe))
+
+    @property
+    def name(self) -> str:
+        recipe, digest = self.recipe, hashlib.sha256(repr((REVISION, self)).encode()).hexdigest()
+        return f"recipe_{recipe.tile_m}x{recipe.tile_n}x{recipe.tile_k}_{digest[:8]}"
+
+    @property
+    def steps(self) -> tuple[steps.Step, ...]:
+        tile = steps.TILE_TRANSPOSED if self.recipe.order is Order.transposed else steps.TILE
+        return tile, *steps.AFTER_MAIN_LOOP
+
+    def config(self) -> ir.Attribute:
+        recipe = self.recipe
+        return attributes.recipe_compilation_info(
+            self.name, recipe.knobs, recipe.threads, WARP_SIZE
+        )
+
+
+@mlir.context()
+def recipe_in(config: str) -> Recipe | None:
+    knobs = attributes.recipe_knobs(ir.Attribute.parse(config))
+    return None if knobs is None else Recipe.of(knobs)
+
+
+def define(lowerings: Iterable[Lowering]) -> Iterator[Definition]:
+    """Builds each distinct step, recipe and main loop once, at the insertion point."""
+    distinct = list(dict.fromkeys(lowerings))
+    for step in {step.name: step for each in distinct for step in each.steps}.values():
+        yield Definition(_build_step(step), step.purpose)
+    if distinct:
+        yield from widening.define()
+    for each in distinct:
+        main_loop = f"{each.name}_main_loop"
+        knobs = ", ".join(f"{name}={value}" for name, value in each.recipe.knobs.items())
+        yield Definition(_build_recipe(each, main_loop), knobs)
+        yield Definition(build_main_loop(main_loop, each.geometry, each.recipe))
+
+
+def _build_step(step: steps.Step) -> ir.Operation:
+    handle = transform.AnyOpType.get()
+    sequence = named_sequence(step.name, [handle], [handle], effect="consumed")
+    function = sequence.bodyTarget
+    with ir.InsertionPoint(sequence.body):
+        for each in step.passes:
+            options = dict(each.options)
+            function = transform.apply_registered_pass(handle, function, each.name, options=options)
+        transform.YieldOp([function])
+    return sequence.operation
+
+
+def _build_recipe(lowering: Lowering, main_loop: str) -> ir.Operation:
+    sequence = named_sequence(lowering.name, [transform.AnyOpType.get()], [])
+    tile, *rest = lowering.steps
+    with ir.InsertionPoint(sequence.body):
+        function = structured.MatchOp.match_op_names(sequence.bodyTarget, ["func.func"]).result
+        # IREE copies an entry's config to every op, so only now can the root alone get its tile.
+        config = attributes.workgroup_tiling(lowering.geometry.workgroup_tile)
+        annotate(_root(function), "lowering_config", config)
+        function = _include(tile.name, function)
+        _substitute(_root(function), main_loop)
+        for name in (*(step.name for step in rest), widening.NAME):
+            function = _include(name, function)
+        annotate(
+            function, "translation_info", attributes.lowered(lowering.recipe.threads, WARP_SIZE)
+        )
+        transform.YieldOp([])
+    return sequence.operation
+
+
+def _root(function: ir.Value) -> ir.Value:
+    marked = ir.DictAttr.get({APPLIED_MARK: attributes.flag()})
+    return structured.MatchOp(transform.AnyOpType.get(), function, op_attrs=marked).result
+
+
+def _include(name: str, function: ir.Value) -> ir.Value:
+    mode = transform.FailurePropagationMode.Propagate
+    return transform.IncludeOp([function.type], name, mode, [function]).results[0]
+
+
+def _substitute(root: ir.Value, function_name: str) -> None:
+    """Inlines a function of the spec in the root's place. These ops have no Python classes."""
+    symbol = {"symbol": ir.FlatSymbolRefAttr.get(function_name)}
+    lookup = "transform.util.lookup_nearest_symbol_from_self"
+    function = ir.Operation.create(lookup, [root.type], [], symbol).result
+    inputs = transform.GetOperandOp(transform.AnyValueType.get(), root, [0, 1]).result
+    result = transform.GetResultOp(transform.AnyValueType.get(), root, [0]).result
+    call = ir.Operation.create(
+        "transform.util.cast_and_call",
+        [],
+        [root, inputs, result, function],
+        {
+            "inline_call": attributes.flag(),
+            "operandSegmentSizes": ir.DenseI32ArrayAttr.get([1, 1, 1, 1]),
+        },
+        regions=1,
+    )
+    with ir.InsertionPoint(call.regions[0].blocks.append()):
+        ir.Operation.create("transform.type_conversion.tensor.cast_shape_dynamic_dims")

@@ -1,0 +1,164 @@
+"""Writes the function that takes the place of one workgroup's contraction.
+
+Tiles of both inputs flow through rings of stages in shared memory, several steps ahead of the
+warps that multiply them. The sums end in shared memory too, so that any epilogue can read them in
+whole rows.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+
+from iree.compiler import ir
+from iree.compiler.dialects import gpu, iree_codegen, memref, nvvm, util
+from iree.compiler.passmanager import PassManager
+
+from candidates.recipes import emit
+from candidates.recipes.copies import Copy, copy_for
+from candidates.recipes.emit import ZERO, Index
+from candidates.recipes.geometry import Geometry
+from candidates.recipes.recipe import Recipe, Schedule, Tail
+from candidates.recipes.shared_memory import SharedMemory
+from candidates.recipes.warp import Warp
+
+
+def build_main_loop(name: str, geometry: Geometry, recipe: Recipe) -> ir.Operation:
+    """`name(lhs tile, rhs tile)` returns the tile of sums."""
+    inputs = sorted((geometry.rows, geometry.columns), key=lambda each: each.position)
+    element, unknown = ir.Type.parse(geometry.element_type), ir.ShapedType.get_dynamic_size()
+    tiles = [
+        ir.RankedTensorType.get([unknown] * len(each.axis_strides), element) for each in inputs
+    ]
+    sums = ir.RankedTensorType.get([size for size, *_ in geometry.result_axes], ir.F32Type.get())
+    signature = ir.TypeAttr.get(ir.FunctionType.get(tiles, [sums]))
+    function = util.FuncOp(name, signature, sym_visibility="private")
+    block = function.body.blocks.append(*tiles)
+    with ir.InsertionPoint(block):
+        bound = ir.IntegerAttr.get(ir.IndexType.get(), recipe.threads)
+        thread = Index.of(gpu.thread_id("x", upper_bound=bound, loc=emit.named("thread")))
+        shared = SharedMemory(geometry, recipe)
+        copies = [
+            copy_for(source, block.arguments[source.position], ring, recipe, thread)
+            for source, ring in zip((geometry.rows, geometry.columns), shared.rings, strict=True)
+        ]
+        warp = Warp(geometry, recipe, shared.rings, thread)
+        _Pipeline(recipe, geometry.rows.k.length // recipe.tile_k, copies, warp).run()
+        result = shared.result()
+        warp.write_sums(result)
+        util.ReturnOp([iree_codegen.LoadFromBufferOp(sums, _as_tile(result, geometry)).result])
+    # Gathers the constants at the top, which halves the text.
+    PassManager.parse("any(canonicalize, cse)").run(function.operation)
+    return function.operation
+
+
+class _Pipeline:
+    """Step s copies the tiles of step s + stages - 1, into the stage that step s - 1 has left."""
+
+    def __init__(self, recipe: Recipe, steps: int, copies: list[Copy], warp: Warp) -> None:
+        self._recipe, self._steps, self._copies, self._warp = recipe, steps, copies, warp
+        self._lead = recipe.stages - 1
+        self._reading = emit.Counter("reading", 0, recipe.stages)
+        self._writing = emit.Counter("writing", self._lead, recipe.stages)
+
+    def run(self) -> None:
+        if not self._lead:
+            self._run_unpipelined()
+            return
+        self._fill()
+        if self._recipe.schedule is Schedule.sequential:
+            self._each_step(self._sequential_step)
+        else:
+            self._await_next_stage()
+            self._warp.load(ZERO, ZERO)
+            self._each_step(self._interleaved_step)
+        nvvm.barrier()
+
+    def _run_unpipelined(self) -> None:
+        with emit.loop("step", 0, self._steps, unroll=False) as step:
+            self._copy_whole(step, ZERO)
+            self._await_next_stage()
+            self._multiply_stage(ZERO)
+            nvvm.barrier()
+
+    def _fill(self) -> None:
+        with emit.loop("step", 0, min(self._lead, self._steps)) as step:
+            self._copy_whole(step, step)
+        # Waiting counts groups, so a k loop shorter than the pipeline makes up with empty ones.
+        for _ in range(self._steps, self._lead):
+            nvvm.cp_async_commit_group()
+
+    def _each_step(self, body: Callable[[Index | None], None]) -> None:
+        """Calls `body` for each step, with the later step whose tiles it may copy."""
+        copying = max(self._steps - self._lead, 0)
+        if copying and self._recipe.tail is Tail.unpeeled:
+            copying = self._steps
+        if copying:
+            with emit.loop("step", 0, copying, unroll=False) as step:
+                body(step + self._lead)
+        if copying < self._steps:
+            with emit.loop("step", copying, self._steps, unroll=False):
+                body(None)
+
+    def _sequential_step(self, ahead: Index | None) -> None:
+        self._await_next_stage()
+        self._start_copies(ahead, ZERO, 1)
+        self._multiply_stage(self._reading.read())
+        self._commit_copies(ahead)
+        self._reading.advance()
+
+    def _interleaved_step(self, ahead: Index | None) -> None:
+        """Each slice's fragments load while the one before is multiplied, even across steps."""
+        last = self._warp.slices - 1
+        with emit.loop("slice", 0, last) as k_slice:
+            self._warp.load(self._reading.read(), k_slice + 1)
+            self._start_copies(ahead, k_slice, last)
+            self._warp.multiply(k_slice)
+        self._commit_copies(ahead)
+        self._await_next_stage()
+        self._reading.advance()
+        self._warp.load(self._reading.read(), ZERO)  # after the last step, this is never used
+        self._warp.multiply(Index.of(last))
+
+    def _multiply_stage(self, stage: Index) -> None:
+        with emit.loop("slice", 0, self._warp.slices) as k_slice:
+            self._warp.load(stage, k_slice)
+            self._warp.multiply(k_slice)
+
+    def _copy_whole(self, step: Index, stage: Index) -> None:
+        for copy in self._copies:
+            copy.start(step, stage, ZERO, 1)
+        for copy in self._copies:
+            copy.finish(step, stage)
+        nvvm.cp_async_commit_group()
+
+    def _start_copies(self, step: Index | None, part: Index, parts: int) -> None:
+        if step is not None:
+            with self._if_it_exists(step):
+                for copy in self._copies:
+                    copy.start(step, self._writing.read(), part, parts)
+
+    def _commit_copies(self, step: Index | None) -> None:
+        if step is not None:
+            with self._if_it_exists(step):
+                for copy in self._copies:
+                    copy.finish(step, self._writing.read())
+            self._writing.advance()
+        nvvm.cp_async_commit_group()
+
+    def _if_it_exists(self, step: Index) -> AbstractContextManager[None]:
+        is_peeled = self._recipe.tail is Tail.peeled
+        return nullcontext() if is_peeled else emit.when(step, "ult", self._steps)
+
+    def _await_next_stage(self) -> None:
+        """The one barrier of a step: its stage has arrived, and all have left the one before."""
+        nvvm.cp_async_wait_group(max(self._lead - 1, 0))
+        nvvm.barrier()
+
+
+def _as_tile(result: ir.Value, geometry: Geometry) -> ir.Value:
+    """The matrix of sums, seen with the axes of the op's result."""
+    pitch = result.type.shape[1]
+    sizes = [size for size, *_ in geometry.result_axes]
+    strides = [rows * pitch + columns or 1 for _, rows, columns in geometry.result_axes]
+    layout = ir.StridedLayoutAttr.get(0, strides)
+    tile = ir.MemRefType.get(sizes, result.type.element_type, layout, result.type.memory_space)
+    return memref.reinterpret_cast(tile, result, [], [], [], [0], sizes, strides)

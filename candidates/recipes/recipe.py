@@ -1,0 +1,69 @@
+"""A recipe: the few numbers and choices from which a whole lowering is written."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from enum import IntEnum
+from typing import Any
+
+from candidates.choices import Order, SharedLayout
+
+WARP_SIZE = 32
+CHUNK_BYTES = 16  # what one thread copies at a time, and one row of an `ldmatrix` matrix
+SLICE_BYTES = 32  # how far along k one `mma.sync` reaches
+MMA_ROWS = 16
+MMA_COLUMNS = 8
+
+
+class Schedule(IntEnum):
+    """The order of copies, `ldmatrix` and `mma.sync` within one step along k."""
+
+    sequential = 0
+    interleaved = 1
+
+
+class Tail(IntEnum):
+    """The pipeline's epilogue: its last steps, which have nothing left to copy."""
+
+    unpeeled = 0
+    peeled = 1
+
+
+class Precision(IntEnum):
+    """How operands reach the tensor cores. They take f32 only as TF32."""
+
+    native = 0
+    tf32 = 1
+    tf32x3 = 2
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Field names are those of the knobs."""
+
+    tile_m: int
+    tile_n: int
+    tile_k: int
+    subgroups_m: int
+    subgroups_n: int
+    subgroups_k: int
+    stages: int
+    schedule: Schedule
+    tail: Tail
+    shared_layout: SharedLayout
+    order: Order
+    precision: Precision
+
+    @staticmethod
+    def of(knobs: Mapping[str, int | str]) -> "Recipe":
+        def typed(kind: Any, value: int | str) -> Any:
+            return int(value) if kind is int else kind[value]
+
+        return Recipe(*(typed(each.type, knobs[each.name]) for each in fields(Recipe)))
+
+    @property
+    def knobs(self) -> dict[str, int | str]:
+        return {name: getattr(value, "name", value) for name, value in vars(self).items()}
+
+    @property
+    def threads(self) -> int:
+        return self.subgroups_m * self.subgroups_n * self.subgroups_k * WARP_SIZE

@@ -1,0 +1,75 @@
+"""The named steps that every recipe shares: IREE's own passes, on either side of the main loop.
+
+The passes are those of `TileAndFuse` that a tile and its epilogue need, in that pipeline's order.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Pass:
+    name: str
+    options: Mapping[str, bool | int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    purpose: str
+    passes: tuple[Pass, ...]
+
+
+_CLEAN_UP = Pass("canonicalize"), Pass("cse")
+
+
+def _tiling(name: str, purpose: str, transpose: bool) -> Step:
+    tile = "iree-codegen-tile-and-distribute-to-workgroups-using-forall-op"
+    passes = Pass("iree-convert-accgemm-to-gemm"), Pass(tile, {"transpose-workgroup": transpose})
+    return Step(name, purpose, passes)
+
+
+TILE = _tiling("tile_to_workgroups", "Gives each workgroup one tile of the result.", False)
+TILE_TRANSPOSED = _tiling(
+    "tile_to_workgroups_transposed",
+    "Gives each workgroup one tile of the result, walking down its columns.",
+    True,
+)
+VECTORIZE_EPILOGUE = Step(
+    "vectorize_epilogue",
+    "Gives each thread 16-byte pieces of the tile's rows, so that stores are coalesced.",
+    (
+        *_CLEAN_UP,
+        Pass("iree-codegen-gpu-greedily-distribute-to-threads"),
+        *_CLEAN_UP,
+        Pass("iree-codegen-generic-vectorization"),
+        Pass("iree-codegen-optimize-tensor-insert-extract-slices", {"fold-identity-slices": True}),
+        *_CLEAN_UP,
+    ),
+)
+BUFFERIZE = Step(
+    "bufferize",
+    "Turns the remaining tensors into buffers.",
+    (
+        Pass("iree-eliminate-empty-tensors"),
+        Pass("empty-tensor-to-alloc-tensor"),
+        Pass("iree-codegen-gpu-infer-memory-space"),
+        Pass("iree-codegen-iree-comprehensive-bufferize"),
+        Pass("iree-codegen-inject-assume-alignment"),
+        *_CLEAN_UP,
+    ),
+)
+DISTRIBUTE_EPILOGUE = Step(
+    "distribute_epilogue",
+    "Maps the epilogue's pieces to threads.",
+    (
+        Pass("iree-codegen-gpu-distribute-copy-using-forall"),
+        Pass("iree-codegen-normalize-loop-bounds", {"normalize-for": False}),
+        Pass("iree-codegen-gpu-distribute-forall"),
+        Pass("iree-codegen-vectorize-memref-copy"),
+        Pass("iree-codegen-fold-memref-alias-ops"),
+        *_CLEAN_UP,
+        Pass("iree-codegen-optimize-vector-transfer"),
+    ),
+)
+AFTER_MAIN_LOOP = VECTORIZE_EPILOGUE, BUFFERIZE, DISTRIBUTE_EPILOGUE

@@ -1,0 +1,30 @@
+"""Builds the named sequences that a spec is made of."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from iree.compiler import ir
+from iree.compiler.dialects import transform
+
+# Left on every op that a spec configures, so that the compiled IR shows where it applied.
+APPLIED_MARK = "iree_tune.applied"
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A top-level op of a spec. MLIR keeps no comments, so its own goes beside it."""
+
+    op: ir.Operation
+    comment: str = ""
+
+
+def named_sequence(
+    name: str, inputs: Sequence[ir.Type], results: Sequence[ir.Type], effect: str = "readonly"
+) -> transform.NamedSequenceOp:
+    effects = [{f"transform.{effect}": ir.UnitAttr.get()} for _ in inputs]
+    return transform.NamedSequenceOp(name, inputs, results, arg_attrs=effects)
+
+
+def annotate(target: ir.Value, name: str, value: ir.Attribute) -> None:
+    parameter = transform.ParamConstantOp(transform.AnyParamType.get(), value)
+    transform.AnnotateOp(target, name, param=parameter)

@@ -1,0 +1,81 @@
+"""Enumerates the recipes that fit a problem and a target, and that could be worth a trial."""
+
+import numpy as np
+
+from candidates.choices import Order, SharedLayout
+from candidates.points import Mask, Points, divisors, powers_of_two
+from candidates.problem import Role
+from candidates.recipes.recipe import CHUNK_BYTES, MMA_COLUMNS, MMA_ROWS, Schedule, Tail
+from candidates.spaces.recipes.family import Family
+from candidates.tiling import split_points, tile_sizes
+
+_MAX_TILE = 320
+_MAX_WARPS = 16
+_MAX_WARP_TILE = 128
+_MAX_WARPS_K = 8
+_MAX_SLICES = 9
+_MAX_MMAS_PER_STEP = 320  # for a warp; more would only take longer to compile
+_MAX_COPIES_PER_STEP = 24  # of 16 bytes, for a thread
+_STAGES = (1, 2, 3, 4, 5, 6, 8)
+# The compiler can shed a few registers by reordering, before it spills.
+_SPARE_REGISTERS = 16
+
+
+def legal_points(family: Family) -> Points:
+    points = _tilings(family).vary(stages=_STAGES, schedule=Schedule)
+    is_interleaved = points["schedule"] == Schedule.interleaved
+    points = points.select(
+        (points["stages"] <= family.steps(points))
+        & (~is_interleaved | ((points["stages"] > 1) & (family.slices(points) > 1)))
+        & (family.registers(points) <= family.register_limit(points) + _SPARE_REGISTERS)
+    ).vary(shared_layout=(SharedLayout.padded, SharedLayout.swizzled))
+    fits = family.shared_memory_bytes(points) <= family.target.max_shared_memory_bytes
+    points = points.select(fits).vary(tail=Tail, order=Order)
+    return points.select(
+        ((points["tail"] == Tail.unpeeled) | (points["stages"] > 1))
+        & ((points["order"] == Order.default) | _has_two_dimensional_grid(family, points))
+    )
+
+
+def _tilings(family: Family) -> Points:
+    rows, columns = family.roles
+    points = _splits(family, rows, MMA_ROWS).cross(_splits(family, columns, MMA_COLUMNS))
+    points = points.vary(subgroups_k=powers_of_two(_MAX_WARPS_K))
+    nest, warps = family.problem.nest, family.warps(points)
+    workgroups = nest.volume("batch") * nest.volume("m") * nest.volume("n")
+    workgroups //= points["tile_m"] * points["tile_n"]
+    # Warps share out k only to fill a chip that the result's tiles leave idle.
+    needs_k = (
+        workgroups * points["subgroups_m"] * points["subgroups_n"] < family.target.chip.units * 8
+    )
+    points = points.select(
+        (warps <= _MAX_WARPS)
+        & (family.sum_registers(points) < family.register_limit(points))
+        & ((points["subgroups_k"] == 1) | needs_k)
+    )
+
+    k = nest.volume("k")
+    slices = (
+        divisors(k // family.slice, _MAX_SLICES * _MAX_WARPS_K) if k % family.slice == 0 else []
+    )
+    points = points.vary(tile_k=[count * family.slice for count in slices])
+    mmas = family.slices(points) * family.sum_registers(points) // 4
+    copied = (points["tile_m"] + points["tile_n"]) * points["tile_k"] * family.element_bytes
+    return points.select(
+        (points["tile_k"] % (points["subgroups_k"] * family.slice) == 0)
+        & (family.slices(points) <= _MAX_SLICES)
+        & (mmas <= _MAX_MMAS_PER_STEP)
+        & (copied <= _MAX_COPIES_PER_STEP * CHUNK_BYTES * family.threads(points))
+    )
+
+
+def _splits(family: Family, role: Role, unit: int) -> Points:
+    nest = family.problem.nest
+    tiles = [tile for tile in tile_sizes(nest.extents(role), 1, _MAX_TILE) if tile % unit == 0]
+    points = split_points(role, tiles, unit, _MAX_WARPS, "subgroups")
+    return points.select(family.warp_tile(points, role) <= _MAX_WARP_TILE)
+
+
+def _has_two_dimensional_grid(family: Family, points: Points) -> Mask:
+    m, n = (points[f"tile_{role}"] < family.problem.nest.volume(role) for role in family.roles)
+    return np.asarray(m & n)
