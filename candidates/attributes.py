@@ -110,6 +110,10 @@ def binding_memory() -> ir.Attribute:
     return _without_binding("hal.descriptor_type", "storage_buffer")
 
 
+def mma_shape(m: int, n: int, k: int) -> ir.Attribute:
+    return _without_binding("nvvm.shape", f"m = {m}", f"n = {n}", f"k = {k}")
+
+
 def unrolled_fully() -> ir.Attribute:
     return _without_binding("llvm.loop_annotation", "unroll = <full = true>")
 

@@ -1,6 +1,5 @@
 """Writes index arithmetic, loops and buffers at the current insertion point."""
 
-import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -131,22 +130,18 @@ class Counter:
         return arith.constant(self._i32, value)
 
 
-def load(buffer: ir.Value, indices: Sequence[Index | int], *shape: int) -> ir.Value:
-    """An aligned run of elements, as a vector of this shape."""
-    element = buffer.type.element_type
-    flat = ir.VectorType.get([math.prod(shape)], element)
-    run = vector.load(flat, buffer, values(indices), alignment=size_in_bytes(flat))
-    return _reshaped(run, shape)
+def load(buffer: ir.Value, indices: Sequence[Index | int], length: int) -> ir.Value:
+    """A run of elements that is aligned to its own size."""
+    run = ir.VectorType.get([length], buffer.type.element_type)
+    return vector.load(run, buffer, values(indices), alignment=size_in_bytes(run))
 
 
 def store(run: ir.Value, buffer: ir.Value, indices: Sequence[Index | int]) -> None:
-    flat = _reshaped(run, [math.prod(run.type.shape)])
-    vector.store(flat, buffer, values(indices), alignment=size_in_bytes(flat.type))
+    vector.store(run, buffer, values(indices), alignment=size_in_bytes(run.type))
 
 
-def _reshaped(run: ir.Value, shape: Sequence[int]) -> ir.Value:
-    wanted = ir.VectorType.get(shape, run.type.element_type)
-    return run if run.type == wanted else vector.shape_cast(wanted, run)
+def reshaped(run: ir.Value, *shape: int) -> ir.Value:
+    return vector.shape_cast(ir.VectorType.get(shape, run.type.element_type), run)
 
 
 def size_in_bytes(flat: ir.VectorType) -> int:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
 from iree.compiler import ir
-from iree.compiler.dialects import gpu, iree_codegen, memref, nvvm, util
+from iree.compiler.dialects import gpu, iree_codegen, linalg, memref, nvvm, tensor, util
 from iree.compiler.passmanager import PassManager
 
 from candidates.recipes import emit
@@ -44,7 +44,9 @@ def build_main_loop(name: str, geometry: Geometry, recipe: Recipe) -> ir.Operati
         _Pipeline(recipe, geometry.rows.k.length // recipe.tile_k, copies, warp).run()
         result = shared.result()
         warp.write_sums(result)
-        util.ReturnOp([iree_codegen.LoadFromBufferOp(sums, _as_tile(result, geometry)).result])
+        tile = iree_codegen.LoadFromBufferOp(sums, _as_tile(result, geometry)).result
+        # The copy fuses into an epilogue, and stands in for one where there is none.
+        util.ReturnOp([linalg.copy(tile, outs=[tensor.empty(sums.shape, sums.element_type)])])
     # Gathers the constants at the top, which halves the text.
     PassManager.parse("any(canonicalize, cse)").run(function.operation)
     return function.operation

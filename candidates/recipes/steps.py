@@ -63,10 +63,8 @@ DISTRIBUTE_EPILOGUE = Step(
     "distribute_epilogue",
     "Maps the epilogue's pieces to threads.",
     (
-        Pass("iree-codegen-gpu-distribute-copy-using-forall"),
         Pass("iree-codegen-normalize-loop-bounds", {"normalize-for": False}),
         Pass("iree-codegen-gpu-distribute-forall"),
-        Pass("iree-codegen-vectorize-memref-copy"),
         Pass("iree-codegen-fold-memref-alias-ops"),
         *_CLEAN_UP,
         Pass("iree-codegen-optimize-vector-transfer"),

@@ -1,11 +1,11 @@
-"""NVIDIA's instructions, as ops of the `nvgpu` dialect, which has no Python classes."""
+"""NVIDIA's instructions. The `nvgpu` dialect has no Python classes, so its ops are built by name."""
 
 from iree.compiler import ir
-from iree.compiler.dialects import arith, nvvm, vector
+from iree.compiler.dialects import arith, llvm, nvvm, vector
 
 from candidates import attributes
-from candidates.recipes.emit import Place, values
-from candidates.recipes.recipe import CHUNK_BYTES, MMA_COLUMNS, MMA_ROWS, SLICE_BYTES
+from candidates.recipes.emit import Place, reshaped, values
+from candidates.recipes.recipe import CHUNK_BYTES, MMA_COLUMNS, MMA_ROWS, SLICE_BYTES, Precision
 
 _REGISTER_BITS = 32
 
@@ -26,43 +26,81 @@ def copy_async(source: Place, target: Place) -> None:
     )
 
 
-def load_matrices(place: Place, count: int, transpose: bool) -> ir.Value:
-    """`ldmatrix`: eight threads name the rows of each matrix, and all get a register of each."""
+def load_matrices(place: Place, count: int, transpose: bool, element: ir.Type) -> ir.Value:
+    """`ldmatrix`: eight threads name the rows of each matrix, and all get a register of each.
+
+    It moves pairs of 16-bit values, whatever they stand for.
+    """
     buffer, indices = place
-    element = buffer.type.element_type
-    return ir.Operation.create(
+    pairs = ir.Operation.create(
         "nvgpu.ldmatrix",
-        [ir.VectorType.get([count, per_register(element)], element)],
+        [ir.VectorType.get([count, 2], buffer.type.element_type)],
         [buffer, *values(indices)],
-        {
-            "numTiles": ir.IntegerAttr.get(ir.IntegerType.get_signless(32), count),
-            "transpose": ir.BoolAttr.get(transpose),
-        },
+        {"numTiles": _integer(32, count), "transpose": ir.BoolAttr.get(transpose)},
     ).result
+    wanted = ir.VectorType.get([count * per_register(element)], element)
+    return vector.bitcast(wanted, reshaped(pairs, 2 * count))
 
 
-def multiply_add(rows: ir.Value, columns: ir.Value, sums: ir.Value) -> ir.Value:
-    """`mma.sync`."""
-    element = rows.type.element_type
-    shape = MMA_ROWS, MMA_COLUMNS, SLICE_BYTES * 8 // element.width
-    i64 = ir.IntegerType.get_signless(64)
-    settings = {"mmaShape": ir.ArrayAttr.get([ir.IntegerAttr.get(i64, size) for size in shape])}
-    if isinstance(element, ir.F32Type):
-        settings["tf32Enabled"] = attributes.flag()
-    operands = [rows, columns, sums]
-    return ir.Operation.create("nvgpu.mma.sync", [sums.type], operands, settings).result
-
-
-def rounded_to_tf32(fragment: ir.Value) -> ir.Value:
-    """The tensor cores would cut the extra bits off, which makes every product too small."""
-    rounded = [
-        arith.bitcast(
-            each.type, nvvm.ConvertFloatToTF32Op(each, rnd=nvvm.FPRoundingMode.RNA).result
+def multiply_add(
+    rows: ir.Value, columns: ir.Value, sums: ir.Value, precision: Precision
+) -> ir.Value:
+    """`mma.sync`, on a thread's own part of each matrix."""
+    if precision is Precision.native:
+        operands = [reshaped(each, each.type.shape[0] // 2, 2) for each in (rows, columns, sums)]
+        shape = ir.ArrayAttr.get([_integer(64, size) for size in _shape(rows)])
+        op = ir.Operation.create(
+            "nvgpu.mma.sync", [operands[2].type], operands, {"mmaShape": shape}
         )
-        for each in vector.ToElementsOp(fragment).results
-    ]
-    return vector.from_elements(fragment.type, rounded)
+        return reshaped(op.result, *sums.type.shape)
+    big_rows, big_columns = _rounded_to_tf32(rows), _rounded_to_tf32(columns)
+    if precision is Precision.tf32x3:  # what rounding lost is multiplied too, and added first
+        sums = _multiply_add_tf32(arith.subf(rows, big_rows), big_columns, sums)
+        sums = _multiply_add_tf32(big_rows, arith.subf(columns, big_columns), sums)
+    return _multiply_add_tf32(big_rows, big_columns, sums)
 
 
 def per_register(element: ir.Type) -> int:
     return int(_REGISTER_BITS // element.width)
+
+
+def _multiply_add_tf32(rows: ir.Value, columns: ir.Value, sums: ir.Value) -> ir.Value:
+    """IREE cannot lower the `nvgpu` form of this, whose operands have an axis of size 1."""
+    f32, i32 = ir.F32Type.get(), ir.IntegerType.get_signless(_REGISTER_BITS)
+    a, b = ([arith.bitcast(i32, each) for each in _elements(side)] for side in (rows, columns))
+    c = _elements(sums)
+    result = nvvm.MmaOp(
+        llvm.StructType.get_literal([f32] * len(c)),
+        attributes.mma_shape(*_shape(rows)),
+        nvvm.MMALayout.row,
+        nvvm.MMALayout.col,
+        a,
+        b,
+        c,
+        multiplicandAPtxType=nvvm.MMATypes.tf32,
+        multiplicandBPtxType=nvvm.MMATypes.tf32,
+    ).result
+    return _vector([llvm.extractvalue(f32, result, [position]) for position in range(len(c))])
+
+
+def _rounded_to_tf32(fragment: ir.Value) -> ir.Value:
+    """The tensor cores would cut the extra bits off, which makes every product too small."""
+    nearest = nvvm.FPRoundingMode.RNA
+    bits = (nvvm.ConvertFloatToTF32Op(each, rnd=nearest).result for each in _elements(fragment))
+    return _vector([arith.bitcast(ir.F32Type.get(), each) for each in bits])
+
+
+def _shape(fragment: ir.Value) -> tuple[int, int, int]:
+    return MMA_ROWS, MMA_COLUMNS, SLICE_BYTES * 8 // fragment.type.element_type.width
+
+
+def _elements(run: ir.Value) -> list[ir.Value]:
+    return list(vector.ToElementsOp(run).results)
+
+
+def _vector(elements: list[ir.Value]) -> ir.Value:
+    return vector.from_elements(ir.VectorType.get([len(elements)], elements[0].type), elements)
+
+
+def _integer(width: int, value: int) -> ir.Attribute:
+    return ir.IntegerAttr.get(ir.IntegerType.get_signless(width), value)

@@ -1,6 +1,7 @@
 """One warp's share of the product: its fragments of the inputs, and its sums."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from iree.compiler import ir
 from iree.compiler.dialects import arith, nvvm
@@ -13,7 +14,6 @@ from candidates.recipes.recipe import (
     MMA_ROWS,
     SLICE_BYTES,
     WARP_SIZE,
-    Precision,
     Recipe,
 )
 from candidates.recipes.shared_memory import Ring
@@ -28,10 +28,11 @@ class _Fragments:
     def __init__(
         self, source: Input, ring: Ring, unit: int, warp: Index, lane: Index, slices: int
     ) -> None:
-        self._source, self._ring, self._unit, self._lane = source, ring, unit, lane
+        self._source, self._unit, self._lane = source, unit, lane
+        self._element = element = ring.element
+        self._ring = ring if element.width == 16 else replace(ring, element=ir.F16Type.get())
         self.extent = source.free.length // source.warps
         self.first = warp * self.extent
-        element = ring.element
         self._per_register = tensor_cores.per_register(element)
         name = "rows" if unit == MMA_ROWS else "columns"
         self._held = emit.registers(name, [slices, self._position(self.extent)], element)
@@ -47,8 +48,7 @@ class _Fragments:
     def operand(self, held_slice: Index, tile: Index) -> ir.Value:
         """The registers that the `mma.sync` of one tile takes."""
         size = self._position(self._unit)
-        shape = size // self._per_register, self._per_register
-        return emit.load(self._held, [held_slice, tile * size], *shape)
+        return emit.load(self._held, [held_slice, tile * size], size)
 
     def _load_block(
         self, stage: Index, source_slice: Index, held_slice: Index, block: Index, matrices: int
@@ -63,7 +63,7 @@ class _Fragments:
             place = self._ring.at(stage, k * _MATRIX + row, free + block * 2)
         else:
             place = self._ring.at(stage, free * _MATRIX + row, k, block * _BLOCK)
-        loaded = tensor_cores.load_matrices(place, matrices, transposes)
+        loaded = tensor_cores.load_matrices(place, matrices, transposes, self._element)
         emit.store(loaded, self._held, [held_slice, block * self._position(_BLOCK)])
 
     def _position(self, extent: int) -> int:
@@ -96,10 +96,9 @@ class Warp:
 
     def multiply(self, k_slice: Index) -> None:
         with emit.loop("i", 0, self._tiles[0]) as i, emit.loop("j", 0, self._tiles[1]) as j:
-            sums = emit.load(self._sums, [i, j, 0], 2, 2)
+            sums = emit.load(self._sums, [i, j, 0], 4)
             rows, columns = self._rows.operand(k_slice, i), self._columns.operand(k_slice, j)
-            for factors in _terms(rows, columns, self._recipe.precision):
-                sums = tensor_cores.multiply_add(*factors, sums)
+            sums = tensor_cores.multiply_add(rows, columns, sums, self._recipe.precision)
             emit.store(sums, self._sums, [i, j, 0])
 
     def write_sums(self, result: ir.Value) -> None:
@@ -127,16 +126,3 @@ class Warp:
             emit.store(
                 arith.addf(emit.load(result, place, 2), pair) if add else pair, result, place
             )
-
-
-def _terms(
-    rows: ir.Value, columns: ir.Value, precision: Precision
-) -> list[tuple[ir.Value, ir.Value]]:
-    """The products that stand for `rows` times `columns`, smallest first."""
-    if precision is Precision.native:
-        return [(rows, columns)]
-    big_rows, big_columns = map(tensor_cores.rounded_to_tf32, (rows, columns))
-    if precision is Precision.tf32:
-        return [(big_rows, big_columns)]
-    small_rows, small_columns = arith.subf(rows, big_rows), arith.subf(columns, big_columns)
-    return [(small_rows, big_columns), (big_rows, small_columns), (big_rows, big_columns)]
