@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
 from iree.compiler import ir
-from iree.compiler.dialects import memref
+from iree.compiler.dialects import memref, tensor
 
 from candidates import attributes
 from candidates.recipes import emit, tensor_cores
@@ -52,8 +52,9 @@ class _AsyncCopy(Copy):
         with self._each_task(ring.rows * ring.chunks, part, parts) as (_, task):
             row, chunk = task // ring.chunks, task % ring.chunks
             along = chunk * ring.chunk
-            free, k = (along, row) if source.access is Access.ACROSS_K else (row, along)
-            offset = _offset(source.free, free) + _split_offset(source.k, step * tile_k, k, tile_k)
+            is_across = source.access is Access.ACROSS_K
+            free, k, width = (along, row, ring.chunk) if is_across else (row, along, 1)
+            offset = self._memory.free_offset(free, width) + _split_offset(source.k, step * tile_k, k, tile_k)
             tensor_cores.copy_async(self._memory.at(offset), ring.at(stage, row, chunk))
 
 
@@ -92,7 +93,7 @@ class _Gather(Copy):
             # The next tap, and the same tap of the next window, are a constant distance away.
             windows, within = run * taps // window, run * taps % window
             k = step * self._tile_k + task // rows * self._elements + within
-            offset = _offset(source.free, task % rows) + _offset(source.k, k)
+            offset = self._memory.free_offset(task % rows, 1) + _offset(source.k, k)
             further = windows * source.k.strides[0] + tap * source.k.strides[-1]
             buffer, indices = self._memory.at(offset, further)
             element = memref.load(buffer, emit.values(indices))
@@ -102,6 +103,13 @@ class _Gather(Copy):
 def copy_for(source: Input, tile: ir.Value, ring: Ring, recipe: Recipe, thread: Index) -> Copy:
     kind = _Gather if source.access is Access.GATHERED else _AsyncCopy
     return kind(source, tile, ring, recipe, thread)
+
+
+def extent(source: Input, tile: ir.Value) -> Index | None:
+    """How many of a tile's rows exist, unless all do."""
+    if source.ragged_axis is None:
+        return None
+    return Index.of(tensor.dim(tile, *emit.values([source.ragged_axis])))
 
 
 def shared_taps(k: Walk, tile_k: int, chunk: int) -> int:
@@ -141,6 +149,13 @@ class _Memory:
         self._base, start, *_ = memref.extract_strided_metadata(buffer.result)
         self._start = Index.of(start)
         self._size = 1 + source.free.reach + source.k.reach
+        self._free, self._extent = source.free, extent(source, tile)
+
+    def free_offset(self, first: Index, count: int) -> Index:
+        """Rows that overhang the input read its last ones again. Their sums are never stored."""
+        if self._extent is not None:
+            first = first.at_most(self._extent + -count)
+        return _offset(self._free, first)
 
     def at(self, offset: Index, further: Index = ZERO) -> emit.Place:
         """`further` is a constant once unrolled, and becomes the instruction's own offset."""

@@ -43,7 +43,7 @@ class Index:
     def __xor__(self, other: "Index") -> "Index":
         return Index.of(arith.xori(self.value(), other.value()))
 
-    def at_most(self, limit: int) -> "Index":
+    def at_most(self, limit: "Index | int") -> "Index":
         return Index.of(arith.minui(*values([self, limit])))
 
     def value(self, name: str = "") -> ir.Value:

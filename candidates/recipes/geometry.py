@@ -65,6 +65,8 @@ class Input:
     k: Walk  # over all of k
     access: Access
     warps: int  # that share out its rows or columns
+    # If the last tile overhangs, the axis whose size says how much of a tile is really there.
+    ragged_axis: int | None
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ class Geometry:
         nest, roles = problem.nest, row_and_column_roles(problem.nest)
         sizes = {"m": recipe.tile_m, "n": recipe.tile_n}
         warps = {"m": recipe.subgroups_m, "n": recipe.subgroups_n}
-        rows, columns = (spread_tile(nest, role, sizes[role]) for role in roles)
+        rows, columns = (_tile(nest, role, sizes[role]) for role in roles)
         tile = dict.fromkeys(nest.batch, 1) | rows | columns
         result_loops = (loop for ((loop, _),) in problem.tensors[2].subscripts)
         return Geometry(
@@ -122,10 +124,28 @@ def access_of(problem: Problem, role: Role) -> Access:
     return Access.GATHERED
 
 
+def free_axis(problem: Problem, role: Role) -> int | None:
+    """The input's axis that this role alone walks, if the role is a single loop."""
+    (loop, *others), axes = problem.nest.loops(role), _tensor(problem, role).subscripts
+    return axes.index(((loop, 1),)) if not others and ((loop, 1),) in axes else None
+
+
+def _tile(nest: LoopNest, role: Role, size: int) -> dict[int, int]:
+    loops = nest.loops(role)
+    return {loops[0]: size} if len(loops) == 1 else spread_tile(nest, role, size)
+
+
 def _input(problem: Problem, role: Role, tile: Mapping[int, int], warps: int) -> Input:
-    tensor, k, access = _tensor(problem, role), k_walk(problem, role), access_of(problem, role)
+    tensor = _tensor(problem, role)
+    free = Walk.through(tensor, tile)
     return Input(
-        "mn".index(role), tensor.axis_strides, Walk.through(tensor, tile), k, access, warps
+        position="mn".index(role),
+        axis_strides=tensor.axis_strides,
+        free=free,
+        k=k_walk(problem, role),
+        access=access_of(problem, role),
+        warps=warps,
+        ragged_axis=free_axis(problem, role) if problem.nest.volume(role) % free.length else None,
     )
 
 

@@ -13,7 +13,7 @@ from iree.compiler.dialects import gpu, iree_codegen, linalg, memref, nvvm, tens
 from iree.compiler.passmanager import PassManager
 
 from candidates.recipes import emit
-from candidates.recipes.copies import Copy, copy_for
+from candidates.recipes.copies import Copy, copy_for, extent
 from candidates.recipes.emit import ZERO, Index
 from candidates.recipes.geometry import Geometry
 from candidates.recipes.recipe import Recipe, Schedule, Tail
@@ -28,7 +28,9 @@ def build_main_loop(name: str, geometry: Geometry, recipe: Recipe) -> ir.Operati
     tiles = [
         ir.RankedTensorType.get([unknown] * len(each.axis_strides), element) for each in inputs
     ]
-    sums = ir.RankedTensorType.get([size for size, *_ in geometry.result_axes], ir.F32Type.get())
+    is_ragged = geometry.rows.ragged_axis is not None
+    shape = [unknown if is_ragged and rows else size for size, rows, _ in geometry.result_axes]
+    sums = ir.RankedTensorType.get(shape, ir.F32Type.get())
     signature = ir.TypeAttr.get(ir.FunctionType.get(tiles, [sums]))
     function = util.FuncOp(name, signature, sym_visibility="private")
     block = function.body.blocks.append(*tiles)
@@ -44,9 +46,8 @@ def build_main_loop(name: str, geometry: Geometry, recipe: Recipe) -> ir.Operati
         _Pipeline(recipe, geometry.rows.k.length // recipe.tile_k, copies, warp).run()
         result = shared.result()
         warp.write_sums(result)
-        tile = iree_codegen.LoadFromBufferOp(sums, _as_tile(result, geometry)).result
-        # The copy fuses into an epilogue, and stands in for one where there is none.
-        util.ReturnOp([linalg.copy(tile, outs=[tensor.empty(sums.shape, sums.element_type)])])
+        rows = extent(geometry.rows, block.arguments[geometry.rows.position])
+        util.ReturnOp([_as_tensor(result, geometry, sums, [rows.value()] if rows else [])])
     # Gathers the constants at the top, which halves the text.
     PassManager.parse("any(canonicalize, cse)").run(function.operation)
     return function.operation
@@ -156,11 +157,16 @@ class _Pipeline:
         nvvm.barrier()
 
 
-def _as_tile(result: ir.Value, geometry: Geometry) -> ir.Value:
-    """The matrix of sums, seen with the axes of the op's result."""
-    pitch = result.type.shape[1]
-    sizes = [size for size, *_ in geometry.result_axes]
+def _as_tensor(
+    result: ir.Value, geometry: Geometry, kind: ir.RankedTensorType, dynamic: list[ir.Value]
+) -> ir.Value:
+    """The matrix of sums, with the axes of the op's result."""
+    pitch, shape, f32 = result.type.shape[1], kind.shape, kind.element_type
     strides = [rows * pitch + columns or 1 for _, rows, columns in geometry.result_axes]
     layout = ir.StridedLayoutAttr.get(0, strides)
-    tile = ir.MemRefType.get(sizes, result.type.element_type, layout, result.type.memory_space)
-    return memref.reinterpret_cast(tile, result, [], [], [], [0], sizes, strides)
+    strided = ir.MemRefType.get(shape, f32, layout, result.type.memory_space)
+    view = memref.reinterpret_cast(strided, result, [], dynamic, [], [0], shape, strides)
+    sums = iree_codegen.LoadFromBufferOp(kind, view).result
+    sizes = [dynamic[0] if ir.ShapedType.is_dynamic_size(size) else size for size in shape]
+    # The copy fuses into an epilogue, and stands in for one where there is none.
+    return linalg.copy(sums, outs=[tensor.empty(sizes, f32)])

@@ -1,118 +1,110 @@
-"""The analytic model of a recipe's time. It orders the space before anything is measured."""
+"""The analytic model of a recipe's time, in cycles of one SM.
+
+The constants were fitted to timings from an H100.
+"""
+
+from typing import Any
 
 import numpy as np
 
 from candidates.choices import Order, SharedLayout
 from candidates.cost import SCHEDULERS_PER_UNIT, least_traffic_bytes, resident_workgroups
-from candidates.points import Floats, Points, ceil_div
+from candidates.points import Column, Floats, Points, ceil_div
 from candidates.recipes.geometry import Access
 from candidates.recipes.recipe import Precision, Schedule, Tail
 from candidates.spaces.recipes.family import Family
 
-P = dict(
-    mma=0.62,
-    shared=128,
-    cache=0.55,
-    gather=0.06,
-    untapped=1.5,
-    latency=600,
-    barrier=60,
-    sequential=60,
-    slice=30,
-    epilogue=0.12,
-    start=1500,
-    launch=1.5,
-    overlap=4,
-    hide=2,
-    spill=2,
-    line=0.5,
-    transposed=1.02,
-    padded=1.01,
-    unpeeled=1.01,
-    few=1.1,
-    memory=1.0,
-    interleaved=1.0,
-)
+_CACHE_LINE_BYTES = 128
+
+# Shares of the chip's rates that a recipe reaches.
+_MATRIX_SHARE = 0.42
+_CACHE_SHARE = 0.42
+_SHARED_BYTES_PER_CYCLE = 120.0
+
+_GATHER_CYCLES = 0.074  # for each element
+_ADDRESS_CYCLES = 0.11  # for each gathered element that needs an address of its own
+_SPLIT_LINE_POWER = 0.23  # of the cost of copying rows that are not whole cache lines
+_PADDING_FACTOR = 2.0  # padded rows split every line that cp.async writes
+
+_LATENCY_CYCLES = 730.0
+_BARRIER_CYCLES = 54.0
+_SEQUENTIAL_CYCLES = 150.0  # until a step's first fragments arrive
+_SLICE_CYCLES = 30.0  # the least that one slice takes
+_LONE_WARP_FACTOR = 0.98  # a scheduler with one warp has nothing to hide its waits with
+_START_CYCLES = 1100.0
+_EPILOGUE_CYCLES = 0.097  # for each element of the result
+_LAUNCH_US = 1.1
+
+_SPILL_POWER = 1.8
+# How well things that run side by side overlap: 1 adds their times, and infinity takes the largest.
+_PIPE_OVERLAP = 4.6
+_WORKGROUP_OVERLAP = 5.5
+
+# The model cannot judge these, so a prior keeps the head of the ranking varied in its tiles.
+_TRANSPOSED_PRIOR = 1.02
+_UNPEELED_PRIOR = 1.02
 
 
-def estimate_us(family: Family, points: Points, p=P) -> Floats:
-    chip, nest = family.target.chip, family.problem.nest
-    m, n, k = points["tile_m"], points["tile_n"], points["tile_k"]
-    per_unit = ceil_div(
-        nest.volume("batch") * nest.volume("m") // m * nest.volume("n") // n, chip.units
-    )
-    wanted = family.registers(points)
-    limit = family.register_limit(points)
+def estimate_us(family: Family, points: Points) -> Floats:
+    chip, warps, steps = family.target.chip, family.warps(points), family.steps(points)
+    elements = points["tile_m"] * points["tile_n"]
+    passes = family.element_bytes / 2 * (3 if family.precision is Precision.tf32x3 else 1)
+    math = elements * points["tile_k"] * passes / (chip.matrix_macs * _MATRIX_SHARE)
+    shared, loads = _traffic_cycles(family, points)
+
+    def step(workgroups: Column | int) -> Floats:
+        """If nothing waits. Warps may not spread evenly over the schedulers."""
+        busiest = ceil_div(workgroups * warps, SCHEDULERS_PER_UNIT) * SCHEDULERS_PER_UNIT / warps
+        return _overlapped(_PIPE_OVERLAP, math * busiest, workgroups * shared, workgroups * loads)
+
+    epilogue = elements * _EPILOGUE_CYCLES * np.sqrt(points["subgroups_k"])
+    alone = _START_CYCLES + steps * _lone_step(family, points, step(1)) + epilogue
+
+    def wave(workgroups: Column) -> Floats:
+        together = _overlapped(_WORKGROUP_OVERLAP, alone, steps * step(workgroups))
+        return np.where(workgroups > 0, together, 0)
+
+    wanted, limit = family.registers(points), family.register_limit(points)
     resident = resident_workgroups(
         chip, family.threads(points), np.minimum(wanted, limit), family.shared_memory_bytes(points)
     )
-    passes = 3 if family.precision is Precision.tf32x3 else 1
-    math = m * n * k * passes * family.element_bytes / 2 / (chip.matrix_macs * p["mma"])
+    full_waves, rest = np.divmod(ceil_div(family.workgroups(points), chip.units), resident)
+    cycles = (full_waves * wave(resident) + wave(rest)) * np.maximum(1, wanted / limit) ** _SPILL_POWER
+    cycles *= np.where(points["order"] == Order.transposed, _TRANSPOSED_PRIOR, 1)
+    cycles *= np.where(points["tail"] == Tail.unpeeled, _UNPEELED_PRIOR, 1)
+    memory = least_traffic_bytes(family.problem) / chip.memory_bytes
+    return _LAUNCH_US + _overlapped(_PIPE_OVERLAP, cycles, memory) / (1000 * chip.clock_ghz)
+
+
+def _traffic_cycles(family: Family, points: Points) -> tuple[Floats, Floats]:
+    """What a step asks of shared memory, and of the path from L2."""
     shared, loads = np.zeros((2, len(points)))
-    for role, other in (family.roles, family.roles[::-1]):
-        elements = points[f"tile_{role}"] * k
-        size = elements * family.element_bytes
-        shared += size * (points[f"subgroups_{other}"] + 1) / p["shared"]
-        if family.access(role) is Access.GATHERED:
-            shared += (
-                elements
-                * p["gather"]
-                * np.where(family.gather_taps(points, role) > 1, 1, p["untapped"])
-            )
+    padding = np.where(points["shared_layout"] == SharedLayout.padded, _PADDING_FACTOR, 1)
+    for role, other in family.roles, family.roles[::-1]:
+        elements = points[f"tile_{role}"] * points["tile_k"]
+        size, access = elements * family.element_bytes, family.access(role)
+        # It is written once, and every warp along the other role reads it.
+        shared += size * (1 + points[f"subgroups_{other}"]) / _SHARED_BYTES_PER_CYCLE
+        if access is Access.GATHERED:
+            is_addressed = family.gather_taps(points, role) == 1
+            shared += elements * (_GATHER_CYCLES + _ADDRESS_CYCLES * is_addressed)
         else:
-            row = (
-                k if family.access(role) is Access.ALONG_K else points[f"tile_{role}"]
-            ) * family.element_bytes
-            loads += (
-                size / (chip.cache_bytes * p["cache"]) * (128 / np.gcd(row, 128)) ** (p["line"] / 2)
-            )
+            row = points["tile_k" if access is Access.ALONG_K else f"tile_{role}"]
+            pieces = _CACHE_LINE_BYTES / np.gcd(row * family.element_bytes, _CACHE_LINE_BYTES)
+            rate = family.target.chip.cache_bytes * _CACHE_SHARE
+            loads += size / rate * pieces**_SPLIT_LINE_POWER * padding
+    return shared, loads
 
-    def blend(power, *times):
-        return sum(each**power for each in times) ** (1 / power)
 
-    busy = blend(p["overlap"], math, shared, loads)
-    warps = family.warps(points)
-    is_sequential = points["schedule"] == Schedule.sequential
-    compute = math * SCHEDULERS_PER_UNIT * ceil_div(warps, SCHEDULERS_PER_UNIT) / warps
-    compute = compute * np.where(warps <= 4, p["few"], 1)
-    compute = (
-        blend(p["overlap"], compute, family.slices(points) * p["slice"], busy)
-        + p["barrier"]
-        + p["sequential"] * is_sequential
-    )
-    wait = p["latency"] + loads
-    alone = np.where(
-        points["stages"] == 1,
-        compute + wait,
-        blend(p["overlap"], compute, wait / np.maximum(points["stages"] - 1, 1)),
-    )
-    steps = family.steps(points)
-    epilogue = m * n * p["epilogue"] * points["subgroups_k"] ** 0.5
-    whole = steps * alone + epilogue + p["start"]
+def _lone_step(family: Family, points: Points, busy: Floats) -> Floats:
+    """A step of a workgroup that has no other to hide its waits."""
+    busy = busy * np.where(family.warps(points) <= SCHEDULERS_PER_UNIT, _LONE_WARP_FACTOR, 1)
+    work = _overlapped(_PIPE_OVERLAP, busy, family.slices(points) * _SLICE_CYCLES) + _BARRIER_CYCLES
+    work += _SEQUENTIAL_CYCLES * (points["schedule"] == Schedule.sequential)
+    lead = points["stages"] - 1
+    pipelined = _overlapped(_PIPE_OVERLAP, work, _LATENCY_CYCLES / np.maximum(lead, 1))
+    return np.where(lead > 0, pipelined, work + _LATENCY_CYCLES)
 
-    def wave(size):
-        uneven = (
-            ceil_div(size * warps, SCHEDULERS_PER_UNIT)
-            * SCHEDULERS_PER_UNIT
-            / np.maximum(size * warps, 1)
-        )
-        return np.where(
-            size > 0,
-            blend(
-                p["hide"] * 2,
-                whole,
-                size * (steps * np.maximum(busy, math * uneven) + epilogue / 2),
-            ),
-            0,
-        )
 
-    full, last = np.divmod(per_unit, resident.astype(int))
-    cycles = (full * wave(resident.astype(int)) + wave(last)) * np.maximum(1, wanted / limit) ** p[
-        "spill"
-    ]
-    cycles *= np.where(points["order"] == Order.transposed, p["transposed"], 1)
-    cycles *= np.where(points["shared_layout"] == SharedLayout.padded, p["padded"], 1)
-    cycles *= np.where(points["tail"] == Tail.unpeeled, p["unpeeled"], 1)
-    cycles *= np.where(is_sequential, 1, p["interleaved"])
-    memory = least_traffic_bytes(family.problem) / chip.memory_bytes * p["memory"]
-    return np.asarray(p["launch"] + blend(p["overlap"], cycles, memory) / (1000 * chip.clock_ghz))
+def _overlapped(power: float, *times: Any) -> Floats:
+    return np.asarray(sum(each**power for each in times) ** (1 / power))

@@ -40,6 +40,11 @@ class Family:
     def access(self, role: Role) -> Access:
         return geometry.access_of(self.problem, role)
 
+    def workgroups(self, points: Points) -> Column:
+        nest = self.problem.nest
+        m, n = (ceil_div(nest.volume(role), points[f"tile_{role}"]) for role in self.roles)
+        return nest.volume("batch") * m * n
+
     def warps(self, points: Points) -> Column:
         return points["subgroups_m"] * points["subgroups_n"] * points["subgroups_k"]
 

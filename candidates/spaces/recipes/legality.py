@@ -1,10 +1,13 @@
 """Enumerates the recipes that fit a problem and a target, and that could be worth a trial."""
 
+import math
+
 import numpy as np
 
 from candidates.choices import Order, SharedLayout
 from candidates.points import Mask, Points, divisors, powers_of_two
 from candidates.problem import Role
+from candidates.recipes.geometry import free_axis
 from candidates.recipes.recipe import CHUNK_BYTES, MMA_COLUMNS, MMA_ROWS, Schedule, Tail
 from candidates.spaces.recipes.family import Family
 from candidates.tiling import split_points, tile_sizes
@@ -41,9 +44,7 @@ def _tilings(family: Family) -> Points:
     rows, columns = family.roles
     points = _splits(family, rows, MMA_ROWS).cross(_splits(family, columns, MMA_COLUMNS))
     points = points.vary(subgroups_k=powers_of_two(_MAX_WARPS_K))
-    nest, warps = family.problem.nest, family.warps(points)
-    workgroups = nest.volume("batch") * nest.volume("m") * nest.volume("n")
-    workgroups //= points["tile_m"] * points["tile_n"]
+    warps, workgroups = family.warps(points), family.workgroups(points)
     # Warps share out k only to fill a chip that the result's tiles leave idle.
     needs_k = (
         workgroups * points["subgroups_m"] * points["subgroups_n"] < family.target.chip.units * 8
@@ -54,7 +55,7 @@ def _tilings(family: Family) -> Points:
         & ((points["subgroups_k"] == 1) | needs_k)
     )
 
-    k = nest.volume("k")
+    k = family.problem.nest.volume("k")
     slices = (
         divisors(k // family.slice, _MAX_SLICES * _MAX_WARPS_K) if k % family.slice == 0 else []
     )
@@ -72,8 +73,16 @@ def _tilings(family: Family) -> Points:
 def _splits(family: Family, role: Role, unit: int) -> Points:
     nest = family.problem.nest
     tiles = [tile for tile in tile_sizes(nest.extents(role), 1, _MAX_TILE) if tile % unit == 0]
+    if role == family.roles[0] and free_axis(family.problem, role) is not None:
+        tiles = sorted({*tiles, *_overhanging_tiles(nest.volume(role))})
     points = split_points(role, tiles, unit, _MAX_WARPS, "subgroups")
     return points.select(family.warp_tile(points, role) <= _MAX_WARP_TILE)
+
+
+def _overhanging_tiles(rows: int) -> list[int]:
+    """Those that are the smallest to cover the rows in their number of tiles."""
+    counts = {math.ceil(rows / tile) for tile in range(MMA_ROWS, _MAX_TILE + 1, MMA_ROWS)}
+    return [math.ceil(rows / count / MMA_ROWS) * MMA_ROWS for count in counts]
 
 
 def _has_two_dimensional_grid(family: Family, points: Points) -> Mask:
