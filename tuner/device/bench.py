@@ -1,18 +1,19 @@
 """Verifies and times kernels on one device. Lives in that device's worker process."""
 
 import functools
-import math
 import statistics
 from collections.abc import Callable
 
 from tuner.device.buffers import DeviceBuffers
 from tuner.device.runtime import Runtime
-from tuner.device.timers import Launch, Timer, best_timer
+from tuner.device.timers import Launch, Timer, best_timer, take_sample
+from tuner.device.vendor import prepare_call
+from tuner.device.vendor.call import VendorTiming
+from tuner.device.vendor.routines import NoVendor, Routine
 from tuner.device.workload import Timing, Workload
 from tuner.failures import Cause, Failure
 
 _LOADED_PROGRAMS = 16  # enough for the finals, which come back to each kernel many times
-_MAX_LAUNCHES = 1500
 # A first launch meets cold caches, so it must be much worse than the cutoff to condemn a kernel.
 _COLD_FACTOR = 2
 _COLD_US = 200
@@ -22,6 +23,7 @@ class Bench:
     def __init__(self, uri: str, make_timer: Callable[[str], Timer] = best_timer) -> None:
         self._runtime = Runtime(uri)
         self._load_program = functools.lru_cache(_LOADED_PROGRAMS)(self._runtime.load)
+        self._vendor_call = functools.lru_cache(1)(functools.partial(prepare_call, uri=uri))
         self._timer = make_timer(uri)
         self._buffers: DeviceBuffers | None = None
 
@@ -30,6 +32,7 @@ class Bench:
 
     def load(self, workload: Workload) -> None:
         self._buffers = None  # frees the old buffers first
+        self._vendor_call.cache_clear()
         self._buffers = DeviceBuffers(self._runtime, workload)
 
     def measure(self, binary: bytes, samples: int, cutoff_us: float) -> Timing | Failure:
@@ -42,10 +45,14 @@ class Bench:
             return Timing(first, abandoned=True)
         times: list[float] = []
         while len(times) < samples:
-            times.append(self._sample(launch, min([first, *times])))
+            times.append(take_sample(self._timer, launch, min([first, *times])))
             if min(times) > cutoff_us:
                 return Timing(min(times), abandoned=True)
         return Timing(statistics.median(times))
+
+    def measure_vendor(self, routine: Routine) -> VendorTiming | NoVendor:
+        call = self._vendor_call(routine)
+        return call if isinstance(call, NoVendor) else call.measure(self._timer)
 
     @property
     def _loaded(self) -> DeviceBuffers:
@@ -62,7 +69,3 @@ class Bench:
         if wrong := self._loaded.count_wrong_elements():
             return Failure(Cause.WRONG_RESULT, f"{wrong:,} elements differ from the reference")
         return time_us
-
-    def _sample(self, launch: Launch, estimate_us: float) -> float:
-        launches = min(math.ceil(self._timer.sample_us / estimate_us), _MAX_LAUNCHES)
-        return self._timer.time_us(launch, launches)

@@ -47,11 +47,20 @@ class Cupti:
         return None
 
     def kernel_durations_us(self, action: Callable[[], object]) -> list[float]:
-        """The kernels that ended since the last call, up to the end of `action`, in order."""
+        """The kernels that `action` runs and waits for, in order."""
+        self._take_spans()  # those of earlier work
         action()
+        durations, busy_until = [], 0
+        # A library's kernel may start early and wait for the one before. That time counts once.
+        for start, end in self._take_spans():
+            durations.append(max(0, end - max(start, busy_until)) / 1000)
+            busy_until = max(busy_until, end)
+        return durations
+
+    def _take_spans(self) -> list[tuple[int, int]]:
         self._library.cuptiActivityFlushAll(_FORCED_FLUSH)
         spans, self._spans = sorted(self._spans), []
-        return [(end - start) / 1000 for start, end in spans]
+        return spans
 
     def _enable(self) -> bool:
         return not (

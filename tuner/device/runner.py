@@ -7,6 +7,9 @@ from pathlib import Path
 from tuner.device.bench import Bench
 from tuner.device.discovery import Device
 from tuner.device.ptx_cache import cache_environment
+from tuner.device.vendor.blas import BLAS_ENVIRONMENT
+from tuner.device.vendor.call import VendorTiming
+from tuner.device.vendor.routines import NoVendor, Routine
 from tuner.device.workload import Timing, Workload
 from tuner.errors import DispatchError, MachineError
 from tuner.failures import Cause, Failure
@@ -19,7 +22,8 @@ _LOAD_TIMEOUT_S = 600
 class DeviceRunner:
     def __init__(self, device: Device, scratch: Path) -> None:
         self._device = device
-        self._worker = Worker(functools.partial(Bench, device.uri), cache_environment(scratch))
+        environment = cache_environment(scratch) | BLAS_ENVIRONMENT
+        self._worker = Worker(functools.partial(Bench, device.uri), environment)
         self._loaded: Workload | None = None
 
     def open(self) -> str:
@@ -47,6 +51,14 @@ class DeviceRunner:
         if isinstance(result, Failure):
             self._loaded = None  # a wrong kernel may have written over the inputs
         return result
+
+    def measure_vendor(self, routine: Routine) -> VendorTiming | NoVendor:
+        """One sample, by the timer that times the kernels."""
+        try:
+            return self._worker.call(_LOAD_TIMEOUT_S, Bench.measure_vendor, routine)
+        except WorkerError as error:
+            self._loaded = None  # the buffers went with the worker
+            return NoVendor(f"the vendor's library failed ({error})")
 
     def close(self) -> None:
         self._worker.close()

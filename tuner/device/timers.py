@@ -9,8 +9,13 @@ from typing import Protocol
 from tuner.device.cupti import Cupti
 
 _HOST_BATCHES = 3
+_MAX_LAUNCHES = 1500
+_NO_CUPTI = (
+    "CUPTI was not found, so each time includes about 3 us of launch gap. "
+    "For exact times, install nvidia-cuda-cupti-cu12."
+)
 
-# Runs a kernel this many times in one submission, and waits.
+# Runs a kernel, or a library's call, this many times in a row, and waits.
 Launch = Callable[[int], object]
 
 
@@ -33,18 +38,24 @@ class HostTimer:
     sample_us = 12_000.0
 
     def __init__(self) -> None:
-        self._overhead_us = math.inf
+        # By the kind of launch, because IREE's submission and a library's call differ in cost.
+        self._overheads_us: dict[type, float] = {}
 
     def time_us(self, launch: Launch, launches: int) -> float:
-        self._overhead_us = min(self._overhead_us, _elapsed_us(launch, 0), _elapsed_us(launch, 0))
+        least_us = self._overheads_us.get(type(launch), math.inf)
+        overhead_us = min(least_us, _elapsed_us(launch, 0), _elapsed_us(launch, 0))
+        self._overheads_us[type(launch)] = overhead_us
         batches = min(_HOST_BATCHES, launches)
         size = math.ceil(launches / batches)
         elapsed = min(_elapsed_us(launch, size) for _ in range(batches))
-        return max(elapsed - self._overhead_us, elapsed / 10) / size
+        return max(elapsed - overhead_us, elapsed / 10) / size
 
 
 class CuptiTimer:
-    """The GPU's own timestamps for each kernel, which a busy host cannot disturb."""
+    """The GPU's own timestamps for each kernel, which a busy host cannot disturb.
+
+    A library's call may run several kernels, and its time is their sum.
+    """
 
     name = "cupti"
     sample_us = 500.0
@@ -54,15 +65,26 @@ class CuptiTimer:
 
     def time_us(self, launch: Launch, launches: int) -> float:
         durations = self._cupti.kernel_durations_us(lambda: launch(launches))
-        if len(durations) < launches:
-            raise RuntimeError(f"CUPTI saw {len(durations)} of {launches} launches")
-        return statistics.median(durations[-launches:])
+        kernels, stray = divmod(len(durations), launches)
+        if stray or not kernels:
+            raise RuntimeError(f"CUPTI saw {len(durations)} kernels in {launches} launches")
+        starts = range(0, len(durations), kernels)
+        return statistics.median(sum(durations[start : start + kernels]) for start in starts)
 
 
 def best_timer(uri: str) -> Timer:
     # IREE's CUDA driver has no profiling of its own.
     cupti = Cupti.start() if uri.startswith("cuda") else None
     return CuptiTimer(cupti) if cupti else HostTimer()
+
+
+def timer_warning(uri: str, timer_name: str) -> str | None:
+    return _NO_CUPTI if uri.startswith("cuda") and timer_name == HostTimer.name else None
+
+
+def take_sample(timer: Timer, launch: Launch, estimate_us: float) -> float:
+    """Times as many launches as fill one of the timer's samples."""
+    return timer.time_us(launch, min(math.ceil(timer.sample_us / estimate_us), _MAX_LAUNCHES))
 
 
 def _elapsed_us(launch: Launch, launches: int) -> float:

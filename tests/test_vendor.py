@@ -1,0 +1,182 @@
+import importlib.util
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+from iree.compiler import ir
+from programs import dispatch_of, function, inventory, saved
+
+from candidates import mlir
+from tuner.device import timers
+from tuner.device.cupti import Cupti
+from tuner.device.discovery import find_devices
+from tuner.device.runner import DeviceRunner
+from tuner.device.vendor import blas, prepare_call
+from tuner.device.vendor.call import Call
+from tuner.device.vendor.routines import Matmul, Matrices
+from tuner.device.vendor.translation import routine_for
+from tuner.reference.structured import evaluate
+from tuner.slicing import read_program
+
+HAS_TORCH = importlib.util.find_spec("torch") is not None
+GEMMS = [
+    *(f"gemm:5x7x3,f32,{layout}" for layout in ("nn", "nt", "tn", "tt")),
+    "gemm:2x5x7x3,f32,nt",
+    "gemm:2x5x7x3,f32,tn,bias",
+]
+# Each with the order in which IREE keeps the axes of an F x C x H x W filter.
+CONVS = {
+    "conv:2x11x8x3,filters=4,kernel=3x2,stride=2x1,dilation=1x2,f32,nhwc": (2, 3, 1, 0),
+    "conv:2x11x10x3,filters=4,kernel=3x2,stride=1x2,dilation=1x2,f32,nchw": (0, 1, 2, 3),
+    "conv:1x6x7x3,filters=4,kernel=3x3,pad=1,f32,nhwc": (2, 3, 1, 0),
+    "conv:2x6x7x3,filters=4,kernel=3x1,f32,nchw": (0, 1, 2, 3),
+    "conv:2x1x9x3,filters=4,kernel=1x3,f32,nchw": (0, 1, 2, 3),
+}
+
+
+def in_memory_order(array):
+    array = np.asarray(array)
+    return array.transpose(np.argsort(array.strides)[::-1]).ravel()
+
+
+@mlir.context()
+def reference(dispatch, *buffers):
+    """The bytes that the dispatch's bare op gives for these bytes."""
+    module = ir.Module.parse(dispatch.ir)
+    root = read_program(module).root
+    lhs, rhs, init = root.operands
+    factors = zip((lhs, rhs), buffers, strict=True)
+    values = {each: flat.reshape(each.type.shape) for each, flat in factors}
+    assert all(np.abs(each).min() > 0 for each in buffers)
+    return evaluate(root, values | {init: np.zeros(init.type.shape, "f")})[0].ravel()
+
+
+@pytest.fixture
+def pytorch():
+    pytest.importorskip("torch")
+    return importlib.import_module("tuner.device.vendor.pytorch")
+
+
+@pytest.fixture(params=["blas", "pytorch"])
+def prepare(request):
+    if request.param == "blas":
+        return blas.prepare_call
+    pytorch = request.getfixturevalue("pytorch")
+    return lambda routine: pytorch.prepare_call(routine, "cpu")
+
+
+def assert_computes(call, expected):
+    found = in_memory_order(call.function(*call.operands))
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", GEMMS)
+def test_a_product_reads_and_writes_memory_as_the_dispatch_does(shape, prepare):
+    dispatch = dispatch_of(shape)
+    call = prepare(routine_for(dispatch.problem))
+    assert_computes(call, reference(dispatch, *map(in_memory_order, call.operands)))
+    assert call.function(*call.operands) is call.function(*call.operands)
+
+
+def test_a_models_extra_loops_merge_and_its_transposed_result_swaps_the_factors(prepare):
+    body = """
+  %zero = arith.constant dense<0.0> : tensor<7x2x5xf32>
+  %out = linalg.contract indexing_maps = [affine_map<(i, j, n, k) -> (i, j, k)>,
+        affine_map<(i, j, n, k) -> (k, n)>, affine_map<(i, j, n, k) -> (n, i, j)>]
+      ins(%a, %b : tensor<2x5x3xf32>, tensor<3x7xf32>)
+      outs(%zero : tensor<7x2x5xf32>) -> tensor<7x2x5xf32>"""
+    model = function("main", {"a": "2x5x3xf32", "b": "3x7xf32"}, body, "out", "7x2x5xf32")
+    (dispatch,) = inventory(saved(model)).dispatches
+    call = prepare(routine_for(dispatch.problem))
+    assert_computes(call, reference(dispatch, *map(in_memory_order, call.operands[::-1])))
+
+
+@pytest.mark.parametrize("shape", CONVS)
+def test_a_convolution_reads_and_writes_memory_as_the_dispatch_does(shape, pytorch):
+    dispatch = dispatch_of(shape, "sm_80")
+    call = pytorch.prepare_call(routine_for(dispatch.problem), "cpu")
+    image, filters = call.operands
+    weights = filters.numpy().transpose(CONVS[shape]).ravel()
+    assert_computes(call, reference(dispatch, in_memory_order(image), weights))
+
+
+def test_a_convolution_takes_the_padded_image():
+    shape = "conv:2x10x6x3,filters=4,kernel=3x2,pad=1,stride=2x1,dilation=1x2,nchw"
+    routine = routine_for(dispatch_of(shape).problem)
+    assert (routine.image, routine.filters) == ((2, 3, 12, 8), (4, 3, 3, 2))
+    assert (routine.stride, routine.dilation, routine.channels_last) == ((2, 1), (1, 2), False)
+
+
+def test_tf32_is_off_unless_allowed(pytorch):
+    problem, backends = dispatch_of(GEMMS[0]).problem, pytorch.torch.backends
+    for routine, allowed in (routine_for(problem, True), True), (routine_for(problem), False):
+        pytorch.prepare_call(routine, "cpu")
+        assert (backends.cuda.matmul.allow_tf32, backends.cudnn.allow_tf32) == (allowed, allowed)
+
+
+def test_a_gpu_that_pytorch_cannot_reach_gets_a_reason():
+    absent = "cuda://0" if find_devices()[0].uri.startswith("hip") else "hip://0"
+    reason = prepare_call(routine_for(dispatch_of(GEMMS[0]).problem), absent).reason
+    assert (f"cannot use {absent}" if HAS_TORCH else "`vendor` extra") in reason
+
+
+def test_a_library_that_fails_costs_only_its_own_time():
+    mismatched = Matmul("f32", False, (Matrices((2, 3), False), Matrices((4, 5), False)))
+    with closing(DeviceRunner(find_devices()[-1], Path.cwd())) as runner:
+        assert "library failed" in runner.measure_vendor(mismatched).reason
+        assert runner.measure_vendor(routine_for(dispatch_of(GEMMS[0]).problem)).time_us > 0
+
+
+def test_a_devices_worker_starts_without_pytorch_or_the_compiler():
+    script = "import sys, tuner.device.bench; print({'torch', 'iree.compiler'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_the_host_timer_keeps_irees_overhead_apart_from_a_librarys(monkeypatch):
+    clock_ns = [0]
+    monkeypatch.setattr(timers.time, "perf_counter_ns", lambda: clock_ns[0])
+
+    def spend(ns):
+        clock_ns[0] += ns
+
+    timer, call = timers.HostTimer(), Call("", spend, (5_000,))
+    for _ in range(2):
+        assert timer.time_us(lambda count: spend(30_000 + 20_000 * count), 12) == 20
+        assert timer.time_us(call, 12) == 5
+
+
+class RecordedCupti(Cupti):
+    """Stands in for the library alone: a flush delivers the spans of the kernels that have run."""
+
+    def __init__(self):
+        super().__init__(library=self)
+        self._pending, self._now_ns = [], 1
+
+    def run(self, *spans_us):
+        self._pending += [tuple(self._now_ns + 1000 * us for us in span) for span in spans_us]
+        self._now_ns += 10**6
+
+    def cuptiActivityFlushAll(self, _):
+        self._spans += self._pending
+        self._pending = []
+
+
+@pytest.mark.parametrize(
+    ("spans_us", "time_us"),
+    [([(0, 7)], 7), ([(0, 2), (5, 35), (40, 43)], 35), ([(0, 30), (10, 33)], 33)],
+    ids=["one kernel", "three with gaps", "two that overlap"],
+)
+def test_cupti_times_a_call_by_all_its_kernels_and_no_earlier_ones(spans_us, time_us):
+    cupti = RecordedCupti()
+    for launches in (1, 4):
+        cupti.run((0, 500), (600, 900))
+        assert timers.CuptiTimer(cupti).time_us(Call("", cupti.run, spans_us), launches) == time_us
+
+
+def test_cupti_refuses_a_trace_with_a_kernel_missing():
+    cupti = RecordedCupti()
+    with pytest.raises(RuntimeError, match="3 kernels in 2 launches"):
+        timers.CuptiTimer(cupti).time_us(lambda _: cupti.run((0, 1), (2, 3), (4, 5)), 2)
