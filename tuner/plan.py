@@ -9,7 +9,7 @@ from pathlib import Path
 
 from candidates.target import Target
 from tuner import host
-from tuner.compiler import Compiler
+from tuner.compiler import Compiler, iree_version
 from tuner.device.discovery import Device, choose_devices, find_devices
 from tuner.dispatch import Dispatch, Inventory, Skipped
 from tuner.errors import InputError
@@ -17,6 +17,7 @@ from tuner.extraction import extract
 from tuner.inputs import read_inputs
 from tuner.options import Options
 from tuner.reference.fixture import reference_bytes
+from tuner.store import Conditions
 from tuner.toolchain import Toolchain, canonical_target, describe_target
 
 _USABLE_MEMORY = 0.9
@@ -31,6 +32,11 @@ class Plan:
     inventory: Inventory
     scratch: Path
     extraction_s: float
+
+    def conditions(self, dispatch: Dispatch, timer: str) -> Conditions:
+        """What the store files this dispatch's results under."""
+        target, flags = self.toolchain.target, self.toolchain.user_flags
+        return Conditions(dispatch.ir, target, flags, self.devices[0].label, timer, iree_version())
 
 
 @contextmanager
@@ -48,8 +54,6 @@ def make_plan(inputs: Sequence[str], options: Options, to_measure: bool) -> Iter
         toolchain = Toolchain.create(name or devices[0].target, options.user_flags())
         units, arch = (devices[0].units, devices[0].arch) if devices else (None, None)
         target = describe_target(toolchain, compiler, units, arch)
-        if to_measure:
-            toolchain.check_spec_path(options.output.absolute())
 
         start = time.monotonic()
         inventory = extract(sources, toolchain, target, options.jobs)

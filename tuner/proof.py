@@ -21,7 +21,7 @@ def prove(lab: Lab, spec: str, entries: Sequence[Entry]) -> Faults:
     reached = [(entry, dispatch) for entry in entries for dispatch in entry.standings]
     sources = dict.fromkeys(site.source for _, dispatch in reached for site in dispatch.sites)
     checks = [submit(_check_source, builder, spec, entries, source) for source in sources]
-    checks += [submit(_check_kernel, builder, spec, *each) for each in reached]
+    checks += [submit(check_kernel, builder, spec, *each) for each in reached]
     # Where an entry fails both ways, the source's reason says more.
     return dict(fault for check in reversed(checks) for fault in check.result().items())
 
@@ -57,7 +57,7 @@ def _check_source(
     return missed | stray
 
 
-def _check_kernel(builder: KernelBuilder, spec: str, entry: Entry, dispatch: Dispatch) -> Faults:
+def check_kernel(builder: KernelBuilder, spec: str, entry: Entry, dispatch: Dispatch) -> Faults:
     """The whole spec must give a dispatch the very binary that was verified and timed."""
     harness = build_harness(dispatch.ir, builder.toolchain, builder.compiler)
     kernel = harness if isinstance(harness, Failure) else builder.build(harness, spec)

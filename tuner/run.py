@@ -1,16 +1,14 @@
 """A whole tuning run: every group in turn, then the spec and its proof."""
 
-import shlex
 from collections.abc import Sequence
 
 from threadpoolctl import threadpool_limits
 
 from candidates.problem import Problem
 from candidates.spec import render_spec
-from tuner import __version__
 from tuner.budget import Budget
 from tuner.compiler import iree_version
-from tuner.device.timers import HostTimer
+from tuner.device.timers import timer_warning
 from tuner.dispatch import Dispatch, by_cost
 from tuner.entry import Entry
 from tuner.group_tuning import GroupTuner
@@ -20,14 +18,11 @@ from tuner.plan import Plan
 from tuner.progress import Progress
 from tuner.proof import prove
 from tuner.results import DispatchResult, GroupResult, RunResult, Verdict
+from tuner.spec_file import spec_header
 from tuner.store import Store
 
 # Compiling an input to the end takes about this many times as long as finding its dispatches.
 _PROOF_IN_EXTRACTIONS = 2
-_NO_CUPTI = (
-    "CUPTI was not found, so each time includes about 3 us of launch gap. "
-    "For exact times, install nvidia-cuda-cupti-cu12."
-)
 
 
 class Run:
@@ -48,8 +43,8 @@ class Run:
             # Idle BLAS threads spin, taking cores from the compilers and from CPU kernels.
             with lab, threadpool_limits(1):
                 self._timer = lab.open_devices()
-                if plan.toolchain.driver == "cuda" and self._timer == HostTimer.name:
-                    self._progress.stage(_NO_CUPTI)
+                if warning := timer_warning(plan.devices[0].uri, self._timer):
+                    self._progress.stage(warning)
                 self._tune(
                     GroupTuner(plan, options, lab, self._timer, store, self._budget, self._progress)
                 )
@@ -117,12 +112,7 @@ class Run:
         )
 
     def _header(self) -> str:
-        toolchain = self._plan.toolchain
-        lines = [
-            f"Tuning spec for {toolchain.target}, written by iree-tune {__version__}.",
-            f"Measured on {self._plan.devices[0].label} with IREE {iree_version()}.",
-            f"Apply with: {shlex.join(toolchain.flags)} {toolchain.apply_flag}=THIS_FILE",
-        ]
+        lines = [spec_header(self._plan.toolchain, self._plan.devices[0].label)]
         if self._entries and not self._proven:
             lines.append("Not proven: the run was stopped before it compiled the input with this.")
         return "\n".join(lines)

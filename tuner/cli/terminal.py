@@ -1,5 +1,6 @@
 """Consoles and tables: styled on a terminal, plain when piped."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from rich import box
@@ -48,8 +49,21 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     out.print(Text.from_ansi("\n".join(lines)), soft_wrap=True)
 
 
+def print_reasons(lead: str, reasons: Iterable[tuple[str, str]]) -> None:
+    """Takes names with their reasons, and gives each reason one line."""
+    names = defaultdict(list)
+    for name, reason in reasons:
+        names[reason].append(name)
+    for reason, (first, *others) in names.items():
+        print_line(f"{lead} {first}{f' and {len(others)} more' if others else ''}: {reason}")
+
+
 def number(value: float | None, digits: int = 1, unit: str = "") -> str:
     return "-" if value is None else f"{value:,.{digits}f}{unit}"
+
+
+def percent(share: float | None) -> str:
+    return number(share and 100 * share, unit="%")
 
 
 def pairs(values: Mapping[str, object]) -> str:

@@ -1,10 +1,7 @@
 """The `tune` command."""
 
-import os
-import shlex
 import statistics
 import sys
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,10 +10,11 @@ import typer
 from tuner import json_output
 from tuner.budget import Budget
 from tuner.cli.live import LiveProgress
+from tuner.cli.outputs import check_outputs, count_entries, print_how_to_apply
 from tuner.cli.signals import stopping_gently
-from tuner.cli.terminal import number, print_line, print_table
-from tuner.errors import ExitCode, InputError
-from tuner.files import check_writable, write_atomically
+from tuner.cli.terminal import number, print_line, print_reasons, print_table
+from tuner.errors import ExitCode
+from tuner.files import write_atomically
 from tuner.options import Options
 from tuner.plan import make_plan
 from tuner.results import DispatchResult, RunResult, Verdict
@@ -26,10 +24,11 @@ from tuner.store import Store
 
 def run_tune(inputs: Sequence[str], options: Options, as_json: bool) -> None:
     budget = Budget(options.time)
-    _check_outputs(inputs, options)
+    check_outputs(options, inputs)
     with Store(options.db) as store, LiveProgress() as progress:
         progress.stage("finding the dispatches")
         with make_plan(inputs, options, to_measure=True) as plan, stopping_gently(budget):
+            plan.toolchain.check_spec_path(options.output.absolute())
             uris = ", ".join(device.uri for device in plan.devices)
             progress.stage(f"tuning for {plan.toolchain.target} on {uris}: {plan.devices[0].model}")
             result = Run(plan, options, budget, progress).execute(store)
@@ -44,22 +43,6 @@ def run_tune(inputs: Sequence[str], options: Options, as_json: bool) -> None:
         raise typer.Exit(ExitCode.INTERRUPTED)
     if result.any_failed:
         raise typer.Exit(ExitCode.CHECK_FAILED)
-
-
-def _check_outputs(inputs: Sequence[str], options: Options) -> None:
-    written = [
-        ("the spec", options.output),
-        ("the report", options.report),
-        ("the store", options.db),
-    ]
-    read = [("the flags file", options.flags_file), *(("an input", text) for text in inputs)]
-    roles: dict[str, str] = {}
-    for role, path in (*written, *read):
-        first_role = roles.setdefault(os.path.realpath(path), role) if path else role
-        if first_role != role:
-            raise InputError(f"{path} is both {first_role} and {role}. Name another file.")
-    for path in filter(None, (options.output, options.report)):
-        check_writable(path)
 
 
 def _write_outputs(result: RunResult, options: Options) -> bool:
@@ -84,12 +67,8 @@ def _print_results(result: RunResult) -> None:
     for each in tried:
         if each.reason:
             print_line(f"{each.name}: {each.verdict}, {each.reason}")
-    skipped = defaultdict(list)
-    for each in result.dispatches:
-        if each.verdict is Verdict.SKIPPED:
-            skipped[each.reason].append(each.name)
-    for reason, (first, *others) in skipped.items():
-        print_line(f"Skipped {first}{f' and {len(others)} more' if others else ''}: {reason}")
+    skipped = (each for each in result.dispatches if each.verdict is Verdict.SKIPPED)
+    print_reasons("Skipped", ((each.name, each.reason) for each in skipped))
 
 
 def _row(result: DispatchResult) -> list[str]:
@@ -115,6 +94,5 @@ def _print_next_step(result: RunResult, spec: Path, kept_old_spec: bool, stderr:
         summary = f"no entries, as {why}"
     else:
         proof = "proven to apply" if result.proven else "NOT yet proven to apply"
-        summary = f"{result.entries} {'entry' if result.entries == 1 else 'entries'}, {proof}"
-    print_line(f"\nWrote {spec} with {summary}. To use it, give iree-compile these flags:", stderr)
-    print_line(f"  {shlex.join(result.apply_flags)}", stderr)
+        summary = f"{count_entries(result.entries)}, {proof}"
+    print_how_to_apply(spec, summary, result.apply_flags, stderr)

@@ -37,6 +37,13 @@ class StoredDispatch:
     conditions: Conditions
 
 
+@dataclass(frozen=True)
+class Win:
+    dispatch: StoredDispatch
+    trial: Trial
+    standing: Standing
+
+
 class Store:
     """For one thread. Any number of processes may open the same file."""
 
@@ -102,6 +109,14 @@ class Store:
             if trial.time_us is not None:
                 return trial, Standing(row["default_us"], row["tuned_us"], row["digest"])
         return None
+
+    def wins(self) -> list[Win]:
+        """Every dispatch's `win`, the latest first."""
+        # The clock counts whole seconds. Within one, the later trial stands for the later win.
+        query = """SELECT dispatches.* FROM dispatches JOIN wins ON dispatch_id = id
+                   ORDER BY confirmed_at DESC, trial_id DESC, id"""
+        winners = map(_dispatch, self._execute(query, {}))
+        return [Win(each, *win) for each in winners if (win := self.win(each.id))]
 
     def dispatches(self) -> list[StoredDispatch]:
         return list(map(_dispatch, self._execute("SELECT * FROM dispatches ORDER BY id", {})))

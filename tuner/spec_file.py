@@ -1,0 +1,37 @@
+"""A spec as a file: the header that the tuner gives its own, and reading a user's."""
+
+import shlex
+from pathlib import Path
+
+from iree.compiler import ir
+
+from candidates import mlir
+from tuner import __version__
+from tuner.compiler import iree_version
+from tuner.errors import InputError
+from tuner.files import read_text
+from tuner.toolchain import Toolchain
+
+_MAX_SPEC_BYTES = 64 * 2**20
+
+
+def spec_header(toolchain: Toolchain, device: str) -> str:
+    return (
+        f"Tuning spec for {toolchain.target}, written by iree-tune {__version__}.\n"
+        f"Measured on {device} with IREE {iree_version()}.\n"
+        f"Apply with: {shlex.join(toolchain.flags)} {toolchain.apply_flag}=THIS_FILE"
+    )
+
+
+@mlir.context()
+def read_spec(path: Path) -> str:
+    """Refuses a broken file here, where it cannot pass for a broken kernel."""
+    text = read_text(path, _MAX_SPEC_BYTES)
+    try:
+        module = ir.Module.parse(text)
+    except ir.MLIRError as error:
+        cause = error.error_diagnostics[0].message
+        raise InputError(f"{path} is not a spec that this IREE can read: {cause}.") from error
+    if not any(mlir.nested_ops(module.operation, "transform.named_sequence")):
+        raise InputError(f"{path} is not a tuning spec. `iree-tune tune` writes one.")
+    return text
