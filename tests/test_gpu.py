@@ -57,3 +57,20 @@ def test_a_real_miscompile_is_caught(open_lab):
         kernel = lab.builder.build(subject.harness, spec_of(shape, target, config))
         failure = lab.runners[0].measure(subject.workload, kernel.binary, timeout_s=30)
     assert failure.cause is Cause.WRONG_RESULT
+
+
+def test_the_vendor_is_timed_beside_the_default(cli):
+    pytest.importorskip("torch")
+    shapes = [
+        "gemm:2048x2048x2048,f16,nt",
+        "gemm:3x77x1000x520,bf16,tn,bias",
+        "gemm:64x64x16384,f32,nn",  # split-K, which may take two kernels
+        "conv:2x34x34x64,filters=64,kernel=3x3,stride=2,dilation=2",
+        "conv:2x32x32x64,filters=64,kernel=3x3,pad=1,nchw",  # with kernels that transpose
+        "gemm:256x256x256,i8",
+    ]
+    *timed, integers = json.loads(cli("compare", *shapes, "--json").stdout)["dispatches"]
+    assert [each["vendor_reason"] for each in timed] == [""] * 5
+    assert all(each["default_us"] and each["vendor_us"] for each in timed)
+    assert timed[0]["vendor_us"] > 2 * 2048**3 / 5e9  # no GPU does 5 PFLOP/s
+    assert integers["default_us"] and "for i8" in integers["vendor_reason"]

@@ -4,8 +4,11 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from tuner.comparison import Comparison, Comparisons
+from tuner.compiler import iree_version
 from tuner.device.discovery import Device
 from tuner.dispatch import Dispatch, Skipped
+from tuner.export import Export
 from tuner.results import DispatchResult, RunResult
 from tuner.store import StoredDispatch
 from tuner.trial import Trial
@@ -44,6 +47,39 @@ def report(run: RunResult) -> str:
     )
 
 
+def comparisons(found: Comparisons) -> str:
+    return document(
+        iree_version=found.iree_version,
+        target=found.target,
+        device=found.device,
+        timer=found.timer,
+        mean_speedup=found.mean_speedup,
+        mean_vendor_share=found.mean_vendor_share,
+        dispatches=list(map(_comparison, found.dispatches)),
+    )
+
+
+def export(result: Export, apply_flags: Sequence[str]) -> str:
+    return document(
+        iree_version=iree_version(),
+        target=result.setup.toolchain.target,
+        device=result.setup.device,
+        apply_flags=apply_flags,
+        entries=len(result.entries),
+        dispatches=[
+            {
+                "name": dispatch.name,
+                "default_us": standing.default_us,
+                "tuned_us": standing.tuned_us,
+                "winner": _winner(entry.trial),
+            }
+            for entry in result.entries
+            for dispatch, standing in entry.standings.items()
+        ],
+        left_out=[{"name": each.name, "reason": each.reason} for each in result.left_out],
+    )
+
+
 def devices(found: Sequence[Device], chosen: Sequence[Device]) -> str:
     return document(
         devices=[
@@ -77,12 +113,11 @@ def trials(found: Sequence[tuple[StoredDispatch, Sequence[Trial]]]) -> str:
     )
 
 
-def _identity(each: Dispatch | DispatchResult) -> Json:
+def _identity(each: Dispatch | Skipped | DispatchResult) -> Json:
     return {"name": each.name, "kind": each.kind, "calls": each.calls, "problem": each.description}
 
 
 def _result(result: DispatchResult) -> Json:
-    winner = result.winner
     return _identity(result) | {
         "status": result.verdict,
         "reason": result.reason,
@@ -94,7 +129,25 @@ def _result(result: DispatchResult) -> Json:
         "trials_reused": result.effort.trials_reused,
         "failures": dict(result.effort.failures),
         "search_seconds": result.effort.seconds,
-        "winner": winner and {"trial": winner.id, "knobs": winner.knobs, "config": winner.config},
+        "winner": result.winner and _winner(result.winner),
+    }
+
+
+def _winner(trial: Trial) -> Json:
+    return {"trial": trial.id, "knobs": trial.knobs, "config": trial.config}
+
+
+def _comparison(each: Comparison) -> Json:
+    return _identity(each.dispatch) | {
+        "status": each.status,
+        "reason": each.reason,
+        "default_us": each.default_us,
+        "tuned_us": each.tuned_us,
+        "vendor_us": each.vendor_us,
+        "speedup": each.speedup,
+        "vendor_share": each.vendor_share,
+        "vendor_library": each.vendor_library,
+        "vendor_reason": each.vendor_reason,
     }
 
 

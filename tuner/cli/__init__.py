@@ -48,16 +48,7 @@ def _common(
 def tune(
     context: typer.Context,
     inputs: p.Inputs,
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="SPEC",
-            help="The spec to write.",
-            show_default="tuning_spec.mlir",
-        ),
-    ] = None,
+    output: p.Output = None,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write the results as JSON.")
     ] = None,
@@ -83,6 +74,72 @@ def tune(
         from tuner.cli.tune import run_tune
 
         run_tune(inputs, options, json)
+
+
+@app.command()
+def compare(
+    context: typer.Context,
+    inputs: p.Inputs,
+    spec: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The spec to apply.", show_default="the store's wins"),
+    ] = None,
+    top: p.Top = None,
+    device: p.Devices = None,
+    target: p.Target = None,
+    flag: p.Flags = None,
+    flags_file: p.FlagsFile = None,
+    db: p.Db = None,
+    seed: p.Seed = None,
+    jobs: p.Jobs = None,
+    compile_timeout: p.CompileTimeout = None,
+    trials: p.UnusedTrials = None,
+    time: p.UnusedTime = None,
+    config: p.Config = None,
+    json: p.Json = False,
+    verbose: p.Verbose = False,
+) -> None:
+    """Time IREE's default, the tuned kernel and the vendor's library."""
+    with reporting_errors(verbose or context.obj):
+        options = load_options(config, context.params)
+        from tuner.cli.compare import run_compare
+
+        run_compare(inputs, spec, options, json)
+
+
+@app.command()
+def export(
+    context: typer.Context,
+    output: p.Output = None,
+    db: p.Db = None,
+    target: Annotated[
+        str | None, typer.Option(metavar="T", help="Take the wins for this target.")
+    ] = None,
+    flag: p.Flags = None,
+    flags_file: p.FlagsFile = None,
+    no_flags: Annotated[
+        bool, typer.Option("--no-flags", help="Take the wins that were tuned without flags.")
+    ] = False,
+    device: Annotated[
+        list[str] | None,
+        typer.Option(metavar="URI", help="Take the wins for the model of this device."),
+    ] = None,
+    device_model: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Take the wins for this model, which need not be here."),
+    ] = None,
+    seed: p.UnusedSeed = None,
+    jobs: p.Jobs = None,
+    config: p.Config = None,
+    json: p.Json = False,
+    verbose: p.Verbose = False,
+) -> None:
+    """Write a spec from the store's wins. Needs no device."""
+    with reporting_errors(verbose or context.obj):
+        options = load_options(config, context.params)
+        from tuner.cli.export import run_export
+
+        run_export(options, no_flags, device_model, json)
 
 
 @app.command("list")

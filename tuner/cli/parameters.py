@@ -13,6 +13,12 @@ Inputs = Annotated[
         "or conv:2x32x32x640,filters=640,kernel=3x3,pad=1.",
     ),
 ]
+Output = Annotated[
+    Path | None,
+    Option(
+        "--output", "-o", metavar="SPEC", help="The spec to write.", show_default="tuning_spec.mlir"
+    ),
+]
 Trials = Annotated[
     int | None,
     Option(
@@ -59,6 +65,8 @@ RetryFailed = Annotated[
 # Scripts pass one set of options to every command, so those with no use for these take them too.
 UnusedDb = Annotated[Path | None, Option(hidden=True)]
 UnusedSeed = Annotated[int | None, Option(hidden=True)]
+UnusedTrials = Annotated[int | None, Option(hidden=True)]
+UnusedTime = Annotated[float | None, Option(hidden=True)]
 Config = Annotated[
     Path | None,
     Option(metavar="FILE", help="These options from a TOML file, or a preset: quick or thorough."),

@@ -1,0 +1,70 @@
+import json
+import math
+from pathlib import Path
+
+import pytest
+from programs import EASY_WIN, SABOTAGE, layers, saved, space_of, spec_of
+from typer.testing import CliRunner
+
+from candidates.spec import render_spec
+from tuner.cli import app
+from tuner.errors import InputError
+from tuner.kernels import KernelBuilder
+from tuner.spec_file import read_spec
+
+CPU = "--device=local-sync"
+GEMM = "gemm:32x64x16,f32,nn"
+
+
+def test_a_stored_win_is_exported_as_tune_wrote_it_and_compared(cli):
+    flags = cli("tune", *EASY_WIN, CPU, "--trials=2").stdout.splitlines()[-1]
+    spec = Path("tuning_spec.mlir").rename("tuned.mlir").read_text()
+    assert cli("export", CPU).stdout.splitlines()[-1] == flags
+    assert Path("tuning_spec.mlir").read_text() == spec
+
+    found = json.loads(cli("compare", *EASY_WIN, "gemm:8x8x8,f16", CPU, "--json").stdout)
+    tuned, untuned = found["dispatches"]
+    assert (found["format"], found["timer"], tuned["status"]) == (1, "host", "tuned")
+    assert tuned["speedup"] == tuned["default_us"] / tuned["tuned_us"] > 1
+    assert tuned["vendor_share"] == tuned["vendor_us"] / tuned["tuned_us"]
+    assert (untuned["status"], untuned["tuned_us"]) == ("not-tuned", None)
+    assert "run `iree-tune tune`" in untuned["reason"]
+    assert (untuned["vendor_us"], untuned["vendor_reason"][-15:]) == (None, "routine for f16")
+    assert found["mean_speedup"] == pytest.approx(math.sqrt(tuned["speedup"]))
+    assert found["mean_vendor_share"] == pytest.approx(tuned["vendor_share"])
+
+
+def test_a_spec_that_misses_a_models_dispatch_is_not_taken_for_tuning(cli):
+    spec = saved(render_spec([]), "spec.mlir")
+    done = cli("compare", saved(layers(16)), CPU, "--top=1", "--spec", spec)
+    default, tuned, vendor, speedup, _ = done.stdout.splitlines()[1].split()[1:]
+    assert (tuned, speedup) == ("-", "1.00x")
+    assert "-" not in (default, vendor)
+    assert "leaves its binary unchanged" in done.stdout
+    assert not Path("cache").exists()
+
+
+def test_a_wrong_tuned_kernel_fails_and_gets_no_time(monkeypatch):
+    build = KernelBuilder.build
+
+    def miscompile(builder, program, spec):
+        return build(builder, SABOTAGE["wrong"](program) if spec else program, spec)
+
+    monkeypatch.setattr(KernelBuilder, "build", miscompile)
+    spec = saved(spec_of(GEMM, "host", space_of(GEMM).candidate(0).config), "spec.mlir")
+    done = CliRunner().invoke(app, ["compare", GEMM, CPU, "--spec", spec, "--json"])
+    (found,) = json.loads(done.stdout)["dispatches"]
+    assert (done.exit_code, found["status"]) == (1, "failed")
+    assert (found["tuned_us"], found["speedup"], found["vendor_share"]) == (None, None, None)
+    assert "wrong-result" in found["reason"]
+    assert found["default_us"] and found["vendor_us"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("module {", "can read: expected"), (layers(8), "not a tuning spec"), ("", "not a tuning")],
+    ids=["cut short", "a model", "empty"],
+)
+def test_a_file_that_is_no_spec_is_bad_input(text, cause):
+    with pytest.raises(InputError, match=cause):
+        read_spec(Path(saved(text)))

@@ -1,0 +1,115 @@
+import json
+import shlex
+import sqlite3
+import subprocess
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from programs import build, dispatch_of, space_of
+
+from candidates.spec import APPLIED_MARK
+from tuner.compiler import executable, iree_version
+from tuner.errors import InputError
+from tuner.export import export
+from tuner.setups import Wanted, choose_setup
+from tuner.store import Conditions, Store
+from tuner.trial import Outcome, Standing, Trial
+
+DB = Path("results.db")
+GEMM, SIBLING, OTHER = "gemm:64x64x64", "gemm:64x64x64,relu", "gemm:64x32x64"
+TARGET = "sm_80"  # which needs no GPU
+
+
+def save_win(shape, rank=0, config=None, digest=None, **changes):
+    config = config or space_of(shape, TARGET).candidate(rank).config
+    conditions = Conditions(dispatch_of(shape, TARGET).ir, TARGET, (), "H100", "", iree_version())
+    with Store(DB) as store:
+        dispatch_id = store.register(shape, replace(conditions, **changes))
+        trial = store.save(dispatch_id, Trial({}, config, Outcome.MEASURED, 1.0))
+        digest = digest or build(shape, TARGET, config).digest
+        store.save_win(dispatch_id, trial, Standing(2, 1, digest))
+
+
+def stored_wins():
+    with Store(DB) as store:
+        return store.wins()
+
+
+def exported():
+    wins = stored_wins()
+    result = export(wins, choose_setup(wins, Wanted(None, None, None), DB), jobs=2)
+    kept = [sorted(each.name for each in entry.standings) for entry in result.entries]
+    return kept, {each.name: each.reason for each in result.left_out}
+
+
+def test_a_win_that_no_longer_gives_its_binary_is_named_and_left_out(cli):
+    save_win(GEMM)
+    save_win(OTHER, digest="another binary")
+    found = json.loads(cli("export", "--db", DB, "-o", "my spec.mlir", "--json").stdout)
+    assert [each["name"] for each in found["dispatches"]] == [GEMM]
+    (left_out,) = found["left_out"]
+    assert (left_out["name"], "verified kernel" in left_out["reason"]) == (OTHER, True)
+    for shape, applies in (GEMM, True), (OTHER, False):
+        command = [
+            executable(),
+            "-",
+            *found["apply_flags"],
+            "--compile-to=executable-configurations",
+        ]
+        output = subprocess.check_output(command, input=dispatch_of(shape, TARGET).ir, text=True)
+        assert (APPLIED_MARK in output) == applies
+
+
+def test_dispatches_with_one_matcher_get_the_latest_win():
+    save_win(GEMM)
+    save_win(SIBLING)
+    assert exported() == ([[GEMM, SIBLING]], {})
+
+    save_win(SIBLING, rank=1)
+    with closing(sqlite3.connect(DB)) as connection, connection:
+        connection.execute("UPDATE wins SET confirmed_at = '2020-01-01' WHERE dispatch_id = 2")
+    kept, left_out = exported()
+    assert (kept, "takes its matcher" in left_out[SIBLING]) == ([[GEMM]], True)
+
+
+def test_another_irees_win_is_kept_only_for_the_same_binary():
+    save_win(GEMM, iree_version="3.0")
+    save_win(OTHER, iree_version="3.0", digest="another binary")
+    save_win("gemm:32x32x32", iree_version="3.0", config="#iree_gpu.gone<>", digest="any")
+    kept, left_out = exported()
+    assert kept == [[GEMM]]
+    assert ["under IREE 3.0" in reason for reason in left_out.values()] == [True, True]
+
+
+def test_each_choice_that_the_error_lists_picks_one_setup(cli):
+    save_win(GEMM)
+    for changes in {"flags": ("--iree-opt-level=O3",)}, {"device": "A 100"}, {"target": "gfx942"}:
+        save_win(GEMM, digest="any", **changes)
+    choices = cli("export", "--db", DB, code=2).stderr.splitlines()[1:]
+    assert len(choices) == 4
+    assert "1 entry" in cli("export", "--db", DB, *shlex.split(choices[-1])).stdout
+
+    def chosen(target=None, flags=None, device=None):
+        return choose_setup(stored_wins(), Wanted(target, flags, device), DB).as_options()
+
+    own_flags = ["--iree-cuda-target=sm_80", "--iree-opt-level=O3"]
+    picked = [chosen("gfx942"), chosen(device="A 100"), chosen(flags=own_flags)]
+    assert picked == [each.strip() for each in choices[:3]]
+    with pytest.raises(InputError, match="other options than these"):
+        chosen("host")
+
+
+def test_with_nothing_to_export_no_file_is_touched(cli):
+    Path("tuning_spec.mlir").write_text("precious")
+    Store(DB).__exit__()
+    with pytest.raises(InputError, match="no confirmed win"):
+        exported()
+    save_win(GEMM, digest="another binary")
+    assert f"Left out {GEMM}" in cli("export", "--db", DB, code=2).stderr
+    assert Path("tuning_spec.mlir").read_text() == "precious"
+
+    Path("link").symlink_to(DB)
+    assert "both the spec and the store" in cli("export", "--db", DB, "-o", "link", code=2).stderr
+    assert len(stored_wins()) == 1

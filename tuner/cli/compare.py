@@ -1,0 +1,72 @@
+"""The `compare` command."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import typer
+
+from tuner import json_output
+from tuner.cli.live import LiveProgress
+from tuner.cli.terminal import number, percent, print_line, print_reasons, print_table
+from tuner.compare import compare
+from tuner.comparison import Comparison, Comparisons, Status
+from tuner.errors import ExitCode
+from tuner.options import Options
+from tuner.plan import make_plan
+from tuner.spec_file import read_spec
+from tuner.store import Store, Win
+
+_COLUMNS = ("Dispatch", ">Default us", ">Tuned us", ">Vendor us", ">Speed-up", ">Of vendor")
+
+
+def run_compare(inputs: Sequence[str], spec: Path | None, options: Options, as_json: bool) -> None:
+    tuning = read_spec(spec) if spec else _stored_wins(options.db)
+    with LiveProgress() as progress:
+        progress.stage("finding the dispatches")
+        with make_plan(inputs, options, to_measure=True) as plan:
+            result = compare(plan, options, tuning, progress)
+    if as_json:
+        sys.stdout.write(json_output.comparisons(result))
+    else:
+        _print_times(result)
+        _print_notes(result.dispatches)
+    if result.any_failed:
+        raise typer.Exit(ExitCode.CHECK_FAILED)
+
+
+def _stored_wins(db: Path) -> list[Win]:
+    if not db.exists():
+        return []
+    with Store(db, create=False) as store:
+        return store.wins()
+
+
+def _print_times(result: Comparisons) -> None:
+    rows = [_row(each) for each in result.dispatches if each.default_us]
+    if not rows:
+        return
+    if len(rows) > 1:
+        means = number(result.mean_speedup, 2, "x"), percent(result.mean_vendor_share)
+        rows.append(["Geometric mean", "", "", "", *means])
+    print_table(_COLUMNS, rows)
+    libraries = dict.fromkeys(filter(None, (each.vendor_library for each in result.dispatches)))
+    vendor = f" Vendor: {' and '.join(libraries)}, without epilogues." if libraries else ""
+    print_line(f"\nOn {result.device}, with the {result.timer} timer.{vendor}")
+
+
+def _row(each: Comparison) -> list[str]:
+    times = map(number, (each.default_us, each.tuned_us, each.vendor_us))
+    return [each.dispatch.name, *times, number(each.speedup, 2, "x"), percent(each.vendor_share)]
+
+
+def _print_notes(found: Sequence[Comparison]) -> None:
+    def with_status(status: Status) -> list[tuple[str, str]]:
+        return [(each.dispatch.name, each.reason) for each in found if each.status is status]
+
+    without_vendor = [(e.dispatch.name, e.vendor_reason) for e in found if e.vendor_reason]
+    print_reasons("Skipped", with_status(Status.SKIPPED))
+    print_reasons("No vendor time for", without_vendor)
+    print_reasons("No tuned kernel for", with_status(Status.NOT_TUNED))
+    for name, reason in with_status(Status.FAILED):
+        print_line(f"{name}: failed, {reason}")

@@ -1,0 +1,63 @@
+"""The `export` command."""
+
+import sys
+
+from tuner import json_output
+from tuner.cli.outputs import check_outputs, count_entries, print_how_to_apply
+from tuner.cli.terminal import number, print_line, print_table
+from tuner.device.discovery import choose_devices, find_devices
+from tuner.errors import InputError
+from tuner.export import Export, export
+from tuner.files import write_atomically
+from tuner.options import Options
+from tuner.setups import Wanted, choose_setup
+from tuner.store import Store
+from tuner.toolchain import canonical_target
+
+
+def run_export(options: Options, no_flags: bool, device_model: str | None, as_json: bool) -> None:
+    check_outputs(options)
+    wanted = _wanted(options, no_flags, device_model)
+    with Store(options.db, create=False) as store:
+        wins = store.wins()
+    setup = choose_setup(wins, wanted, options.db)
+    apply_flags = setup.toolchain.flags_with_spec(options.output.absolute())
+    result = export(wins, setup, options.jobs)
+    for each in result.left_out:
+        print_line(f"Left out {each.name}: {each.reason}", stderr=True)
+    if not result.entries:
+        raise InputError(f"No win in {options.db} still holds, so nothing was written.")
+    write_atomically(options.output, result.spec)
+
+    if as_json:
+        sys.stdout.write(json_output.export(result, apply_flags))
+    else:
+        _print_entries(result)
+    summary = f"{count_entries(len(result.entries))}, checked against the verified binaries"
+    print_how_to_apply(options.output, summary, apply_flags, stderr=as_json)
+
+
+def _wanted(options: Options, no_flags: bool, device_model: str | None) -> Wanted:
+    target = None if options.target is None else canonical_target(options.target)
+    flags = options.user_flags()
+    if flags and no_flags:
+        raise InputError(f"--no-flags contradicts the flag {flags[0]}. Remove one of them.")
+    if options.device and device_model is None:
+        device_model = choose_devices(find_devices(), options.device, target)[0].label
+    return Wanted(target, flags if flags or no_flags else None, device_model)
+
+
+def _print_entries(result: Export) -> None:
+    print_table(
+        ["Dispatch", ">Default us", ">Tuned us", ">Speed-up"],
+        (
+            [
+                dispatch.name,
+                number(each.default_us),
+                number(each.tuned_us),
+                number(each.default_us / each.tuned_us, 2, "x"),
+            ]
+            for entry in result.entries
+            for dispatch, each in entry.standings.items()
+        ),
+    )

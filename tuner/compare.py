@@ -1,0 +1,143 @@
+"""Times IREE's default, the tuned kernel and the vendor's library in turn, with one timer."""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from statistics import median
+
+from candidates.errors import UntunableError
+from candidates.spec import SpecEntry, render_spec
+from tuner.comparison import Comparison, Comparisons, Status
+from tuner.compiler import iree_version
+from tuner.device.timers import timer_warning
+from tuner.device.vendor.call import VendorTiming
+from tuner.device.vendor.routines import NoVendor
+from tuner.device.vendor.translation import routine_for
+from tuner.device.workload import Timing
+from tuner.dispatch import Dispatch
+from tuner.errors import DispatchError
+from tuner.failures import Failure
+from tuner.kernels import Kernel
+from tuner.lab import Lab, Subject
+from tuner.options import Options
+from tuner.plan import Plan
+from tuner.progress import Progress
+from tuner.store import Conditions, Win
+
+_ROUNDS = 11
+_NO_WIN = "the store has no win for this device and these flags; run `iree-tune tune` with them"
+_UNCHANGED = "the spec leaves its binary unchanged; run `iree-tune tune` on this input"
+
+
+@dataclass(frozen=True)
+class _NotTuned:
+    reason: str
+
+
+# The text of a spec, or else the store's wins.
+Tuning = str | Sequence[Win]
+# A time, or why there is none.
+_Result = Timing | VendorTiming | Failure | NoVendor | _NotTuned
+# Takes one sample of one contender.
+_Lane = Callable[[], _Result]
+
+
+def compare(plan: Plan, options: Options, tuning: Tuning, progress: Progress) -> Comparisons:
+    device, selected = plan.devices[0], plan.inventory.top(options.top)
+    found = []
+    with Lab(plan.toolchain, [device], plan.scratch, options.jobs, options.compile_timeout) as lab:
+        timer = lab.open_devices()
+        if warning := timer_warning(device.uri, timer):
+            progress.stage(warning)
+        for position, dispatch in enumerate(selected):
+            progress.stage(f"[{position + 1}/{len(selected)}] {dispatch.name}")
+            spec = _spec_for(dispatch, plan.conditions(dispatch, timer), tuning)
+            found.append(_compare_dispatch(lab, dispatch, spec, options))
+    skipped = plan.inventory.skipped if options.top is None else ()
+    found += [Comparison(each, Status.SKIPPED, each.reason) for each in skipped]
+    return Comparisons(iree_version(), plan.toolchain.target, device.label, timer, tuple(found))
+
+
+def _spec_for(dispatch: Dispatch, conditions: Conditions, tuning: Tuning) -> str | None:
+    if isinstance(tuning, str):
+        return tuning
+    win = next((each for each in tuning if each.dispatch.conditions == conditions), None)
+    return render_spec([SpecEntry(dispatch.problem, win.trial.config)]) if win else None
+
+
+def _compare_dispatch(
+    lab: Lab, dispatch: Dispatch, spec: str | None, options: Options
+) -> Comparison:
+    try:
+        with lab.prepare(dispatch, options.seed) as subject:
+            lanes = (
+                _kernel_lane(lab, subject, subject.default),
+                _kernel_lane(lab, subject, _build_tuned(lab, subject, spec)),
+                _vendor_lane(lab, dispatch, allow_tf32=False),
+            )
+            return _conclude(dispatch, *_race(lanes, options.seed))
+    except UntunableError as reason:
+        return Comparison(dispatch, Status.SKIPPED, str(reason))
+    except DispatchError as error:
+        return Comparison(dispatch, Status.FAILED, str(error))
+
+
+def _build_tuned(lab: Lab, subject: Subject, spec: str | None) -> Kernel | Failure | _NotTuned:
+    if spec is None:
+        return _NotTuned(_NO_WIN)
+    kernel = lab.builder.build(subject.harness, spec)
+    return _NotTuned(_UNCHANGED) if kernel == subject.default else kernel
+
+
+def _kernel_lane(lab: Lab, subject: Subject, kernel: Kernel | Failure | _NotTuned) -> _Lane:
+    if not isinstance(kernel, Kernel):
+        return lambda: kernel
+    runner = lab.runners[0]
+    return lambda: runner.measure(subject.workload, kernel.binary, subject.timeout_s, samples=1)
+
+
+def _vendor_lane(lab: Lab, dispatch: Dispatch, allow_tf32: bool) -> _Lane:
+    routine = routine_for(dispatch.problem, allow_tf32)
+    if isinstance(routine, NoVendor):
+        return lambda: routine
+    return lambda: lab.runners[0].measure_vendor(routine)
+
+
+def _race(lanes: Sequence[_Lane], seed: int) -> list[_Result]:
+    """Each lane's median, or what put it out. The order changes, so drift touches all alike."""
+    order = random.Random(seed)
+    running: dict[_Lane, list[Timing | VendorTiming]] = {lane: [] for lane in lanes}
+    out: dict[_Lane, _Result] = {}
+    for _ in range(_ROUNDS):
+        for lane in order.sample(list(running), len(running)):
+            result = lane()
+            if isinstance(result, Timing | VendorTiming):
+                running[lane].append(result)
+            else:
+                out[lane] = result
+                del running[lane]
+    return [out.get(lane) or _median(running[lane]) for lane in lanes]
+
+
+def _median(timings: Sequence[Timing | VendorTiming]) -> Timing | VendorTiming:
+    return replace(timings[0], time_us=median(each.time_us for each in timings))
+
+
+def _conclude(dispatch: Dispatch, default: _Result, tuned: _Result, vendor: _Result) -> Comparison:
+    if not isinstance(default, Timing):
+        return Comparison(dispatch, Status.FAILED, f"IREE's default failed its check ({default})")
+    found = Comparison(dispatch, Status.TUNED, default_us=default.time_us)
+    match tuned:
+        case Timing(time_us):
+            found = replace(found, tuned_us=time_us)
+        case _NotTuned(reason):
+            found = replace(found, status=Status.NOT_TUNED, reason=reason)
+        case failure:
+            reason = f"the tuned kernel failed ({failure})"
+            found = replace(found, status=Status.FAILED, reason=reason)
+    match vendor:
+        case VendorTiming(time_us, library):
+            found = replace(found, vendor_us=time_us, vendor_library=library)
+        case NoVendor(reason):
+            found = replace(found, vendor_reason=reason)
+    return found

@@ -1,0 +1,136 @@
+"""Writes a spec from stored wins, keeping those that still compile to their verified binaries."""
+
+import tempfile
+from collections.abc import Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from iree.compiler import ir
+
+from candidates import mlir
+from candidates.errors import UntunableError
+from candidates.problem import Problem
+from candidates.spec import render_spec
+from tuner.compiler import Compiler, iree_version
+from tuner.dispatch import Dispatch
+from tuner.entry import Entry
+from tuner.kernels import KernelBuilder
+from tuner.proof import Faults, check_kernel
+from tuner.setups import Setup
+from tuner.signature import read_arguments
+from tuner.slicing import read_program
+from tuner.spec_file import spec_header
+from tuner.store import Win
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Export:
+    setup: Setup
+    entries: tuple[Entry, ...]
+    left_out: tuple[LeftOut, ...]
+
+    @property
+    def spec(self) -> str:
+        return _render(self.entries, spec_header(self.setup.toolchain, self.setup.device))
+
+
+def export(wins: Sequence[Win], setup: Setup, jobs: int) -> Export:
+    """`wins` come latest first."""
+    readable: dict[Dispatch, Win] = {}
+    left_out: list[LeftOut] = []
+    for win in _one_for_each_dispatch([each for each in wins if Setup.of(each) == setup]):
+        if dispatch := _restore(win):
+            readable[dispatch] = win
+        else:
+            left_out.append(_stale(win, "its IR or its config cannot be read"))
+    entries, displaced = _one_for_each_matcher(readable)
+    faults = _prove(entries, setup, jobs)
+    left_out += [_stale(readable[d], why) for entry, why in faults.items() for d in entry.standings]
+    kept = tuple(entry for entry in entries if entry not in faults)
+    return Export(setup, kept, (*left_out, *displaced))
+
+
+def _one_for_each_dispatch(wins: Sequence[Win]) -> list[Win]:
+    """Wins under the installed IREE come first, however late the others are."""
+    chosen: dict[str, Win] = {}
+    for win in sorted(wins, key=lambda each: _version(each) != iree_version()):
+        chosen.setdefault(win.dispatch.conditions.ir, win)
+    return list(chosen.values())
+
+
+@mlir.context()
+def _restore(win: Win) -> Dispatch | None:
+    """None if the syntax has changed since, as it may between releases of IREE."""
+    name, program = win.dispatch.name, win.dispatch.conditions.ir
+    try:
+        ir.Attribute.parse(win.trial.config)
+        module = ir.Module.parse(program)
+        contents = read_program(module)
+        problem, arguments = contents.problem, read_arguments(contents.function)
+    except (ir.MLIRError, UntunableError):
+        return None
+    return Dispatch(name, problem.kind, problem.description, 1, problem, arguments, program, ())
+
+
+def _one_for_each_matcher(wins: dict[Dispatch, Win]) -> tuple[list[Entry], list[LeftOut]]:
+    """A matcher cannot tell the dispatches of one problem apart, so the first win takes it."""
+    groups: dict[Problem, dict[Dispatch, Win]] = {}
+    displaced = []
+    for dispatch, win in wins.items():
+        group = groups.setdefault(dispatch.problem, {})
+        first = next(iter(group.values()), win)
+        if (win.trial.config, _version(win)) == (first.trial.config, _version(first)):
+            group[dispatch] = win
+        else:
+            reason = (
+                f"the win of {first.dispatch.name} takes its matcher, and was not confirmed on it; "
+                "tune the two in one command"
+            )
+            displaced.append(LeftOut(dispatch.name, reason))
+    return list(map(_entry, groups.values())), displaced
+
+
+def _entry(group: dict[Dispatch, Win]) -> Entry:
+    trial = next(iter(group.values())).trial
+    return Entry(trial, {dispatch: win.standing for dispatch, win in group.items()})
+
+
+def _prove(entries: Sequence[Entry], setup: Setup, jobs: int) -> Faults:
+    """Checks again after dropping entries, so that the last check is of the spec as written."""
+    with (
+        tempfile.TemporaryDirectory(prefix="iree-tune-") as scratch,
+        ThreadPoolExecutor(jobs) as pool,
+        Compiler() as compiler,
+    ):
+        builder = KernelBuilder(setup.toolchain, compiler, Path(scratch))
+        faults: Faults = {}
+        while found := _check(builder, pool, [each for each in entries if each not in faults]):
+            faults |= found
+        return faults
+
+
+def _check(builder: KernelBuilder, pool: Executor, entries: Sequence[Entry]) -> Faults:
+    spec = _render(entries)
+    checks = [pool.submit(check_kernel, builder, spec, e, d) for e in entries for d in e.standings]
+    return dict(fault for check in checks for fault in check.result().items())
+
+
+def _render(entries: Sequence[Entry], header: str = "") -> str:
+    return render_spec([entry.for_spec() for entry in entries], header)
+
+
+def _stale(win: Win, symptom: str) -> LeftOut:
+    if _version(win) != iree_version():
+        symptom = f"it was measured under IREE {_version(win)}, and {iree_version()} is installed"
+    return LeftOut(win.dispatch.name, f"{symptom}; run `iree-tune tune` again")
+
+
+def _version(win: Win) -> str:
+    return win.dispatch.conditions.iree_version
