@@ -1,10 +1,11 @@
 import typer
 
-from benchmarks import spaces, timer, tuning
+from benchmarks import headline, spaces, timer, triton, tuning
 
 app = typer.Typer(no_args_is_help=True, add_completion=False)
+app.command(context_settings={"ignore_unknown_options": True})(headline.headline)
 for command in (
-    tuning.headline,
+    triton.triton,
     tuning.model,
     tuning.throughput,
     tuning.cpu,

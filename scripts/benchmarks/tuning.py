@@ -14,6 +14,7 @@ from typing import Any
 
 from candidates.spec import APPLIED_MARK
 from tuner.compiler import executable
+from tuner.errors import ExitCode
 
 _UNET_GEMMS = ("gemm:2048x10240x1280", "gemm:2048x1280x5120", "gemm:2048x1280x1280")
 
@@ -21,6 +22,7 @@ _UNET_GEMMS = ("gemm:2048x10240x1280", "gemm:2048x1280x5120", "gemm:2048x1280x12
 @dataclass(frozen=True)
 class Tuned:
     report: dict[str, Any]
+    spec: Path
     wall_s: float
     peak_mib: float  # of the main process alone
 
@@ -28,16 +30,9 @@ class Tuned:
         return float(sum(each[field] for each in self.report["dispatches"]))
 
 
-def headline() -> None:
-    """The speed-up on suite:headline, within three minutes."""
-    with _tune("suite:headline", "--time=170") as run:
-        mean = statistics.geometric_mean(each["speedup"] for each in run.report["dispatches"])
-        print(f"geometric mean {mean:.2f}x in {run.wall_s:.0f} s")
-
-
 def model(path: Path) -> None:
     """A model's three costliest dispatches, and a count of what the stock compiler applies."""
-    with _tune(str(path), "--top=3") as run:
+    with tune(str(path), "--top=3") as run:
         stage = "--compile-to=executable-configurations"
         command = [executable(), path, *run.report["apply_flags"], stage]
         configured = subprocess.run(command, check=True, capture_output=True, text=True).stdout
@@ -49,7 +44,7 @@ def model(path: Path) -> None:
 
 def throughput() -> None:
     """Candidates compiled, verified and measured per second, on the UNet's largest GEMMs."""
-    with _tune(*_UNET_GEMMS) as run:
+    with tune(*_UNET_GEMMS) as run:
         trials = run.total("trials")
         print(f"{trials / run.total('search_seconds'):.1f} trials/s while searching")
         print(f"{trials / run.wall_s:.1f} trials/s over the whole command")
@@ -59,7 +54,7 @@ def cpu(runs: int = 5) -> None:
     """The README's command, with several seeds."""
     speedups, walls = [], []
     for seed in range(runs):
-        with _tune("gemm:512x1536x384,f32,nn", "--device=local-task", f"--seed={seed}") as run:
+        with tune("gemm:512x1536x384,f32,nn", "--device=local-task", f"--seed={seed}") as run:
             speedups.append(run.total("speedup"))
             walls.append(run.wall_s)
     print(f"median {statistics.median(speedups):.2f}x, {min(speedups):.2f} to {max(speedups):.2f}")
@@ -68,12 +63,13 @@ def cpu(runs: int = 5) -> None:
 
 def memory(trials: int = 10_000) -> None:
     """The main process's peak memory over a long search, on a small GEMM."""
-    with _tune("gemm:96x192x48,f32,nn", "--device=local-sync", f"--trials={trials}") as run:
+    with tune("gemm:96x192x48,f32,nn", "--device=local-sync", f"--trials={trials}") as run:
         print(f"{run.peak_mib:.0f} MiB after {run.total('trials'):.0f} trials")
 
 
 @contextmanager
-def _tune(*arguments: str) -> Iterator[Tuned]:
+def tune(*arguments: str, keep_going: bool = False) -> Iterator[Tuned]:
+    """With `keep_going`, a failed dispatch ends the benchmark after the block, not before it."""
     with tempfile.TemporaryDirectory() as folder:
         files = [f"--{name}={folder}/{name}" for name in ("db", "output", "report")]
         start, peak_mib = time.monotonic(), 0.0
@@ -84,12 +80,14 @@ def _tune(*arguments: str) -> Iterator[Tuned]:
                 peak_mib = max(peak_mib, _peak_mib(process.pid))
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(0.25)
-        if process.returncode:
+        if process.returncode and not (keep_going and process.returncode == ExitCode.CHECK_FAILED):
             raise SystemExit(process.returncode)
         wall_s = time.monotonic() - start
         report = json.loads(Path(folder, "report").read_text())
         print(f"on {report['device']}, timed by {report['timer']}")
-        yield Tuned(report, wall_s, peak_mib)
+        yield Tuned(report, Path(folder, "output"), wall_s, peak_mib)
+    if process.returncode:
+        raise SystemExit(process.returncode)
 
 
 def _peak_mib(pid: int) -> float:
