@@ -8,4 +8,4 @@ from candidates.recipes.recipe import Precision
 @dataclass(frozen=True)
 class Allowed:
     recipes: bool = True
-    precision: Precision = Precision.native  # of f32 operands
+    precision: Precision = Precision.native  # the coarsest for f32 operands

@@ -60,7 +60,7 @@ def gpu_time_us(
     compute = demand.math_cycles * SCHEDULERS_PER_UNIT / schedulers
     alone = chip.load_latency * demand.exposed_loads + load + compute + _BARRIER_CYCLES
 
-    def wave(size: Floats) -> Floats:
+    def wave(size: Column) -> Floats:
         overlapped = (alone**_OVERLAP + (size * busiest_pipe) ** _OVERLAP) ** (1 / _OVERLAP)
         return np.where(size > 0, overlapped, 0)
 

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from iree.compiler import ir
+from iree.compiler import ir, version
 from iree.compiler.dialects import preprocessing_transform as matchers
 from iree.compiler.dialects import transform
 
@@ -15,6 +15,8 @@ from candidates.sequences import APPLIED_MARK, Definition, named_sequence
 
 _MATCHER_OPS = {Gemm.kind: matchers.MatchContractionOp, Conv.kind: matchers.MatchConvolutionOp}
 _APPLY = "apply_config"
+# Recipes name passes and ops of one IREE, so a spec that has any says which.
+_VERSION_MARK = "iree_tune.iree_version"
 
 
 @dataclass(frozen=True)
@@ -32,16 +34,19 @@ def render_spec(entries: Sequence[SpecEntry], header: str = "") -> str:
         attributes.insert(0, "iree_codegen.tuning_spec_with_default_entrypoint")
     module = ir.Module.create()
     recipes = ((entry.problem, recipe_in(entry.config)) for entry in entries)
+    lowerings = [Lowering.of(problem, recipe) for problem, recipe in recipes if recipe]
     with ir.InsertionPoint(module.body):
         definitions = [
             Definition(_build_apply()),
             *map(_define_matcher, names, entries),
             Definition(_build_entry_point(names)),
-            *define(Lowering.of(problem, recipe) for problem, recipe in recipes if recipe),
+            *define(lowerings),
         ]
     for name in attributes:
         module.operation.attributes[name] = ir.UnitAttr.get()
     module.operation.verify()
+    if lowerings:
+        attributes.append(f"{_VERSION_MARK} = {ir.StringAttr.get(version.VERSION)}")
 
     # MLIR's printer has no comments, so the definitions are printed one by one.
     sequences = (_comment(each.comment) + _printed(each.op) for each in definitions)

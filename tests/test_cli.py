@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from programs import EASY_WIN, SLOW_DEFAULT, layers, saved, with_epilogue
 
+from candidates.sequences import APPLIED_MARK
 from candidates.spaces import build_space
-from candidates.spec import APPLIED_MARK
 from tuner import host
 from tuner.compiler import executable
 from tuner.errors import InputError
@@ -154,7 +154,7 @@ def test_a_candidate_that_iree_does_not_use_does_not_count_as_compiled(monkeypat
     options = Options(target="sm_80")
     with make_plan(["gemm:64x64x64"], options, to_measure=False) as plan:
         (dispatch,) = plan.inventory.dispatches
-        best = [build_space(dispatch.problem, plan.target).candidate(0)]
+        best = [build_space(dispatch.problem, plan.target, plan.allowed).candidate(0)]
         assert compile_candidates(plan, options, dispatch, best) == [None]
         monkeypatch.setattr(Toolchain, "apply_flag", "--iree-codegen-tuning-spec-path")
         assert "did not use" in compile_candidates(plan, options, dispatch, best)[0].detail

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from programs import build, dispatch_of, space_of
 
-from candidates.spec import APPLIED_MARK
+from candidates.sequences import APPLIED_MARK
 from tuner.compiler import executable, iree_version
 from tuner.errors import InputError
 from tuner.export import export

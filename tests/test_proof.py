@@ -24,7 +24,7 @@ def proving(request):
         devices = find_devices()[-1:]
         with Lab(plan.toolchain, devices, plan.scratch, 2, 60) as lab:
             group = plan.inventory.dispatches[:2]
-            config = build_space(group[0].problem, plan.target).candidate(1).config
+            config = build_space(group[0].problem, plan.target, plan.allowed).candidate(1).config
             spec = render_spec([SpecEntry(group[0].problem, config)])
             reached = {}
             for dispatch in group:

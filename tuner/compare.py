@@ -5,7 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 
+from candidates.allowed import Allowed
 from candidates.errors import UntunableError
+from candidates.recipes.recipe import Precision
 from candidates.spec import SpecEntry, render_spec
 from tuner.comparison import Comparison, Comparisons, Status
 from tuner.compiler import iree_version
@@ -20,6 +22,7 @@ from tuner.failures import Failure
 from tuner.kernels import Kernel
 from tuner.lab import Lab, Subject
 from tuner.options import Options
+from tuner.permission import why_not_allowed
 from tuner.plan import Plan
 from tuner.progress import Progress
 from tuner.store import Conditions, Win
@@ -51,40 +54,46 @@ def compare(plan: Plan, options: Options, tuning: Tuning, progress: Progress) ->
             progress.stage(warning)
         for position, dispatch in enumerate(selected):
             progress.stage(f"[{position + 1}/{len(selected)}] {dispatch.name}")
-            spec = _spec_for(dispatch, plan.conditions(dispatch, timer), tuning)
-            found.append(_compare_dispatch(lab, dispatch, spec, options))
+            spec = _spec_for(dispatch, plan.conditions(dispatch, timer), tuning, plan.allowed)
+            found.append(_compare_dispatch(lab, dispatch, spec, options.seed, plan.allowed))
     skipped = plan.inventory.skipped if options.top is None else ()
     found += [Comparison(each, Status.SKIPPED, each.reason) for each in skipped]
     return Comparisons(iree_version(), plan.toolchain.target, device.label, timer, tuple(found))
 
 
-def _spec_for(dispatch: Dispatch, conditions: Conditions, tuning: Tuning) -> str | None:
+def _spec_for(
+    dispatch: Dispatch, conditions: Conditions, tuning: Tuning, allowed: Allowed
+) -> str | _NotTuned:
     if isinstance(tuning, str):
         return tuning
     win = next((each for each in tuning if each.dispatch.conditions == conditions), None)
-    return render_spec([SpecEntry(dispatch.problem, win.trial.config)]) if win else None
+    if win is None:
+        return _NotTuned(_NO_WIN)
+    if refusal := why_not_allowed(win.trial.config, allowed):
+        return _NotTuned(refusal)
+    return render_spec([SpecEntry(dispatch.problem, win.trial.config)])
 
 
 def _compare_dispatch(
-    lab: Lab, dispatch: Dispatch, spec: str | None, options: Options
+    lab: Lab, dispatch: Dispatch, spec: str | _NotTuned, seed: int, allowed: Allowed
 ) -> Comparison:
     try:
-        with lab.prepare(dispatch, options.seed) as subject:
+        with lab.prepare(dispatch, seed, allowed.precision) as subject:
             lanes = (
                 _kernel_lane(lab, subject, subject.default),
                 _kernel_lane(lab, subject, _build_tuned(lab, subject, spec)),
-                _vendor_lane(lab, dispatch, allow_tf32=False),
+                _vendor_lane(lab, dispatch, allow_tf32=allowed.precision is Precision.tf32),
             )
-            return _conclude(dispatch, *_race(lanes, options.seed))
+            return _conclude(dispatch, *_race(lanes, seed))
     except UntunableError as reason:
         return Comparison(dispatch, Status.SKIPPED, str(reason))
     except DispatchError as error:
         return Comparison(dispatch, Status.FAILED, str(error))
 
 
-def _build_tuned(lab: Lab, subject: Subject, spec: str | None) -> Kernel | Failure | _NotTuned:
-    if spec is None:
-        return _NotTuned(_NO_WIN)
+def _build_tuned(lab: Lab, subject: Subject, spec: str | _NotTuned) -> Kernel | Failure | _NotTuned:
+    if isinstance(spec, _NotTuned):
+        return spec
     kernel = lab.builder.build(subject.harness, spec)
     return _NotTuned(_UNCHANGED) if kernel == subject.default else kernel
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from iree.compiler import ir
 
 from candidates import mlir
+from candidates.allowed import Allowed
 from candidates.errors import UntunableError
 from candidates.problem import Problem
 from candidates.spec import render_spec
@@ -16,6 +17,7 @@ from tuner.compiler import Compiler, iree_version
 from tuner.dispatch import Dispatch
 from tuner.entry import Entry
 from tuner.kernels import KernelBuilder
+from tuner.permission import why_not_allowed
 from tuner.proof import Faults, check_kernel
 from tuner.setups import Setup
 from tuner.signature import read_arguments
@@ -41,15 +43,17 @@ class Export:
         return _render(self.entries, spec_header(self.setup.toolchain, self.setup.device))
 
 
-def export(wins: Sequence[Win], setup: Setup, jobs: int) -> Export:
+def export(wins: Sequence[Win], setup: Setup, allowed: Allowed, jobs: int) -> Export:
     """`wins` come latest first."""
     readable: dict[Dispatch, Win] = {}
     left_out: list[LeftOut] = []
     for win in _one_for_each_dispatch([each for each in wins if Setup.of(each) == setup]):
-        if dispatch := _restore(win):
-            readable[dispatch] = win
-        else:
+        if not (dispatch := _restore(win)):
             left_out.append(_stale(win, "its IR or its config cannot be read"))
+        elif refusal := why_not_allowed(win.trial.config, allowed):
+            left_out.append(LeftOut(dispatch.name, refusal))
+        else:
+            readable[dispatch] = win
     entries, displaced = _one_for_each_matcher(readable)
     faults = _prove(entries, setup, jobs)
     left_out += [_stale(readable[d], why) for entry, why in faults.items() for d in entry.standings]

@@ -26,6 +26,8 @@ _ATTEMPTS = 4
 _ROUNDS = (7, 21)  # of the heats, and of each attempt to confirm the leader
 _SLOW_ROUNDS = (2, 9)
 _SLOW_US = 100_000
+_REPEATS = (5, 200)  # the fewest and the most runs that must give the same bits
+_REPEATS_US = 1_000_000  # between those, as many as the default does in this time
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,8 @@ class Finals:
 
     def _confirm(self, leader: _Entrant) -> Entry | NoWin | None:
         """Races the default, and again while the lead is unclear. None if the leader fails."""
+        if not self._is_repeatable(leader):
+            return None
         for _ in range(_ATTEMPTS):
             if not self._race([leader], self._final_rounds):
                 return None
@@ -117,6 +121,17 @@ class Finals:
                 standings = {each.dispatch: lane.standing for each, lane in leader.lanes.items()}
                 return Entry(leader.trial, standings)
         return _why_not(leader)
+
+    def _is_repeatable(self, entrant: _Entrant) -> bool:
+        """Pipelined kernels can race."""
+        runner, (least, most) = self._lab.runners[0], _REPEATS
+        for subject, lane in entrant.lanes.items():
+            runs = max(least, min(most, int(_REPEATS_US / subject.default_us)))
+            binary, timeout_s = lane.kernel.binary, subject.timeout_s * least
+            if failure := runner.check_repeatable(subject.workload, binary, timeout_s, runs):
+                self._disqualify(entrant, subject, failure)
+                return False
+        return True
 
     def _compile(self, finalists: Sequence[Trial]) -> list[_Entrant]:
         problem, lab = self._subjects[0].dispatch.problem, self._lab

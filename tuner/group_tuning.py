@@ -1,10 +1,12 @@
 """Tunes the dispatches that one matcher reaches: a search on one of them, and finals on all."""
 
+import functools
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+from candidates.allowed import Allowed
 from candidates.errors import UntunableError
 from candidates.space import Space
 from candidates.spaces import build_space
@@ -19,11 +21,13 @@ from tuner.history import History
 from tuner.lab import Lab, Subject
 from tuner.loop import TrialLoop, batch_size
 from tuner.options import Options
+from tuner.permission import why_not_allowed
 from tuner.plan import Plan
 from tuner.progress import Progress
+from tuner.recipe_check import first_failure, recipe_fault
 from tuner.results import Effort, GroupResult, Verdict
 from tuner.search import Search
-from tuner.store import Conditions, Store
+from tuner.store import Store
 from tuner.trial import count_failures
 
 DEFAULT_GPU_TRIALS = 256
@@ -44,8 +48,9 @@ class GroupTuner:
         """The search runs on the group's first dispatch."""
         try:
             with ExitStack() as prepared:
-                space = build_space(group[0].problem, self.plan.target)
+                space = build_space(group[0].problem, self.plan.target, self._allowed(group))
                 subjects = [self._prepare(each, group, prepared) for each in group]
+                space = self._without_broken_recipes(space, subjects)
                 return self._search_and_decide(subjects, space, share_is_spent)
         except UntunableError as reason:
             return GroupResult.without_entry(group, Verdict.SKIPPED, str(reason))
@@ -57,14 +62,35 @@ class GroupTuner:
         wins = {each: win for each in group if (win := self.store.win(self._id(each)))}
         if len(wins) < len(group) or len({trial.config for trial, _ in wins.values()}) > 1:
             return None
-        entry = Entry(wins[group[0]][0], {each: standing for each, (_, standing) in wins.items()})
+        winner = wins[group[0]][0]
+        if why_not_allowed(winner.config, self.plan.allowed):
+            return None
+        entry = Entry(winner, {each: standing for each, (_, standing) in wins.items()})
         trials = self.store.trials(self._id(group[0]))
         result = GroupResult.won(entry, "as an earlier run confirmed")
         return result.after(Effort(len(trials), len(trials), count_failures(trials)))
 
+    def _allowed(self, group: Sequence[Dispatch]) -> Allowed:
+        """A recipe is written for one layout in memory, which a matcher does not see."""
+        problems = [each.problem for each in group]
+        is_alike = all(each.is_plain and each.tensors == problems[0].tensors for each in problems)
+        return self.plan.allowed if is_alike else Allowed(recipes=False)
+
+    def _without_broken_recipes(self, space: Space, subjects: Sequence[Subject]) -> Space:
+        problem = subjects[0].dispatch.problem
+        fault = recipe_fault(problem, space, functools.partial(first_failure, self.lab, subjects))
+        if fault is None:
+            return space
+        self.progress.stage(
+            f"Recipes do not work here with IREE {iree_version()} ({fault}). "
+            "Going on with plain configs."
+        )
+        return build_space(problem, self.plan.target, Allowed(recipes=False))
+
     def _prepare(self, dispatch: Dispatch, group: Sequence[Dispatch], stack: ExitStack) -> Subject:
         try:
-            return stack.enter_context(self.lab.prepare(dispatch, self.options.seed))
+            precision = self.plan.allowed.precision
+            return stack.enter_context(self.lab.prepare(dispatch, self.options.seed, precision))
         except (UntunableError, DispatchError) as error:
             if len(group) == 1:
                 raise
@@ -110,8 +136,11 @@ class GroupTuner:
             return GroupResult.default_kept(defaults, _why_all_failed(history))
         self.progress.stage("re-measuring the best against the default")
         start = time.monotonic()
-        finals = Finals(self.lab, subjects, self.options.seed, history.disqualify)
-        outcome = finals.decide(history.fastest(FINALISTS))
+        # The finalists have seen the first subject's inputs, and no other's.
+        seed, precision = self.options.seed, self.plan.allowed.precision
+        with self.lab.redraw(subjects[0], seed + 1, precision) as lead:
+            finals = Finals(self.lab, [lead, *subjects[1:]], seed, history.disqualify)
+            outcome = finals.decide(history.fastest(FINALISTS))
         self.budget.finals_took(time.monotonic() - start)
         if isinstance(outcome, NoWin):
             for dispatch in defaults:
@@ -127,16 +156,7 @@ class GroupTuner:
         return DEFAULT_CPU_TRIALS if self.lab.measures_on_host else DEFAULT_GPU_TRIALS
 
     def _id(self, dispatch: Dispatch) -> int:
-        toolchain, device = self.plan.toolchain, self.plan.devices[0]
-        conditions = Conditions(
-            dispatch.ir,
-            toolchain.target,
-            toolchain.user_flags,
-            device.label,
-            self.timer,
-            iree_version(),
-        )
-        return self.store.register(dispatch.name, conditions)
+        return self.store.register(dispatch.name, self.plan.conditions(dispatch, self.timer))
 
 
 def _why_all_failed(history: History) -> str:

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from candidates.errors import UntunableError
+from candidates.recipes.recipe import Precision
 from tuner.compiler import Compiler
 from tuner.device.checker import checker_program
 from tuner.device.discovery import Device
 from tuner.device.ptx_cache import PtxCache
 from tuner.device.runner import DeviceRunner
-from tuner.device.workload import Workload
+from tuner.device.workload import BufferData, Workload
 from tuner.dispatch import Dispatch
 from tuner.errors import DispatchError
 from tuner.failures import Failure
@@ -88,27 +89,43 @@ class Lab:
         return timer
 
     @contextmanager
-    def prepare(self, dispatch: Dispatch, seed: int) -> Iterator[Subject]:
-        """Test data lasts for the block.
+    def prepare(
+        self, dispatch: Dispatch, seed: int, precision: Precision = Precision.native
+    ) -> Iterator[Subject]:
+        """Test data lasts for the block. Kernels of the given precision will pass their check.
 
         Raises `UntunableError` if results cannot be checked, and `DispatchError` unless the
         default is right.
         """
+        default = self.compile_pool.submit(self._build_default, dispatch)
+        checker = self.compile_pool.submit(self._build_checker, dispatch)
+        with self._test_data(dispatch, seed, precision) as buffers:
+            (harness, kernel), workload = default.result(), Workload(buffers, checker.result())
+            timing = self.runners[0].measure(workload, kernel.binary, _DEFAULT_RUN_TIMEOUT_S)
+            default_us = _require(timing, "IREE's default failed its check").time_us
+            yield Subject(dispatch, harness, workload, kernel, default_us)
+
+    @contextmanager
+    def redraw(self, subject: Subject, seed: int, precision: Precision) -> Iterator[Subject]:
+        """The same subject with other inputs."""
+        with self._test_data(subject.dispatch, seed, precision) as buffers:
+            yield replace(subject, workload=replace(subject.workload, buffers=buffers))
+
+    @contextmanager
+    def _test_data(
+        self, dispatch: Dispatch, seed: int, precision: Precision
+    ) -> Iterator[tuple[BufferData, ...]]:
+        tf32 = precision is Precision.tf32  # three passes must do as well as f32
         with tempfile.TemporaryDirectory(dir=self.builder.scratch) as folder:
-            default = self.compile_pool.submit(self._build_default, dispatch)
-            checker = self.compile_pool.submit(self._build_checker, dispatch)
             try:
                 buffers = self._fixtures.call(
-                    None, FixtureWriter.write, dispatch.ir, seed, Path(folder)
+                    None, FixtureWriter.write, dispatch.ir, seed, Path(folder), tf32
                 )
             except WorkerError as error:
                 raise DispatchError(f"the reference failed ({error})") from error
             if buffers is None:
                 raise UntunableError("no random inputs tell a wrong result from a right one")
-            (harness, kernel), workload = default.result(), Workload(buffers, checker.result())
-            timing = self.runners[0].measure(workload, kernel.binary, _DEFAULT_RUN_TIMEOUT_S)
-            default_us = _require(timing, "IREE's default failed its check").time_us
-            yield Subject(dispatch, harness, workload, kernel, default_us)
+            yield buffers
 
     def _build_default(self, dispatch: Dispatch) -> tuple[str, Kernel]:
         builder, step = replace(self.builder, timeout_s=None), "IREE's default does not compile"

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from candidates.allowed import Allowed
+from candidates.recipes.recipe import Precision
 from tuner import host
 from tuner.errors import InputError, suggestion
 from tuner.files import read_text
@@ -35,8 +37,16 @@ class Options:
     flags_file: Path | None = None
     compile_timeout: float = 60.0
     retry_failed: bool = False
+    no_recipes: bool = False
+    allow_tf32: bool = False
+    allow_tf32x3: bool = False
     output: Path = Path("tuning_spec.mlir")
     report: Path | None = None
+
+    @property
+    def allowed(self) -> Allowed:
+        precision = Precision.tf32x3 if self.allow_tf32x3 else Precision.native
+        return Allowed(not self.no_recipes, Precision.tf32 if self.allow_tf32 else precision)
 
     def user_flags(self) -> list[str]:
         return [*(read_flags(self.flags_file) if self.flags_file else ()), *self.flag]
@@ -53,7 +63,10 @@ def load_options(config: Path | None, given: Mapping[str, Any]) -> Options:
         if value not in (None, [], ()):
             checked = _checked(name, value, f"--{name.replace('_', '-')}")
             values[name] = (*values.get(name, ()), *checked) if name == "flag" else checked
-    return Options(**values)
+    options = Options(**values)
+    if options.no_recipes and (options.allow_tf32 or options.allow_tf32x3):
+        raise InputError("Only a recipe can use TF32. Remove --no-recipes, or the TF32 option.")
+    return options
 
 
 def read_flags(path: Path) -> list[str]:
@@ -90,7 +103,7 @@ def _checked(name: str, value: Any, where: str) -> Any:
         is_valid = isinstance(items, list | tuple) and all(map(_is_text, items))
         _require(is_valid, where, "text or a list of texts", value)
         return tuple(items)
-    if name == "retry_failed":
+    if name in ("retry_failed", "no_recipes", "allow_tf32", "allow_tf32x3"):
         _require(isinstance(value, bool), where, "true or false", value)
         return value
     if name == "target":

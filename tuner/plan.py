@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from candidates.allowed import Allowed
 from candidates.target import Target
 from tuner import host
 from tuner.compiler import Compiler, iree_version
@@ -21,7 +22,7 @@ from tuner.store import Conditions
 from tuner.toolchain import Toolchain, canonical_target, describe_target
 
 _USABLE_MEMORY = 0.9
-_OUTPUT_COPIES = 3  # the result, its poison and its expected value
+_OUTPUT_COPIES = 4  # the result, its poison, its expected value and its first run's
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Plan:
     devices: Sequence[Device]
     toolchain: Toolchain
     target: Target
+    allowed: Allowed
     inventory: Inventory
     scratch: Path
     extraction_s: float
@@ -57,7 +59,10 @@ def make_plan(inputs: Sequence[str], options: Options, to_measure: bool) -> Iter
 
         start = time.monotonic()
         inventory = extract(sources, toolchain, target, options.jobs)
-        plan = Plan(devices, toolchain, target, inventory, scratch, time.monotonic() - start)
+        seconds = time.monotonic() - start
+        # Elsewhere there are no recipes, and so no TF32 to loosen a check for.
+        allowed = options.allowed if toolchain.driver == "cuda" else Allowed(recipes=False)
+        plan = Plan(devices, toolchain, target, allowed, inventory, scratch, seconds)
         yield _within_memory(plan) if to_measure else plan
 
 

@@ -54,7 +54,9 @@ class _AsyncCopy(Copy):
             along = chunk * ring.chunk
             is_across = source.access is Access.ACROSS_K
             free, k, width = (along, row, ring.chunk) if is_across else (row, along, 1)
-            offset = self._memory.free_offset(free, width) + _split_offset(source.k, step * tile_k, k, tile_k)
+            offset = self._memory.free_offset(free, width) + _split_offset(
+                source.k, step * tile_k, k, tile_k
+            )
             tensor_cores.copy_async(self._memory.at(offset), ring.at(stage, row, chunk))
 
 
@@ -113,7 +115,7 @@ def extent(source: Input, tile: ir.Value) -> Index | None:
 
 
 def shared_taps(k: Walk, tile_k: int, chunk: int) -> int:
-    """How many gathered elements share one address: a row of the filter, if steps hold whole ones."""
+    """How many gathered elements share an address: a filter's row, if steps hold whole ones."""
     taps = k.sizes[-1]
     is_whole = taps <= chunk and tile_k % math.lcm(taps, chunk) == 0
     return taps if is_whole else math.gcd(taps, chunk)

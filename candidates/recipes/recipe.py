@@ -29,11 +29,11 @@ class Tail(IntEnum):
 
 
 class Precision(IntEnum):
-    """How operands reach the tensor cores. They take f32 only as TF32."""
+    """How operands reach the tensor cores, which take f32 only as TF32. The last is coarsest."""
 
     native = 0
-    tf32 = 1
-    tf32x3 = 2
+    tf32x3 = 1
+    tf32 = 2
 
 
 @dataclass(frozen=True)

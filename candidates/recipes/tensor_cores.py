@@ -1,4 +1,4 @@
-"""NVIDIA's instructions. The `nvgpu` dialect has no Python classes, so its ops are built by name."""
+"""NVIDIA's instructions. The `nvgpu` dialect has no Python classes, so its ops go by name."""
 
 from iree.compiler import ir
 from iree.compiler.dialects import arith, llvm, nvvm, vector

@@ -23,7 +23,7 @@ def check_supported(problem: Problem, target: Target) -> None:
         raise UntunableError("on the CPU, IREE drops a spec's config for a convolution of batch 1")
 
 
-def build_space(problem: Problem, target: Target, allowed: Allowed = Allowed()) -> Space:
+def build_space(problem: Problem, target: Target, allowed: Allowed) -> Space:
     check_supported(problem, target)
     if isinstance(target, CpuTarget):
         space = cpu_space(problem, target)

@@ -25,7 +25,7 @@ def enumeration(target: str = "gfx942", runs: int = 7) -> None:
             seconds = []
             for _ in range(runs):
                 start = time.perf_counter()
-                space = build_space(dispatch.problem, plan.target)
+                space = build_space(dispatch.problem, plan.target, plan.allowed)
                 seconds.append(time.perf_counter() - start)
             median, first = statistics.median(seconds), seconds[0]
             print(f"{dispatch.name}: {len(space):,} points in {median:.3f} s (first {first:.3f} s)")
@@ -36,7 +36,7 @@ def legality(target: str, suite: str = "headline", samples: int = 100, seed: int
     options, outcomes = Options(target=target), Counter[bool]()
     with make_plan([f"suite:{suite}"], options, to_measure=False) as plan:
         for dispatch in plan.inventory.dispatches:
-            space = build_space(dispatch.problem, plan.target)
+            space = build_space(dispatch.problem, plan.target, plan.allowed)
             ranks = random.Random(seed).sample(range(len(space)), min(samples, len(space)))
             candidates = list(map(space.candidate, ranks))
             failures = compile_candidates(plan, options, dispatch, candidates)

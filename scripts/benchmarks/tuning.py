@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from candidates.spec import APPLIED_MARK
+from candidates.sequences import APPLIED_MARK
 from tuner.compiler import executable
 from tuner.errors import ExitCode
 

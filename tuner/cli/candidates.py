@@ -33,7 +33,7 @@ def show_candidates(request: Request, options: Options, as_json: bool) -> None:
     with make_plan([request.source], options, to_measure=False) as plan:
         dispatch = _choose(plan.inventory, request.dispatch or "")
         try:
-            space = build_space(dispatch.problem, plan.target)
+            space = build_space(dispatch.problem, plan.target, plan.allowed)
         except UntunableError as reason:
             raise InputError(f"{dispatch.name} has no candidates: {reason}.") from reason
         rows = _rows(request, options, plan, dispatch, space)

@@ -62,6 +62,17 @@ RetryFailed = Annotated[
     bool | None,
     Option("--retry-failed", help="Forget stored timeouts, hangs, faults and crashes."),
 ]
+NoRecipes = Annotated[
+    bool | None, Option("--no-recipes", help="Only plain configs, for IREE's own pipelines.")
+]
+AllowTf32 = Annotated[
+    bool | None,
+    Option("--allow-tf32", help="Let NVIDIA's tensor cores round f32 inputs to 11 bits."),
+]
+AllowTf32x3 = Annotated[
+    bool | None,
+    Option("--allow-tf32x3", help="Let them multiply f32 in three TF32 passes, nearly exactly."),
+]
 # Scripts pass one set of options to every command, so those with no use for these take them too.
 UnusedDb = Annotated[Path | None, Option(hidden=True)]
 UnusedSeed = Annotated[int | None, Option(hidden=True)]

@@ -50,6 +50,20 @@ class Bench:
                 return Timing(min(times), abandoned=True)
         return Timing(statistics.median(times))
 
+    def check_repeatable(self, binary: bytes, runs: int) -> Failure | None:
+        """A race can hide within the tolerance, but hardly in every bit of every run."""
+        launch, buffers = self._launcher(binary), self._loaded
+        if isinstance(first := self._verified_run(launch), Failure):
+            return first
+        snapshot = buffers.snapshot()
+        for run in range(2, runs + 1):
+            buffers.reset_outputs()
+            launch(1)
+            if changed := buffers.count_changed_elements(snapshot):
+                detail = f"{changed:,} elements differ between runs 1 and {run} on the same inputs"
+                return Failure(Cause.WRONG_RESULT, detail)
+        return None
+
     def measure_vendor(self, routine: Routine) -> VendorTiming | NoVendor:
         call = self._vendor_call(routine)
         return call if isinstance(call, NoVendor) else call.measure(self._timer)

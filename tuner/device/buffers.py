@@ -1,6 +1,6 @@
 """A workload's buffers on the device: resetting the outputs, and checking them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +52,20 @@ class DeviceBuffers:
 
     def count_wrong_elements(self) -> int:
         return sum(map(self._count_wrong_in, self._outputs))
+
+    def snapshot(self) -> list[_Output]:
+        """What the outputs hold now, as something to expect of them to the bit."""
+        exact = []
+        for output in self._outputs:
+            current = self.arguments[output.position]
+            copy = self._runtime.upload(self._runtime.download(current))
+            # No error is within a negative tolerance, so any other bits count.
+            to_the_bit = replace(output.expectation, relative_tolerance=0, absolute_tolerance=-1)
+            exact.append(replace(output, expected=copy, expectation=to_the_bit))
+        return exact
+
+    def count_changed_elements(self, snapshot: list[_Output]) -> int:
+        return sum(map(self._count_wrong_in, snapshot))
 
     def _count_wrong_in(self, output: _Output) -> int:
         by_row = self._checker.call(

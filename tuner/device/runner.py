@@ -2,7 +2,9 @@
 
 import functools
 import math
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from tuner.device.bench import Bench
 from tuner.device.discovery import Device
@@ -14,6 +16,8 @@ from tuner.device.workload import Timing, Workload
 from tuner.errors import DispatchError, MachineError
 from tuner.failures import Cause, Failure
 from tuner.worker import Worker, WorkerError, WorkerTimeoutError
+
+Result = TypeVar("Result")
 
 USUAL_SAMPLES = 3
 _LOAD_TIMEOUT_S = 600
@@ -41,16 +45,12 @@ class DeviceRunner:
         cutoff_us: float = math.inf,
         samples: int = USUAL_SAMPLES,
     ) -> Timing | Failure:
-        self._load(workload)
-        try:
-            result = self._worker.call(timeout_s, Bench.measure, binary, samples, cutoff_us)
-        except WorkerTimeoutError as error:
-            result = Failure(Cause.HANG, str(error))
-        except WorkerError as error:
-            result = Failure(Cause.DEVICE_FAULT, str(error))
-        if isinstance(result, Failure):
-            self._loaded = None  # a wrong kernel may have written over the inputs
-        return result
+        return self._try(workload, timeout_s, Bench.measure, binary, samples, cutoff_us)
+
+    def check_repeatable(
+        self, workload: Workload, binary: bytes, timeout_s: float, runs: int
+    ) -> Failure | None:
+        return self._try(workload, timeout_s, Bench.check_repeatable, binary, runs)
 
     def measure_vendor(self, routine: Routine) -> VendorTiming | NoVendor:
         """One sample, by the timer that times the kernels."""
@@ -62,6 +62,25 @@ class DeviceRunner:
 
     def close(self) -> None:
         self._worker.close()
+
+    def _try(
+        self,
+        workload: Workload,
+        timeout_s: float,
+        method: Callable[..., Result],
+        *arguments: object,
+    ) -> Result | Failure:
+        self._load(workload)
+        result: Result | Failure
+        try:
+            result = self._worker.call(timeout_s, method, *arguments)
+        except WorkerTimeoutError as error:
+            result = Failure(Cause.HANG, str(error))
+        except WorkerError as error:
+            result = Failure(Cause.DEVICE_FAULT, str(error))
+        if isinstance(result, Failure):
+            self._loaded = None  # a wrong kernel may have written over the inputs
+        return result
 
     def _load(self, workload: Workload) -> None:
         if self._loaded is workload:

@@ -30,12 +30,14 @@ class FixtureWriter:
     """Runs in a worker, which keeps large tensors out of the tuner's own memory."""
 
     @mlir.context()
-    def write(self, program: str, seed: int, folder: Path) -> tuple[BufferData, ...] | None:
+    def write(
+        self, program: str, seed: int, folder: Path, tf32: bool = False
+    ) -> tuple[BufferData, ...] | None:
         """Returns None if no inputs give results that tell a wrong kernel from a right one."""
         module = ir.Module.parse(program)
         contents = read_program(module)
         arguments, rng = read_arguments(contents.function), np.random.default_rng(seed)
-        tolerance = relative_tolerance(contents.function, contents.problem)
+        tolerance = relative_tolerance(contents.function, contents.problem, tf32)
         for ranges in RANGES:
             initial = draw_buffers(contents, arguments, ranges, rng)
             try:

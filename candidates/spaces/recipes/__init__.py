@@ -2,6 +2,7 @@
 
 import functools
 
+import numpy as np
 from iree.compiler import ir
 
 from candidates.choices import Order, SharedLayout
@@ -16,6 +17,7 @@ from candidates.spaces.recipes.legality import legal_points
 from candidates.target import GpuTarget, Target
 
 _RECIPE = "Recipe"  # the `pipeline` knob's value, beside IREE's own pipelines
+_RECIPE_CODE = len(Pipeline)
 
 _FIRST_WITH_CP_ASYNC = 80
 _KNOBS = (
@@ -48,12 +50,18 @@ def recipe_space(problem: Problem, target: Target, precision: Precision) -> Spac
     if not len(points):
         return None
     estimates = estimate_us(family, points)
-    points = points.assign(pipeline=len(Pipeline), precision=family.precision).narrowed()
+    points = points.assign(pipeline=_RECIPE_CODE, precision=family.precision).narrowed()
     return Space(_KNOBS, points, estimates, functools.partial(_lower, problem))
 
 
 def is_recipe(knobs: Knobs) -> bool:
     return knobs.get("pipeline") == _RECIPE
+
+
+def best_recipes(space: Space, count: int) -> list[int]:
+    """Their ranks, in a space that may hold plain configs too."""
+    pipelines = space.points.columns.get("pipeline", ())
+    return list(map(int, np.flatnonzero(np.equal(pipelines, _RECIPE_CODE))[:count]))
 
 
 def _lower(problem: Problem, knobs: Knobs) -> ir.Attribute:

@@ -69,7 +69,9 @@ def estimate_us(family: Family, points: Points) -> Floats:
         chip, family.threads(points), np.minimum(wanted, limit), family.shared_memory_bytes(points)
     )
     full_waves, rest = np.divmod(ceil_div(family.workgroups(points), chip.units), resident)
-    cycles = (full_waves * wave(resident) + wave(rest)) * np.maximum(1, wanted / limit) ** _SPILL_POWER
+    cycles = (full_waves * wave(resident) + wave(rest)) * np.maximum(
+        1, wanted / limit
+    ) ** _SPILL_POWER
     cycles *= np.where(points["order"] == Order.transposed, _TRANSPOSED_PRIOR, 1)
     cycles *= np.where(points["tail"] == Tail.unpeeled, _UNPEELED_PRIOR, 1)
     memory = least_traffic_bytes(family.problem) / chip.memory_bytes

@@ -1,0 +1,44 @@
+"""Finds out whether recipes work on a group of dispatches, before a search relies on them.
+
+They lean on IREE's passes and dialects far more than configs do, and those change.
+"""
+
+from collections.abc import Callable, Sequence
+
+from candidates.problem import Problem
+from candidates.space import Space
+from candidates.spaces.recipes import best_recipes
+from candidates.spec import SpecEntry, render_spec
+from tuner.failures import Failure
+from tuner.lab import Lab, Subject
+
+_ATTEMPTS = 2  # one failure may be that recipe's own
+
+
+def recipe_fault(
+    problem: Problem, space: Space, try_spec: Callable[[str], Failure | None]
+) -> str | None:
+    """Why the best-ranked recipes fail, unless one works or the space has none."""
+    fault = None
+    for rank in best_recipes(space, _ATTEMPTS):
+        try:
+            spec = render_spec([SpecEntry(problem, space.candidate(rank).config)])
+        except Exception as error:  # other bindings may fail in any way
+            return f"its bindings cannot write one: {error}"
+        if (fault := try_spec(spec)) is None:
+            break
+    return None if fault is None else str(fault)
+
+
+def first_failure(lab: Lab, subjects: Sequence[Subject], spec: str) -> Failure | None:
+    """Compiles and verifies a spec on each subject."""
+    builds = [lab.compile_pool.submit(lab.builder.build, each.harness, spec) for each in subjects]
+    for subject, kernel in zip(subjects, [each.result() for each in builds], strict=True):
+        if isinstance(kernel, Failure):
+            return kernel
+        result = lab.runners[0].measure(
+            subject.workload, kernel.binary, subject.timeout_s, samples=1
+        )
+        if isinstance(result, Failure):
+            return result
+    return None
