@@ -4,7 +4,9 @@ from contextlib import ExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
+from typer.testing import CliRunner
 
+from tuner.cli import app
 from tuner.lab import Lab
 from tuner.options import Options
 from tuner.plan import make_plan
@@ -34,6 +36,18 @@ def cli():
         done = subprocess.run(command, capture_output=True, text=True, timeout=300)
         assert done.returncode == code, done.stdout + done.stderr
         assert "Traceback" not in done.stderr or "--verbose" in arguments
+        return done
+
+    return run
+
+
+@pytest.fixture
+def invoke():
+    """Like `cli`, but in this process, which is quicker and sees a test's patches."""
+
+    def run(*arguments, code=0):
+        done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        assert done.exit_code == code, done.output
         return done
 
     return run

@@ -4,10 +4,8 @@ from pathlib import Path
 
 import pytest
 from programs import EASY_WIN, SABOTAGE, layers, saved, space_of, spec_of
-from typer.testing import CliRunner
 
 from candidates.spec import render_spec
-from tuner.cli import app
 from tuner.errors import InputError
 from tuner.kernels import KernelBuilder
 from tuner.spec_file import read_spec
@@ -16,13 +14,13 @@ CPU = "--device=local-sync"
 GEMM = "gemm:32x64x16,f32,nn"
 
 
-def test_a_stored_win_is_exported_as_tune_wrote_it_and_compared(cli):
-    flags = cli("tune", *EASY_WIN, CPU, "--trials=2").stdout.splitlines()[-1]
+def test_a_stored_win_is_exported_as_tune_wrote_it_and_compared(invoke):
+    flags = invoke("tune", *EASY_WIN, CPU, "--trials=2").stdout.splitlines()[-1]
     spec = Path("tuning_spec.mlir").rename("tuned.mlir").read_text()
-    assert cli("export", CPU).stdout.splitlines()[-1] == flags
+    assert invoke("export", CPU).stdout.splitlines()[-1] == flags
     assert Path("tuning_spec.mlir").read_text() == spec
 
-    found = json.loads(cli("compare", *EASY_WIN, "gemm:8x8x8,f16", CPU, "--json").stdout)
+    found = json.loads(invoke("compare", *EASY_WIN, "gemm:8x8x8,f16", CPU, "--json").stdout)
     tuned, untuned = found["dispatches"]
     assert (found["format"], found["timer"], tuned["status"]) == (1, "host", "tuned")
     assert tuned["speedup"] == tuned["default_us"] / tuned["tuned_us"] > 1
@@ -34,9 +32,9 @@ def test_a_stored_win_is_exported_as_tune_wrote_it_and_compared(cli):
     assert found["mean_vendor_share"] == pytest.approx(tuned["vendor_share"])
 
 
-def test_a_spec_that_misses_a_models_dispatch_is_not_taken_for_tuning(cli):
+def test_a_spec_that_misses_a_models_dispatch_is_not_taken_for_tuning(invoke):
     spec = saved(render_spec([]), "spec.mlir")
-    done = cli("compare", saved(layers(16)), CPU, "--top=1", "--spec", spec)
+    done = invoke("compare", saved(layers(16)), CPU, "--top=1", "--spec", spec)
     default, tuned, vendor, speedup, _ = done.stdout.splitlines()[1].split()[1:]
     assert (tuned, speedup) == ("-", "1.00x")
     assert "-" not in (default, vendor)
@@ -44,7 +42,7 @@ def test_a_spec_that_misses_a_models_dispatch_is_not_taken_for_tuning(cli):
     assert not Path("cache").exists()
 
 
-def test_a_wrong_tuned_kernel_fails_and_gets_no_time(monkeypatch):
+def test_a_wrong_tuned_kernel_fails_and_gets_no_time(invoke, monkeypatch):
     build = KernelBuilder.build
 
     def miscompile(builder, program, spec):
@@ -52,9 +50,9 @@ def test_a_wrong_tuned_kernel_fails_and_gets_no_time(monkeypatch):
 
     monkeypatch.setattr(KernelBuilder, "build", miscompile)
     spec = saved(spec_of(GEMM, "host", space_of(GEMM).candidate(0).config), "spec.mlir")
-    done = CliRunner().invoke(app, ["compare", GEMM, CPU, "--spec", spec, "--json"])
+    done = invoke("compare", GEMM, CPU, "--spec", spec, "--json", code=1)
     (found,) = json.loads(done.stdout)["dispatches"]
-    assert (done.exit_code, found["status"]) == (1, "failed")
+    assert found["status"] == "failed"
     assert (found["tuned_us"], found["speedup"], found["vendor_share"]) == (None, None, None)
     assert "wrong-result" in found["reason"]
     assert found["default_us"] and found["vendor_us"]

@@ -1,3 +1,4 @@
+import functools
 import json
 import shlex
 import sqlite3
@@ -22,13 +23,18 @@ GEMM, SIBLING, OTHER = "gemm:64x64x64", "gemm:64x64x64,relu", "gemm:64x32x64"
 TARGET = "sm_80"  # which needs no GPU
 
 
+@functools.cache
+def digest_of(shape, config):
+    return build(shape, TARGET, config).digest
+
+
 def save_win(shape, rank=0, config=None, digest=None, **changes):
     config = config or space_of(shape, TARGET).candidate(rank).config
     conditions = Conditions(dispatch_of(shape, TARGET).ir, TARGET, (), "H100", "", iree_version())
     with Store(DB) as store:
         dispatch_id = store.register(shape, replace(conditions, **changes))
         trial = store.save(dispatch_id, Trial({}, config, Outcome.MEASURED, 1.0))
-        digest = digest or build(shape, TARGET, config).digest
+        digest = digest or digest_of(shape, config)
         store.save_win(dispatch_id, trial, Standing(2, 1, digest))
 
 
@@ -44,10 +50,10 @@ def exported():
     return kept, {each.name: each.reason for each in result.left_out}
 
 
-def test_a_win_that_no_longer_gives_its_binary_is_named_and_left_out(cli):
+def test_a_win_that_no_longer_gives_its_binary_is_named_and_left_out(invoke):
     save_win(GEMM)
     save_win(OTHER, digest="another binary")
-    found = json.loads(cli("export", "--db", DB, "-o", "my spec.mlir", "--json").stdout)
+    found = json.loads(invoke("export", "--db", DB, "-o", "my spec.mlir", "--json").stdout)
     assert [each["name"] for each in found["dispatches"]] == [GEMM]
     (left_out,) = found["left_out"]
     assert (left_out["name"], "verified kernel" in left_out["reason"]) == (OTHER, True)
@@ -67,7 +73,7 @@ def test_dispatches_with_one_matcher_get_the_latest_win():
     save_win(SIBLING)
     assert exported() == ([[GEMM, SIBLING]], {})
 
-    save_win(SIBLING, rank=1)
+    save_win(SIBLING, rank=1, digest="any")
     with closing(sqlite3.connect(DB)) as connection, connection:
         connection.execute("UPDATE wins SET confirmed_at = '2020-01-01' WHERE dispatch_id = 2")
     kept, left_out = exported()
@@ -83,13 +89,13 @@ def test_another_irees_win_is_kept_only_for_the_same_binary():
     assert ["under IREE 3.0" in reason for reason in left_out.values()] == [True, True]
 
 
-def test_each_choice_that_the_error_lists_picks_one_setup(cli):
+def test_each_choice_that_the_error_lists_picks_one_setup(invoke):
     save_win(GEMM)
     for changes in {"flags": ("--iree-opt-level=O3",)}, {"device": "A 100"}, {"target": "gfx942"}:
         save_win(GEMM, digest="any", **changes)
-    choices = cli("export", "--db", DB, code=2).stderr.splitlines()[1:]
+    choices = invoke("export", "--db", DB, code=2).stderr.splitlines()[1:]
     assert len(choices) == 4
-    assert "1 entry" in cli("export", "--db", DB, *shlex.split(choices[-1])).stdout
+    assert "1 entry" in invoke("export", "--db", DB, *shlex.split(choices[-1])).stdout
 
     def chosen(target=None, flags=None, device=None):
         return choose_setup(stored_wins(), Wanted(target, flags, device), DB).as_options()
@@ -101,15 +107,17 @@ def test_each_choice_that_the_error_lists_picks_one_setup(cli):
         chosen("host")
 
 
-def test_with_nothing_to_export_no_file_is_touched(cli):
+def test_with_nothing_to_export_no_file_is_touched(invoke):
     Path("tuning_spec.mlir").write_text("precious")
     Store(DB).__exit__()
     with pytest.raises(InputError, match="no confirmed win"):
         exported()
     save_win(GEMM, digest="another binary")
-    assert f"Left out {GEMM}" in cli("export", "--db", DB, code=2).stderr
+    assert f"Left out {GEMM}" in invoke("export", "--db", DB, code=2).stderr
     assert Path("tuning_spec.mlir").read_text() == "precious"
 
     Path("link").symlink_to(DB)
-    assert "both the spec and the store" in cli("export", "--db", DB, "-o", "link", code=2).stderr
+    assert (
+        "both the spec and the store" in invoke("export", "--db", DB, "-o", "link", code=2).stderr
+    )
     assert len(stored_wins()) == 1

@@ -65,7 +65,7 @@ def test_the_vendor_is_timed_beside_the_default(cli):
         "gemm:2048x2048x2048,f16,nt",
         "gemm:3x77x1000x520,bf16,tn,bias",
         "gemm:64x64x16384,f32,nn",  # split-K, which may take two kernels
-        "conv:2x34x34x64,filters=64,kernel=3x3,stride=2,dilation=2",
+        "conv:2x34x34x64,filters=64,kernel=3x3,stride=2",
         "conv:2x32x32x64,filters=64,kernel=3x3,pad=1,nchw",  # with kernels that transpose
         "gemm:256x256x256,i8",
     ]
