@@ -83,6 +83,8 @@ class Space:
 
     def rank_of(self, knobs: Knobs) -> int | None:
         """The position of the point with these knobs, or None if the space does not hold it."""
+        if not knobs.keys() <= self.points.columns.keys():
+            return None
         ranks = np.arange(len(self))
         for knob in self.knobs:
             value = knobs.get(knob.name, knob.value(knob.absent))

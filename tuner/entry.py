@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from candidates.spaces.recipes import is_recipe
 from candidates.spec import SpecEntry
 from tuner.dispatch import Dispatch
 from tuner.trial import Standing, Trial
@@ -12,6 +13,10 @@ from tuner.trial import Standing, Trial
 class Entry:
     trial: Trial
     standings: Mapping[Dispatch, Standing]  # of every dispatch that the entry reaches
+
+    @property
+    def is_recipe(self) -> bool:
+        return is_recipe(self.trial.knobs)
 
     def for_spec(self) -> SpecEntry:
         gains = (

@@ -54,7 +54,8 @@ class History:
 
 def _still_in_space(trials: list[Trial], space: Space) -> Iterator[tuple[int, Trial]]:
     """A later release may offer other points, or give the same knobs another meaning."""
+    names = {knob.name for knob in space.knobs}  # a space without recipes has fewer
     for trial in trials:
-        rank = space.rank_of(trial.knobs)
+        rank = space.rank_of({name: trial.knobs[name] for name in names & trial.knobs.keys()})
         if rank is not None and space.candidate(rank).config == trial.config:
             yield rank, trial

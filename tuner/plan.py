@@ -42,8 +42,13 @@ class Plan:
 
 
 @contextmanager
-def make_plan(inputs: Sequence[str], options: Options, to_measure: bool) -> Iterator[Plan]:
-    """A plan that will not be measured needs no device, if its target is named."""
+def make_plan(
+    inputs: Sequence[str], options: Options, to_measure: bool, spec: Path | None = None
+) -> Iterator[Plan]:
+    """A plan that will not be measured needs no device, if its target is named.
+
+    `spec` is where the spec will go.
+    """
     with tempfile.TemporaryDirectory(prefix="iree-tune-") as folder, Compiler() as compiler:
         scratch = Path(folder)
         sources = read_inputs(inputs, scratch)
@@ -56,6 +61,8 @@ def make_plan(inputs: Sequence[str], options: Options, to_measure: bool) -> Iter
         toolchain = Toolchain.create(name or devices[0].target, options.user_flags())
         units, arch = (devices[0].units, devices[0].arch) if devices else (None, None)
         target = describe_target(toolchain, compiler, units, arch)
+        if spec:
+            toolchain.check_spec_path(spec.absolute())
 
         start = time.monotonic()
         inventory = extract(sources, toolchain, target, options.jobs)

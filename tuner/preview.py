@@ -41,7 +41,7 @@ def compile_candidates(
             applied = applied_configs(builder, dispatch.ir, candidate_spec(dispatch, candidate))
             if isinstance(applied, Failure):
                 return applied
-            if candidate.config in applied.values():
+            if any(each.config == candidate.config for each in applied.values()):
                 return None
             return Failure(Cause.COMPILE_ERROR, "IREE did not use the config")
 

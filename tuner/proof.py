@@ -46,15 +46,21 @@ def _check_source(
     missed = {
         entry: f"its entry did not apply to {executable} in {source.name}"
         for executable, entry in expected.items()
-        if applied.get(executable) != entry.trial.config
+        if executable not in applied or applied[executable].config != entry.trial.config
+    }
+    misaligned = {
+        entry: f"its recipe needs tensors aligned to 16 bytes, and in {source.name} one of "
+        f"{executable}'s may not be; tune it with --no-recipes"
+        for executable, entry in expected.items()
+        if executable in applied and not applied[executable].is_aligned and entry.is_recipe
     }
     stray = {
         entry: f"its entry also reaches {executable}, which was not verified"
-        for executable, config in applied.items()
+        for executable, found in applied.items()
         for entry in entries
-        if executable not in expected and entry.trial.config == config
+        if executable not in expected and entry.trial.config == found.config
     }
-    return missed | stray
+    return misaligned | missed | stray
 
 
 def check_kernel(builder: KernelBuilder, spec: str, entry: Entry, dispatch: Dispatch) -> Faults:

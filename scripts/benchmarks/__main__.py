@@ -1,11 +1,14 @@
 import typer
 
-from benchmarks import headline, spaces, timer, triton, tuning
+from benchmarks import chart, headline, sanitizer, spaces, timer, triton, tuning, unet
 
 app = typer.Typer(no_args_is_help=True, add_completion=False)
 app.command(context_settings={"ignore_unknown_options": True})(headline.headline)
 for command in (
     triton.triton,
+    chart.chart,
+    unet.unet,
+    sanitizer.sanitizer,
     tuning.model,
     tuning.throughput,
     tuning.cpu,

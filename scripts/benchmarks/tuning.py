@@ -33,12 +33,9 @@ class Tuned:
 def model(path: Path) -> None:
     """A model's three costliest dispatches, and a count of what the stock compiler applies."""
     with tune(str(path), "--top=3") as run:
-        stage = "--compile-to=executable-configurations"
-        command = [executable(), path, *run.report["apply_flags"], stage]
-        configured = subprocess.run(command, check=True, capture_output=True, text=True).stdout
         expected = sum(each["status"] == "tuned" for each in run.report["dispatches"])
         expected += len(run.report["also_reached"])
-        print(f"configured {configured.count(APPLIED_MARK)} of {expected} expected dispatches")
+        print(f"configured {count_applied(path, run)} of {expected} expected dispatches")
         print(f"tuned and proved in {run.wall_s:.0f} s, with a peak of {run.peak_mib:.0f} MiB")
 
 
@@ -65,6 +62,19 @@ def memory(trials: int = 10_000) -> None:
     """The main process's peak memory over a long search, on a small GEMM."""
     with tune("gemm:96x192x48,f32,nn", "--device=local-sync", f"--trials={trials}") as run:
         print(f"{run.peak_mib:.0f} MiB after {run.total('trials'):.0f} trials")
+
+
+def count_applied(path: Path, run: Tuned) -> int:
+    """The dispatches of a model that the stock compiler configures, given the printed flags."""
+    command = [
+        executable(),
+        path,
+        *run.report["apply_flags"],
+        "--compile-to=executable-configurations",
+    ]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.count(
+        APPLIED_MARK
+    )
 
 
 @contextmanager

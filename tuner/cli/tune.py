@@ -27,8 +27,10 @@ def run_tune(inputs: Sequence[str], options: Options, as_json: bool) -> None:
     check_outputs(options, inputs)
     with Store(options.db) as store, LiveProgress() as progress:
         progress.stage("finding the dispatches")
-        with make_plan(inputs, options, to_measure=True) as plan, stopping_gently(budget):
-            plan.toolchain.check_spec_path(options.output.absolute())
+        with (
+            make_plan(inputs, options, to_measure=True, spec=options.output) as plan,
+            stopping_gently(budget),
+        ):
             uris = ", ".join(device.uri for device in plan.devices)
             progress.stage(f"tuning for {plan.toolchain.target} on {uris}: {plan.devices[0].model}")
             result = Run(plan, options, budget, progress).execute(store)

@@ -1,0 +1,25 @@
+"""The process that compute-sanitizer watches. It runs each saved kernel, and checks the result."""
+
+import pickle
+import sys
+from pathlib import Path
+
+from tuner.device.bench import Bench
+from tuner.device.timers import HostTimer
+from tuner.device.workload import Workload
+
+Batch = tuple[Workload, list[bytes]]
+
+
+def main(uri: str, file: str) -> None:
+    bench = Bench(uri, lambda _: HostTimer())  # CUPTI and the sanitizer exclude each other
+    batches: list[Batch] = pickle.loads(Path(file).read_bytes())
+    for workload, binaries in batches:
+        bench.load(workload)
+        for binary in binaries:
+            if failure := bench.check_repeatable(binary, runs=1):
+                sys.exit(str(failure))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
