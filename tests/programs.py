@@ -4,6 +4,7 @@ import functools
 import tempfile
 from pathlib import Path
 
+from candidates.allowed import Allowed
 from candidates.spaces import build_space
 from candidates.spec import SpecEntry, render_spec
 from tuner.compiler import Compiler
@@ -13,6 +14,7 @@ from tuner.inputs import read_inputs
 from tuner.kernels import KernelBuilder
 from tuner.toolchain import Toolchain, describe_target
 
+BY_DEFAULT, PLAIN = Allowed(), Allowed(recipes=False)
 GPU_TARGETS = ("sm_80", "sm_89", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201")
 
 # The default gets a task for each element, so that a few trials win by far on any CPU.
@@ -92,8 +94,8 @@ def dispatch_of(shape, target="host"):
 
 
 @functools.cache
-def space_of(shape, target="host"):
-    return build_space(dispatch_of(shape, target).problem, target_of(target))
+def space_of(shape, target="host", allowed=BY_DEFAULT):
+    return build_space(dispatch_of(shape, target).problem, target_of(target), allowed)
 
 
 @functools.cache

@@ -1,16 +1,21 @@
 import json
+from pathlib import Path
 
 import pytest
-from programs import SABOTAGE, dispatch_of, harness_of, space_of, spec_of, target_of
+from programs import SABOTAGE, dispatch_of, harness_of, replaced, space_of, spec_of, target_of
 
 from candidates import mlir
+from candidates.allowed import Allowed
+from candidates.recipes.recipe import Precision
 from candidates.spaces.matrix_core.lowering import lower
 from tuner.device.discovery import find_devices
 from tuner.device.workload import Timing
 from tuner.failures import Cause
+from tuner.recipe_check import first_failure
 
 DEVICE = find_devices()[0]
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(DEVICE.is_cpu, reason="there is no GPU")]
+on_nvidia = pytest.mark.skipif(not DEVICE.uri.startswith("cuda"), reason="it needs mma.sync")
 
 
 def test_layouts_types_and_odd_sizes_tune_without_a_failure(cli):
@@ -38,12 +43,14 @@ def test_wrong_kernels_hangs_and_faults_each_cost_one_trial(open_lab):
         harnesses = [edit(subject.harness) for edit in SABOTAGE.values()]
         harnesses.append(harness_of("gemm:16777216x128x128", DEVICE.target))
         wrong, idle, hang, fault = (measure(each).cause for each in harnesses)
-        assert (wrong, idle, hang) == (Cause.WRONG_RESULT, Cause.WRONG_RESULT, Cause.HANG)
+        assert (wrong, hang) == (Cause.WRONG_RESULT, Cause.HANG)
+        # CUPTI notices that no kernel ran before the result is looked at.
+        assert idle is (Cause.DEVICE_FAULT if lab.open_devices() == "cupti" else Cause.WRONG_RESULT)
         assert fault in (Cause.DEVICE_FAULT, Cause.HANG)  # the runtime may never see the error
         assert isinstance(measure(subject.harness), Timing)
 
 
-@pytest.mark.skipif(not DEVICE.uri.startswith("cuda"), reason="the miscompile is in mma.sync")
+@on_nvidia
 def test_a_real_miscompile_is_caught(open_lab):
     """When this fails, IREE is fixed, and the space may offer this family again."""
     shape, target = "conv:2x18x18x32,filters=32,kernel=3x3,nchw", DEVICE.target
@@ -74,3 +81,50 @@ def test_the_vendor_is_timed_beside_the_default(cli):
     assert all(each["default_us"] and each["vendor_us"] for each in timed)
     assert timed[0]["vendor_us"] > 2 * 2048**3 / 5e9  # no GPU does 5 PFLOP/s
     assert integers["default_us"] and "for i8" in integers["vendor_reason"]
+
+
+@on_nvidia
+def test_recipes_win_and_export_writes_them_again(cli):
+    shapes = [
+        "gemm:3x1000x1024x1024,bf16,tn,bias,gelu",
+        "conv:2x32x32x256,filters=256,kernel=3x3,pad=1,nchw,bias",
+    ]
+    report = json.loads(cli("tune", *shapes, "--trials=16", "-o", "tuned.mlir", "--json").stdout)
+    for each in report["dispatches"]:
+        assert (each["winner"]["knobs"]["pipeline"], each["failures"]) == ("Recipe", {})
+    cli("export", "-o", "exported.mlir")
+    assert Path("exported.mlir").read_text().count("util.func") == 2
+    assert "its win is a recipe" in cli("export", "--no-recipes", code=2).stderr
+
+    cli("tune", shapes[0], "--trials=16", "--no-recipes", "-o", "plain.mlir")
+    assert "transform_dialect_codegen" not in Path("plain.mlir").read_text()
+
+
+@on_nvidia
+def test_one_tf32_pass_needs_its_own_tolerance_and_three_do_not(open_lab):
+    shape = "gemm:256x256x512,f32,nt"
+    plan, lab = open_lab(shape, device=DEVICE.uri)
+
+    def passes(kernel_precision, check_precision):
+        config = space_of(shape, DEVICE.target, Allowed(True, kernel_precision)).candidate(0).config
+        with lab.prepare(plan.inventory.dispatches[0], 0, check_precision) as subject:
+            return first_failure(lab, [subject], spec_of(shape, DEVICE.target, config)) is None
+
+    assert passes(Precision.tf32, Precision.tf32)
+    assert not passes(Precision.tf32, Precision.native)
+    assert passes(Precision.tf32x3, Precision.native)
+
+
+@on_nvidia
+def test_a_recipe_without_its_barriers_is_caught(open_lab):
+    shape = "gemm:2048x2048x2048"
+    spec = spec_of(shape, DEVICE.target, space_of(shape, DEVICE.target).candidate(0).config)
+    plan, lab = open_lab(shape, device=DEVICE.uri)
+    with lab.prepare(plan.inventory.dispatches[0], seed=0) as subject:
+
+        def failure(spec):
+            binary = lab.builder.build(subject.harness, spec).binary
+            return lab.runners[0].check_repeatable(subject.workload, binary, 30, runs=200)
+
+        assert failure(spec) is None
+        assert failure(replaced(spec, "nvvm.barrier", "")).cause is Cause.WRONG_RESULT

@@ -74,11 +74,23 @@ def _build_step(step: steps.Step) -> ir.Operation:
     sequence = named_sequence(step.name, [handle], [handle], effect="consumed")
     function = sequence.bodyTarget
     with ir.InsertionPoint(sequence.body):
-        for each in step.passes:
-            options = dict(each.options)
-            function = transform.apply_registered_pass(handle, function, each.name, options=options)
+        for action in step.actions:
+            function = _apply(action, function)
         transform.YieldOp([function])
     return sequence.operation
+
+
+def _apply(action: steps.Pass | steps.Patterns, function: ir.Value) -> ir.Value:
+    if isinstance(action, steps.Pass):
+        options = dict(action.options)
+        return transform.apply_registered_pass(
+            function.type, function, action.name, options=options
+        )
+    i64 = ir.IntegerType.get_signless(64)
+    settings = {name: ir.IntegerAttr.get(i64, value) for name, value in action.options.items()}
+    with ir.InsertionPoint(transform.ApplyPatternsOp(function).patterns):
+        ir.Operation.create(f"transform.apply_patterns.{action.name}", attributes=settings)
+    return function
 
 
 def _build_recipe(lowering: Lowering, main_loop: str) -> ir.Operation:

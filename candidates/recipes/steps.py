@@ -14,12 +14,21 @@ class Pass:
 
 
 @dataclass(frozen=True)
+class Patterns:
+    """Rewrites that have no pass of their own."""
+
+    name: str
+    options: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Step:
     name: str
     purpose: str
-    passes: tuple[Pass, ...]
+    actions: tuple[Pass | Patterns, ...]
 
 
+_TEMPORARY_BYTES = 256  # more than any piece needs, and less than any recipe's shared memory
 _CLEAN_UP = Pass("canonicalize"), Pass("cse")
 
 
@@ -41,6 +50,7 @@ VECTORIZE_EPILOGUE = Step(
     (
         *_CLEAN_UP,
         Pass("iree-codegen-gpu-greedily-distribute-to-threads"),
+        Patterns("tensor.fold_tensor_empty"),  # a temporary need only hold one piece
         *_CLEAN_UP,
         Pass("iree-codegen-generic-vectorization"),
         Pass("iree-codegen-optimize-tensor-insert-extract-slices", {"fold-identity-slices": True}),
@@ -70,4 +80,14 @@ DISTRIBUTE_EPILOGUE = Step(
         Pass("iree-codegen-optimize-vector-transfer"),
     ),
 )
-AFTER_MAIN_LOOP = VECTORIZE_EPILOGUE, BUFFERIZE, DISTRIBUTE_EPILOGUE
+# Bufferizing by pass name allocates them with the device's `malloc`, which is slow and runs out.
+STACK_TEMPORARIES = Step(
+    "stack_temporaries",
+    "Puts on the stack whatever an epilogue that was not vectorized holds between its ops.",
+    (
+        Pass("iree-codegen-pad-dynamic-alloc"),
+        Pass("iree-codegen-hoist-statically-bound-allocations"),
+        Patterns("memref.alloc_to_alloca", {"size_limit": _TEMPORARY_BYTES}),
+    ),
+)
+AFTER_MAIN_LOOP = VECTORIZE_EPILOGUE, BUFFERIZE, DISTRIBUTE_EPILOGUE, STACK_TEMPORARIES

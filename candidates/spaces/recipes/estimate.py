@@ -17,28 +17,27 @@ from candidates.spaces.recipes.family import Family
 _CACHE_LINE_BYTES = 128
 
 # Shares of the chip's rates that a recipe reaches.
-_MATRIX_SHARE = 0.42
-_CACHE_SHARE = 0.42
+_MATRIX_SHARE = 0.44
+_CACHE_SHARE = 0.56
 _SHARED_BYTES_PER_CYCLE = 120.0
 
-_GATHER_CYCLES = 0.074  # for each element
-_ADDRESS_CYCLES = 0.11  # for each gathered element that needs an address of its own
-_SPLIT_LINE_POWER = 0.23  # of the cost of copying rows that are not whole cache lines
-_PADDING_FACTOR = 2.0  # padded rows split every line that cp.async writes
+_GATHER_CYCLES = 0.086  # for each element
+_ADDRESS_CYCLES = 0.12  # for each gathered element that needs an address of its own
+_SPLIT_LINE_POWER = 0.52  # of the cost of copying rows that are not whole cache lines
+_PADDING_FACTOR = 1.89  # padded rows split every line that cp.async writes
 
-_LATENCY_CYCLES = 730.0
-_BARRIER_CYCLES = 54.0
-_SEQUENTIAL_CYCLES = 150.0  # until a step's first fragments arrive
-_SLICE_CYCLES = 30.0  # the least that one slice takes
-_LONE_WARP_FACTOR = 0.98  # a scheduler with one warp has nothing to hide its waits with
-_START_CYCLES = 1100.0
-_EPILOGUE_CYCLES = 0.097  # for each element of the result
-_LAUNCH_US = 1.1
+_LATENCY_CYCLES = 1100.0
+_BARRIER_CYCLES = 34.0
+_SEQUENTIAL_CYCLES = 110.0  # until a step's first fragments arrive
+_SLICE_CYCLES = 29.0  # the least that one slice takes
+_START_CYCLES = 910.0
+_EPILOGUE_CYCLES = 0.079  # for each element of the result
+_LAUNCH_US = 1.3
 
-_SPILL_POWER = 1.8
+_SPILL_POWER = 1.7
 # How well things that run side by side overlap: 1 adds their times, and infinity takes the largest.
-_PIPE_OVERLAP = 4.6
-_WORKGROUP_OVERLAP = 5.5
+_PIPE_OVERLAP = 3.0
+_WORKGROUP_OVERLAP = 7.6
 
 # The model cannot judge these, so a prior keeps the head of the ranking varied in its tiles.
 _TRANSPOSED_PRIOR = 1.02
@@ -100,7 +99,6 @@ def _traffic_cycles(family: Family, points: Points) -> tuple[Floats, Floats]:
 
 def _lone_step(family: Family, points: Points, busy: Floats) -> Floats:
     """A step of a workgroup that has no other to hide its waits."""
-    busy = busy * np.where(family.warps(points) <= SCHEDULERS_PER_UNIT, _LONE_WARP_FACTOR, 1)
     work = _overlapped(_PIPE_OVERLAP, busy, family.slices(points) * _SLICE_CYCLES) + _BARRIER_CYCLES
     work += _SEQUENTIAL_CYCLES * (points["schedule"] == Schedule.sequential)
     lead = points["stages"] - 1

@@ -15,7 +15,8 @@ from candidates.recipes.recipe import CHUNK_BYTES, SLICE_BYTES, WARP_SIZE, Preci
 from candidates.recipes.shared_memory import SUM_BYTES, padded_pitch, result_pitch, stage_shape
 from candidates.target import GpuTarget
 
-_ADDRESS_REGISTERS = 36
+_ADDRESS_REGISTERS = 32
+_REGISTERS_PER_POINTER = 2.5
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,9 @@ class Family:
         fragments = (self.warp_tile(points, "m") + self.warp_tile(points, "n")) / 4
         fragments *= np.where(points["schedule"] == Schedule.interleaved, 2, 1.25)
         gathered = sum(self.gathered_per_thread(points, role) for role in self.roles)
-        return np.asarray(_ADDRESS_REGISTERS + self.sum_registers(points) + fragments + gathered)
+        pointers = sum(self._copy_pointers(points, role) for role in self.roles)
+        addresses = _ADDRESS_REGISTERS + _REGISTERS_PER_POINTER * pointers
+        return np.asarray(addresses + self.sum_registers(points) + fragments + gathered)
 
     def register_limit(self, points: Points) -> Column:
         chip = self.target.chip
@@ -91,9 +94,20 @@ class Family:
     def shared_memory_bytes(self, points: Points) -> Column:
         stage = np.zeros(len(points), int)
         for role in self.roles:
-            free, k = points[f"tile_{role}"], points["tile_k"]
-            rows, chunks = stage_shape(self.access(role), free, k, self.element_bytes)
+            rows, chunks = self._stage_shape(points, role)
             is_padded = points["shared_layout"] == SharedLayout.padded
             stage += rows * np.where(is_padded, padded_pitch(chunks), chunks) * CHUNK_BYTES
         rows, columns = (points[f"tile_{role}"] for role in self.roles)
         return np.maximum(stage * points["stages"], rows * result_pitch(columns) * SUM_BYTES)
+
+    def _copy_pointers(self, points: Points, role: Role) -> Column:
+        """A thread's copies share one address only if they are a constant distance apart."""
+        rows, chunks = self._stage_shape(points, role)
+        threads, is_copied = self.threads(points), self.access(role) is not Access.GATHERED
+        overhangs = self.problem.nest.volume(role) % points[f"tile_{role}"] != 0
+        is_irregular = (threads % chunks != 0) | (overhangs & (self.access(role) is Access.ALONG_K))
+        return np.asarray(ceil_div(rows * chunks, threads) * (is_irregular & is_copied))
+
+    def _stage_shape(self, points: Points, role: Role) -> tuple[Column, Column]:
+        free, k = points[f"tile_{role}"], points["tile_k"]
+        return stage_shape(self.access(role), free, k, self.element_bytes)
