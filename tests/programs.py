@@ -71,6 +71,48 @@ def layers(size):
     return function("main", arguments, body, "out", f"{size}x8xf32")
 
 
+_SQUARE = "tensor<64x64xf32>"
+
+
+def half_matmul(epilogue="", results=(_SQUARE,), start=0.0, lhs="64x64xf16", prologue=""):
+    """`%p` is a 64x64x64 product in f16. The epilogue gives `%r0`, `%r1` and so on from it."""
+    init = "%sums" if start is not None else "%c"
+    returned = ", ".join(f"%r{i}" for i in range(len(results))) if epilogue else "%p"
+    return f"""func.func @main(%{"lhs" if prologue else "a"}: tensor<{lhs}>,
+    %b: tensor<64x64xf16>, %c: {_SQUARE}) -> ({", ".join(results)}) {{
+  {prologue}
+  %start = arith.constant {start or 0.0} : f32
+  %e = tensor.empty() : {_SQUARE}
+  %sums = linalg.fill ins(%start : f32) outs(%e : {_SQUARE}) -> {_SQUARE}
+  %p = linalg.matmul ins(%a, %b : tensor<64x64xf16>, tensor<64x64xf16>)
+      outs({init} : {_SQUARE}) -> {_SQUARE}
+  {epilogue}
+  return {returned} : {", ".join(results)}
+}}"""
+
+
+FUSED = {
+    "none": half_matmul(),
+    "accumulating": half_matmul(start=None),
+    "transposing": half_matmul(
+        f"""%t = linalg.transpose ins(%p : {_SQUARE}) outs(%e : {_SQUARE}) permutation = [1, 0]
+  %r0 = arith.addf %t, %c : {_SQUARE}"""
+    ),
+    "two results": half_matmul(
+        f"""%r0 = arith.addf %p, %c : {_SQUARE}
+  %r1 = arith.truncf %r0 : {_SQUARE} to tensor<64x64xf16>""",
+        (_SQUARE, "tensor<64x64xf16>"),
+    ),
+    "quantizing": half_matmul(
+        f"""%t = math.tanh %p : {_SQUARE}
+  %scale = arith.constant dense<100.0> : {_SQUARE}
+  %s = arith.mulf %t, %scale : {_SQUARE}
+  %r0 = arith.fptosi %s : {_SQUARE} to tensor<64x64xi8>""",
+        ("tensor<64x64xi8>",),
+    ),
+}
+
+
 def saved(text, name="model.mlir"):
     Path(name).write_text(text)
     return name

@@ -2,9 +2,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from programs import SABOTAGE, harness_of
+from programs import SABOTAGE, harness_of, replaced
 
 from tuner.device import timers
+from tuner.device.bench import Bench
 from tuner.device.workload import Timing
 from tuner.errors import DispatchError
 from tuner.failures import Cause
@@ -97,3 +98,19 @@ def test_the_host_timer_leaves_out_submission_overhead_and_stalls(monkeypatch):
         clock_ns[0] += 30_000 + 20_000 * count + next(stalls_ns)
 
     assert timers.HostTimer().time_us(launch, 12) == 20
+
+
+def test_a_change_in_the_last_bits_between_runs_is_caught(open_lab, monkeypatch):
+    plan, lab = open_lab(GEMM)
+    with lab.prepare(plan.inventory.dispatches[0], seed=0) as subject:
+        nudged = replaced(subject.harness, "arith.constant 0.000000e+00", "arith.constant 1.0e-6")
+        steady, nearly = subject.default.binary, lab.builder.build(nudged, None).binary
+        bench = Bench("local-sync")
+        bench.load(subject.workload)
+        assert bench.check_repeatable(steady, 5) is bench.check_repeatable(nearly, 5) is None
+
+        launches = iter([bench._launcher(each) for each in (steady, steady, steady, nearly)])
+        monkeypatch.setattr(bench, "_launcher", lambda _: lambda n: n and next(launches)(n))
+        failure = bench.check_repeatable(steady, 5)
+    assert failure.cause is Cause.WRONG_RESULT
+    assert "between runs 1 and 4" in failure.detail

@@ -8,9 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from programs import build, dispatch_of, space_of
+from programs import BY_DEFAULT, PLAIN, build, dispatch_of, space_of
 
+from candidates.allowed import Allowed
+from candidates.recipes.recipe import Precision
 from candidates.sequences import APPLIED_MARK
+from candidates.spaces.recipes import best_recipes
 from tuner.compiler import executable, iree_version
 from tuner.errors import InputError
 from tuner.export import export
@@ -43,9 +46,9 @@ def stored_wins():
         return store.wins()
 
 
-def exported():
+def exported(allowed=BY_DEFAULT):
     wins = stored_wins()
-    result = export(wins, choose_setup(wins, Wanted(None, None, None), DB), jobs=2)
+    result = export(wins, choose_setup(wins, Wanted(None, None, None), DB), allowed, jobs=2)
     kept = [sorted(each.name for each in entry.standings) for entry in result.entries]
     return kept, {each.name: each.reason for each in result.left_out}
 
@@ -66,6 +69,18 @@ def test_a_win_that_no_longer_gives_its_binary_is_named_and_left_out(invoke):
         ]
         output = subprocess.check_output(command, input=dispatch_of(shape, TARGET).ir, text=True)
         assert (APPLIED_MARK in output) == applies
+
+
+def test_a_recipe_or_a_tf32_win_is_exported_only_where_it_is_allowed():
+    single, tf32 = "gemm:64x64x64,f32", Allowed(True, Precision.tf32)
+    save_win(GEMM, *best_recipes(space_of(GEMM, TARGET), 1))
+    space = space_of(single, TARGET, tf32)
+    save_win(single, config=space.candidate(*best_recipes(space, 1)).config)
+    assert exported(tf32) == ([[single], [GEMM]], {})
+    for allowed in BY_DEFAULT, Allowed(True, Precision.tf32x3):
+        assert exported(allowed) == ([[GEMM]], {single: "its win needs --allow-tf32"})
+    kept, left_out = exported(PLAIN)
+    assert (kept, "is a recipe" in left_out[GEMM]) == ([], True)
 
 
 def test_dispatches_with_one_matcher_get_the_latest_win():

@@ -7,7 +7,7 @@ from programs import SABOTAGE, ranks_with, replaced, space_of
 
 from candidates.spec import SpecEntry, render_spec
 from tuner.device.runner import DeviceRunner
-from tuner.failures import Cause
+from tuner.failures import Cause, Failure
 from tuner.finals import Finals, NoWin, is_real_gain
 from tuner.trial import Outcome, Trial
 
@@ -113,3 +113,24 @@ def test_a_finalist_that_fails_now_and_then_costs_only_itself(
     monkeypatch.setattr(DeviceRunner, "measure", sometimes)
     win, failures = hold_finals(lab, [subject], [fast, second])
     assert (win.trial, failures) == (second, [(fast, cause)])
+
+
+def test_a_leader_whose_bits_vary_does_not_win(finals, monkeypatch):
+    lab, _, handicapped, fast, _ = finals
+    race = Failure(Cause.WRONG_RESULT, "a race")
+    monkeypatch.setattr(DeviceRunner, "check_repeatable", lambda *_: race)
+    assert hold_finals(lab, handicapped, [fast]) == (NoWin(), [(fast, Cause.WRONG_RESULT)])
+
+
+def test_the_finals_run_on_inputs_that_the_search_never_saw(invoke, monkeypatch):
+    inputs, measure = [], DeviceRunner.measure
+
+    def recording(runner, workload, *arguments, **options):
+        inputs.append(workload.buffers[0].initial.read_bytes())
+        return measure(runner, workload, *arguments, **options)
+
+    monkeypatch.setattr(DeviceRunner, "measure", recording)
+    invoke("tune", "gemm:32x32x32,f32,nn", "--trials=1", "--device=local-sync")
+    search, finals = dict.fromkeys(inputs)
+    assert inputs == [search] * inputs.count(search) + [finals] * inputs.count(finals)
+    assert inputs.count(search) <= 2 < inputs.count(finals)

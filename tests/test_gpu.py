@@ -2,10 +2,21 @@ import json
 from pathlib import Path
 
 import pytest
-from programs import SABOTAGE, dispatch_of, harness_of, replaced, space_of, spec_of, target_of
+from programs import (
+    FUSED,
+    SABOTAGE,
+    dispatch_of,
+    harness_of,
+    replaced,
+    saved,
+    space_of,
+    spec_of,
+    target_of,
+)
 
 from candidates import mlir
 from candidates.allowed import Allowed
+from candidates.recipes import steps
 from candidates.recipes.recipe import Precision
 from candidates.spaces.matrix_core.lowering import lower
 from tuner.device.discovery import find_devices
@@ -128,3 +139,19 @@ def test_a_recipe_without_its_barriers_is_caught(open_lab):
 
         assert failure(spec) is None
         assert failure(replaced(spec, "nvvm.barrier", "")).cause is Cause.WRONG_RESULT
+
+
+@on_nvidia
+def test_recipes_are_right_under_any_epilogue(cli):
+    inputs = [saved(text, f"{position}.mlir") for position, text in enumerate(FUSED.values())]
+    done = cli("tune", *inputs, "conv:2x12x12x32,filters=20,kernel=3x3,pad=1,nchw", "--trials=16")
+    assert "Recipes do not work" not in done.stderr
+    assert json.loads(cli("trials", "--failed", "--json").stdout)["dispatches"] == []
+
+
+@on_nvidia
+def test_where_recipes_do_not_work_the_search_goes_on_with_configs(invoke, monkeypatch):
+    monkeypatch.setattr(steps, "AFTER_MAIN_LOOP", (steps.Step("s", "", (steps.Pass("gone"),)),))
+    done = invoke("tune", "gemm:128x1280x2048", "--trials=16", "--json")
+    assert "Going on with plain configs" in done.stderr
+    assert "stages" not in json.loads(done.stdout)["dispatches"][0]["winner"]["knobs"]

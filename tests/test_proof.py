@@ -1,9 +1,10 @@
 from pathlib import Path
 
 import pytest
-from programs import layers, replaced, saved
+from programs import BY_DEFAULT, PLAIN, half_matmul, layers, replaced, saved
 
 from candidates.spaces import build_space
+from candidates.spaces.recipes import best_recipes
 from candidates.spec import SpecEntry, render_spec
 from tuner.device.discovery import find_devices
 from tuner.entry import Entry
@@ -58,3 +59,30 @@ def test_a_flag_that_is_silently_ignored_fails_the_proof(proving, monkeypatch):
     faults, *_ = proving
     monkeypatch.setattr(Toolchain, "apply_flag", "--iree-codegen-tuning-spec-path")
     assert "did not apply" in faults()
+
+
+@pytest.mark.parametrize(("head", "is_aligned"), [(3, False), (4, True)])
+def test_a_recipe_is_withdrawn_where_the_model_misaligns_a_tensor(head, is_aligned):
+    """Alone, a dispatch has whole buffers. In a model, its result may follow another tensor."""
+    flat, joined = "tensor<4096xf32>", f"tensor<{4096 + head}xf32>"
+    epilogue = f"""%flat = tensor.collapse_shape %p [[0, 1]] : tensor<64x64xf32> into {flat}
+  %head = arith.constant dense<1.0> : tensor<{head}xf32>
+  %r0 = tensor.concat dim(0) %head, %flat : (tensor<{head}xf32>, {flat}) -> {joined}"""
+    model, options = saved(half_matmul(epilogue, [joined])), Options(target="sm_80")
+    with (
+        make_plan([model], options, to_measure=False) as plan,
+        Lab(plan.toolchain, find_devices()[-1:], plan.scratch, 2, 60) as lab,
+    ):
+        (dispatch,) = plan.inventory.dispatches
+        harness = build_harness(dispatch.ir, plan.toolchain, lab.builder.compiler)
+
+        def faults(allowed):
+            space = build_space(dispatch.problem, plan.target, allowed)
+            best = space.candidate(*best_recipes(space, 1) or [0])
+            spec = render_spec([SpecEntry(dispatch.problem, best.config)])
+            standing = Standing(2, 1, lab.builder.build(harness, spec).digest)
+            entry = Entry(Trial(best.knobs, best.config, Outcome.MEASURED), {dispatch: standing})
+            return " ".join(prove(lab, spec, [entry]).values())
+
+        assert faults(BY_DEFAULT) == "" if is_aligned else "aligned to 16" in faults(BY_DEFAULT)
+        assert is_aligned or faults(PLAIN) == ""

@@ -8,11 +8,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from iree.compiler import ir
 from iree.compiler.dialects import iree_codegen, iree_gpu
-from programs import GPU_TARGETS, build, dispatch_of, ranks_with, space_of, target_of
+from programs import (
+    BY_DEFAULT,
+    GPU_TARGETS,
+    PLAIN,
+    build,
+    dispatch_of,
+    ranks_with,
+    space_of,
+    target_of,
+)
 
 from candidates import mlir
 from candidates.points import Points
-from candidates.problem import ElementTypes, Gemm, LoopNest
+from candidates.problem import ElementTypes, Gemm, LoopNest, Tensor
+from candidates.recipes.lowering import recipe_in
 from candidates.space import Knob, Space
 from candidates.spaces import build_space
 from candidates.tiling import part_sizes, spread_tile, tile_sizes
@@ -74,7 +84,7 @@ def telling_ranks(space, name, value):
 
 @pytest.mark.parametrize("target", ["sm_80", "gfx942"])
 def test_every_value_of_every_choice_changes_the_binary(target):
-    space = space_of(GEMM, target)
+    space = space_of(GEMM, target, PLAIN)
     for knob in space.knobs:
         if knob.name.startswith(("tile_", "subgroups_")):
             continue
@@ -168,9 +178,13 @@ def test_rank_of_finds_only_points_of_the_space():
 
 
 def gemm_problem(m, n, k, layout, dtype):
-    contiguous = (2 if layout[0] == "n" else 0, 2 if layout[1] == "t" else 1, 1)
-    nest = LoopNest((m, n, k), (), (0,), (1,), (2,), contiguous)
-    return Gemm(ElementTypes(dtype, dtype, "f32"), "", nest, (), {})
+    loops = (0, 2) if layout[0] == "n" else (2, 0), (1, 2) if layout[1] == "t" else (2, 1), (0, 1)
+    nest = LoopNest((m, n, k), (), (0,), (1,), (2,), tuple(last for _, last in loops))
+    tensors = tuple(
+        Tensor(tuple(nest.sizes[loop] for loop in axes), tuple(((loop, 1),) for loop in axes))
+        for axes in loops
+    )
+    return Gemm(ElementTypes(dtype, dtype, "f32"), "", nest, (), {}, tensors, is_plain=True)
 
 
 sizes = st.integers(1, 3000) | st.integers(1, 64).map(lambda count: 64 * count)
@@ -181,7 +195,7 @@ layouts, types = st.sampled_from(["nn", "nt", "tn", "tt"]), st.sampled_from(["f1
 @given(sizes, sizes, sizes, layouts, types, st.sampled_from(GPU_TARGETS))
 def test_any_gemm_has_a_ranked_space_of_consistent_configs(m, n, k, layout, dtype, target_name):
     target = target_of(target_name)
-    space = build_space(gemm_problem(m, n, k, layout, dtype), target)
+    space = build_space(gemm_problem(m, n, k, layout, dtype), target, PLAIN)
     assert np.isfinite(space.estimate_us).all()
     assert (np.diff(space.estimate_us) >= 0).all()
     for rank in {0, len(space) // 2, len(space) - 1}:
@@ -195,6 +209,30 @@ def test_any_gemm_has_a_ranked_space_of_consistent_configs(m, n, k, layout, dtyp
             exact = m % tile_m == n % tile_n == k % candidate.knobs["tile_k"] == 0
             assert exact != ("padding" in config.attributes)
         assert threads <= target.max_threads
+
+
+@settings(max_examples=25)
+@given(
+    sizes, st.integers(1, 400), st.integers(1, 300), layouts, st.sampled_from(["sm_80", "sm_89"])
+)
+def test_any_gemm_of_whole_mma_tiles_has_recipes_that_fit(m, columns, slices, layout, target_name):
+    target, problem = (
+        target_of(target_name),
+        gemm_problem(m, 8 * columns, 16 * slices, layout, "f16"),
+    )
+    space = build_space(problem, target, BY_DEFAULT)
+    ranks = ranks_with(space, pipeline="Recipe")
+    assert np.isfinite(space.estimate_us).all()
+    assert len(space) - len(ranks) == len(build_space(problem, target, PLAIN))
+    for rank in ranks[[0, len(ranks) // 2, -1]]:
+        candidate = space.candidate(rank)
+        recipe = recipe_in(candidate.config)
+        assert space.rank_of(candidate.knobs) == rank
+        assert recipe.knobs.items() <= candidate.knobs.items()
+        assert 8 * columns % recipe.tile_n == 16 * slices % recipe.tile_k == 0
+        rings = recipe.stages * (recipe.tile_m + recipe.tile_n) * recipe.tile_k * 2
+        assert max(rings, recipe.tile_m * recipe.tile_n * 4) <= target.max_shared_memory_bytes
+        assert recipe.threads <= target.max_threads
 
 
 @given(st.lists(st.integers(1, 40), min_size=1, max_size=3), st.sampled_from([1, 8, 16]), st.data())

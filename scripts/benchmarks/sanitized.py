@@ -13,12 +13,12 @@ Batch = tuple[Workload, list[bytes]]
 
 def main(uri: str, file: str) -> None:
     bench = Bench(uri, lambda _: HostTimer())  # CUPTI and the sanitizer exclude each other
-    batches: list[Batch] = pickle.loads(Path(file).read_bytes())
-    for workload, binaries in batches:
-        bench.load(workload)
-        for binary in binaries:
-            if failure := bench.check_repeatable(binary, runs=1):
-                sys.exit(str(failure))
+    batch: Batch = pickle.loads(Path(file).read_bytes())
+    workload, binaries = batch
+    bench.load(workload)
+    for binary in binaries:
+        if failure := bench.check_repeatable(binary, runs=1):
+            sys.exit(str(failure))
 
 
 if __name__ == "__main__":

@@ -1,13 +1,16 @@
 """Runs recipes of every kind under NVIDIA's compute-sanitizer, which must be on the PATH."""
 
 import itertools
+import os
 import pickle
 import random
+import re
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import typer
@@ -20,6 +23,7 @@ from candidates.recipes.recipe import Precision, Recipe, Schedule, Tail
 from candidates.spaces.recipes import recipe_space
 from candidates.spec import SpecEntry, render_spec
 from candidates.target import Target
+from tuner.device.ptx_cache import cache_environment
 from tuner.errors import ExitCode
 from tuner.kernels import Kernel
 from tuner.lab import Lab, Subject
@@ -34,9 +38,17 @@ _SHAPES = (
     "conv:2x18x18x32,filters=64,kernel=3x3,f16,nhwc",
     "conv:1x33x33x32,filters=40,kernel=3x3,stride=2,f16,nchw",
 )
-_STAGES = (1, 2, 3, 5)
+_STAGES = (1, 2, 3, 6)
 # Each tool must also find a fault that is planted in a spec's text.
 _PLANTED = {"memcheck": ("arith.minui", "arith.maxui"), "racecheck": ("nvvm.barrier", "")}
+_TIMEOUT_S = 300
+
+
+@dataclass(frozen=True)
+class _Findings:
+    errors: int
+    status: int
+    output: str
 
 
 def sanitizer(device: str = "cuda://0", seed: int = 0) -> None:
@@ -53,16 +65,25 @@ def sanitizer(device: str = "cuda://0", seed: int = 0) -> None:
             short += sum(r.stages * r.tile_k > dispatch.problem.nest.volume("k") for r in recipes)
         count = sum(map(len, specs.values()))
         print(f"on {plan.devices[0].label}: {count} kernels, {short} with fewer steps than stages")
-        sound = _save(lab, specs, plan.scratch / "sound")
-        overhanging, is_clean = list(specs)[2], True
+        overhanging = list(specs)[2]
+        sound = [_save(lab, subject, texts) for subject, texts in specs.items()]
+        runs = {}
         for tool, (old, new) in _PLANTED.items():
-            planted = {overhanging: [each.replace(old, new) for each in specs[overhanging][-2:]]}
-            status, summary = _run(tool, device, sound)
-            _, control = _run(tool, device, _save(lab, planted, plan.scratch / tool))
-            print(f"{tool}: {summary}\n  with a planted fault: {control}")
-            is_clean &= status == 0 and control != summary
-    if not is_clean:
+            planted = _save(
+                lab, overhanging, [e.replace(old, new) for e in specs[overhanging][-2:]]
+            )
+            runs[tool] = [lab.compile_pool.submit(_run, tool, device, e) for e in (planted, *sound)]
+        passed = [_report(tool, *(each.result() for each in found)) for tool, found in runs.items()]
+    if not all(passed):
         raise typer.Exit(ExitCode.CHECK_FAILED)
+
+
+def _report(tool: str, planted: _Findings, *sound: _Findings) -> bool:
+    print(f"{tool}: {sum(each.errors for each in sound)} errors", end="")
+    print(f", and {planted.errors} with a planted fault")
+    faulty = [each.output for each in sound if each.errors or each.status]
+    print(*faulty, sep="\n", end="")
+    return planted.errors > 0 and not faulty
 
 
 def _recipes(problem: Problem, target: Target, rng: random.Random) -> Iterator[Recipe]:
@@ -85,24 +106,27 @@ def _spec(problem: Problem, recipe: Recipe) -> str:
     return render_spec([SpecEntry(problem, str(Lowering.of(problem, recipe).config()))])
 
 
-def _save(lab: Lab, specs: dict[Subject, list[str]], file: Path) -> Path:
-    def binary(subject: Subject, spec: str) -> bytes:
+def _save(lab: Lab, subject: Subject, specs: list[str]) -> Path:
+    def binary(spec: str) -> bytes:
         kernel = lab.builder.build(subject.harness, spec)
         assert isinstance(kernel, Kernel), kernel
         return kernel.binary
 
-    batches: list[Batch] = [
-        (subject.workload, list(lab.compile_pool.map(binary, itertools.repeat(subject), texts)))
-        for subject, texts in specs.items()
-    ]
-    file.write_bytes(pickle.dumps(batches))
-    return file
+    batch: Batch = subject.workload, list(lab.compile_pool.map(binary, specs))
+    with tempfile.NamedTemporaryFile(dir=lab.builder.scratch, delete=False) as file:
+        pickle.dump(batch, file)
+    return Path(file.name)
 
 
-def _run(tool: str, device: str, batches: Path) -> tuple[int, str]:
-    sanitize = ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=1", "--print-limit=3"]
-    sanitize += ["--report-api-errors=no", "--kernel-name=kns=kernel"]
-    command = [*sanitize, sys.executable, "-m", "benchmarks.sanitized", device, str(batches)]
-    done = subprocess.run(command, capture_output=True, text=True)
-    lines = [each.strip("= ") for each in done.stdout.splitlines() if "SUMMARY" in each]
-    return done.returncode, lines[0] if lines else done.stdout + done.stderr
+def _run(tool: str, device: str, batch: Path) -> _Findings:
+    sanitize = ["compute-sanitizer", f"--tool={tool}", "--print-limit=3", "--report-api-errors=no"]
+    sanitize.append("--kernel-name=kns=kernel")  # not the result check, which is IREE's own code
+    command = [*sanitize, sys.executable, "-m", "benchmarks.sanitized", device, str(batch)]
+    environment = os.environ | cache_environment(batch.parent)
+    done = subprocess.run(
+        command, capture_output=True, text=True, env=environment, timeout=_TIMEOUT_S
+    )
+    summary = re.search(r"SUMMARY: (\d+)", done.stdout)
+    if summary is None:
+        raise SystemExit(f"{tool} did not finish:\n{done.stdout}{done.stderr}")
+    return _Findings(int(summary[1]), done.returncode, done.stdout + done.stderr)

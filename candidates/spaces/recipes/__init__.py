@@ -18,10 +18,11 @@ from candidates.target import GpuTarget, Target
 
 _RECIPE = "Recipe"  # the `pipeline` knob's value, beside IREE's own pipelines
 _RECIPE_CODE = len(Pipeline)
+_PIPELINE = Knob("pipeline", [*(each.name for each in Pipeline), _RECIPE])
 
 _FIRST_WITH_CP_ASYNC = 80
 _KNOBS = (
-    Knob("pipeline", [*(each.name for each in Pipeline), _RECIPE]),
+    _PIPELINE,
     *map(Knob, ("tile_m", "tile_n", "tile_k", "subgroups_m", "subgroups_n")),
     Knob("subgroups_k", absent=1),
     Knob("stages", absent=1),
@@ -60,8 +61,9 @@ def is_recipe(knobs: Knobs) -> bool:
 
 def best_recipes(space: Space, count: int) -> list[int]:
     """Their ranks, in a space that may hold plain configs too."""
-    pipelines = space.points.columns.get("pipeline", ())
-    return list(map(int, np.flatnonzero(np.equal(pipelines, _RECIPE_CODE))[:count]))
+    if _PIPELINE not in space.knobs:
+        return []
+    return list(map(int, np.flatnonzero(space.points["pipeline"] == _RECIPE_CODE)[:count]))
 
 
 def _lower(problem: Problem, knobs: Knobs) -> ir.Attribute:
