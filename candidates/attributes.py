@@ -88,7 +88,7 @@ def recipe_knobs(compilation_info: ir.Attribute) -> dict[str, int | str] | None:
 
 
 def workgroup_tiling(tile: Sequence[int]) -> ir.Attribute:
-    """Sums that start from a tensor are made to start from zero, and the tensor is added later."""
+    """An op that updates a buffer in place is split into a product and a sum."""
     entries = _dictionary({"workgroup": tile, "convert_acc_gemm": flag()})
     return iree_gpu.LoweringConfigAttr.get(entries)
 

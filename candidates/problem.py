@@ -73,8 +73,8 @@ class Problem:
     # A matcher sees none of the following.
     description: Description = field(compare=False)
     tensors: tuple[Tensor, ...] = field(compare=False)  # the lhs, the rhs and the result
-    # Whether its inputs are whole buffers, and its sums do not start from a constant but zero.
-    is_plain: bool = field(compare=False)
+    # Whether each input is loaded as it is, and is neither computed first nor part of a larger one.
+    reads_whole_buffers: bool = field(compare=False)
 
     @property
     def flops(self) -> int:

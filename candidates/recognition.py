@@ -10,6 +10,8 @@ from candidates.errors import UntunableError
 from candidates.indexing import loop_sizes, operand_subscripts, subscripts
 from candidates.problem import Conv, Description, ElementTypes, Gemm, LoopNest, Problem, Tensor
 
+_LOAD = "iree_tensor_ext.dispatch.tensor.load"
+
 
 def op_kind(op: ir.Operation) -> str | None:
     """The family of `op`, if it is one that `recognize` reads."""
@@ -52,7 +54,7 @@ def _gemm(op: ir.Operation) -> Gemm:
             "dtype": types.lhs,
         },
         tensors=_tensors(op),
-        is_plain=_is_plain(op),
+        reads_whole_buffers=_reads_whole_buffers(op),
     )
 
 
@@ -88,7 +90,7 @@ def _conv(op: ir.Operation) -> Conv:
         matched_sizes=tuple(tuple(sizes[loop] for loop in group) for group in groups),
         description=_describe_conv(op, dims, nest),
         tensors=_tensors(op),
-        is_plain=_is_plain(op),
+        reads_whole_buffers=_reads_whole_buffers(op),
         implicit_gemm=_contraction_nest(igemm.igemm_contraction_maps, igemm.igemm_loop_bounds),
         is_strided=any(stride > 1 for stride in dims.strides),
     )
@@ -150,19 +152,12 @@ def _tensors(op: ir.Operation) -> tuple[Tensor, ...]:
     )
 
 
-def _is_plain(op: ir.Operation) -> bool:
-    lhs, rhs, start = op.operands
-    fill = _producer(start, "linalg.fill")
-    constant = fill and _producer(fill.operands[0], "arith.constant")
-    starts_plainly = not fill or (constant and constant.attributes["value"].value == 0)
-    return _is_whole_buffer(lhs) and _is_whole_buffer(rhs) and bool(starts_plainly)
+def _reads_whole_buffers(op: ir.Operation) -> bool:
+    def is_whole_buffer(value: ir.Value) -> bool:
+        if not isinstance(value, ir.OpResult):
+            return False
+        load = value.owner.operation
+        # The dispatch tensor's type has no Python class. It prints as <access:tensor type>.
+        return load.name == _LOAD and f":{value.type}>" in str(load.operands[0].type)
 
-
-def _is_whole_buffer(value: ir.Value) -> bool:
-    load = _producer(value, "iree_tensor_ext.dispatch.tensor.load")
-    return load is not None and f":{value.type}>" in str(load.operands[0].type)
-
-
-def _producer(value: ir.Value, name: str) -> ir.Operation | None:
-    is_named = isinstance(value, ir.OpResult) and value.owner.operation.name == name
-    return value.owner.operation if is_named else None
+    return all(map(is_whole_buffer, list(op.operands)[:2]))

@@ -52,16 +52,8 @@ class Space:
     def joined(self, other: "Space", is_other: Callable[[Knobs], bool]) -> "Space":
         """Where both have a knob, the other's labels must begin with ours."""
         knobs = {knob.name: knob for knob in (*self.knobs, *other.knobs)}
-        parts = [
-            each.points.assign(
-                **{
-                    name: knob.absent
-                    for name, knob in knobs.items()
-                    if name not in each.points.columns
-                }
-            ).narrowed()
-            for each in (self, other)
-        ]
+        absent = Points.of_rows(list(knobs), [[knob.absent for knob in knobs.values()]]).narrowed()
+        parts = [absent.cross(each.points.narrowed()) for each in (self, other)]
         ours, theirs = self._lower, other._lower
         return Space(
             list(knobs.values()),

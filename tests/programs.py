@@ -93,6 +93,7 @@ def half_matmul(epilogue="", results=(_SQUARE,), start=0.0, lhs="64x64xf16", pro
 
 FUSED = {
     "none": half_matmul(),
+    "starting from one": half_matmul(start=1.0),
     "accumulating": half_matmul(start=None),
     "transposing": half_matmul(
         f"""%t = linalg.transpose ins(%p : {_SQUARE}) outs(%e : {_SQUARE}) permutation = [1, 0]

@@ -184,7 +184,9 @@ def gemm_problem(m, n, k, layout, dtype):
         Tensor(tuple(nest.sizes[loop] for loop in axes), tuple(((loop, 1),) for loop in axes))
         for axes in loops
     )
-    return Gemm(ElementTypes(dtype, dtype, "f32"), "", nest, (), {}, tensors, is_plain=True)
+    return Gemm(
+        ElementTypes(dtype, dtype, "f32"), "", nest, (), {}, tensors, reads_whole_buffers=True
+    )
 
 
 sizes = st.integers(1, 3000) | st.integers(1, 64).map(lambda count: 64 * count)

@@ -73,7 +73,9 @@ class GroupTuner:
     def _allowed(self, group: Sequence[Dispatch]) -> Allowed:
         """A recipe is written for one layout in memory, which a matcher does not see."""
         problems = [each.problem for each in group]
-        is_alike = all(each.is_plain and each.tensors == problems[0].tensors for each in problems)
+        is_alike = all(
+            each.reads_whole_buffers and each.tensors == problems[0].tensors for each in problems
+        )
         return self.plan.allowed if is_alike else Allowed(recipes=False)
 
     def _without_broken_recipes(self, space: Space, subjects: Sequence[Subject]) -> Space:

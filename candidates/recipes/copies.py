@@ -107,13 +107,6 @@ def copy_for(source: Input, tile: ir.Value, ring: Ring, recipe: Recipe, thread: 
     return kind(source, tile, ring, recipe, thread)
 
 
-def extent(source: Input, tile: ir.Value) -> Index | None:
-    """How many of a tile's rows exist, unless all do."""
-    if source.ragged_axis is None:
-        return None
-    return Index.of(tensor.dim(tile, *emit.values([source.ragged_axis])))
-
-
 def shared_taps(k: Walk, tile_k: int, chunk: int) -> int:
     """How many gathered elements share an address: a filter's row, if steps hold whole ones."""
     taps = k.sizes[-1]
@@ -151,7 +144,9 @@ class _Memory:
         self._base, start, *_ = memref.extract_strided_metadata(buffer.result)
         self._start = Index.of(start)
         self._size = 1 + source.free.reach + source.k.reach
-        self._free, self._extent = source.free, extent(source, tile)
+        self._free, self._extent = source.free, None
+        if source.ragged_axis is not None:
+            self._extent = Index.of(tensor.dim(tile, *emit.values([source.ragged_axis])))
 
     def free_offset(self, first: Index, count: int) -> Index:
         """Rows that overhang the input read its last ones again. Their sums are never stored."""

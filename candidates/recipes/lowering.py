@@ -127,7 +127,7 @@ def _substitute(root: ir.Value, function_name: str) -> None:
     symbol = {"symbol": ir.FlatSymbolRefAttr.get(function_name)}
     lookup = "transform.util.lookup_nearest_symbol_from_self"
     function = ir.Operation.create(lookup, [root.type], [], symbol).result
-    inputs = transform.GetOperandOp(transform.AnyValueType.get(), root, [0, 1]).result
+    inputs = transform.GetOperandOp(transform.AnyValueType.get(), root, [0, 1, 2]).result
     result = transform.GetResultOp(transform.AnyValueType.get(), root, [0]).result
     call = ir.Operation.create(
         "transform.util.cast_and_call",

@@ -9,11 +9,12 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
 from iree.compiler import ir
-from iree.compiler.dialects import gpu, iree_codegen, linalg, memref, nvvm, tensor, util
+from iree.compiler.dialects import arith, gpu, iree_codegen, memref, nvvm, tensor, util
 from iree.compiler.passmanager import PassManager
 
+from candidates.linalg_builder import generic
 from candidates.recipes import emit
-from candidates.recipes.copies import Copy, copy_for, extent
+from candidates.recipes.copies import Copy, copy_for
 from candidates.recipes.emit import ZERO, Index
 from candidates.recipes.geometry import Geometry
 from candidates.recipes.recipe import Recipe, Schedule, Tail
@@ -22,35 +23,57 @@ from candidates.recipes.warp import Warp
 
 
 def build_main_loop(name: str, geometry: Geometry, recipe: Recipe) -> ir.Operation:
-    """`name(lhs tile, rhs tile)` returns the tile of sums."""
-    inputs = sorted((geometry.rows, geometry.columns), key=lambda each: each.position)
+    """The function takes the op's three operands, as tiles, and returns its result."""
     element, unknown = ir.Type.parse(geometry.element_type), ir.ShapedType.get_dynamic_size()
-    tiles = [
-        ir.RankedTensorType.get([unknown] * len(each.axis_strides), element) for each in inputs
+    inputs = [
+        ir.RankedTensorType.get([unknown] * len(each.axis_strides), element)
+        for each in sorted((geometry.rows, geometry.columns), key=lambda each: each.position)
     ]
     is_ragged = geometry.rows.ragged_axis is not None
     shape = [unknown if is_ragged and rows else size for size, rows, _ in geometry.result_axes]
     sums = ir.RankedTensorType.get(shape, ir.F32Type.get())
-    signature = ir.TypeAttr.get(ir.FunctionType.get(tiles, [sums]))
+    signature = ir.TypeAttr.get(ir.FunctionType.get([*inputs, sums], [sums]))
     function = util.FuncOp(name, signature, sym_visibility="private")
-    block = function.body.blocks.append(*tiles)
+    block = function.body.blocks.append(*inputs, sums)
     with ir.InsertionPoint(block):
-        bound = ir.IntegerAttr.get(ir.IndexType.get(), recipe.threads)
-        thread = Index.of(gpu.thread_id("x", upper_bound=bound, loc=emit.named("thread")))
-        shared = SharedMemory(geometry, recipe)
-        copies = [
-            copy_for(source, block.arguments[source.position], ring, recipe, thread)
-            for source, ring in zip((geometry.rows, geometry.columns), shared.rings, strict=True)
-        ]
-        warp = Warp(geometry, recipe, shared.rings, thread)
-        _Pipeline(recipe, geometry.rows.k.length // recipe.tile_k, copies, warp).run()
-        result = shared.result()
-        warp.write_sums(result)
-        rows = extent(geometry.rows, block.arguments[geometry.rows.position])
-        util.ReturnOp([_as_tensor(result, geometry, sums, [rows.value()] if rows else [])])
-    # Gathers the constants at the top, which halves the text.
+        *tiles, start = block.arguments
+        util.ReturnOp([_added_to(start, _multiply(tiles, geometry, recipe), geometry)])
+    # Gathers the constants at the top, which shortens the text.
     PassManager.parse("any(canonicalize, cse)").run(function.operation)
     return function.operation
+
+
+def _multiply(tiles: list[ir.Value], geometry: Geometry, recipe: Recipe) -> ir.Value:
+    """Returns the matrix of sums, in shared memory."""
+    bound = ir.IntegerAttr.get(ir.IndexType.get(), recipe.threads)
+    thread = Index.of(gpu.thread_id("x", upper_bound=bound, loc=emit.named("thread")))
+    shared = SharedMemory(geometry, recipe)
+    copies = [
+        copy_for(source, tiles[source.position], ring, recipe, thread)
+        for source, ring in zip((geometry.rows, geometry.columns), shared.rings, strict=True)
+    ]
+    warp = Warp(geometry, recipe, shared.rings, thread)
+    _Pipeline(recipe, geometry.rows.k.length // recipe.tile_k, copies, warp).run()
+    result = shared.result()
+    warp.write_sums(result)
+    return result
+
+
+def _added_to(start: ir.Value, matrix: ir.Value, geometry: Geometry) -> ir.Value:
+    """The sum fuses into the dispatch's epilogue, and stands in for one where there is none."""
+    shape, f32, pitch = start.type.shape, start.type.element_type, matrix.type.shape[1]
+    sizes = [
+        tensor.dim(start, *emit.values([axis])) if start.type.is_dynamic_dim(axis) else size
+        for axis, size in enumerate(shape)
+    ]
+    dynamic = [size for size in sizes if isinstance(size, ir.Value)]
+    strides = [rows * pitch + columns or 1 for _, rows, columns in geometry.result_axes]
+    layout = ir.StridedLayoutAttr.get(0, strides)
+    strided = ir.MemRefType.get(shape, f32, layout, matrix.type.memory_space)
+    view = memref.reinterpret_cast(strided, matrix, [], dynamic, [], [0], shape, strides)
+    sums = iree_codegen.LoadFromBufferOp(start.type, view).result
+    loops = [range(len(shape))] * 3
+    return generic([start, sums], tensor.empty(sizes, f32), loops, lambda a, b, _: arith.addf(a, b))
 
 
 class _Pipeline:
@@ -155,18 +178,3 @@ class _Pipeline:
         """The one barrier of a step: its stage has arrived, and all have left the one before."""
         nvvm.cp_async_wait_group(max(self._lead - 1, 0))
         nvvm.barrier()
-
-
-def _as_tensor(
-    result: ir.Value, geometry: Geometry, kind: ir.RankedTensorType, dynamic: list[ir.Value]
-) -> ir.Value:
-    """The matrix of sums, with the axes of the op's result."""
-    pitch, shape, f32 = result.type.shape[1], kind.shape, kind.element_type
-    strides = [rows * pitch + columns or 1 for _, rows, columns in geometry.result_axes]
-    layout = ir.StridedLayoutAttr.get(0, strides)
-    strided = ir.MemRefType.get(shape, f32, layout, result.type.memory_space)
-    view = memref.reinterpret_cast(strided, result, [], dynamic, [], [0], shape, strides)
-    sums = iree_codegen.LoadFromBufferOp(kind, view).result
-    sizes = [dynamic[0] if ir.ShapedType.is_dynamic_size(size) else size for size in shape]
-    # The copy fuses into an epilogue, and stands in for one where there is none.
-    return linalg.copy(sums, outs=[tensor.empty(sizes, f32)])

@@ -9,8 +9,8 @@ from iree.compiler import ir
 from iree.compiler.dialects import arith, func, math
 
 from candidates import mlir
+from candidates.linalg_builder import generic, zeros
 from tuner.device.workload import ROW_ELEMENTS, checked_rows
-from tuner.linalg_builder import generic, zeros
 from tuner.signature import Argument
 
 

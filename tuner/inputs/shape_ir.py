@@ -6,8 +6,8 @@ from iree.compiler import ir
 from iree.compiler.dialects import arith, func, linalg, math, tensor
 
 from candidates import mlir
+from candidates.linalg_builder import constant, generic, projection, zeros
 from tuner.inputs.shape import ACCUMULATORS, ConvShape, GemmShape, Shape
-from tuner.linalg_builder import constant, generic, projection, zeros
 
 
 @mlir.context()

@@ -44,7 +44,7 @@ def recipe_space(problem: Problem, target: Target, precision: Precision) -> Spac
     operands = ("f16", "bf16") if precision is Precision.native else ("f16", "bf16", "f32")
     if types.lhs != types.rhs or types.lhs not in operands or types.accumulator != "f32":
         return None
-    if not problem.is_plain or nest.contiguous[2] not in (*nest.m[-1:], *nest.n[-1:]):
+    if not problem.reads_whole_buffers or nest.contiguous[2] not in (*nest.m[-1:], *nest.n[-1:]):
         return None
     family = Family(problem, target, precision if types.lhs == "f32" else Precision.native)
     points = legal_points(family)
