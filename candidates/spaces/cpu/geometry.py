@@ -1,0 +1,53 @@
+"""How a problem lies in a CPU's vector registers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from candidates.mlir import bit_width
+from candidates.points import Column, Points, ceil_div
+from candidates.problem import Conv, Problem, Role
+from candidates.target import CpuTarget
+
+
+@dataclass(frozen=True)
+class Geometry:
+    problem: Problem
+    target: CpuTarget
+
+    @property
+    def is_conv(self) -> bool:
+        return isinstance(self.problem, Conv)
+
+    @property
+    def lanes(self) -> int:
+        return self.target.vector_bytes * 8 // bit_width(self.problem.types.accumulator)
+
+    @property
+    def along(self) -> Role:
+        """The role that lies along the vector lanes. Its indices are called columns."""
+        nest = self.problem.nest
+        return "m" if nest.contiguous[2] in nest.m else "n"
+
+    @property
+    def across(self) -> Role:
+        """The role that is broadcast. Its indices are called rows."""
+        return "n" if self.along == "m" else "m"
+
+    def extent(self, role: Role) -> int:
+        """The size of the role's innermost loop, which is the one that the knobs tile."""
+        return (1, *self.problem.nest.extents(role))[-1]
+
+    def is_k_contiguous(self, role: Role) -> bool:
+        """Whether the input that has this role is stored `k`-fastest."""
+        return self.problem.nest.is_k_contiguous(0 if role == "m" else 1)
+
+    def registers(self, points: Points, level: str) -> Column:
+        """The vectors that the result's `tile` or `vector` takes."""
+        rows, columns = points[f"{level}_{self.across}"], points[f"{level}_{self.along}"]
+        return rows * ceil_div(columns, self.lanes)
+
+    def block(self, points: Points, role: Role) -> Column:
+        """One side of the part of the result that is finished before the next is begun."""
+        cache = points[f"cache_{role}"]
+        return np.where(cache, cache, points[f"tile_{role}"])

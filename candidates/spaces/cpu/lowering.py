@@ -1,0 +1,55 @@
+"""Turns a point into IREE's config."""
+
+import itertools
+from collections.abc import Sequence
+
+from iree.compiler import ir
+
+from candidates import attributes
+from candidates.problem import LoopNest, Role
+from candidates.space import Knobs
+from candidates.spaces.cpu.geometry import Geometry
+from candidates.spaces.cpu.knobs import Edges
+from candidates.tiling import per_loop
+
+
+def lower(geometry: Geometry, knobs: Knobs) -> ir.Attribute:
+    levels = _levels(geometry, knobs)
+    peel = knobs["edges"] == Edges.peeled.name and _overhangs(geometry.problem.nest, levels)
+    pipeline = "ConvTileAndDecomposeExpert" if geometry.is_conv else "DoubleTilingExpert"
+    return attributes.cpu_compilation_info(pipeline, levels, peel_loops=peel)
+
+
+def _levels(geometry: Geometry, knobs: Knobs) -> dict[str, list[int]]:
+    """The tile sizes at each level that is used, outermost first."""
+    nest = geometry.problem.nest
+
+    def sizes(prefix: str, roles: Sequence[Role], others: int = 1) -> list[int]:
+        """The knob's value on each role's innermost loop, and `others` on the rest of its loops."""
+        tile: dict[int, int] = {}
+        for role in roles:
+            tile |= dict.fromkeys(nest.loops(role), others)
+            tile |= dict.fromkeys(nest.loops(role)[-1:], int(knobs.get(f"{prefix}_{role}", 1)))
+        return per_loop(nest, tile)
+
+    levels = {"distribution": sizes("tile", ["batch", "m", "n"])}
+    if knobs["cache_m"] or knobs["cache_n"]:
+        levels["cache_parallel"] = sizes("cache", ["m", "n"], others=0)
+    if knobs["cache_k"]:
+        levels["cache_reduction"] = sizes("cache", ["k"])
+    if knobs["cache_k"] == knobs["vector_k"]:
+        # Packed. Loops of one turn over columns and k would be peeled in place of the cache loops.
+        levels["vector_common_parallel"] = sizes("vector", ["batch", geometry.across])
+    else:
+        levels["vector_common_parallel"] = sizes("vector", ["batch", "m", "n"])
+        levels["vector_reduction"] = sizes("vector", ["k"])
+    return levels
+
+
+def _overhangs(nest: LoopNest, levels: dict[str, list[int]]) -> bool:
+    """Whether some tile does not divide the one around it."""
+    for loop, size in enumerate(nest.sizes):
+        nested = [size, *(tiles[loop] for tiles in levels.values() if tiles[loop])]
+        if any(outer % inner for outer, inner in itertools.pairwise(nested)):
+            return True
+    return False
