@@ -14,7 +14,7 @@ _CLOCK_GHZ = 3.0
 _FMA_PORTS = 2
 _FMA_LATENCY = 4
 _SPILL_CYCLES = 4
-_UNROLL_CYCLES = 1 / 6
+_UNROLL_CYCLES = 1 / 6  # for each k of an unrolled step
 _TASK_CYCLES = 1000
 _PASS_CYCLES = 40  # to load a register tile, and store it again after one slice of k
 _PACK_CYCLES = 1.5  # to transpose one element onto the stack
@@ -124,9 +124,8 @@ def _first_read_cycles(geometry: Geometry, points: Points) -> Floats:
     for role, other in (geometry.along, geometry.across), (geometry.across, geometry.along):
         per_element = np.full(len(points), size / _L3_BYTES_PER_CYCLE)
         if role in _strided_roles(geometry):  # no prefetcher follows a stride this long
-            per_element += _MISS_CYCLES / np.minimum(
-                geometry.block(points, role), _LINE_BYTES / size
-            )
+            used_of_line = np.minimum(geometry.block(points, role), _LINE_BYTES / size)
+            per_element += _MISS_CYCLES / used_of_line
         elif role == geometry.along:
             per_element += _PACK_CYCLES * _is_packed(points)
         readers = ceil_div(geometry.extent(other), geometry.block(points, other))
@@ -136,9 +135,8 @@ def _first_read_cycles(geometry: Geometry, points: Points) -> Floats:
 
 def _strided_roles(geometry: Geometry) -> list[Role]:
     """The roles whose input has each k in another cache line."""
-    return [
-        role for role in (geometry.along, geometry.across) if not geometry.is_k_contiguous(role)
-    ]
+    roles = geometry.along, geometry.across
+    return [role for role in roles if not geometry.is_k_contiguous(role)]
 
 
 def _element_bytes(geometry: Geometry) -> float:
