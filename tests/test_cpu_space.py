@@ -1,3 +1,4 @@
+import random
 import re
 import subprocess
 from pathlib import Path
@@ -6,10 +7,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from programs import build, harness_of, ranks_with, space_of, spec_of, target_of
+from programs import harness_of, ranks_with, space_of, spec_of, target_of
 
 from candidates.problem import ElementTypes, Gemm, LoopNest
 from candidates.spaces import build_space
+from candidates.spec import SpecEntry, render_spec
 from candidates.target import CpuTarget
 from tuner.compiler import executable
 from tuner.device.workload import Timing
@@ -66,23 +68,25 @@ def test_any_gemm_has_distinct_points_whose_tiles_nest(m, n, k, layout, target, 
         assert not (is_exact and form == "masked")
 
 
-@pytest.mark.parametrize(("shape", "forms"), [(ODD_COLUMNS, FORMS), (ODD_ROWS, ["packed"])])
-def test_every_form_is_right_on_odd_sizes(shape, forms, open_lab):
-    space = space_of(shape)
-    plan, lab = open_lab(shape)
+def test_every_form_is_right_on_odd_sizes(open_lab):
+    forms = {ODD_COLUMNS: FORMS, ODD_ROWS: ["packed"]}
+    plan, lab = open_lab(*forms)
+    for dispatch in plan.inventory.dispatches:
+        with lab.prepare(dispatch, seed=0) as subject:
+            assert_random_points_are_right(lab, subject, forms[dispatch.name])
 
-    @settings(max_examples=2)  # the best-ranked point of each form, and a random one
-    @given(st.tuples(*(st.sampled_from(list(ranks_of_form(space, form))) for form in forms)))
-    def are_right(ranks):
-        for rank in ranks:
-            kernel = build(shape, "host", space.candidate(rank).config)
-            assert isinstance(kernel, Kernel), kernel
-            assert kernel != subject.default
-            result = lab.runners[0].measure(subject.workload, kernel.binary, 60, cutoff_us=0)
-            assert isinstance(result, Timing), result
 
-    with lab.prepare(plan.inventory.dispatches[0], seed=0) as subject:
-        are_right()
+def assert_random_points_are_right(lab, subject, forms):
+    problem = subject.dispatch.problem
+    space, draw = build_space(problem, target_of("host")), random.Random(0)
+    for form in forms:
+        candidate = space.candidate(draw.choice(ranks_of_form(space, form)))
+        spec = render_spec([SpecEntry(problem, candidate.config)])
+        kernel = lab.builder.build(subject.harness, spec)
+        assert isinstance(kernel, Kernel), (candidate, kernel)
+        assert kernel != subject.default
+        result = lab.runners[0].measure(subject.workload, kernel.binary, 60, cutoff_us=0)
+        assert isinstance(result, Timing), (candidate, result)
 
 
 def vectorized_ir(shape, config):
