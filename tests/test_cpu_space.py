@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from programs import harness_of, ranks_with, space_of, spec_of, target_of
+from test_spaces import gemm_problem
 
-from candidates.problem import ElementTypes, Gemm, LoopNest
-from candidates.spaces import build_space
+from candidates.spaces.cpu import cpu_space
 from candidates.spec import SpecEntry, render_spec
 from candidates.target import CpuTarget
 from tuner.compiler import executable
@@ -25,9 +25,7 @@ ODD_ROWS = "gemm:67x32x35,f16,tt"
 
 
 def gemm_space(m, n, k, layout, target=AVX2):
-    contiguous = (2 if layout[0] == "n" else 0, 2 if layout[1] == "t" else 1, 1)
-    nest = LoopNest((m, n, k), (), (0,), (1,), (2,), contiguous)
-    return build_space(Gemm(ElementTypes("f32", "f32", "f32"), "", nest, (), {}), target)
+    return cpu_space(gemm_problem(m, n, k, layout, "f32"), target)
 
 
 def ranks_of_form(space, form):
@@ -78,7 +76,7 @@ def test_every_form_is_right_on_odd_sizes(open_lab):
 
 def assert_random_points_are_right(lab, subject, forms):
     problem = subject.dispatch.problem
-    space, draw = build_space(problem, target_of("host")), random.Random(0)
+    space, draw = cpu_space(problem, target_of("host")), random.Random(0)
     for form in forms:
         candidate = space.candidate(draw.choice(ranks_of_form(space, form)))
         spec = render_spec([SpecEntry(problem, candidate.config)])
