@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 from candidates.allowed import Allowed
+from candidates.problem import ElementTypes, Gemm, LoopNest, Tensor
 from candidates.spaces import build_space
 from candidates.spec import SpecEntry, render_spec
 from tuner.compiler import Compiler
@@ -153,6 +154,18 @@ def spec_of(shape, target, config):
 def build(shape, target, config=None, timeout_s=60):
     builder = KernelBuilder(Toolchain(target), Compiler(), Path.cwd(), timeout_s)
     return builder.build(harness_of(shape, target), config and spec_of(shape, target, config))
+
+
+def gemm_problem(m, n, k, layout, dtype):
+    loops = (0, 2) if layout[0] == "n" else (2, 0), (1, 2) if layout[1] == "t" else (2, 1), (0, 1)
+    nest = LoopNest((m, n, k), (), (0,), (1,), (2,), tuple(last for _, last in loops))
+    tensors = tuple(
+        Tensor(tuple(nest.sizes[loop] for loop in axes), tuple(((loop, 1),) for loop in axes))
+        for axes in loops
+    )
+    return Gemm(
+        ElementTypes(dtype, dtype, "f32"), "", nest, (), {}, tensors, reads_whole_buffers=True
+    )
 
 
 def ranks_with(space, **knobs):

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from programs import harness_of, ranks_with, space_of, spec_of, target_of
-from test_spaces import gemm_problem
+from programs import gemm_problem, harness_of, ranks_with, space_of, spec_of, target_of
 
 from candidates.spaces.cpu import cpu_space
 from candidates.spec import SpecEntry, render_spec

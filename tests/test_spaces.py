@@ -14,6 +14,7 @@ from programs import (
     PLAIN,
     build,
     dispatch_of,
+    gemm_problem,
     ranks_with,
     space_of,
     target_of,
@@ -21,7 +22,7 @@ from programs import (
 
 from candidates import mlir
 from candidates.points import Points
-from candidates.problem import ElementTypes, Gemm, LoopNest, Tensor
+from candidates.problem import LoopNest
 from candidates.recipes.lowering import recipe_in
 from candidates.space import Knob, Space
 from candidates.spaces import build_space
@@ -175,18 +176,6 @@ def test_rank_of_finds_only_points_of_the_space():
     assert space.rank_of(knobs) == 12345
     for change in ({"tile_m": 17}, {"tile_m": 2**40}, {"promote": "new"}, {"recipe": "x"}):
         assert space.rank_of({**knobs, **change}) is None
-
-
-def gemm_problem(m, n, k, layout, dtype):
-    loops = (0, 2) if layout[0] == "n" else (2, 0), (1, 2) if layout[1] == "t" else (2, 1), (0, 1)
-    nest = LoopNest((m, n, k), (), (0,), (1,), (2,), tuple(last for _, last in loops))
-    tensors = tuple(
-        Tensor(tuple(nest.sizes[loop] for loop in axes), tuple(((loop, 1),) for loop in axes))
-        for axes in loops
-    )
-    return Gemm(
-        ElementTypes(dtype, dtype, "f32"), "", nest, (), {}, tensors, reads_whole_buffers=True
-    )
 
 
 sizes = st.integers(1, 3000) | st.integers(1, 64).map(lambda count: 64 * count)

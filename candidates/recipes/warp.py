@@ -1,5 +1,6 @@
 """One warp's share of the product: its fragments of the inputs, and its sums."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -34,8 +35,9 @@ class _Fragments:
         self.extent = source.free.length // source.warps
         self.first = warp * self.extent
         self._per_register = tensor_cores.per_register(element)
+        padded = math.ceil(self.extent / _BLOCK) * _BLOCK  # so that every slice is aligned
         name = "rows" if unit == MMA_ROWS else "columns"
-        self._held = emit.registers(name, [slices, self._position(self.extent)], element)
+        self._held = emit.registers(name, [slices, self._position(padded)], element)
 
     def load(self, stage: Index, source_slice: Index, held_slice: Index) -> None:
         blocks, odd = divmod(self.extent, _BLOCK)

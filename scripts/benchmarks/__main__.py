@@ -1,6 +1,6 @@
 import typer
 
-from benchmarks import chart, headline, sanitizer, spaces, timer, triton, tuning, unet
+from benchmarks import chart, cpu_layouts, headline, sanitizer, spaces, timer, triton, tuning, unet
 
 app = typer.Typer(no_args_is_help=True, add_completion=False)
 app.command(context_settings={"ignore_unknown_options": True})(headline.headline)
@@ -12,6 +12,7 @@ for command in (
     tuning.model,
     tuning.throughput,
     tuning.cpu,
+    cpu_layouts.cpu_layouts,
     tuning.memory,
     timer.timer,
     spaces.enumeration,
