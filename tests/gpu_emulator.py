@@ -18,6 +18,7 @@ _INTEGERS = {"i8": "i1", "i32": "i4", "index": "i8"}
 _NAN_BYTE = np.uint8(0xFF)  # repeated, it is a NaN of every float type
 _TF32_BITS = np.int32(-1 << 13)
 _NOBODY, _SEVERAL = -1, np.array([[-2]])
+_ELEMENTWISE_SUM = ["arith.addf", "linalg.yield"]
 _View = namedtuple("_View", "memory base offset shape strides dtype")  # `base` counts bytes
 
 
@@ -135,6 +136,8 @@ class Workgroup:
                 return partial(self._loop, body.arguments[0], self._decode(body))
             case "scf.if" if not len(op.regions[1].blocks):
                 return partial(self._when, self._decode(op.regions[0].blocks[0]))
+            case "linalg.generic" if [each.name for each in _body(op)] == _ELEMENTWISE_SUM:
+                return lambda start, sums, _: start[0][start[1]].astype(np.float32) + sums
             case "util.return":
                 return partial(setattr, self, "sums")
             case "memref.alloc" | "memref.alloca":
@@ -230,6 +233,10 @@ class Workgroup:
         return np.ascontiguousarray(by_lane.swapaxes(1, 2)).reshape(-1, 2 * count)
 
 
+def _body(op):
+    return op.regions[0].blocks[0].operations
+
+
 def _dtype(kind):
     return np.dtype((DTYPES | _INTEGERS)[str(getattr(kind, "element_type", kind))])
 
@@ -259,8 +266,7 @@ def _byte(view, indices):
 
 def _addresses(memory, starts, length, alignment):
     _require((starts >= 0) & (starts + length <= memory.data.shape[1]), f"outside {memory.name}")
-    if memory.name != "registers":  # which have no addresses once the loops are unrolled
-        _require(starts % alignment == 0, f"misaligned access to {memory.name}")
+    _require(starts % alignment == 0, f"misaligned access to {memory.name}")
     return starts[:, None] + np.arange(length)
 
 
@@ -328,7 +334,6 @@ _PLAIN_OPS = {
     "arith.subf": operator.sub,
     "arith.xori": operator.xor,
     "iree_codegen.load_from_buffer": _load_whole,
-    "linalg.copy": lambda source, _: source,
     "memref.extract_strided_metadata": lambda view: (view._replace(offset=0), view.offset),
     "scf.yield": lambda: None,
     "tensor.dim": lambda tile, axis: np.full_like(axis, tile[0][tile[1]].shape[axis[0]]),

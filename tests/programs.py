@@ -92,6 +92,11 @@ def half_matmul(epilogue="", results=(_SQUARE,), start=0.0, lhs="64x64xf16", pro
 }}"""
 
 
+SLICED = half_matmul(
+    lhs="64x128xf16",
+    prologue="%a = tensor.extract_slice %lhs[0, 8] [64, 64] [1, 1] "
+    ": tensor<64x128xf16> to tensor<64x64xf16>",
+)
 FUSED = {
     "none": half_matmul(),
     "starting from one": half_matmul(start=1.0),

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from programs import build, harness_of, ranks_with, replaced, space_of, spec_of
+from programs import PLAIN, build, harness_of, ranks_with, replaced, space_of, spec_of
 
 from tuner.compiler import Compiler
 from tuner.errors import InputError
@@ -15,7 +15,7 @@ GEMM = "gemm:256x256x256"
 
 
 def config(target="sm_80", **knobs):
-    space = space_of(GEMM, target)
+    space = space_of(GEMM, target, PLAIN)
     return space.candidate(ranks_with(space, **knobs)[0] if knobs else 3).config
 
 

@@ -8,12 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from programs import BY_DEFAULT, PLAIN, build, dispatch_of, space_of
+from programs import BY_DEFAULT, EASY_WIN, PLAIN, SLICED, build, dispatch_of, saved, space_of
 
 from candidates.allowed import Allowed
 from candidates.recipes.recipe import Precision
 from candidates.sequences import APPLIED_MARK
 from candidates.spaces.recipes import best_recipes
+from tuner import run
 from tuner.compiler import executable, iree_version
 from tuner.errors import InputError
 from tuner.export import export
@@ -81,6 +82,21 @@ def test_a_recipe_or_a_tf32_win_is_exported_only_where_it_is_allowed():
         assert exported(allowed) == ([[GEMM]], {single: "its win needs --allow-tf32"})
     kept, left_out = exported(PLAIN)
     assert (kept, "is a recipe" in left_out[GEMM]) == ([], True)
+
+
+def test_a_recipe_is_left_out_if_it_would_reach_another_layout():
+    whole, sliced = "gemm:64x64x64,nn", saved(SLICED, "sliced.mlir")
+    save_win(sliced)
+    save_win(whole, *best_recipes(space_of(whole, TARGET), 1))
+    kept, left_out = exported()
+    assert (kept, "lie otherwise in memory" in left_out[whole]) == ([[sliced]], True)
+
+
+def test_a_win_that_fails_its_proof_is_not_exported(invoke, monkeypatch):
+    monkeypatch.setattr(run, "prove", lambda lab, spec, entries: dict.fromkeys(entries, "a fault"))
+    done = invoke("tune", *EASY_WIN, "--trials=2", "--device=local-task", "--db", DB, code=1)
+    assert "a fault" in done.stdout
+    assert stored_wins() == []
 
 
 def test_dispatches_with_one_matcher_get_the_latest_win():

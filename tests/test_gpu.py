@@ -142,9 +142,15 @@ def test_a_recipe_without_its_barriers_is_caught(open_lab):
 
 
 @on_nvidia
-def test_recipes_are_right_under_any_epilogue(cli):
+def test_recipes_are_right_under_any_epilogue_and_size(cli):
     inputs = [saved(text, f"{position}.mlir") for position, text in enumerate(FUSED.values())]
-    done = cli("tune", *inputs, "conv:2x12x12x32,filters=20,kernel=3x3,pad=1,nchw", "--trials=16")
+    odd = [
+        "conv:2x12x12x32,filters=20,kernel=3x3,pad=1,nchw",
+        "conv:8x14x14x64,filters=64,kernel=3x3,pad=1,nchw,bias",
+        "conv:8x7x7x64,filters=64,kernel=3x3,pad=1,nhwc,residual",
+        "gemm:200x100x256,nt,bias",
+    ]
+    done = cli("tune", *inputs, *odd, "--trials=16")
     assert "Recipes do not work" not in done.stderr
     assert json.loads(cli("trials", "--failed", "--json").stdout)["dispatches"] == []
 

@@ -57,7 +57,7 @@ def problem_of(shape):
     """Skips the compile that finds the dispatch, which takes longer than emulating it."""
     module = ir.Module.parse(shape_module(parse_shape(shape)))
     (root,) = (op for op in mlir.nested_ops(module.operation) if op_kind(op))
-    return dataclasses.replace(recognize(root), is_plain=True)
+    return dataclasses.replace(recognize(root), reads_whole_buffers=True)
 
 
 def operands_of(shape, sample):
@@ -108,7 +108,7 @@ def main_loop(problem, recipe):
         yield function
 
 
-def emulate(shape, problem, recipe, workgroup=LAST, sample=small_integers, mutate=None):
+def emulate(shape, problem, recipe, workgroup=LAST, sample=small_integers, mutate=None, start=0):
     """The outcome, and the sums that it should hold."""
     operands = operands_of(shape, sample)
     arrays = [*operands, reference(shape, operands)]
@@ -120,12 +120,12 @@ def emulate(shape, problem, recipe, workgroup=LAST, sample=small_integers, mutat
         if mutate:
             mutate(function)
         outcome = Workgroup(recipe.threads)
-        outcome.call(function, tiles)
-    return outcome, result[slices]
+        outcome.call(function, [*tiles, (np.full_like(result, start), slices)])
+    return outcome, start + result[slices]
 
 
 def assert_right(shape, problem, recipe, workgroup=LAST):
-    outcome, expected = emulate(shape, problem, recipe, workgroup)
+    outcome, expected = emulate(shape, problem, recipe, workgroup, start=3)
     np.testing.assert_array_equal(outcome.sums, expected.astype(np.float32), strict=True)
     assert outcome.bank_conflicts == 0
     point = Points.of_rows(list(vars(recipe)), [list(vars(recipe).values())])
@@ -198,6 +198,22 @@ def test_convolution(layout, output, kernel, stride, dilation, depth, filters, d
     channels = 16 // math.gcd(16, math.prod(kernel)) * depth  # k is made of whole slices
     window = "kernel={}x{},stride={}x{},dilation={}x{}".format(*kernel, *stride, *dilation)
     shape = f"conv:2x{height}x{width}x{channels},filters={filters},{window},{dtype},{layout}"
+    assert_a_drawn_workgroup_is_right(seed, shape)
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        "conv:4x9x9x16,filters=32,kernel=3x3,nhwc",
+        "conv:2x16x16x16,filters=20,kernel=3x3,nchw",
+        "conv:1x1x102x16,filters=16,kernel=1x3",
+        "gemm:20x77x64,nt",
+        "gemm:20x77x64,f32,nn",
+    ],
+)
+@examples(3)
+@given(seed=SEEDS)
+def test_a_tile_that_is_padded_to_whole_instructions(shape, seed):
     assert_a_drawn_workgroup_is_right(seed, shape)
 
 

@@ -14,8 +14,8 @@ from programs import (
     BY_DEFAULT,
     FUSED,
     PLAIN,
+    SLICED,
     dispatch_of,
-    half_matmul,
     harness_of,
     inventory,
     ranks_with,
@@ -139,8 +139,9 @@ def test_other_epilogues_take_a_recipe_and_never_call_malloc(name):
     assert count(ptx, "ldmatrix") and "malloc" not in ptx
 
 
-def test_an_epilogue_that_cannot_be_vectorized_never_calls_malloc():
-    shape = "conv:2x12x12x32,filters=20,kernel=3x3,pad=1,nchw,bias"
+@pytest.mark.parametrize("size", [12, 14])
+def test_an_epilogue_that_cannot_be_vectorized_never_calls_malloc(size):
+    shape = f"conv:2x{size}x{size}x32,filters=20,kernel=3x3,pad=1,nchw,bias"
     ptx = ptx_of(shape, tile_m=48, tile_n=16, subgroups_m=3, subgroups_n=1)
     assert count(ptx, "st.global.b16") and "malloc" not in ptx
 
@@ -222,9 +223,7 @@ def test_no_recipe_is_offered_where_none_could_work(shape, target):
 
 def test_a_recipe_neither_takes_nor_misreads_part_of_a_larger_buffer():
     """A matcher cannot tell this op from one that reads a whole buffer."""
-    part = "%lhs[0, 8] [64, 64] [1, 1] : tensor<64x128xf16> to tensor<64x64xf16>"
-    program = half_matmul(lhs="64x128xf16", prologue=f"%a = tensor.extract_slice {part}")
-    (dispatch,) = inventory(saved(program), target=TARGET).dispatches
+    (dispatch,) = inventory(saved(SLICED), target=TARGET).dispatches
     assert best_recipes(build_space(dispatch.problem, target_of(TARGET), BY_DEFAULT), 1) == []
 
     whole = dispatch_of("gemm:64x64x64,nn", TARGET).problem

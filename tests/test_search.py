@@ -1,5 +1,5 @@
 import numpy as np
-from programs import ranks_with, space_of
+from programs import PLAIN, ranks_with, space_of
 
 from tuner.search import Search
 
@@ -17,14 +17,14 @@ def explore(space, time_of, trials, seed=0, batch=8):
 
 
 def test_it_starts_from_the_best_ranked_and_is_reproducible():
-    space = space_of(GEMM, "sm_80")
+    space = space_of(GEMM, "sm_80", PLAIN)
     runs = [explore(space, lambda each: 1.0 + each.knobs["tile_k"], 32, seed=3) for _ in range(2)]
     assert runs[0][:8] == list(range(8))
     assert runs[0] == runs[1]
 
 
 def test_timings_steer_it_to_what_the_cost_model_missed():
-    space = space_of(GEMM, "sm_80")
+    space = space_of(GEMM, "sm_80", PLAIN)
     # On this imaginary chip, more subgroups along n are far better than the model thinks.
     truth = space.estimate_us / space.points["subgroups_n"].astype(float) ** 0.7
     found = truth[explore(space, lambda each: truth[each.rank], 96)].min()
@@ -33,7 +33,7 @@ def test_timings_steer_it_to_what_the_cost_model_missed():
 
 
 def test_it_learns_to_avoid_what_fails():
-    space = space_of(GEMM, "sm_80")
+    space = space_of(GEMM, "sm_80", PLAIN)
     failing = np.zeros(len(space), dtype=bool)
     failing[ranks_with(space, pipeline="TileAndFuse")] = True
     ranks = explore(
@@ -49,7 +49,7 @@ def test_it_proposes_every_point_once_even_if_all_fail():
 
 
 def test_remembered_points_are_not_proposed_again():
-    search = Search(space_of(GEMM, "sm_80"), 4, seed=0)
+    search = Search(space_of(GEMM, "sm_80", PLAIN), 4, seed=0)
     for rank in range(20):
         search.remember(rank, 100.0 + rank if rank % 5 else None)
     assert min(search.ask().rank for _ in range(12)) >= 20

@@ -1,4 +1,5 @@
 import math
+import operator
 import random
 from concurrent.futures import ThreadPoolExecutor
 
@@ -179,6 +180,7 @@ def test_rank_of_finds_only_points_of_the_space():
 
 
 sizes = st.integers(1, 3000) | st.integers(1, 64).map(lambda count: 64 * count)
+widths = st.builds(operator.mul, st.integers(8, 320), st.integers(1, 10))
 layouts, types = st.sampled_from(["nn", "nt", "tn", "tt"]), st.sampled_from(["f16", "f32"])
 
 
@@ -203,13 +205,11 @@ def test_any_gemm_has_a_ranked_space_of_consistent_configs(m, n, k, layout, dtyp
 
 
 @settings(max_examples=25)
-@given(
-    sizes, st.integers(1, 400), st.integers(1, 300), layouts, st.sampled_from(["sm_80", "sm_89"])
-)
-def test_any_gemm_of_whole_mma_tiles_has_recipes_that_fit(m, columns, slices, layout, target_name):
+@given(sizes, widths, st.integers(1, 300), layouts, st.sampled_from(["sm_80", "sm_89"]))
+def test_any_gemm_of_whole_slices_has_recipes_that_fit(m, n, slices, layout, target_name):
     target, problem = (
         target_of(target_name),
-        gemm_problem(m, 8 * columns, 16 * slices, layout, "f16"),
+        gemm_problem(m, n, 16 * slices, layout, "f16"),
     )
     space = build_space(problem, target, BY_DEFAULT)
     ranks = ranks_with(space, pipeline="Recipe")
@@ -220,7 +220,7 @@ def test_any_gemm_of_whole_mma_tiles_has_recipes_that_fit(m, columns, slices, la
         recipe = recipe_in(candidate.config)
         assert space.rank_of(candidate.knobs) == rank
         assert recipe.knobs.items() <= candidate.knobs.items()
-        assert 8 * columns % recipe.tile_n == 16 * slices % recipe.tile_k == 0
+        assert recipe.tile_n % 8 == 16 * slices % recipe.tile_k == 0
         rings = recipe.stages * (recipe.tile_m + recipe.tile_n) * recipe.tile_k * 2
         assert max(rings, recipe.tile_m * recipe.tile_n * 4) <= target.max_shared_memory_bytes
         assert recipe.threads <= target.max_threads

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from candidates.spaces.recipes import is_recipe
+from candidates.recipes.lowering import recipe_in
 from candidates.spec import SpecEntry
 from tuner.dispatch import Dispatch
 from tuner.trial import Standing, Trial
@@ -16,7 +16,7 @@ class Entry:
 
     @property
     def is_recipe(self) -> bool:
-        return is_recipe(self.trial.knobs)
+        return recipe_in(self.trial.config) is not None
 
     def for_spec(self) -> SpecEntry:
         gains = (

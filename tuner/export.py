@@ -12,6 +12,8 @@ from candidates import mlir
 from candidates.allowed import Allowed
 from candidates.errors import UntunableError
 from candidates.problem import Problem
+from candidates.recipes.geometry import share_geometry
+from candidates.recipes.lowering import recipe_in
 from candidates.spec import render_spec
 from tuner.compiler import Compiler, iree_version
 from tuner.dispatch import Dispatch
@@ -24,6 +26,11 @@ from tuner.signature import read_arguments
 from tuner.slicing import read_program
 from tuner.spec_file import spec_header
 from tuner.store import Win
+
+_OTHER_LAYOUT = (
+    "its recipe would also reach a stored dispatch whose inputs lie otherwise in memory; "
+    "tune the two in one command"
+)
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,9 @@ def export(wins: Sequence[Win], setup: Setup, allowed: Allowed, jobs: int) -> Ex
             left_out.append(LeftOut(dispatch.name, refusal))
         else:
             readable[dispatch] = win
+    for dispatch in _recipes_reaching_other_layouts(readable):
+        left_out.append(LeftOut(dispatch.name, _OTHER_LAYOUT))
+        del readable[dispatch]
     entries, displaced = _one_for_each_matcher(readable)
     faults = _prove(entries, setup, jobs)
     left_out += [_stale(readable[d], why) for entry, why in faults.items() for d in entry.standings]
@@ -81,6 +91,15 @@ def _restore(win: Win) -> Dispatch | None:
     except (ir.MLIRError, UntunableError):
         return None
     return Dispatch(name, problem.kind, problem.description, 1, problem, arguments, program, ())
+
+
+def _recipes_reaching_other_layouts(wins: dict[Dispatch, Win]) -> list[Dispatch]:
+    return [
+        dispatch
+        for dispatch, win in wins.items()
+        if recipe_in(win.trial.config)
+        and not share_geometry([each.problem for each in wins if each.problem == dispatch.problem])
+    ]
 
 
 def _one_for_each_matcher(wins: dict[Dispatch, Win]) -> tuple[list[Entry], list[LeftOut]]:

@@ -2,12 +2,13 @@
 
 import functools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
 from candidates.allowed import Allowed
 from candidates.errors import UntunableError
+from candidates.recipes.geometry import share_geometry
 from candidates.space import Space
 from candidates.spaces import build_space
 from tuner.budget import Budget
@@ -70,12 +71,12 @@ class GroupTuner:
         result = GroupResult.won(entry, "as an earlier run confirmed")
         return result.after(Effort(len(trials), len(trials), count_failures(trials)))
 
+    def forget(self, group: Iterable[Dispatch]) -> None:
+        for dispatch in group:
+            self.store.forget_win(self._id(dispatch))
+
     def _allowed(self, group: Sequence[Dispatch]) -> Allowed:
-        """A recipe is written for one layout in memory, which a matcher does not see."""
-        problems = [each.problem for each in group]
-        is_alike = all(
-            each.reads_whole_buffers and each.tensors == problems[0].tensors for each in problems
-        )
+        is_alike = share_geometry([each.problem for each in group])
         return self.plan.allowed if is_alike else Allowed(recipes=False)
 
     def _without_broken_recipes(self, space: Space, subjects: Sequence[Subject]) -> Space:
@@ -145,8 +146,7 @@ class GroupTuner:
             outcome = finals.decide(history.fastest(FINALISTS))
         self.budget.finals_took(time.monotonic() - start)
         if isinstance(outcome, NoWin):
-            for dispatch in defaults:
-                self.store.forget_win(self._id(dispatch))
+            self.forget(defaults)
             return GroupResult.default_kept(defaults, outcome.reason)
         for dispatch, standing in outcome.standings.items():
             self.store.save_win(self._id(dispatch), outcome.trial, standing)

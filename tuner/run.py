@@ -45,10 +45,11 @@ class Run:
                 self._timer = lab.open_devices()
                 if warning := timer_warning(plan.devices[0].uri, self._timer):
                     self._progress.stage(warning)
-                self._tune(
-                    GroupTuner(plan, options, lab, self._timer, store, self._budget, self._progress)
+                tuner = GroupTuner(
+                    plan, options, lab, self._timer, store, self._budget, self._progress
                 )
-                self._prove(lab)
+                self._tune(tuner)
+                self._prove(tuner)
         except KeyboardInterrupt:
             self._budget.interrupted = True
         return self._result()
@@ -73,14 +74,15 @@ class Run:
             for result in self._outcomes[problem].results.values():
                 self._progress.finished(result)
 
-    def _prove(self, lab: Lab) -> None:
+    def _prove(self, tuner: GroupTuner) -> None:
         if self._entries:
             self._progress.stage("compiling the input with the spec, to prove that it applies")
-            faults = prove(lab, self._spec(), self._entries)
+            faults = prove(tuner.lab, self._spec(), self._entries)
             # No two entries match the same op, so dropping one leaves the others proven.
             for problem, outcome in self._outcomes.items():
                 if outcome.entry in faults:
                     self._outcomes[problem] = outcome.withdrawn(faults[outcome.entry])
+                    tuner.forget(outcome.results)  # or `export` would bring the entry back
         self._proven = True
 
     def _spec(self, header: str = "") -> str:

@@ -144,14 +144,17 @@ class _Memory:
         self._base, start, *_ = memref.extract_strided_metadata(buffer.result)
         self._start = Index.of(start)
         self._size = 1 + source.free.reach + source.k.reach
-        self._free, self._extent = source.free, None
+        self._free = source.free
+        self._present: Index | None = None  # how many of the rows exist, unless all do
         if source.ragged_axis is not None:
-            self._extent = Index.of(tensor.dim(tile, *emit.values([source.ragged_axis])))
+            self._present = Index.of(tensor.dim(tile, *emit.values([source.ragged_axis])))
+        elif source.free.length < source.extent:
+            self._present = Index.of(source.free.length)
 
     def free_offset(self, first: Index, count: int) -> Index:
-        """Rows that overhang the input read its last ones again. Their sums are never stored."""
-        if self._extent is not None:
-            first = first.at_most(self._extent + -count)
+        """Rows beyond the tile read its last ones again. Their sums are never stored."""
+        if self._present is not None:
+            first = first.at_most(self._present + -count)
         return _offset(self._free, first)
 
     def at(self, offset: Index, further: Index = ZERO) -> emit.Place:

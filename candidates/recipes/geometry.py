@@ -5,14 +5,14 @@ result becomes the columns, and the other the rows.
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
 from candidates.mlir import bit_width
 from candidates.problem import LoopNest, Problem, Role, Tensor
 from candidates.recipes.recipe import CHUNK_BYTES, Recipe
-from candidates.tiling import per_loop, spread_tile
+from candidates.tiling import per_loop, spread_tile, tile_sizes
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,8 @@ class Access(Enum):
 class Input:
     position: int  # among the op's operands
     axis_strides: tuple[int, ...]
-    free: Walk  # over the tile's rows or columns
+    extent: int  # the rows or columns that are multiplied
+    free: Walk  # over those of them that the workgroup's tile has
     k: Walk  # over all of k
     access: Access
     warps: int  # that share out its rows or columns
@@ -85,13 +86,13 @@ class Geometry:
         nest, roles = problem.nest, row_and_column_roles(problem.nest)
         sizes = {"m": recipe.tile_m, "n": recipe.tile_n}
         warps = {"m": recipe.subgroups_m, "n": recipe.subgroups_n}
-        rows, columns = (_tile(nest, role, sizes[role]) for role in roles)
+        rows, columns = (tile_within(problem, role, sizes[role]) for role in roles)
         tile = dict.fromkeys(nest.batch, 1) | rows | columns
         result_loops = (loop for ((loop, _),) in problem.tensors[2].subscripts)
         return Geometry(
             problem.types.lhs,
-            _input(problem, roles[0], rows, warps[roles[0]]),
-            _input(problem, roles[1], columns, warps[roles[1]]),
+            _input(problem, roles[0], rows, sizes[roles[0]], warps[roles[0]]),
+            _input(problem, roles[1], columns, sizes[roles[1]], warps[roles[1]]),
             tuple(per_loop(nest, tile)),
             tuple((tile[each], _step(rows, each), _step(columns, each)) for each in result_loops),
         )
@@ -99,6 +100,13 @@ class Geometry:
     @property
     def element_bytes(self) -> int:
         return bit_width(self.element_type) // 8
+
+
+def share_geometry(problems: Sequence[Problem]) -> bool:
+    """Whether one recipe can serve them all. It has strides built in, which no matcher sees."""
+    return all(
+        each.reads_whole_buffers and each.tensors == problems[0].tensors for each in problems
+    )
 
 
 def row_and_column_roles(nest: LoopNest) -> tuple[Role, Role]:
@@ -124,28 +132,35 @@ def access_of(problem: Problem, role: Role) -> Access:
     return Access.GATHERED
 
 
-def free_axis(problem: Problem, role: Role) -> int | None:
-    """The input's axis that this role alone walks, if the role is a single loop."""
+def overhang_axis(problem: Problem, role: Role) -> int | None:
+    """The last tile may overhang the rows, if they are one loop with an axis of its own."""
     (loop, *others), axes = problem.nest.loops(role), _tensor(problem, role).subscripts
-    return axes.index(((loop, 1),)) if not others and ((loop, 1),) in axes else None
+    is_rows = role == row_and_column_roles(problem.nest)[0]
+    return axes.index(((loop, 1),)) if is_rows and not others and ((loop, 1),) in axes else None
 
 
-def _tile(nest: LoopNest, role: Role, size: int) -> dict[int, int]:
-    loops = nest.loops(role)
-    return {loops[0]: size} if len(loops) == 1 else spread_tile(nest, role, size)
+def tile_within(problem: Problem, role: Role, size: int) -> dict[int, int]:
+    """The workgroup's tile, by loop. If it must divide the loops, it may fall short of `size`."""
+    nest = problem.nest
+    if overhang_axis(problem, role) is not None:
+        return {nest.loops(role)[0]: size}
+    return spread_tile(nest, role, tile_sizes(nest.extents(role), 1, size)[-1])
 
 
-def _input(problem: Problem, role: Role, tile: Mapping[int, int], warps: int) -> Input:
+def _input(problem: Problem, role: Role, tile: Mapping[int, int], extent: int, warps: int) -> Input:
     tensor = _tensor(problem, role)
     free = Walk.through(tensor, tile)
     return Input(
         position="mn".index(role),
         axis_strides=tensor.axis_strides,
+        extent=extent,
         free=free,
         k=k_walk(problem, role),
         access=access_of(problem, role),
         warps=warps,
-        ragged_axis=free_axis(problem, role) if problem.nest.volume(role) % free.length else None,
+        ragged_axis=overhang_axis(problem, role)
+        if problem.nest.volume(role) % free.length
+        else None,
     )
 
 

@@ -109,6 +109,7 @@ class _Pipeline:
         with emit.loop("step", 0, min(self._lead, self._steps)) as step:
             self._copy_whole(step, step)
         # Waiting counts groups, so a k loop shorter than the pipeline makes up with empty ones.
+        # The space offers no such recipe, but any that is written must be right.
         for _ in range(self._steps, self._lead):
             nvvm.cp_async_commit_group()
 

@@ -75,7 +75,7 @@ class SharedMemory:
             pitch = padded_pitch(chunks) if recipe.shared_layout is SharedLayout.padded else chunks
             layouts.append((end, rows, chunks, pitch))
             end += recipe.stages * rows * pitch
-        self._result_shape = geometry.rows.free.length, result_pitch(geometry.columns.free.length)
+        self._result_shape = geometry.rows.extent, result_pitch(geometry.columns.extent)
         size = max(end * CHUNK_BYTES, math.prod(self._result_shape) * SUM_BYTES)
         pool = _buffer_type([size], ir.IntegerType.get_signless(8))
         self._pool = memref.alloc(pool, [], [], alignment=CHUNK_BYTES, loc=named("shared"))
@@ -89,7 +89,7 @@ class SharedMemory:
 
 
 def _stage_shape(source: Input, geometry: Geometry, recipe: Recipe) -> tuple[int, int]:
-    return stage_shape(source.access, source.free.length, recipe.tile_k, geometry.element_bytes)
+    return stage_shape(source.access, source.extent, recipe.tile_k, geometry.element_bytes)
 
 
 def _view(pool: ir.Value, byte: Index, shape: Sequence[int], element: ir.Type) -> ir.Value:

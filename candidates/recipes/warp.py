@@ -32,7 +32,7 @@ class _Fragments:
         self._source, self._unit, self._lane = source, unit, lane
         self._element = element = ring.element
         self._ring = ring if element.width == 16 else replace(ring, element=ir.F16Type.get())
-        self.extent = source.free.length // source.warps
+        self.extent = source.extent // source.warps
         self.first = warp * self.extent
         self._per_register = tensor_cores.per_register(element)
         padded = math.ceil(self.extent / _BLOCK) * _BLOCK  # so that every slice is aligned

@@ -1,5 +1,7 @@
 """The recipes for one problem, and the resources that each one takes."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,10 +43,15 @@ class Family:
     def access(self, role: Role) -> Access:
         return geometry.access_of(self.problem, role)
 
+    def tile_count(self, points: Points, role: Role) -> Column:
+        def covered(size: int) -> int:
+            return math.prod(geometry.tile_within(self.problem, role, size).values())
+
+        return ceil_div(self.problem.nest.volume(role), _mapped(covered, points[f"tile_{role}"]))
+
     def workgroups(self, points: Points) -> Column:
-        nest = self.problem.nest
-        m, n = (ceil_div(nest.volume(role), points[f"tile_{role}"]) for role in self.roles)
-        return nest.volume("batch") * m * n
+        m, n = (self.tile_count(points, role) for role in self.roles)
+        return self.problem.nest.volume("batch") * m * n
 
     def warps(self, points: Points) -> Column:
         return points["subgroups_m"] * points["subgroups_n"] * points["subgroups_k"]
@@ -67,8 +74,7 @@ class Family:
 
     def gather_taps(self, points: Points, role: Role) -> Column:
         k, chunk = geometry.k_walk(self.problem, role), CHUNK_BYTES // self.element_bytes
-        tiles, positions = np.unique(points["tile_k"], return_inverse=True)
-        return np.array([shared_taps(k, int(tile), chunk) for tile in tiles], int)[positions]
+        return _mapped(lambda tile_k: shared_taps(k, tile_k, chunk), points["tile_k"])
 
     def gathered_per_thread(self, points: Points, role: Role) -> Column:
         """Elements in each step. Each has a register to itself."""
@@ -111,3 +117,9 @@ class Family:
     def _stage_shape(self, points: Points, role: Role) -> tuple[Column, Column]:
         free, k = points[f"tile_{role}"], points["tile_k"]
         return stage_shape(self.access(role), free, k, self.element_bytes)
+
+
+def _mapped(function: Callable[[int], int], column: Column) -> Column:
+    """Calls the function once for each distinct value."""
+    distinct, positions = np.unique(column, return_inverse=True)
+    return np.array([function(int(each)) for each in distinct], np.int64)[positions]

@@ -7,12 +7,13 @@ import numpy as np
 from candidates.choices import Order, SharedLayout
 from candidates.points import Mask, Points, divisors, powers_of_two
 from candidates.problem import Role
-from candidates.recipes.geometry import free_axis
+from candidates.recipes.geometry import Access, overhang_axis
 from candidates.recipes.recipe import CHUNK_BYTES, MMA_COLUMNS, MMA_ROWS, Schedule, Tail
 from candidates.spaces.recipes.family import Family
 from candidates.tiling import split_points, tile_sizes
 
 _MAX_TILE = 320
+_AMPLE_TILE = 64  # where one this large is exact, padding others never pays
 _MAX_WARPS = 16
 _MAX_WARP_TILE = 128
 _MAX_WARPS_K = 8
@@ -71,12 +72,21 @@ def _tilings(family: Family) -> Points:
 
 
 def _splits(family: Family, role: Role, unit: int) -> Points:
-    nest = family.problem.nest
-    tiles = [tile for tile in tile_sizes(nest.extents(role), 1, _MAX_TILE) if tile % unit == 0]
-    if role == family.roles[0] and free_axis(family.problem, role) is not None:
-        tiles = sorted({*tiles, *_overhanging_tiles(nest.volume(role))})
-    points = split_points(role, tiles, unit, _MAX_WARPS, "subgroups")
+    points = split_points(role, _tiles(family, role, unit), unit, _MAX_WARPS, "subgroups")
     return points.select(family.warp_tile(points, role) <= _MAX_WARP_TILE)
+
+
+def _tiles(family: Family, role: Role, unit: int) -> list[int]:
+    nest = family.problem.nest
+    dividing = tile_sizes(nest.extents(role), 1, _MAX_TILE)
+    exact = [tile for tile in dividing if tile % unit == 0]
+    if overhang_axis(family.problem, role) is not None:
+        return sorted({*exact, *_overhanging_tiles(nest.volume(role))})
+    if family.access(role) is Access.ACROSS_K or max(exact, default=0) >= _AMPLE_TILE:
+        return exact
+    # Such as the pixels of 14x14 images. Rounding up to two units lets two warps share the tile.
+    useful = [tile for tile in dividing if tile >= min(unit, nest.volume(role))]
+    return sorted({math.ceil(tile / step) * step for tile in useful for step in (unit, 2 * unit)})
 
 
 def _overhanging_tiles(rows: int) -> list[int]:
@@ -86,5 +96,5 @@ def _overhanging_tiles(rows: int) -> list[int]:
 
 
 def _has_two_dimensional_grid(family: Family, points: Points) -> Mask:
-    m, n = (points[f"tile_{role}"] < family.problem.nest.volume(role) for role in family.roles)
+    m, n = (family.tile_count(points, role) > 1 for role in family.roles)
     return np.asarray(m & n)
