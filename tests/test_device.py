@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from programs import SABOTAGE, harness_of, replaced
+from programs import FUSED, SABOTAGE, harness_of, replaced, saved
 
 from tuner.device import timers
 from tuner.device.bench import Bench
@@ -114,3 +114,10 @@ def test_a_change_in_the_last_bits_between_runs_is_caught(open_lab, monkeypatch)
         failure = bench.check_repeatable(steady, 5)
     assert failure.cause is Cause.WRONG_RESULT
     assert "between runs 1 and 4" in failure.detail
+
+
+@pytest.mark.parametrize("name", ["two results", "accumulating"])
+def test_the_harness_gives_every_argument_its_own_buffer(name, open_lab):
+    plan, lab = open_lab(saved(FUSED[name]))
+    with lab.prepare(plan.inventory.dispatches[0], seed=0) as subject:
+        assert subject.default_us > 0

@@ -5,6 +5,7 @@ check a result. A plain call allocates its output, so it can be neither poisoned
 """
 
 from iree.compiler import ir
+from iree.compiler.dialects import arith
 
 from candidates import mlir
 from tuner.compiler import Compiler
@@ -63,6 +64,7 @@ def _replace_caller(lowered: bytes) -> str | Failure:
     calls = list(mlir.nested_ops(module.operation, "stream.cmd.dispatch"))
     if len(calls) != 1:
         return Failure(Cause.COMPILE_ERROR, "the dispatch does not compile to a single kernel")
+    _unpack_results(module)
     entry = calls[0].attributes["entry_points"][0]
     buffers = range(len(calls[0].attributes["resource_accesses"]))
     run = _RUN.format(
@@ -76,6 +78,14 @@ def _replace_caller(lowered: bytes) -> str | Failure:
     kept = [op for op in module.body.operations if op.operation.name != "util.func"]
     parts = (op.operation.get_asm(use_local_scope=True) for op in kept)
     return f"module attributes {_attributes(module)} {{\n" + "\n".join([*parts, run]) + "\n}\n"
+
+
+def _unpack_results(module: ir.Module) -> None:
+    """IREE packs several results into one buffer. The harness gives each a buffer of its own."""
+    for binding in mlir.nested_ops(module.operation, "hal.interface.binding.subspan"):
+        if binding.operands[0].owner.attributes["value"].value:
+            with ir.InsertionPoint(binding):
+                binding.operands[0] = arith.constant(ir.IndexType.get(), 0)
 
 
 def _attributes(module: ir.Module) -> ir.DictAttr:

@@ -1,6 +1,7 @@
 """The process that compute-sanitizer watches. It runs each saved kernel, and checks the result."""
 
 import pickle
+import signal
 import sys
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from tuner.device.workload import Workload
 
 Batch = tuple[Workload, list[bytes]]
 
+_SECONDS_A_KERNEL = 20
+
 
 def main(uri: str, file: str) -> None:
     bench = Bench(uri, lambda _: HostTimer())  # CUPTI and the sanitizer exclude each other
@@ -17,6 +20,7 @@ def main(uri: str, file: str) -> None:
     workload, binaries = batch
     bench.load(workload)
     for binary in binaries:
+        signal.alarm(_SECONDS_A_KERNEL)  # ends a hang, and the sanitizer still reports
         if failure := bench.check_repeatable(binary, runs=1):
             sys.exit(str(failure))
 

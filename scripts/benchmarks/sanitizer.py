@@ -41,7 +41,6 @@ _SHAPES = (
 _STAGES = (1, 2, 3, 6)
 # Each tool must also find a fault that is planted in a spec's text.
 _PLANTED = {"memcheck": ("arith.minui", "arith.maxui"), "racecheck": ("nvvm.barrier", "")}
-_TIMEOUT_S = 300
 
 
 @dataclass(frozen=True)
@@ -120,12 +119,11 @@ def _save(lab: Lab, subject: Subject, specs: list[str]) -> Path:
 
 def _run(tool: str, device: str, batch: Path) -> _Findings:
     sanitize = ["compute-sanitizer", f"--tool={tool}", "--print-limit=3", "--report-api-errors=no"]
+    sanitize.append("--destroy-on-device-error=kernel")  # or IREE would wait for it forever
     sanitize.append("--kernel-name=kns=kernel")  # not the result check, which is IREE's own code
     command = [*sanitize, sys.executable, "-m", "benchmarks.sanitized", device, str(batch)]
     environment = os.environ | cache_environment(batch.parent)
-    done = subprocess.run(
-        command, capture_output=True, text=True, env=environment, timeout=_TIMEOUT_S
-    )
+    done = subprocess.run(command, capture_output=True, text=True, env=environment)
     summary = re.search(r"SUMMARY: (\d+)", done.stdout)
     if summary is None:
         raise SystemExit(f"{tool} did not finish:\n{done.stdout}{done.stderr}")
