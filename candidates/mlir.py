@@ -1,10 +1,14 @@
 """The process's MLIR context, and the few IR queries that the bindings leave out."""
 
 import functools
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from iree.compiler import ir
+
+# The context has no locks of its own, and the GIL is not enough: running a pass releases it.
+_CONTEXT_LOCK = threading.RLock()
 
 
 @functools.cache
@@ -16,8 +20,8 @@ def _shared_context() -> ir.Context:
 
 @contextmanager
 def context() -> Iterator[None]:
-    """Makes the shared context current. Also works as a decorator."""
-    with _shared_context(), ir.Location.unknown():
+    """Makes the shared context current, for one thread at a time. Also works as a decorator."""
+    with _CONTEXT_LOCK, _shared_context(), ir.Location.unknown():
         yield
 
 
