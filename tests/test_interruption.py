@@ -26,12 +26,16 @@ def stored_trials():
         return [trial for each in store.dispatches() for trial in store.trials(each.id)]
 
 
+def failed_trials():
+    return [(trial.status, trial.detail) for trial in stored_trials() if not trial.time_us]
+
+
 def processes_left():
-    """Whatever runs with this test's scratch folder in its environment."""
+    """The ids of whatever runs with this test's scratch folder in its environment."""
     mark, found = f"TMPDIR={Path.cwd()}/tmp".encode(), []
     for environment in Path("/proc").glob("[0-9]*/environ"):
         with suppress(OSError):
-            found += [environment] if mark in environment.read_bytes() else []
+            found += [int(environment.parent.name)] if mark in environment.read_bytes() else []
     return found
 
 
@@ -61,8 +65,19 @@ def test_ctrl_c_writes_the_best_spec_so_far():
     assert process.returncode == 130
     assert (report["interrupted"], report["proven"]) == (True, True)
     assert report["dispatches"][0]["winner"]["config"] in Path("tuning_spec.mlir").read_text()
-    assert all(trial.time_us for trial in stored_trials())
+    assert failed_trials() == []
     assert (processes_left(), list(Path("tmp").iterdir())) == ([], [])
+
+
+def test_sigterm_to_every_process_of_the_run_fails_no_trial():
+    with started(*TUNE, "--trials=5000") as process:
+        wait_until(lambda: len(stored_trials()) >= 8)
+        for pid in processes_left():  # as systemd and Slurm end a job
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGTERM)
+        report = json.loads(process.communicate(timeout=120)[0])
+    assert (process.returncode, report["proven"], failed_trials()) == (130, True, [])
+    assert report["dispatches"][0]["status"] == "tuned"
 
 
 def test_a_closed_pipe_and_a_lost_terminal_still_give_a_spec():

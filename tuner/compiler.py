@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from tuner import children
 from tuner.errors import MachineError
 from tuner.failures import Cause, Failure
 
@@ -64,12 +65,11 @@ class Compiler:
         with self._lock:
             if self._closed:
                 return Failure(Cause.COMPILE_CRASH, "the run was stopped")
-            process = subprocess.Popen(
+            process = children.start(
                 [executable(), source.absolute() if isinstance(source, Path) else "-", *flags],
                 stdin=subprocess.DEVNULL if is_file else subprocess.PIPE,
                 stdout=subprocess.PIPE if keep_output else subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
-                start_new_session=True,  # Ctrl-C is for the tuner, and must not look like a crash
             )
             self._running.add(process)
         try:

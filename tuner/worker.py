@@ -14,6 +14,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
+from tuner import children
+
 Hosted = TypeVar("Hosted")
 Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")
@@ -77,14 +79,13 @@ class _Process:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
         import_path = [str(Path(__file__).parents[1]), *filter(None, [os.getenv("PYTHONPATH")])]
         with theirs:
-            self._child = subprocess.Popen(
+            self._child = children.start(
                 [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
                 env={**os.environ, **environment, "PYTHONPATH": os.pathsep.join(import_path)},
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
-                start_new_session=True,  # Ctrl-C is for the tuner
             )
 
     def request(self, message: object, timeout_s: float | None) -> Any:

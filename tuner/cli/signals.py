@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from tuner.budget import Budget
+from tuner.children import STOP_SIGNALS
 from tuner.cli.streams import discard_output
 
 _STOPPING = b"\nStopping: confirming and proving the best so far. Ctrl-C again to skip that.\n"
@@ -28,7 +29,7 @@ def stopping_gently(budget: Budget) -> Iterator[None]:
             os.write(2, _STOPPING)  # a signal handler must not wait for the console's lock
 
     under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
-    signals = [signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP])]
+    signals = [each for each in STOP_SIGNALS if not (under_nohup and each == signal.SIGHUP)]
     previous = {each: signal.signal(each, stop) for each in signals}
     try:
         yield
