@@ -7,8 +7,10 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import pytest
 from programs import EASY_WIN
 
+from tuner.children import STOP_SIGNALS
 from tuner.store import Store
 
 TUNE = ["tune", *EASY_WIN, "--device=local-sync", "--db=r.db", "--json"]
@@ -16,9 +18,16 @@ TUNE = ["tune", *EASY_WIN, "--device=local-sync", "--db=r.db", "--json"]
 
 def wait_until(condition):
     deadline = time.monotonic() + 120
-    while not condition():
+    while not (result := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.05)
+    return result
+
+
+def writer_once_read(pipe):
+    """The reader then waits for as long as this descriptor is open."""
+    with suppress(OSError):
+        return os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
 
 
 def stored_trials():
@@ -109,6 +118,20 @@ def test_a_second_ctrl_c_stops_at_once_and_keeps_the_old_spec():
     assert "Traceback" not in messages
     assert Path("tuning_spec.mlir").read_text() == "precious"
     assert not processes_left()
+
+
+@pytest.mark.parametrize("number", STOP_SIGNALS, ids=lambda number: number.name)
+def test_a_signal_outside_a_search_leaves_no_compiler_and_no_folder(number):
+    os.mkfifo("pipe")
+    stalling = "--flag=--iree-preprocessing-pdl-spec-filename=pipe"
+    with (
+        started("list", "gemm:8x8x8", "--target=sm_80", stalling) as process,
+        os.fdopen(wait_until(lambda: writer_once_read("pipe")), "w"),
+    ):
+        process.send_signal(number)
+        assert process.wait(120) == 130
+        wait_until(lambda: not processes_left())
+    assert list(Path("tmp").iterdir()) == []
 
 
 def test_after_kill_9_nothing_lingers_and_the_run_resumes(cli):

@@ -81,6 +81,7 @@ class Compiler:
             process.communicate()
             return Failure(Cause.COMPILE_TIMEOUT, f"still compiling after {timeout_s:g} s")
         finally:
+            process.kill()  # still running only if this thread was interrupted
             with self._lock:
                 self._running.discard(process)
         return _failure(process.returncode, diagnostics.decode(errors="replace")) or output or b""

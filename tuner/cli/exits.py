@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import typer
 
+from tuner.cli.signals import stopping_at_once
 from tuner.cli.streams import discard_output
 from tuner.errors import ExitCode, TunerError
 
@@ -14,7 +15,8 @@ from tuner.errors import ExitCode, TunerError
 @contextmanager
 def reporting_errors(verbose: bool) -> Iterator[None]:
     try:
-        yield
+        with stopping_at_once():
+            yield
     except typer.Exit:
         raise
     except KeyboardInterrupt:

@@ -3,8 +3,8 @@
 import os
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 from tuner.budget import Budget
 from tuner.children import STOP_SIGNALS
@@ -13,24 +13,40 @@ from tuner.cli.streams import discard_output
 _STOPPING = b"\nStopping: confirming and proving the best so far. Ctrl-C again to skip that.\n"
 
 
-@contextmanager
-def stopping_gently(budget: Budget) -> Iterator[None]:
+def stopping_at_once() -> AbstractContextManager[None]:
+    """Any signal unwinds the stack, which ends the children and removes the scratch folder."""
+
+    def stop(_: int) -> None:
+        raise KeyboardInterrupt
+
+    return _on_stop_signals(stop)
+
+
+def stopping_gently(budget: Budget) -> AbstractContextManager[None]:
     """The first signal ends the search, and the second ends everything."""
 
-    def stop(number: int, _: object) -> None:
-        if number == signal.SIGHUP:  # the terminal is gone, and writing to it would fail
-            for stream in (sys.stdout, sys.stderr):
-                if not stream.seekable():
-                    discard_output(stream)
-        elif budget.interrupted:
+    def stop(number: int) -> None:
+        if budget.interrupted and number != signal.SIGHUP:
             raise KeyboardInterrupt
         budget.interrupted = True
         with suppress(OSError):
             os.write(2, _STOPPING)  # a signal handler must not wait for the console's lock
 
+    return _on_stop_signals(stop)
+
+
+@contextmanager
+def _on_stop_signals(stop: Callable[[int], None]) -> Iterator[None]:
+    def handle(number: int, _: object) -> None:
+        if number == signal.SIGHUP:  # the terminal is gone, and writing to it would fail
+            for stream in (sys.stdout, sys.stderr):
+                if not stream.seekable():
+                    discard_output(stream)
+        stop(number)
+
     under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
     signals = [each for each in STOP_SIGNALS if not (under_nohup and each == signal.SIGHUP)]
-    previous = {each: signal.signal(each, stop) for each in signals}
+    previous = {each: signal.signal(each, handle) for each in signals}
     try:
         yield
     finally:
