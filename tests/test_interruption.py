@@ -11,6 +11,7 @@ import pytest
 from programs import EASY_WIN
 
 from tuner.children import STOP_SIGNALS
+from tuner.cli.signals import ECHO_S
 from tuner.store import Store
 
 TUNE = ["tune", *EASY_WIN, "--device=local-sync", "--db=r.db", "--json"]
@@ -22,6 +23,10 @@ def wait_until(condition):
         assert time.monotonic() < deadline
         time.sleep(0.05)
     return result
+
+
+def wait_until_stopping(process):
+    assert any("Stopping" in line for line in process.stderr)
 
 
 def writer_once_read(pipe):
@@ -78,9 +83,11 @@ def test_ctrl_c_writes_the_best_spec_so_far():
     assert (processes_left(), list(Path("tmp").iterdir())) == ([], [])
 
 
-def test_sigterm_to_every_process_of_the_run_fails_no_trial():
+def test_sigterm_to_the_tuner_and_then_to_the_whole_job_loses_nothing():
     with started(*TUNE, "--trials=5000") as process:
         wait_until(lambda: len(stored_trials()) >= 8)
+        process.terminate()  # `timeout` does this, and then signals the group as well
+        wait_until_stopping(process)
         for pid in processes_left():  # as systemd and Slurm end a job
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGTERM)
@@ -111,8 +118,11 @@ def test_a_second_ctrl_c_stops_at_once_and_keeps_the_old_spec():
     with started(*TUNE, "--trials=5000") as process:
         wait_until(stored_trials)
         process.send_signal(signal.SIGINT)
-        wait_until(lambda: "Stopping" in process.stderr.readline())
+        wait_until_stopping(process)
+        process.send_signal(signal.SIGSTOP)  # so that it confirms nothing in the meantime
+        time.sleep(ECHO_S + 0.1)
         process.send_signal(signal.SIGINT)
+        process.send_signal(signal.SIGCONT)
         _, messages = process.communicate(timeout=120)
     assert process.returncode == 130
     assert "Traceback" not in messages

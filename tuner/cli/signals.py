@@ -1,14 +1,19 @@
 """Turns Ctrl-C and its kin into a request to stop."""
 
+import math
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
 from tuner.budget import Budget
 from tuner.children import STOP_SIGNALS
 from tuner.cli.streams import discard_output
+
+# `timeout` and some launchers deliver one request twice: to the process, and to its group.
+ECHO_S = 0.5
 
 _STOPPING = b"\nStopping: confirming and proving the best so far. Ctrl-C again to skip that.\n"
 
@@ -37,12 +42,17 @@ def stopping_gently(budget: Budget) -> AbstractContextManager[None]:
 
 @contextmanager
 def _on_stop_signals(stop: Callable[[int], None]) -> Iterator[None]:
+    heard_at = -math.inf
+
     def handle(number: int, _: object) -> None:
+        nonlocal heard_at
         if number == signal.SIGHUP:  # the terminal is gone, and writing to it would fail
             for stream in (sys.stdout, sys.stderr):
                 if not stream.seekable():
                     discard_output(stream)
-        stop(number)
+        if (now := time.monotonic()) > heard_at + ECHO_S:
+            heard_at = now
+            stop(number)
 
     under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
     signals = [each for each in STOP_SIGNALS if not (under_nohup and each == signal.SIGHUP)]
