@@ -14,7 +14,7 @@ from programs import EASY_WIN, SLOW_DEFAULT, layers, saved, with_epilogue
 from candidates.sequences import APPLIED_MARK
 from candidates.spaces import build_space
 from tuner import host
-from tuner.compiler import executable
+from tuner.compiler import ONE_THREAD, executable
 from tuner.errors import InputError
 from tuner.options import Options
 from tuner.plan import make_plan
@@ -25,7 +25,8 @@ CPU = "--device=local-sync"
 
 
 def stock_compile(*arguments):
-    return subprocess.run([executable(), *arguments], capture_output=True, check=True).stdout
+    command = [executable(), *arguments, ONE_THREAD]  # on several, a spec can deadlock it
+    return subprocess.run(command, capture_output=True, check=True).stdout
 
 
 def test_a_model_is_tuned_to_a_spec_that_the_stock_compiler_applies(cli):

@@ -1,11 +1,14 @@
 """The ways in which iree-compile misleads, and the guards against each."""
 
+import os
+import sys
 from pathlib import Path
 
 import pytest
 from programs import PLAIN, build, harness_of, ranks_with, replaced, space_of, spec_of
 
-from tuner.compiler import Compiler
+from tuner import children, watchdog
+from tuner.compiler import ONE_THREAD, Compiler
 from tuner.errors import InputError
 from tuner.failures import Cause
 from tuner.kernels import KernelBuilder, trial_flags
@@ -69,6 +72,34 @@ def test_an_abort_is_a_value():
 
 def test_a_slow_compile_is_cut_off():
     assert build(GEMM, "sm_80", config(), timeout_s=0.01).cause is Cause.COMPILE_TIMEOUT
+
+
+def test_a_compile_that_stands_still_is_run_again_on_one_thread(monkeypatch):
+    """A pipe that nobody writes to stands in for IREE's deadlock, which is too rare to await."""
+    model, start, on_one_thread = Path("model.mlir"), children.start, []
+    os.mkfifo(model)
+
+    def start_and_note(command, **options):
+        on_one_thread.append(ONE_THREAD in command)
+        if ONE_THREAD in command:
+            model.unlink()
+            model.write_text("func.func @nothing() { return }")
+        return start(command, **options)
+
+    monkeypatch.setattr(children, "start", start_and_note)
+    monkeypatch.setattr(watchdog, "STALL_S", 0.2)
+    assert b"@nothing" in Compiler().run(model, ["--compile-to=input"], timeout_s=60)
+    assert on_one_thread == [False, True]
+
+
+def test_a_process_that_is_only_slow_is_left_alone(monkeypatch):
+    monkeypatch.setattr(watchdog, "STALL_S", 1)
+    busy = "import time\nwhile time.process_time() < 2.5: pass"
+    with (
+        children.start([sys.executable, "-c", busy]) as process,
+        watchdog.killing_if_stalled(process) as stalled,
+    ):
+        assert (process.wait(), stalled.is_set()) == (0, False)
 
 
 def test_skipping_the_verifier_does_not_change_the_binary(tmp_path):

@@ -7,12 +7,15 @@ import signal
 import subprocess
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from tuner import children
 from tuner.errors import MachineError
 from tuner.failures import Cause, Failure
+from tuner.watchdog import killing_if_stalled
+
+ONE_THREAD = "--mlir-disable-threading"
 
 _MAX_DETAIL = 300
 
@@ -75,7 +78,8 @@ class Compiler:
         try:
             _limit(process.pid, timeout_s)
             text = None if is_file else str(source).encode()
-            output, diagnostics = process.communicate(text, timeout_s)
+            with nullcontext() if ONE_THREAD in flags else killing_if_stalled(process) as stalled:
+                output, diagnostics = process.communicate(text, timeout_s)
         except subprocess.TimeoutExpired:
             process.kill()
             process.communicate()
@@ -84,6 +88,10 @@ class Compiler:
             process.kill()  # still running only if this thread was interrupted
             with self._lock:
                 self._running.discard(process)
+        # IREE parses a spec under a lock, and can deadlock by taking up another executable's
+        # task meanwhile. One thread cannot.
+        if stalled and stalled.is_set():
+            return self.run(source, [*flags, ONE_THREAD], timeout_s, keep_output)
         return _failure(process.returncode, diagnostics.decode(errors="replace")) or output or b""
 
 

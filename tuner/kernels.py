@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tuner import harness
-from tuner.compiler import Compiler
+from tuner.compiler import ONE_THREAD, Compiler
 from tuner.device.ptx_cache import PtxCache
 from tuner.failures import Failure
 from tuner.toolchain import Toolchain
@@ -23,7 +23,7 @@ class Kernel:
 
 def trial_flags(toolchain: Toolchain, spec: Path | None) -> list[str]:
     flags = toolchain.flags_with_spec(spec) if spec else toolchain.flags
-    return [*flags, f"--compile-from={harness.STAGE}", "--mlir-disable-threading"]
+    return [*flags, f"--compile-from={harness.STAGE}", ONE_THREAD]
 
 
 @dataclass(frozen=True)
