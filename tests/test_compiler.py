@@ -92,14 +92,23 @@ def test_a_compile_that_stands_still_is_run_again_on_one_thread(monkeypatch):
     assert on_one_thread == [False, True]
 
 
-def test_a_process_that_is_only_slow_is_left_alone(monkeypatch):
+def working_for(seconds, then="pass"):
+    program = f"import time\nwhile time.process_time() < {seconds}: pass\n{then}"
+    return [sys.executable, "-c", program]
+
+
+@pytest.mark.parametrize(
+    ("command", "stalls"),
+    [
+        pytest.param(["sleep", "30"], True, id="before its first clock tick"),
+        pytest.param(working_for(0.1, then="time.sleep(30)"), True, id="after some work"),
+        pytest.param(working_for(3.5), False, id="only slow"),
+    ],
+)
+def test_a_process_is_killed_only_if_it_stands_still(monkeypatch, command, stalls):
     monkeypatch.setattr(watchdog, "STALL_S", 1)
-    busy = "import time\nwhile time.process_time() < 2.5: pass"
-    with (
-        children.start([sys.executable, "-c", busy]) as process,
-        watchdog.killing_if_stalled(process) as stalled,
-    ):
-        assert (process.wait(), stalled.is_set()) == (0, False)
+    with children.start(command) as process, watchdog.killing_if_stalled(process) as stalled:
+        assert (process.wait() != 0, stalled.is_set()) == (stalls, stalls)
 
 
 def test_skipping_the_verifier_does_not_change_the_binary(tmp_path):

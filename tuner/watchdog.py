@@ -15,10 +15,10 @@ def killing_if_stalled(process: subprocess.Popen[bytes]) -> Iterator[threading.E
     done, stalled = threading.Event(), threading.Event()
 
     def watch() -> None:
-        before = 0
+        before = None
         while not done.wait(STALL_S):
             used = _cpu_ticks(process.pid)
-            if used and used == before:
+            if used is not None and used == before:
                 stalled.set()
                 process.kill()
             before = used
@@ -30,10 +30,10 @@ def killing_if_stalled(process: subprocess.Popen[bytes]) -> Iterator[threading.E
         done.set()
 
 
-def _cpu_ticks(pid: int) -> int:
-    """Of all its threads, or 0 if the system does not say."""
+def _cpu_ticks(pid: int) -> int | None:
+    """Of all its threads, or None if the system does not say."""
     try:
         fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     except OSError:
-        return 0
+        return None
     return int(fields[11]) + int(fields[12])  # utime and stime
