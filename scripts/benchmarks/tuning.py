@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from candidates.sequences import APPLIED_MARK
-from tuner.compiler import executable
+from tuner.compiler import Compiler
 from tuner.errors import ExitCode
+from tuner.failures import Failure
 
 _UNET_GEMMS = ("gemm:2048x10240x1280", "gemm:2048x1280x5120", "gemm:2048x1280x1280")
 
@@ -66,15 +67,11 @@ def memory(trials: int = 10_000) -> None:
 
 def count_applied(path: Path, run: Tuned) -> int:
     """The dispatches of a model that the stock compiler configures, given the printed flags."""
-    command = [
-        executable(),
-        path,
-        *run.report["apply_flags"],
-        "--compile-to=executable-configurations",
-    ]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.count(
-        APPLIED_MARK
-    )
+    flags = [*run.report["apply_flags"], "--compile-to=executable-configurations"]
+    configured = Compiler().run(path, flags)
+    if isinstance(configured, Failure):
+        raise SystemExit(f"{path} does not compile with the spec: {configured}")
+    return configured.decode().count(APPLIED_MARK)
 
 
 @contextmanager
