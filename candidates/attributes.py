@@ -10,6 +10,9 @@ from iree.compiler.dialects import iree_codegen, iree_gpu
 Entry: TypeAlias = "ir.Attribute | Sequence[Entry] | int | str"
 
 _RECIPE = "recipe"
+# A config is one attribute, so what an entry sets beside it travels inside it, under these keys.
+DECOMPOSITION = "decomposition_config"
+OTHER_OPS = "other_ops"
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ class GpuLaunch:
     prefetch_stages: int | None = None
     transpose_workgroups: bool = False
     function_attributes: Mapping[str, str] = field(default_factory=dict)
+    flush_denormals: bool = False
 
 
 def gpu_compilation_info(config: Mapping[str, Entry], launch: GpuLaunch) -> ir.Attribute:
@@ -44,14 +48,33 @@ def gpu_compilation_info(config: Mapping[str, Entry], launch: GpuLaunch) -> ir.A
         options["llvm_func_attrs"] = ir.DictAttr.get(
             {name: ir.StringAttr.get(value) for name, value in launch.function_attributes.items()}
         )
+    if launch.flush_denormals:
+        mode = _without_binding("iree_codegen.denormal_fp_math", '"preserve-sign"')
+        options["iree_codegen.denormal_fp_math_f32"] = mode
     translation = iree_codegen.TranslationInfoAttr.get(
         iree_gpu.PipelineAttr.get(iree_gpu.LoweringPipeline[launch.pipeline]),
         workgroup_size=[launch.threads, 1, 1],
         subgroup_size=launch.subgroup_size,
         configuration=ir.DictAttr.get(options),
     )
-    lowering = iree_gpu.LoweringConfigAttr.get(_dictionary(config))
-    return iree_codegen.CompilationInfoAttr.get(lowering, translation)
+    return iree_codegen.CompilationInfoAttr.get(gpu_lowering_config(config), translation)
+
+
+def gpu_lowering_config(config: Mapping[str, Entry]) -> ir.Attribute:
+    return iree_gpu.LoweringConfigAttr.get(_dictionary(config))
+
+
+def attention_decomposition(qk: Mapping[str, Entry], pv: Mapping[str, Entry]) -> ir.Attribute:
+    """The configs of the two products that IREE splits an attention into."""
+    qk_attrs, pv_attrs = ({"lowering_config": gpu_lowering_config(each)} for each in (qk, pv))
+    return _dictionary({"qk_attrs": _dictionary(qk_attrs), "pv_attrs": _dictionary(pv_attrs)})
+
+
+def config_entry(compilation_info: ir.Attribute, name: str) -> ir.Attribute | None:
+    lowering = iree_codegen.CompilationInfoAttr(compilation_info).lowering_config
+    is_gpu = iree_gpu.LoweringConfigAttr.isinstance(lowering)
+    entries = iree_gpu.LoweringConfigAttr(lowering).attributes if is_gpu else {}
+    return entries[name] if name in entries else None  # noqa: SIM401 - a DictAttr has no `get`
 
 
 def cpu_compilation_info(
@@ -81,10 +104,8 @@ def recipe_compilation_info(
 
 
 def recipe_knobs(compilation_info: ir.Attribute) -> dict[str, int | str] | None:
-    lowering = iree_codegen.CompilationInfoAttr(compilation_info).lowering_config
-    is_gpu = iree_gpu.LoweringConfigAttr.isinstance(lowering)
-    entries = iree_gpu.LoweringConfigAttr(lowering).attributes if is_gpu else {}
-    return {each.name: each.attr.value for each in entries[_RECIPE]} if _RECIPE in entries else None
+    knobs = config_entry(compilation_info, _RECIPE)
+    return None if knobs is None else {each.name: each.attr.value for each in knobs}
 
 
 def workgroup_tiling(tile: Sequence[int]) -> ir.Attribute:

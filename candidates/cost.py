@@ -71,6 +71,18 @@ def gpu_time_us(
     return np.asarray(_LAUNCH_US + cycles / (1000 * chip.clock_ghz))
 
 
+def streaming_time_us(
+    chip: Chip, traffic_bytes: Floats, workgroups: Column, threads: Column, steps: Column | int
+) -> Floats:
+    """Time of a kernel that memory bounds, where a thread waits for a load in each step."""
+    resident = np.minimum(chip.threads // threads, 2 * _MAX_RESIDENT_WORKGROUPS)
+    waves = ceil_div(workgroups, chip.units * resident)
+    busy_units = np.minimum(workgroups / chip.units, 1)
+    waiting = waves * steps * 3 * chip.load_latency
+    cycles = np.hypot(traffic_bytes / (chip.memory_bytes * np.sqrt(busy_units)), waiting)
+    return np.asarray(_LAUNCH_US + cycles / (1000 * chip.clock_ghz))
+
+
 def resident_workgroups(
     chip: Chip, threads: Column, registers: Floats, shared_memory_bytes: Column
 ) -> Column:

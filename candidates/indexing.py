@@ -1,4 +1,6 @@
-"""A linalg op's indexing maps as plain numbers."""
+"""An op's indexing maps as plain numbers."""
+
+from collections.abc import Sequence
 
 from iree.compiler import ir
 from iree.compiler.dialects import linalg
@@ -13,17 +15,36 @@ def subscripts(affine_map: ir.AffineMap) -> list[Subscript]:
     return [_linear_terms(result) for result in affine_map.results]
 
 
+def indexing_maps(op: ir.Operation) -> ir.ArrayAttr:
+    is_linalg = op.name.startswith("linalg.")
+    return linalg.get_indexing_maps(op) if is_linalg else op.attributes["indexing_maps"]
+
+
 def operand_subscripts(op: ir.Operation) -> list[list[Subscript]]:
-    return [subscripts(attribute.value) for attribute in linalg.get_indexing_maps(op)]
+    return [subscripts(attribute.value) for attribute in indexing_maps(op)]
 
 
-def loop_sizes(op: ir.Operation) -> tuple[int, ...]:
+def loop_sizes(op: ir.Operation, shapes: Sequence[Sequence[int]] | None = None) -> tuple[int, ...]:
+    """From the operands' shapes, which are those of their types unless they are given."""
     sizes: dict[int, int] = {}
-    for operand, axes in zip(op.operands, operand_subscripts(op), strict=True):
-        for axis, subscript in enumerate(axes):
-            if list(subscript.values()) == [1]:
-                sizes[next(iter(subscript))] = operand.type.shape[axis]
+    shapes = shapes or [static_shape(operand) for operand in op.operands]
+    for shape, axes in zip(shapes, operand_subscripts(op), strict=True):
+        for size, subscript in zip(shape, axes, strict=True):
+            if list(subscript.values()) == [1] and sizes.get(min(subscript), -1) < 0:
+                sizes[min(subscript)] = size
     return tuple(size for _, size in sorted(sizes.items()))
+
+
+def static_shape(value: ir.Value) -> tuple[int, ...]:
+    """A dynamic size is negative, and a scalar has no axes."""
+    return tuple(getattr(value.type, "shape", ()))
+
+
+def reduced_loops(op: ir.Operation) -> list[int]:
+    """Those that a linalg op's last result lacks."""
+    *_, result = (each.value for each in indexing_maps(op))
+    kept = {loop for axis in subscripts(result) for loop in axis}
+    return [loop for loop in range(result.n_dims) if loop not in kept]
 
 
 def _linear_terms(expr: ir.AffineExpr) -> Subscript:

@@ -16,7 +16,20 @@ def constant(element: ir.Type, value: float) -> ir.Value:
     )
 
 
-def zeros(sizes: Sequence[int], element: ir.Type) -> ir.Value:
+def tensor_type(sizes: Sequence[int], element: ir.Type) -> ir.RankedTensorType:
+    """Any negative size is dynamic."""
+    unknown = ir.ShapedType.get_dynamic_size()
+    return ir.RankedTensorType.get([size if size >= 0 else unknown for size in sizes], element)
+
+
+def sizes_of(value: ir.Value) -> list[int | ir.Value]:
+    return [
+        size if size >= 0 else tensor.dim(value, constant(ir.IndexType.get(), axis))
+        for axis, size in enumerate(value.type.shape)
+    ]
+
+
+def zeros(sizes: Sequence[int | ir.Value], element: ir.Type) -> ir.Value:
     return linalg.fill(constant(element, 0), outs=[tensor.empty(list(sizes), element)])
 
 

@@ -24,11 +24,15 @@ class Intrinsic:
     shares_lanes: bool
     # Whether a thread's part of some operand comes in several pieces.
     has_outer_tiles: bool
+    # How a subgroup holds the rhs and the result. Attention is quickest where the two agree.
+    rhs_layout: tuple[int, ...]
+    result_layout: tuple[int, ...]
 
-    def attribute(self) -> ir.Attribute:
+    def attribute(self, column_major: bool = False) -> ir.Attribute:
         if self.virtual:
-            return iree_gpu.VirtualMMAAttr.get(iree_gpu.VirtualMMAIntrinsic[self.name])
-        return iree_gpu.MMAAttr.get(iree_gpu.MMAIntrinsic[self.name])
+            virtual = iree_gpu.VirtualMMAIntrinsic[self.name]
+            return iree_gpu.VirtualMMAAttr.get(virtual, column_major)
+        return iree_gpu.MMAAttr.get(iree_gpu.MMAIntrinsic[self.name], column_major)
 
 
 def target_intrinsics(info: iree_gpu.TargetInfo) -> tuple[Intrinsic, ...]:
@@ -57,6 +61,8 @@ def _forms(listed: iree_gpu.MMAIntrinsic | iree_gpu.VirtualMMAIntrinsic) -> Iter
         access_width=lhs.element[1],
         shares_lanes=math.prod(lhs.thread) < math.prod(rhs.thread),
         has_outer_tiles=any(max(layout.outer) > 1 for layout in (lhs, rhs, result)),
+        rhs_layout=(*rhs.element, *rhs.thread, *rhs.tstrides),
+        result_layout=(*result.element, *result.thread, *result.tstrides),
     )
     if not virtual:
         for form in mma.get_virtual_intrinsics():

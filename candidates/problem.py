@@ -7,6 +7,8 @@ import math
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
+from candidates.outline import Outline
+
 Role = Literal["batch", "m", "n", "k"]
 Description = dict[str, int | str]
 
@@ -22,6 +24,8 @@ class LoopNest:
     k: tuple[int, ...]
     # The loop that walks the last axis of the lhs, the rhs and the result.
     contiguous: tuple[int, int, int]
+    # Loops that may have any size. `sizes` holds a typical one, rounded up to a power of two.
+    dynamic: frozenset[int] = frozenset()
 
     def loops(self, role: Role) -> tuple[int, ...]:
         loops: tuple[int, ...] = getattr(self, role)
@@ -36,6 +40,18 @@ class LoopNest:
     def is_k_contiguous(self, operand: int) -> bool:
         return self.contiguous[operand] in self.k
 
+    def is_static(self, role: Role) -> bool:
+        return self.dynamic.isdisjoint(self.loops(role))
+
+    def ends_dynamic(self, role: Role) -> bool:
+        return not self.dynamic.isdisjoint(self.loops(role)[-1:])
+
+    def is_divided_by(self, loop: int, tile: int) -> bool:
+        return tile == 1 or (loop not in self.dynamic and self.sizes[loop] % tile == 0)
+
+    def describe(self, role: Role) -> int | str:
+        return self.volume(role) if self.is_static(role) else "?"
+
 
 @dataclass(frozen=True)
 class ElementTypes:
@@ -46,19 +62,38 @@ class ElementTypes:
 
 @dataclass(frozen=True)
 class Tensor:
-    """An operand, stored row-major. Each axis's subscript is a sum of (loop, coefficient) terms."""
+    """An operand, stored row-major. Each axis's subscript is a sum of (loop, coefficient) terms.
+
+    A dynamic axis counts as 1, so the true strides of the axes before it are multiples of these.
+    """
 
     shape: tuple[int, ...]
     subscripts: tuple[tuple[tuple[int, int], ...], ...]
+    last_dynamic_axis: int = -1
 
     @property
     def axis_strides(self) -> tuple[int, ...]:
         return tuple(math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape)))
 
+    @property
+    def static_strides(self) -> tuple[int | None, ...]:
+        """None where a dynamic axis lies further in."""
+        strides = enumerate(self.axis_strides)
+        return tuple(each if axis >= self.last_dynamic_axis else None for axis, each in strides)
+
     def stride(self, loop: int) -> int:
         """How many elements one step of a loop moves on."""
         axes = zip(self.subscripts, self.axis_strides, strict=True)
         return sum(dict(terms).get(loop, 0) * stride for terms, stride in axes)
+
+    def has_static_stride(self, loop: int) -> bool:
+        outer = self.subscripts[: max(self.last_dynamic_axis, 0)]
+        return not any(loop in dict(terms) for terms in outer)
+
+    @property
+    def loops(self) -> tuple[int, ...]:
+        """The first loop of each axis that has one."""
+        return tuple(terms[0][0] for terms in self.subscripts if terms)
 
 
 @dataclass(frozen=True)
@@ -67,14 +102,20 @@ class Problem:
 
     types: ElementTypes
     indexing_maps: str  # as MLIR prints them
-    nest: LoopNest
-    # The sizes that this family's matcher op returns, in its order.
+    nest: LoopNest = field(compare=False)
+    # The sizes that this family's matcher op returns, in its order, where it has such an op.
     matched_sizes: tuple[tuple[int, ...], ...]
     # A matcher sees none of the following.
     description: Description = field(compare=False)
-    tensors: tuple[Tensor, ...] = field(compare=False)  # the lhs, the rhs and the result
+    tensors: tuple[Tensor, ...] = field(compare=False)  # the inputs, and then the result
     # Whether each input is loaded as it is, and is neither computed first nor part of a larger one.
     reads_whole_buffers: bool = field(compare=False)
+
+    @property
+    def label(self) -> str:
+        nest = self.nest
+        sizes = ("D" if loop in nest.dynamic else size for loop, size in enumerate(nest.sizes))
+        return f"{self.kind}_{'x'.join(map(str, sizes))}_{self.types.lhs}"
 
     @property
     def flops(self) -> int:
@@ -97,7 +138,7 @@ class Conv(Problem):
 
     kind: ClassVar[str] = "conv"
 
-    implicit_gemm: LoopNest
+    implicit_gemm: LoopNest = field(compare=False)
     is_strided: bool
 
     @property
@@ -107,3 +148,65 @@ class Conv(Problem):
     @property
     def gemm_nest(self) -> LoopNest:
         return self.implicit_gemm
+
+
+@dataclass(frozen=True)
+class Outlined(Problem):
+    """A problem that is matched by all the ops of its dispatch, and not by its root alone."""
+
+    outline: Outline
+
+
+@dataclass(frozen=True)
+class Attention(Outlined):
+    """In `nest`, queries are m, keys are k, and the head of a value is n.
+
+    `tensors` are the query, the key, the value, the mask if there is one, and the result.
+    """
+
+    kind: ClassVar[str] = "attention"
+
+    head: tuple[int, ...]  # the loops that a query and a key are multiplied over
+    row_loops: tuple[int, ...]  # the axes of the rows' maxima and sums
+    scale_type: str
+    mask_type: str | None
+    # Whether scores reach the softmax as they are, and nothing reads the rows' maxima.
+    is_plain: bool = field(compare=False)
+
+    @property
+    def head_size(self) -> int:
+        return math.prod(self.nest.sizes[loop] for loop in self.head)
+
+    @property
+    def flops(self) -> int:
+        batch, m, n, k = (self.nest.volume(role) for role in ("batch", "m", "n", "k"))
+        return 2 * batch * m * k * (self.head_size + n)
+
+
+@dataclass(frozen=True)
+class Elementwise(Outlined):
+    """In `nest`, n is the loop that the result is stored along, and m has the others.
+
+    If an input is stored along another loop, as in a transpose, that one is the last of m.
+    """
+
+    kind: ClassVar[str] = "elementwise"
+
+    transposed_inputs: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class RowOp:
+    """One of the ops of a reduction's dispatch that run along its rows."""
+
+    position: int  # in the outline
+    reduces: bool
+
+
+@dataclass(frozen=True)
+class Reduction(Outlined):
+    """In `nest`, k runs along a row, and m over the rows."""
+
+    kind: ClassVar[str] = "reduction"
+
+    row_ops: tuple[RowOp, ...] = field(compare=False)

@@ -8,6 +8,7 @@ from iree.compiler.dialects import transform
 
 # Left on every op that a spec configures, so that the compiled IR shows where it applied.
 APPLIED_MARK = "iree_tune.applied"
+ENTRY_POINT = "__kernel_config"
 
 
 @dataclass(frozen=True)
@@ -28,3 +29,8 @@ def named_sequence(
 def annotate(target: ir.Value, name: str, value: ir.Attribute) -> None:
     parameter = transform.ParamConstantOp(transform.AnyParamType.get(), value)
     transform.AnnotateOp(target, name, param=parameter)
+
+
+def include(name: str, operands: Sequence[ir.Value], results: Sequence[ir.Type]) -> list[ir.Value]:
+    mode = transform.FailurePropagationMode.Propagate
+    return list(transform.IncludeOp(results, name, mode, operands).results)

@@ -22,6 +22,10 @@ class GpuTarget:
     def is_amd(self) -> bool:
         return self.arch.startswith("gfx")
 
+    @property
+    def has_cp_async(self) -> bool:
+        return not self.is_amd and int(self.arch.removeprefix("sm_")) >= 80
+
 
 @dataclass(frozen=True)
 class CpuTarget:

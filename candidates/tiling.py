@@ -72,5 +72,5 @@ def per_loop(nest: LoopNest, sizes: Mapping[int, int], default: int = 0) -> list
 
 def padding_entry(nest: LoopNest, tile: Mapping[int, int]) -> dict[str, list[int]]:
     """What a `TileAndFuse` config needs if its tile overhangs the loops."""
-    overhangs = any(nest.sizes[loop] % size for loop, size in tile.items())
-    return {"padding": per_loop(nest, tile)} if overhangs else {}
+    is_exact = all(nest.is_divided_by(loop, size) for loop, size in tile.items())
+    return {} if is_exact else {"padding": per_loop(nest, tile)}

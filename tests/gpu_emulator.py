@@ -14,7 +14,7 @@ from iree.compiler import ir
 from iree.compiler.dialects.arith import CmpIPredicate
 
 DTYPES = {"f16": "f2", "bf16": ml_dtypes.bfloat16, "f32": "f4"}
-_INTEGERS = {"i8": "i1", "i32": "i4", "index": "i8"}
+_INTEGERS = {"i1": "?", "i8": "i1", "i32": "i4", "index": "i8"}
 _NAN_BYTE = np.uint8(0xFF)  # repeated, it is a NaN of every float type
 _TF32_BITS = np.int32(-1 << 13)
 _NOBODY, _SEVERAL = -1, np.array([[-2]])
@@ -87,7 +87,7 @@ def _only(threads, users):
 
 
 class Workgroup:
-    """Leaves what it finds in `sums`, `shared_bytes` and `bank_conflicts`."""
+    """Leaves what it finds in `results` (the first is `sums`), `shared_bytes` and `bank_conflicts`."""
 
     def __init__(self, threads):
         self.threads = self.active = np.arange(threads)
@@ -139,7 +139,15 @@ class Workgroup:
             case "linalg.generic" if [each.name for each in _body(op)] == _ELEMENTWISE_SUM:
                 return lambda start, sums, _: start[0][start[1]].astype(np.float32) + sums
             case "util.return":
-                return partial(setattr, self, "sums")
+                return lambda *results: vars(self).update(sums=results[0], results=results)
+            case "vector.broadcast":
+                return lambda value: np.stack([value] * kind.shape[0], 1)
+            case "arith.extf" | "arith.truncf":
+                return operator.methodcaller("astype", _dtype(kind))
+            case "arith.trunci" if kind.width == 1:
+                return lambda value: value & 1 == 1
+            case "nvvm.shfl.sync" if str(given["kind"]).endswith("bfly>"):
+                return partial(self._together, self._butterfly)
             case "memref.alloc" | "memref.alloca":
                 return partial(self._allocate, _view(kind), op.name == "memref.alloc")
             case "bufferization.to_buffer":
@@ -191,6 +199,10 @@ class Workgroup:
         if len(self.active):
             self._run(body)
         self.active = outer
+
+    def _butterfly(self, members, value, distance, last_lane):
+        _require((members == -1) & (last_lane == 31), "only part of a warp shuffles")
+        return value[self.threads ^ distance]
 
     def _allocate(self, view, is_shared):
         size = np.prod(view.shape, dtype=int) * view.dtype.itemsize
@@ -249,7 +261,13 @@ def _bind(view, tile):
     whole, slices = tile
     memory = _Memory("the operand's buffer", whole.reshape(1, -1).view(np.uint8))
     offset = np.ravel_multi_index([each.start for each in slices], whole.shape)
-    return view._replace(memory=memory, offset=offset)
+    strides = [each // whole.itemsize for each in np.empty_like(whole, order="C").strides]
+    is_right = (
+        a < 0 or a == b or n == 1
+        for a, b, n in zip(view.strides, strides, whole.shape, strict=True)
+    )
+    _require(list(is_right), "an operand's strides are not those of its buffer")
+    return view._replace(memory=memory, offset=offset, strides=strides)
 
 
 def _reinterpret(static, view, *dynamic):
@@ -324,11 +342,15 @@ _AFFINE = {
 _COMPARISONS = {
     CmpIPredicate.eq: operator.eq,
     CmpIPredicate.ult: lambda a, b: _unsigned(a) < _unsigned(b),
+    CmpIPredicate.ugt: lambda a, b: _unsigned(a) > _unsigned(b),
 }
 _PLAIN_OPS = {
     "arith.addf": operator.add,
     "arith.addi": operator.add,
     "arith.index_castui": lambda value: _unsigned(value).astype(np.int64),
+    "arith.maxnumf": np.fmax,
+    "arith.mulf": operator.mul,
+    "nvvm.ex2": np.exp2,
     "arith.minui": lambda a, b: np.where(_unsigned(a) < _unsigned(b), a, b),
     "arith.select": np.where,
     "arith.subf": operator.sub,
@@ -337,6 +359,7 @@ _PLAIN_OPS = {
     "memref.extract_strided_metadata": lambda view: (view._replace(offset=0), view.offset),
     "scf.yield": lambda: None,
     "tensor.dim": lambda tile, axis: np.full_like(axis, tile[0][tile[1]].shape[axis[0]]),
+    "tensor.extract": lambda tile, *indices: tile[0][tile[1]][indices],
     "tensor.empty": lambda *_: None,
     "vector.from_elements": lambda *elements: np.stack(elements, 1),
     "vector.shape_cast": lambda value: value,

@@ -9,7 +9,10 @@ from candidates.problem import ElementTypes, Gemm, LoopNest, Tensor
 from candidates.spaces import build_space
 from candidates.spec import SpecEntry, render_spec
 from tuner.compiler import Compiler
+from tuner.dims import Dims
 from tuner.extraction import extract
+from tuner.extraction.stages import Stages
+from tuner.extraction.survey import Request
 from tuner.harness import build_harness
 from tuner.inputs import read_inputs
 from tuner.kernels import KernelBuilder
@@ -130,10 +133,11 @@ def target_of(name):
     return describe_target(Toolchain(name), Compiler())
 
 
-def inventory(*inputs, target="host"):
+def inventory(*inputs, target="host", dims=(), function=None):
     with tempfile.TemporaryDirectory() as scratch:
         sources = read_inputs(inputs, Path(scratch))
-        return extract(sources, Toolchain(target), target_of(target), jobs=2)
+        stages, request = Stages(Toolchain(target), Compiler()), Request(function, Dims.parse(dims))
+        return extract(sources, stages, target_of(target), 2, request)
 
 
 @functools.cache
@@ -200,3 +204,36 @@ SABOTAGE = {
     "idle": lambda harness: replaced(harness, "%zero to %count", "%zero to %zero"),
     "hang": lambda harness: replaced(harness, "%forever = ", _WAIT_IN_A_LOOP + "%forever = "),
 }
+
+
+def attention_model(layouts, sizes, dynamic="", dtype="f16", mask=None, body="", score="%x"):
+    """`layouts` spells the loops of the query, the key, the value, any mask and the result."""
+    loops, (*inputs, output) = [n for n in "bgmnhk" if n in sizes], layouts.split()
+
+    def tensor(layout, element=dtype):
+        return f"tensor<{''.join(f'{chr(63) if n in dynamic else sizes[n]}x' for n in layout)}{element}>"
+
+    types = [*map(tensor, inputs[:3]), *(tensor(each, mask or dtype) for each in inputs[3:])]
+    names = [f"%in{i}" for i in range(len(inputs))]
+    maps = (
+        f"affine_map<({', '.join(loops)}) -> ({', '.join(each)})>"
+        for each in [*inputs[:3], "", *inputs[3:], output]
+    )
+    unknown = [n for n in output if n in dynamic]
+    dims = (
+        f"%at_{n} = arith.constant {inputs[0].index(n)} : index\n"
+        f"  %{n} = tensor.dim %in0, %at_{n} : {types[0]}\n  "
+        for n in unknown
+    )
+    return f"""func.func @main({", ".join(map("{}: {}".format, names, types))}) -> {tensor(output)} {{
+  {"".join(dims)}%scale = arith.constant 0.2 : f32
+  %empty = tensor.empty({", ".join(f"%{n}" for n in unknown)}) : {tensor(output)}
+  %out = iree_linalg_ext.attention <indexing_maps = [{", ".join(maps)}]>
+      ins({", ".join([*names[:3], "%scale", *names[3:]])} : {", ".join([*types[:3], "f32", *types[3:]])})
+      outs(%empty : {tensor(output)}) {{
+    ^bb0(%x: f32):
+      {body}
+      iree_linalg_ext.yield {score} : f32
+  }} -> {tensor(output)}
+  return %out : {tensor(output)}
+}}"""

@@ -7,10 +7,10 @@ from programs import FUSED, SABOTAGE, harness_of, replaced, saved
 from tuner.device import timers
 from tuner.device.bench import Bench
 from tuner.device.workload import Timing
+from tuner.element_types import BUFFER_TYPES
 from tuner.errors import DispatchError
 from tuner.failures import Cause
 from tuner.lab import Lab
-from tuner.reference.scalars import BUFFER_TYPES
 
 GEMM = "gemm:40x64x32,f32,nn"
 

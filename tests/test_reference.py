@@ -7,11 +7,11 @@ from programs import dispatch_of, function, inventory, matmul, replaced, saved, 
 
 from candidates import mlir
 from candidates.errors import UntunableError
+from tuner.element_types import BUFFER_TYPES
 from tuner.failures import Cause
 from tuner.harness import build_harness
 from tuner.reference.fixture import FixtureWriter
 from tuner.reference.interpreter import interpret
-from tuner.reference.scalars import BUFFER_TYPES
 from tuner.slicing import read_program
 
 

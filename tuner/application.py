@@ -4,8 +4,6 @@ A matcher that matches nothing is silent, and so is the wrong flag. Only the com
 that an entry applied.
 """
 
-import math
-import re
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,8 +16,7 @@ from candidates.recipes.recipe import CHUNK_BYTES
 from candidates.sequences import APPLIED_MARK
 from tuner.failures import Failure
 from tuner.kernels import KernelBuilder
-
-_DIVISOR = re.compile(r"udiv = (\d+)|umax = (0)\b")  # `#util.int.assumption` has no Python class
+from tuner.ranges import Range
 
 
 @dataclass(frozen=True)
@@ -29,19 +26,21 @@ class Applied:
     is_aligned: bool
 
 
-def applied_configs(
-    builder: KernelBuilder, program: Path | str, spec: str
-) -> dict[str, Applied] | Failure:
-    """The config of each executable that the spec configured, if the whole program compiles."""
-    with tempfile.TemporaryDirectory(dir=builder.scratch) as name:
-        spec_file, dumps = Path(name) / "spec.mlir", Path(name) / "configured"
-        spec_file.write_text(spec, encoding="utf-8")
-        flags = builder.toolchain.flags_with_spec(spec_file)
-        flags.append(f"--iree-hal-dump-executable-configurations-to={dumps}")
-        output = builder.compiler.run(program, flags, builder.timeout_s, keep_output=False)
+@dataclass(frozen=True)
+class Build:
+    file: Path  # it lasts as long as the builder's scratch folder
+    applied: dict[str, Applied]  # for each executable that the spec configured
+
+
+def build_with_spec(builder: KernelBuilder, program: Path | str, spec: str) -> Build | Failure:
+    file = Path(tempfile.mkdtemp(dir=builder.scratch)) / "program.vmfb"
+    with tempfile.TemporaryDirectory(dir=builder.scratch) as dumps:
+        flags = f"--iree-hal-dump-executable-configurations-to={dumps}", f"-o={file}"
+        output = builder.compile(program, spec, flags)
         if isinstance(output, Failure):
             return Failure(output.cause, output.detail.replace(f"{dumps}/", ""))
-        return dict(each for dump in dumps.glob("*.mlir") for each in _marked_configs(dump))
+        marked = (each for dump in Path(dumps).glob("*.mlir") for each in _marked_configs(dump))
+        return Build(file, dict(marked))
 
 
 @mlir.context()
@@ -67,17 +66,4 @@ def _compilation_info(op: ir.Operation, function: ir.Operation) -> ir.Attribute:
 def _is_aligned(function: ir.Operation) -> bool:
     bindings = mlir.nested_ops(function, "hal.interface.binding.subspan")
     offsets = (op.opview.byte_offset for op in bindings)
-    return all(_known_divisor(each) % CHUNK_BYTES == 0 for each in offsets if each is not None)
-
-
-def _known_divisor(offset: ir.Value) -> int:
-    """An offset is a constant, or comes with what IREE knows of it at each call."""
-    op = offset.owner.operation
-    if op.name == "arith.constant":
-        return int(op.attributes["value"].value)
-    if op.name != "util.assume.int":
-        return 1
-    found = (
-        _DIVISOR.search(str(each)) for each in op.attributes["assumptions"][offset.result_number]
-    )
-    return math.gcd(*(int(each[1] or each[2]) if each else 1 for each in found))
+    return all(Range.of(each).multiple % CHUNK_BYTES == 0 for each in offsets if each is not None)

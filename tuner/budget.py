@@ -1,15 +1,14 @@
-"""Shares a run's time among its searches, and carries the user's request to stop."""
+"""A run's time, and the user's request to stop."""
 
 import math
 import time
-from collections.abc import Callable
 
 
 class Budget:
     def __init__(self, seconds: float | None) -> None:
         self._start = time.monotonic()
         self._end = self._start + (seconds or math.inf)
-        self._finals_s = 1.0
+        self.is_limited = seconds is not None
         self.interrupted = False
 
     @property
@@ -17,8 +16,12 @@ class Budget:
         return time.monotonic() - self._start
 
     @property
+    def remaining_s(self) -> float:
+        return self._end - time.monotonic()
+
+    @property
     def is_spent(self) -> bool:
-        return self.interrupted or time.monotonic() >= self._end
+        return self.interrupted or self.remaining_s <= 0
 
     @property
     def why_spent(self) -> str:
@@ -26,14 +29,4 @@ class Budget:
 
     def reserve(self, seconds: float) -> None:
         """Sets time aside for the end of the run, but never most of what is left."""
-        self._end -= min(seconds, max(0, self._end - time.monotonic()) / 2)
-
-    def finals_took(self, seconds: float) -> None:
-        self._finals_s = seconds
-
-    def next_share(self, searches_left: int) -> Callable[[], bool]:
-        """Says when the search that starts now should give way to its finals."""
-        now = time.monotonic()
-        share_s = (self._end - now) / searches_left
-        end = now + max(share_s - self._finals_s, share_s / 2)
-        return lambda: time.monotonic() >= end
+        self._end -= min(seconds, max(0, self.remaining_s) / 2)

@@ -16,16 +16,17 @@ from tuner.device.vendor.call import VendorTiming
 from tuner.device.vendor.routines import NoVendor
 from tuner.device.vendor.translation import routine_for
 from tuner.device.workload import Timing
-from tuner.dispatch import Dispatch
+from tuner.dispatch import Dispatch, across_sizes
 from tuner.errors import DispatchError
 from tuner.failures import Failure
 from tuner.kernels import Kernel
-from tuner.lab import Lab, Subject
+from tuner.lab import Checks, Lab
 from tuner.options import Options
 from tuner.permission import why_not_allowed
 from tuner.plan import Plan
 from tuner.progress import Progress
 from tuner.store import Conditions, Win
+from tuner.subject import Subject
 
 _ROUNDS = 11
 _NO_WIN = "the store has no win for this device and these flags; run `iree-tune tune` with them"
@@ -55,7 +56,7 @@ def compare(plan: Plan, options: Options, tuning: Tuning, progress: Progress) ->
         for position, dispatch in enumerate(selected):
             progress.stage(f"[{position + 1}/{len(selected)}] {dispatch.name}")
             spec = _spec_for(dispatch, plan.conditions(dispatch, timer), tuning, plan.allowed)
-            found.append(_compare_dispatch(lab, dispatch, spec, options.seed, plan.allowed))
+            found.append(_compare_dispatch(lab, dispatch, spec, plan.checks))
     skipped = plan.inventory.skipped if options.top is None else ()
     found += [Comparison(each, Status.SKIPPED, each.reason) for each in skipped]
     return Comparisons(iree_version(), plan.toolchain.target, device.label, timer, tuple(found))
@@ -75,16 +76,16 @@ def _spec_for(
 
 
 def _compare_dispatch(
-    lab: Lab, dispatch: Dispatch, spec: str | _NotTuned, seed: int, allowed: Allowed
+    lab: Lab, dispatch: Dispatch, spec: str | _NotTuned, checks: Checks
 ) -> Comparison:
     try:
-        with lab.prepare(dispatch, seed, allowed.precision) as subject:
+        with lab.prepare(dispatch, checks) as subject:
             lanes = (
                 _kernel_lane(lab, subject, subject.default),
                 _kernel_lane(lab, subject, _build_tuned(lab, subject, spec)),
-                _vendor_lane(lab, dispatch, allow_tf32=allowed.precision is Precision.tf32),
+                _vendor_lane(lab, dispatch, allow_tf32=checks.precision is Precision.tf32),
             )
-            return _conclude(dispatch, *_race(lanes, seed))
+            return _conclude(dispatch, *_race(lanes, checks.seed))
     except UntunableError as reason:
         return Comparison(dispatch, Status.SKIPPED, str(reason))
     except DispatchError as error:
@@ -101,8 +102,14 @@ def _build_tuned(lab: Lab, subject: Subject, spec: str | _NotTuned) -> Kernel | 
 def _kernel_lane(lab: Lab, subject: Subject, kernel: Kernel | Failure | _NotTuned) -> _Lane:
     if not isinstance(kernel, Kernel):
         return lambda: kernel
-    runner = lab.runners[0]
-    return lambda: runner.measure(subject.workload, kernel.binary, subject.timeout_s, samples=1)
+
+    def sample() -> Timing | Failure:
+        result = subject.measure(lab.runners[0], kernel, samples=1)
+        if isinstance(result, Failure):
+            return result
+        return Timing(across_sizes([each.time_us for each in result]))
+
+    return sample
 
 
 def _vendor_lane(lab: Lab, dispatch: Dispatch, allow_tf32: bool) -> _Lane:

@@ -1,11 +1,17 @@
 """Dispatches: the kernels that IREE cuts a program into."""
 
-from collections.abc import Sequence
+import statistics
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from candidates.problem import Description, Problem
 from tuner.inputs.source import Source
+from tuner.invocation import Calls, Invocation, Weight
 from tuner.signature import Argument
+from tuner.sizing import Number
+
+# Until they are measured, dispatches are ranked as if moving a byte cost this many operations.
+_FLOPS_PER_BYTE = 100
 
 
 @dataclass(frozen=True)
@@ -17,57 +23,112 @@ class Site:
 
 
 @dataclass(frozen=True, eq=False)
-class Dispatch:
-    """A dispatch that can be tuned."""
+class Case:
+    """A dispatch at one set of sizes."""
 
-    name: str
-    kind: str
-    description: Description
-    calls: int
-    problem: Problem
+    scalars: tuple[Number, ...]
     arguments: tuple[Argument, ...]
-    ir: str  # a program that holds this dispatch alone, with names that never vary
-    sites: tuple[Site, ...]
+    index_limits: Mapping[int, int]  # for each argument whose elements index memory
+    flops: int
+    traffic_bytes: int
+    calls: Calls = field(default_factory=dict)
 
     @property
-    def cost(self) -> int:
-        return self.calls * self.problem.flops
+    def work(self) -> int:
+        return max(self.flops, _FLOPS_PER_BYTE * self.traffic_bytes)
+
+    @property
+    def label(self) -> str:
+        return ",".join(map(str, self.scalars))
 
 
-@dataclass(frozen=True)
-class Skipped:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Found:
+    """What is known of any dispatch. With no cases, it cannot be run by itself."""
+
     name: str
     kind: str
-    calls: int
-    reason: str
+    calls: int  # in one call of each entry point
     description: Description = field(default_factory=dict)
+    ir: str = ""  # a program that holds this dispatch alone, with names that never vary
+    cases: tuple[Case, ...] = ()
+    sites: tuple[Site, ...] = ()
+
+    @property
+    def is_dynamic(self) -> bool:
+        return any(case.scalars for case in self.cases)
+
+    @property
+    def cost(self) -> float:
+        return self.calls * self.typical(lambda case: case.work)
+
+    @property
+    def flops(self) -> int:
+        return round(self.typical(lambda case: case.flops))
+
+    def typical(self, figure: Callable[[Case], float]) -> float:
+        return across_sizes(list(map(figure, self.cases)))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Dispatch(Found):
+    """A dispatch that can be tuned."""
+
+    problem: Problem
+    awkward_cases: tuple[Case, ...] = ()  # where kernels are verified, and not timed
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Skipped(Found):
+    reason: str
     # Ops in it that a spec entry meant for another dispatch would configure too.
     problems: tuple[Problem, ...] = ()
 
     @staticmethod
     def of(dispatch: Dispatch, reason: str) -> "Skipped":
-        name, kind, calls = dispatch.name, dispatch.kind, dispatch.calls
-        return Skipped(name, kind, calls, reason, dispatch.description, (dispatch.problem,))
+        common = {name: getattr(dispatch, name) for name in Found.__annotations__}
+        return Skipped(**common, reason=reason, problems=(dispatch.problem,))
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A source, beyond its dispatches."""
+
+    source: Source
+    invocations: Sequence[Invocation]
+    weights: Sequence[Weight]
+    front_end_s: float  # how long IREE takes to find the dispatches
+    # Each executable as IREE compiles it within the model. Finding them takes a compile.
+    executables: Callable[[], Mapping[str, str]]
+    uses_default_sizes: bool = False
 
 
 @dataclass(frozen=True)
 class Inventory:
     dispatches: tuple[Dispatch, ...]
     skipped: tuple[Skipped, ...]
+    models: tuple[Model, ...] = ()
+    # Those that no chosen entry point calls. An entry that reaches one is still verified on it.
+    bystanders: tuple[Dispatch, ...] = ()
 
     @staticmethod
-    def of(found: Sequence[Dispatch | Skipped]) -> "Inventory":
+    def of(found: Sequence[Dispatch | Skipped], models: Sequence[Model] = ()) -> "Inventory":
         """Sorts out what was found, and skips whatever shares a matcher with a skipped dispatch."""
         skipped = [each for each in found if isinstance(each, Skipped)]
         unchecked = {problem: each.name for each in skipped for problem in each.problems}
-        dispatches = []
+        tunable = []
         for each in found:
             if isinstance(each, Dispatch) and each.problem in unchecked:
                 reason = f"its entry would also reach {unchecked[each.problem]}, which is skipped"
                 skipped.append(Skipped.of(each, reason))
             elif isinstance(each, Dispatch):
-                dispatches.append(each)
-        return Inventory(tuple(dispatches), tuple(skipped))
+                tunable.append(each)
+        return Inventory(
+            tuple(each for each in tunable if each.calls),
+            tuple(each for each in skipped if each.calls),
+            tuple(models),
+            tuple(each for each in tunable if not each.calls),
+        )
 
     def top(self, count: int | None) -> Sequence[Dispatch]:
         return self.dispatches if count is None else by_cost(self.dispatches)[:count]
@@ -75,3 +136,10 @@ class Inventory:
 
 def by_cost(dispatches: Sequence[Dispatch]) -> list[Dispatch]:
     return sorted(dispatches, key=lambda dispatch: -dispatch.cost)
+
+
+def across_sizes(figures: Sequence[float]) -> float:
+    """One figure for several sizes: the geometric mean, in which each size counts alike."""
+    if len(figures) == 1:
+        return figures[0]
+    return statistics.geometric_mean(figures) if figures and all(figures) else 0.0

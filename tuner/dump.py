@@ -3,17 +3,16 @@
 import shlex
 from pathlib import Path
 
-from iree.compiler import ir
-
-from candidates import mlir
+from candidates.errors import UntunableError
 from candidates.spec import SpecEntry, render_spec
 from tuner.compiler import Compiler, executable, iree_version
 from tuner.errors import InputError
+from tuner.extraction.problems import read_problems
+from tuner.extraction.stages import Stages
 from tuner.failures import Failure
 from tuner.files import make_folder, write_atomically
 from tuner.harness import build_harness
 from tuner.kernels import trial_flags
-from tuner.slicing import read_program
 from tuner.store import StoredDispatch
 from tuner.toolchain import Toolchain
 from tuner.trial import Trial
@@ -41,10 +40,10 @@ def dump_trial(
         raise InputError(f"{folder} is not empty. Name a new folder with -o.")
 
     write_atomically(folder / "dispatch.mlir", conditions.ir)
-    write_atomically(spec, _spec(dispatch, trial))
     command = shlex.join([str(executable()), str(harness_file), *flags])
     write_atomically(folder / "reproduce.sh", f"#!/bin/sh\n{command}\n")
     with Compiler() as compiler:
+        write_atomically(spec, _spec(dispatch, trial, Stages(toolchain, compiler)))
         harness = build_harness(conditions.ir, toolchain, compiler)
         if isinstance(harness, Failure):
             return harness
@@ -53,8 +52,9 @@ def dump_trial(
     return result if isinstance(result, Failure) else None
 
 
-@mlir.context()
-def _spec(dispatch: StoredDispatch, trial: Trial) -> str:
-    module = ir.Module.parse(dispatch.conditions.ir)
+def _spec(dispatch: StoredDispatch, trial: Trial, stages: Stages) -> str:
+    (problem,) = read_problems([(dispatch.conditions.ir, None)], stages)
+    if isinstance(problem, UntunableError):
+        raise InputError(f"Cannot write the spec of trial {trial.id}: {problem}.")
     comment = f"Trial {trial.id} of {dispatch.name}: {trial.status}"
-    return render_spec([SpecEntry(read_program(module).problem, trial.config, comment)])
+    return render_spec([SpecEntry(problem, trial.config, comment)])

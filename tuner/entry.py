@@ -13,6 +13,7 @@ from tuner.trial import Standing, Trial
 class Entry:
     trial: Trial
     standings: Mapping[Dispatch, Standing]  # of every dispatch that the entry reaches
+    stand_in: str | None = None  # the config that it was measured against, if the default is broken
 
     @property
     def is_recipe(self) -> bool:
@@ -25,3 +26,8 @@ class Entry:
             for dispatch, each in self.standings.items()
         )
         return SpecEntry(next(iter(self.standings)).problem, self.trial.config, "\n".join(gains))
+
+    def stand_in_for_spec(self) -> SpecEntry | None:
+        first = next(iter(self.standings))
+        comment = f"{first.name}: in place of IREE's default, which is broken"
+        return SpecEntry(first.problem, self.stand_in, comment) if self.stand_in else None

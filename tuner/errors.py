@@ -28,6 +28,10 @@ class DispatchError(Exception):
     """One dispatch cannot be tuned after all. The run goes on with the others."""
 
 
+class DefaultError(DispatchError):
+    """The kernel that all others are measured against is wrong, or does not compile."""
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that points from a misspelt word to what is accepted."""
     known = list(known)

@@ -10,7 +10,6 @@ from iree.compiler import ir
 
 from candidates import mlir
 from candidates.allowed import Allowed
-from candidates.errors import UntunableError
 from candidates.problem import Problem
 from candidates.recipes.geometry import share_geometry
 from candidates.recipes.lowering import recipe_in
@@ -18,14 +17,15 @@ from candidates.spec import render_spec
 from tuner.compiler import Compiler, iree_version
 from tuner.dispatch import Dispatch
 from tuner.entry import Entry
+from tuner.extraction.problems import read_problems
+from tuner.extraction.stages import Stages
 from tuner.kernels import KernelBuilder
 from tuner.permission import why_not_allowed
 from tuner.proof import Faults, check_kernel
 from tuner.setups import Setup
-from tuner.signature import read_arguments
-from tuner.slicing import read_program
 from tuner.spec_file import spec_header
 from tuner.store import Win
+from tuner.toolchain import Toolchain
 
 _OTHER_LAYOUT = (
     "its recipe would also reach a stored dispatch whose inputs lie otherwise in memory; "
@@ -50,12 +50,18 @@ class Export:
         return _render(self.entries, spec_header(self.setup.toolchain, self.setup.device))
 
 
-def export(wins: Sequence[Win], setup: Setup, allowed: Allowed, jobs: int) -> Export:
+def export(
+    wins: Sequence[Win], setup: Setup, allowed: Allowed, jobs: int, exact: bool = False
+) -> Export:
     """`wins` come latest first."""
     readable: dict[Dispatch, Win] = {}
     left_out: list[LeftOut] = []
-    for win in _one_for_each_dispatch([each for each in wins if Setup.of(each) == setup]):
-        if not (dispatch := _restore(win)):
+    chosen = _one_for_each_dispatch([each for each in wins if Setup.of(each) == setup], exact)
+    restored = _restore(chosen, setup.toolchain)
+    for win in chosen:
+        if exact and not win.dispatch.conditions.exactly_as:
+            left_out.append(LeftOut(win.dispatch.name, "its win was not tuned with --exact"))
+        elif not (dispatch := restored.get(win)):
             left_out.append(_stale(win, "its IR or its config cannot be read"))
         elif refusal := why_not_allowed(win.trial.config, allowed):
             left_out.append(LeftOut(dispatch.name, refusal))
@@ -71,26 +77,40 @@ def export(wins: Sequence[Win], setup: Setup, allowed: Allowed, jobs: int) -> Ex
     return Export(setup, kept, (*left_out, *displaced))
 
 
-def _one_for_each_dispatch(wins: Sequence[Win]) -> list[Win]:
+def _one_for_each_dispatch(wins: Sequence[Win], exact: bool) -> list[Win]:
     """Wins under the installed IREE come first, however late the others are."""
     chosen: dict[str, Win] = {}
-    for win in sorted(wins, key=lambda each: _version(each) != iree_version()):
+    by_version = sorted(wins, key=lambda each: _version(each) != iree_version())
+    for win in sorted(
+        by_version, key=lambda each: exact and not each.dispatch.conditions.exactly_as
+    ):
         chosen.setdefault(win.dispatch.conditions.ir, win)
     return list(chosen.values())
 
 
+def _restore(wins: Sequence[Win], toolchain: Toolchain) -> dict[Win, Dispatch]:
+    """Leaves out those whose syntax has changed since, as it may between releases of IREE."""
+    readable = list(filter(_is_readable, wins))
+    with Compiler() as compiler:
+        programs = [(each.dispatch.conditions.ir, None) for each in readable]
+        problems = read_problems(programs, Stages(toolchain, compiler))
+    return {
+        win: Dispatch(
+            name=win.dispatch.name, kind=problem.kind, calls=1, ir=program, problem=problem
+        )
+        for win, (program, _), problem in zip(readable, programs, problems, strict=True)
+        if isinstance(problem, Problem)
+    }
+
+
 @mlir.context()
-def _restore(win: Win) -> Dispatch | None:
-    """None if the syntax has changed since, as it may between releases of IREE."""
-    name, program = win.dispatch.name, win.dispatch.conditions.ir
+def _is_readable(win: Win) -> bool:
     try:
         ir.Attribute.parse(win.trial.config)
-        module = ir.Module.parse(program)
-        contents = read_program(module)
-        problem, arguments = contents.problem, read_arguments(contents.function)
-    except (ir.MLIRError, UntunableError):
-        return None
-    return Dispatch(name, problem.kind, problem.description, 1, problem, arguments, program, ())
+        ir.Module.parse(win.dispatch.conditions.ir)
+    except ir.MLIRError:
+        return False
+    return True
 
 
 def _recipes_reaching_other_layouts(wins: dict[Dispatch, Win]) -> list[Dispatch]:

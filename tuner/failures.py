@@ -9,6 +9,7 @@ class Cause(StrEnum):
     COMPILE_CRASH = "compile-crash"
     COMPILE_TIMEOUT = "compile-timeout"
     WRONG_RESULT = "wrong-result"
+    INEXACT = "inexact"  # right, but not to the bit as the default is
     DEVICE_FAULT = "device-fault"
     HANG = "hang"
 
@@ -21,6 +22,10 @@ TRANSIENT_CAUSES = (Cause.COMPILE_CRASH, Cause.COMPILE_TIMEOUT, Cause.DEVICE_FAU
 class Failure:
     cause: Cause
     detail: str
+
+    @staticmethod
+    def of_compile(detail: str) -> "Failure":
+        return Failure(Cause.COMPILE_ERROR, detail)
 
     def __str__(self) -> str:
         return f"{self.cause}: {self.detail}"

@@ -11,23 +11,30 @@ from dataclasses import dataclass, field
 from statistics import median
 
 from candidates.spec import SpecEntry, render_spec
-from tuner.device.workload import Timing
+from tuner.difference import Difference
+from tuner.dispatch import Dispatch, across_sizes
 from tuner.entry import Entry
 from tuner.errors import DispatchError
 from tuner.failures import Failure
 from tuner.kernels import Kernel
-from tuner.lab import Lab, Subject
+from tuner.lab import Lab
+from tuner.subject import Subject
 from tuner.trial import Standing, Trial
 
 FINALISTS = 8
-_LEAST_GAIN = 1.02
+NOISE = 1.02  # a smaller ratio of two times counts as none
 _FALSE_WIN_RATE = 0.01  # over all attempts
 _ATTEMPTS = 4
 _ROUNDS = (7, 21)  # of the heats, and of each attempt to confirm the leader
 _SLOW_ROUNDS = (2, 9)
 _SLOW_US = 100_000
 _REPEATS = (5, 200)  # the fewest and the most runs that must give the same bits
-_REPEATS_US = 1_000_000  # between those, as many as the default does in this time
+_REPEATS_US = 250_000  # between those, as many as the leader does in this time
+
+# What one measurement costs beside its kernel, and one finalist's compile.
+_HOST_SAMPLE_S, _DEVICE_SAMPLE_S, _COMPILE_S = 0.02, 0.005, 1.0
+
+_Rounds = list[list[float]]  # for each round, the time at each size
 
 
 @dataclass(frozen=True)
@@ -37,24 +44,41 @@ class NoWin:
 
 @dataclass(frozen=True)
 class _Lane:
-    """A finalist's kernel for one subject, with its time and the default's in each round."""
+    """A finalist's kernel for one subject, with its times and the default's."""
 
     kernel: Kernel
-    default_us: list[float] = field(default_factory=list)
-    tuned_us: list[float] = field(default_factory=list)
+    default_us: _Rounds = field(default_factory=list)
+    tuned_us: _Rounds = field(default_factory=list)
 
     @property
-    def standing(self) -> Standing:
-        return Standing(median(self.default_us), median(self.tuned_us), self.kernel.digest)
+    def by_size(self) -> list[tuple[float, float]]:
+        defaults, tuned = (
+            map(median, zip(*each, strict=True)) for each in (self.default_us, self.tuned_us)
+        )
+        return list(zip(defaults, tuned, strict=True))
+
+    @property
+    def overall(self) -> tuple[float, float]:
+        default_us, tuned_us = map(across_sizes, zip(*self.by_size, strict=True))
+        return default_us, tuned_us
+
+    @property
+    def is_slower(self) -> bool:
+        default_us, tuned_us = self.overall
+        return tuned_us > default_us or any(
+            after > NOISE * before for before, after in self.by_size
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class _Entrant:
     trial: Trial
+    spec: str
     lanes: dict[Subject, _Lane]
 
     def afresh(self) -> "_Entrant":
-        return _Entrant(self.trial, {each: _Lane(lane.kernel) for each, lane in self.lanes.items()})
+        lanes = {each: _Lane(lane.kernel) for each, lane in self.lanes.items()}
+        return _Entrant(self.trial, self.spec, lanes)
 
     @property
     def default_us(self) -> list[float]:
@@ -66,20 +90,16 @@ class _Entrant:
 
     @property
     def gains(self) -> bool:
-        return median(self.default_us) >= _LEAST_GAIN * median(self.tuned_us)
+        return median(self.default_us) >= NOISE * median(self.tuned_us)
 
     @property
     def slowed(self) -> list[str]:
-        return [
-            subject.dispatch.name
-            for subject, lane in self.lanes.items()
-            if median(lane.tuned_us) > median(lane.default_us)
-        ]
+        return [subject.dispatch.name for subject, lane in self.lanes.items() if lane.is_slower]
 
-    def _totals(self, times: Callable[[_Lane], list[float]]) -> list[float]:
+    def _totals(self, rounds: Callable[[_Lane], _Rounds]) -> list[float]:
         """The time of all the subjects' calls together, in each round."""
         weighted = (
-            [subject.dispatch.calls * time for time in times(lane)]
+            [subject.dispatch.calls * across_sizes(times) for times in rounds(lane)]
             for subject, lane in self.lanes.items()
         )
         return list(map(sum, zip(*weighted, strict=True)))
@@ -93,68 +113,92 @@ class Finals:
         lab: Lab,
         subjects: Sequence[Subject],
         seed: int,
-        on_failure: Callable[[Trial, Failure], None],
+        failure_in_model: Callable[[Dispatch, str], Failure | None],
     ) -> None:
-        self._lab, self._subjects, self._on_failure = lab, subjects, on_failure
-        self._random = random.Random(seed)
-        is_slow = max(subject.default_us for subject in subjects) > _SLOW_US
-        self._heat_rounds, self._final_rounds = _SLOW_ROUNDS if is_slow else _ROUNDS
+        self._lab, self._subjects, self._failure_in_model = lab, subjects, failure_in_model
+        self._runner, self._random = lab.runners[0], random.Random(seed)
+        self._heat_rounds, self._final_rounds = _rounds(subjects)
+        self.disqualified: list[tuple[Trial, Failure]] = []
 
     def decide(self, finalists: Sequence[Trial]) -> Entry | NoWin:
         entrants = self._race(self._compile(finalists), self._heat_rounds)
         entrants.sort(key=lambda each: median(each.tuned_us))
         for leader in (each for each in entrants if not each.slowed):
-            if outcome := self._confirm(leader.afresh()):
+            if self._is_sound(leader) and (outcome := self._confirm(leader.afresh())):
                 return outcome
         return _why_not(entrants[0]) if entrants else NoWin()
 
     def _confirm(self, leader: _Entrant) -> Entry | NoWin | None:
         """Races the default, and again while the lead is unclear. None if the leader fails."""
-        if not self._is_repeatable(leader):
-            return None
         for _ in range(_ATTEMPTS):
             if not self._race([leader], self._final_rounds):
                 return None
             if not leader.gains:
                 break
             if is_real_gain(leader.default_us, leader.tuned_us) and not leader.slowed:
-                standings = {each.dispatch: lane.standing for each, lane in leader.lanes.items()}
-                return Entry(leader.trial, standings)
+                lanes = leader.lanes.items()
+                return Entry(
+                    leader.trial, {s.dispatch: self._standing(s, lane) for s, lane in lanes}
+                )
         return _why_not(leader)
 
-    def _is_repeatable(self, entrant: _Entrant) -> bool:
-        """Pipelined kernels can race."""
-        runner, (least, most) = self._lab.runners[0], _REPEATS
+    def _is_sound(self, entrant: _Entrant) -> bool:
         for subject, lane in entrant.lanes.items():
-            runs = max(least, min(most, int(_REPEATS_US / subject.default_us)))
-            binary, timeout_s = lane.kernel.binary, subject.timeout_s * least
-            if failure := runner.check_repeatable(subject.workload, binary, timeout_s, runs):
+            if failure := (
+                self._failure_in_model(subject.dispatch, entrant.spec)
+                or subject.check_awkward_sizes(self._runner, lane.kernel)
+                or self._unrepeatable(subject, lane)
+            ):
                 self._disqualify(entrant, subject, failure)
                 return False
         return True
 
+    def _unrepeatable(self, subject: Subject, lane: _Lane) -> Failure | None:
+        """Pipelined kernels can race."""
+        (least, most), binary = _REPEATS, lane.kernel.binary
+        for size, (_, tuned_us) in zip(subject.sizes, lane.by_size, strict=True):
+            runs = max(least, min(most // len(subject.sizes), int(_REPEATS_US / tuned_us)))
+            timeout_s = subject.timeout_s * least
+            if failure := self._runner.check_repeatable(size.workload, binary, timeout_s, runs):
+                return failure
+        return None
+
+    def _standing(self, subject: Subject, lane: _Lane) -> Standing:
+        errors = []
+        for size in subject.sizes:
+            binaries = subject.default.binary, lane.kernel.binary
+            error = self._runner.difference(size.workload, *binaries, 2 * subject.timeout_s)
+            if isinstance(error, Failure):
+                raise DispatchError(f"its winner failed after the finals ({error})")
+            errors.append(error)
+        by_size = tuple(lane.by_size)
+        return Standing(*lane.overall, lane.kernel.digest, by_size, Difference.worst(errors))
+
     def _compile(self, finalists: Sequence[Trial]) -> list[_Entrant]:
         problem, lab = self._subjects[0].dispatch.problem, self._lab
-        specs = {_Entrant(t, {}): render_spec([SpecEntry(problem, t.config)]) for t in finalists}
+        entrants = [_Entrant(t, render_spec([SpecEntry(problem, t.config)]), {}) for t in finalists]
         builds = {
-            (entrant, subject): lab.compile_pool.submit(lab.builder.build, subject.harness, spec)
-            for entrant, spec in specs.items()
-            for subject in self._subjects
+            (entrant, each): lab.compile_pool.submit(lab.builder.build, each.harness, entrant.spec)
+            for entrant in entrants
+            for each in self._subjects
         }
-        for entrant in specs:
+        for entrant in entrants:
             for subject in self._subjects:
                 kernel = builds[entrant, subject].result()
                 if isinstance(kernel, Failure):
                     self._disqualify(entrant, subject, kernel)
                     break
                 entrant.lanes[subject] = _Lane(kernel)
-        return [entrant for entrant in specs if len(entrant.lanes) == len(self._subjects)]
+        for build in builds.values():
+            build.result()  # none may still be running when the race starts
+        return [entrant for entrant in entrants if len(entrant.lanes) == len(self._subjects)]
 
     def _race(self, entrants: list[_Entrant], rounds: int) -> list[_Entrant]:
         """Returns the entrants that were right in every round."""
         for subject in self._subjects:
-            for _ in range(rounds):
-                entrants = entrants and self._round(subject, entrants)
+            with self._runner.turn:
+                for _ in range(rounds):
+                    entrants = entrants and self._round(subject, entrants)
         return entrants
 
     def _round(self, subject: Subject, entrants: list[_Entrant]) -> list[_Entrant]:
@@ -171,28 +215,47 @@ class Finals:
             if isinstance(result, Failure):
                 self._disqualify(entrant, subject, result)
             else:
-                entrant.lanes[subject].default_us.append(default.time_us)
-                entrant.lanes[subject].tuned_us.append(result.time_us)
-        return [each for each in entrants if isinstance(results[each], Timing)]
+                entrant.lanes[subject].default_us.append(default)
+                entrant.lanes[subject].tuned_us.append(result)
+        return [each for each in entrants if not isinstance(results[each], Failure)]
 
-    def _time(self, subject: Subject, kernel: Kernel) -> Timing | Failure:
-        runner = self._lab.runners[0]
-        return runner.measure(subject.workload, kernel.binary, subject.timeout_s, samples=1)
+    def _time(self, subject: Subject, kernel: Kernel) -> list[float] | Failure:
+        result = subject.measure(self._runner, kernel, samples=1)
+        return result if isinstance(result, Failure) else [each.time_us for each in result]
 
     def _disqualify(self, entrant: _Entrant, subject: Subject, failure: Failure) -> None:
         detail = f"in the finals, on {subject.dispatch.name}: {failure.detail}"
-        self._on_failure(entrant.trial, Failure(failure.cause, detail))
+        self.disqualified.append((entrant.trial, Failure(failure.cause, detail)))
 
 
 def is_real_gain(default_us: Sequence[float], tuned_us: Sequence[float]) -> bool:
     """A sign test on paired rounds. It assumes nothing about the shape of the noise."""
     pairs = list(zip(default_us, tuned_us, strict=True))
-    losses = sum(before < _LEAST_GAIN * after for before, after in pairs)
+    losses = sum(before < NOISE * after for before, after in pairs)
     by_chance = sum(math.comb(len(pairs), fewer) for fewer in range(losses + 1)) / 2 ** len(pairs)
     return bool(by_chance <= _FALSE_WIN_RATE / _ATTEMPTS)
 
 
+def expected_seconds(lab: Lab, subjects: Sequence[Subject], tuned_share: float) -> float:
+    """What the finals add to a run, if the finalists take this share of the default's time."""
+    (heats, final), finalists = _rounds(subjects), 0.75 * FINALISTS
+    sample_s = _HOST_SAMPLE_S if lab.measures_on_host else _DEVICE_SAMPLE_S
+    total = len(subjects) * finalists * _COMPILE_S / lab.jobs
+    for size in (size for each in subjects for size in each.sizes):
+        default_s = 2 * size.default_us / 1e6  # once to verify it, and once to time it
+        total += (heats + final) * (sample_s + default_s)
+        total += (heats * finalists + final) * (sample_s + default_s * tuned_share)
+        total += min(_REPEATS_US / 1e6, _REPEATS[1] * default_s * tuned_share)
+    return total
+
+
+def _rounds(subjects: Sequence[Subject]) -> tuple[int, int]:
+    slowest_us = max(size.default_us for subject in subjects for size in subject.sizes)
+    return _SLOW_ROUNDS if slowest_us > _SLOW_US else _ROUNDS
+
+
 def _why_not(leader: _Entrant) -> NoWin:
     if leader.gains and leader.slowed:
-        return NoWin(f"the best config slows {leader.slowed[0]}, which its entry would reach")
+        where = "at some size" if len(leader.lanes) == 1 else "which its entry would reach"
+        return NoWin(f"the best config slows {leader.slowed[0]}, {where}")
     return NoWin()

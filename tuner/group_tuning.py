@@ -1,62 +1,51 @@
-"""Tunes the dispatches that one matcher reaches: a search on one of them, and finals on all."""
+"""The steps of tuning one group of dispatches that touch the store: before and after its search."""
 
 import functools
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
-from candidates.allowed import Allowed
 from candidates.errors import UntunableError
-from candidates.recipes.geometry import share_geometry
-from candidates.space import Space
-from candidates.spaces import build_space
-from tuner.budget import Budget
-from tuner.compiler import iree_version
+from tuner.campaign import Campaign, Prepared
 from tuner.dispatch import Dispatch
 from tuner.entry import Entry
 from tuner.errors import DispatchError
-from tuner.failures import TRANSIENT_CAUSES
-from tuner.finals import FINALISTS, Finals, NoWin
+from tuner.failures import TRANSIENT_CAUSES, Failure
+from tuner.finals import Finals, NoWin
 from tuner.history import History
-from tuner.lab import Lab, Subject
-from tuner.loop import TrialLoop, batch_size
+from tuner.in_model import failure_in_model
+from tuner.lab import Checks, Lab
+from tuner.loop import batch_size
 from tuner.options import Options
 from tuner.permission import why_not_allowed
 from tuner.plan import Plan
-from tuner.progress import Progress
-from tuner.recipe_check import first_failure, recipe_fault
-from tuner.results import Effort, GroupResult, Verdict
+from tuner.results import Effort, GroupResult
 from tuner.search import Search
 from tuner.store import Store
-from tuner.trial import count_failures
+from tuner.trial import Standing, Trial, count_failures
 
 DEFAULT_GPU_TRIALS = 256
 DEFAULT_CPU_TRIALS = 128
+_SHARED_BATCH = 8  # of a search that has the compilers only now and then
+
+
+@dataclass(frozen=True)
+class Decision:
+    outcome: Entry | NoWin | UntunableError | DispatchError
+    disqualified: list[tuple[Trial, Failure]] = field(default_factory=list)
+    seconds: float = 0.0
 
 
 @dataclass(frozen=True)
 class GroupTuner:
+    """Only the thread that opened the store may call it."""
+
     plan: Plan
     options: Options
     lab: Lab
+    checks: Checks
     timer: str
     store: Store
-    budget: Budget
-    progress: Progress
-
-    def tune(self, group: Sequence[Dispatch], share_is_spent: Callable[[], bool]) -> GroupResult:
-        """The search runs on the group's first dispatch."""
-        try:
-            with ExitStack() as prepared:
-                space = build_space(group[0].problem, self.plan.target, self._allowed(group))
-                subjects = [self._prepare(each, group, prepared) for each in group]
-                space = self._without_broken_recipes(space, subjects)
-                return self._search_and_decide(subjects, space, share_is_spent)
-        except UntunableError as reason:
-            return GroupResult.without_entry(group, Verdict.SKIPPED, str(reason))
-        except DispatchError as error:
-            return GroupResult.without_entry(group, Verdict.FAILED, str(error))
 
     def recall(self, group: Sequence[Dispatch]) -> GroupResult | None:
         """The win that an earlier run confirmed on every dispatch of this group, if one did."""
@@ -64,7 +53,7 @@ class GroupTuner:
         if len(wins) < len(group) or len({trial.config for trial, _ in wins.values()}) > 1:
             return None
         winner = wins[group[0]][0]
-        if why_not_allowed(winner.config, self.plan.allowed):
+        if self.lab.start_spec or why_not_allowed(winner.config, self.plan.allowed):
             return None
         entry = Entry(winner, {each: standing for each, (_, standing) in wins.items()})
         trials = self.store.trials(self._id(group[0]))
@@ -75,87 +64,71 @@ class GroupTuner:
         for dispatch in group:
             self.store.forget_win(self._id(dispatch))
 
-    def _allowed(self, group: Sequence[Dispatch]) -> Allowed:
-        is_alike = share_geometry([each.problem for each in group])
-        return self.plan.allowed if is_alike else Allowed(recipes=False)
+    def begin(self, prepared: Prepared, is_alone: bool) -> Campaign:
+        lead, space, options = prepared.subjects[0].dispatch, prepared.space, self.options
+        history = History(self.store, self._id(lead), space, options.retry_failed)
+        batch = batch_size(self.lab) if is_alone else min(batch_size(self.lab), _SHARED_BATCH)
+        return Campaign(prepared, history, Search(space, batch, options.seed), self.trial_limit)
 
-    def _without_broken_recipes(self, space: Space, subjects: Sequence[Subject]) -> Space:
-        problem = subjects[0].dispatch.problem
-        fault = recipe_fault(problem, space, functools.partial(first_failure, self.lab, subjects))
-        if fault is None:
-            return space
-        self.progress.stage(
-            f"Recipes do not work here with IREE {iree_version()} ({fault}). "
-            "Going on with plain configs."
-        )
-        return build_space(problem, self.plan.target, Allowed(recipes=False))
+    def finals_for(self, campaign: Campaign) -> Callable[[], Decision]:
+        """What it returns may run on any thread."""
+        return functools.partial(self._decide, campaign.prepared, campaign.finalists())
 
-    def _prepare(self, dispatch: Dispatch, group: Sequence[Dispatch], stack: ExitStack) -> Subject:
-        try:
-            precision = self.plan.allowed.precision
-            return stack.enter_context(self.lab.prepare(dispatch, self.options.seed, precision))
-        except (UntunableError, DispatchError) as error:
-            if len(group) == 1:
-                raise
-            raise type(error)(f"its entry reaches {dispatch.name}, where {error}") from error
+    def conclude(self, campaign: Campaign, decision: Decision) -> GroupResult:
+        history = campaign.history
+        for trial, failure in decision.disqualified:
+            history.disqualify(trial, failure)
+        failures = count_failures(history.trials)
+        effort = Effort(len(history), len(history.reused), failures, campaign.seconds)
+        return self._result(campaign, decision.outcome).after(effort)
 
-    def _search_and_decide(
-        self, subjects: Sequence[Subject], space: Space, share_is_spent: Callable[[], bool]
-    ) -> GroupResult:
-        start, lead = time.monotonic(), subjects[0]
-        history = History(self.store, self._id(lead.dispatch), space, self.options.retry_failed)
-        self._search(lead, space, history, share_is_spent)
-        seconds = time.monotonic() - start
-        result, failures = self._decide(subjects, history), count_failures(history.trials)
-        return result.after(Effort(len(history), len(history.reused), failures, seconds))
-
-    def _search(
-        self, subject: Subject, space: Space, history: History, share_is_spent: Callable[[], bool]
-    ) -> None:
-        search = Search(space, batch_size(self.lab), self.options.seed)
-        for rank, trial in history.reused.items():
-            search.remember(rank, trial.time_us)
-        limit = self._trial_limit()
-        total = min(limit or len(space), len(space))
-
-        def show() -> None:
-            self.progress.searching(
-                len(history), limit and total, subject.default_us, history.best_us
-            )
-
-        def should_stop() -> bool:
-            # Too many short searches would find nothing, so each gets at least one batch.
-            has_results = len(history) >= batch_size(self.lab)
-            return self.budget.is_spent or (has_results and share_is_spent())
-
-        show()
-        TrialLoop(self.lab, subject, search, history, show).run(total - len(history), should_stop)
-
-    def _decide(self, subjects: Sequence[Subject], history: History) -> GroupResult:
-        defaults = {subject.dispatch: subject.default_us for subject in subjects}
-        if not history:
-            return GroupResult.without_entry(defaults, Verdict.SKIPPED, self.budget.why_spent)
-        if all(trial.time_us is None for trial in history.trials):
-            return GroupResult.default_kept(defaults, _why_all_failed(history))
-        self.progress.stage("re-measuring the best against the default")
-        start = time.monotonic()
-        # The finalists have seen the first subject's inputs, and no other's.
-        seed, precision = self.options.seed, self.plan.allowed.precision
-        with self.lab.redraw(subjects[0], seed + 1, precision) as lead:
-            finals = Finals(self.lab, [lead, *subjects[1:]], seed, history.disqualify)
-            outcome = finals.decide(history.fastest(FINALISTS))
-        self.budget.finals_took(time.monotonic() - start)
-        if isinstance(outcome, NoWin):
-            self.forget(defaults)
-            return GroupResult.default_kept(defaults, outcome.reason)
-        for dispatch, standing in outcome.standings.items():
-            self.store.save_win(self._id(dispatch), outcome.trial, standing)
-        return GroupResult.won(outcome)
-
-    def _trial_limit(self) -> int | None:
+    @property
+    def trial_limit(self) -> int | None:
         if self.options.trials or self.options.time:
             return self.options.trials
         return DEFAULT_CPU_TRIALS if self.lab.measures_on_host else DEFAULT_GPU_TRIALS
+
+    def _decide(self, prepared: Prepared, finalists: Sequence[Trial]) -> Decision:
+        if not finalists:
+            return Decision(NoWin())
+        start, (lead, *others) = time.monotonic(), prepared.subjects
+        disqualified: list[tuple[Trial, Failure]] = []
+        in_model = functools.partial(failure_in_model, self.lab.builder, self.plan.inventory.models)
+        outcome: Entry | NoWin | UntunableError | DispatchError
+        try:
+            # The finalists have seen the first subject's inputs, and no other's.
+            with self.lab.redraw(lead, replace(self.checks, seed=self.checks.seed + 1)) as fresh:
+                finals = Finals(self.lab, [fresh, *others], self.checks.seed, in_model)
+                outcome, disqualified = finals.decide(finalists), finals.disqualified
+        except (UntunableError, DispatchError) as error:
+            outcome = error
+        return Decision(outcome, disqualified, time.monotonic() - start)
+
+    def _result(
+        self, campaign: Campaign, outcome: Entry | NoWin | UntunableError | DispatchError
+    ) -> GroupResult:
+        subjects, history = campaign.prepared.subjects, campaign.history
+        defaults = {subject.dispatch: subject.default_us for subject in subjects}
+        if isinstance(outcome, Exception):
+            return GroupResult.of_error(defaults, outcome)
+        if repair := campaign.prepared.repair:
+            if isinstance(outcome, NoWin):
+                trial = next(t for t in history.trials if t.config == repair.stand_in.config)
+                times = ((each, each.default_us, each.default.digest) for each in subjects)
+                outcome = Entry(
+                    trial, {s.dispatch: Standing(us, us, digest) for s, us, digest in times}
+                )
+            outcome = replace(outcome, stand_in=repair.stand_in.config)
+        if isinstance(outcome, Entry):
+            for dispatch, standing in outcome.standings.items():
+                self.store.save_win(self._id(dispatch), outcome.trial, standing)
+            reason = f"{repair.fault}; a config that is right stands in for it" if repair else ""
+            return GroupResult.won(outcome, reason)
+        if all(trial.time_us is None for trial in history.trials):
+            return GroupResult.default_kept(defaults, _why_all_failed(history))
+        if self.lab.start_spec is None:  # or an earlier win may be just what was not beaten
+            self.forget(defaults)
+        return GroupResult.default_kept(defaults, outcome.reason)
 
     def _id(self, dispatch: Dispatch) -> int:
         return self.store.register(dispatch.name, self.plan.conditions(dispatch, self.timer))

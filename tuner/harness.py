@@ -4,12 +4,15 @@ IREE's own dispatch benchmarks use one uninitialised buffer and return nothing, 
 check a result. A plain call allocates its output, so it can be neither poisoned nor timed alone.
 """
 
+from collections.abc import Sequence
+
 from iree.compiler import ir
-from iree.compiler.dialects import arith
+from iree.compiler.dialects import arith, util
 
 from candidates import mlir
 from tuner.compiler import Compiler
 from tuner.failures import Cause, Failure
+from tuner.ranges import Range
 from tuner.toolchain import Toolchain
 
 # The harness is already at this stage, so a trial repeats none of the front end's work.
@@ -21,9 +24,10 @@ util.func public @run(%launches: i32{parameters}) attributes {{iree.abi.stub}} {
   %one = arith.constant 1 : index
   %count = arith.index_cast %launches : i32 to index
   {unwrap_buffers}
+  {compute_operands}
   %device, %queue = hal.device.resolve on({affinity}) : !hal.device, i64
   %x, %y, %z = hal.executable.calculate_workgroups device(%device : !hal.device)
-      target({entry}) : index, index, index
+      target({entry}){workload} : index, index, index
   %executable = hal.executable.lookup device(%device : !hal.device)
       executable({executable}) : !hal.executable
   %kernel = hal.executable.lookup.function target(%executable : !hal.executable)
@@ -33,7 +37,7 @@ util.func public @run(%launches: i32{parameters}) attributes {{iree.abi.stub}} {
   scf.for %launch = %zero to %count step %one {{
     hal.command_buffer.dispatch<%commands : !hal.command_buffer>
         target(%executable : !hal.executable)[%kernel] workgroups([%x, %y, %z])
-        bindings([{bindings}]) flags("None")
+        {constants}bindings([{bindings}]) flags("None")
     hal.command_buffer.execution_barrier<%commands : !hal.command_buffer>
         source("Dispatch|CommandRetire") target("CommandIssue|Dispatch") flags("None")
   }}
@@ -53,7 +57,7 @@ _UNWRAP_BUFFER = """
 
 
 def build_harness(program: str, toolchain: Toolchain, compiler: Compiler) -> str | Failure:
-    """The harness of a standalone dispatch: `run(launches, one buffer for each argument)`."""
+    """The harness of a standalone dispatch: `run(launches, its numbers, its buffers)`."""
     lowered = compiler.run(program, [*toolchain.flags, f"--compile-to={STAGE}"])
     return lowered if isinstance(lowered, Failure) else _replace_caller(lowered)
 
@@ -67,23 +71,75 @@ def _replace_caller(lowered: bytes) -> str | Failure:
     _unpack_results(module)
     entry = calls[0].attributes["entry_points"][0]
     buffers = range(len(calls[0].attributes["resource_accesses"]))
+    operands = _Operands(module, calls[0])
+    views = (f", %view{i}: !hal.buffer_view" for i in buffers)
     run = _RUN.format(
-        parameters="".join(f", %view{i}: !hal.buffer_view" for i in buffers),
+        parameters="".join([*operands.parameters, *views]),
         unwrap_buffers="".join(_UNWRAP_BUFFER.format(i=i) for i in buffers),
+        compute_operands=operands.call,
+        workload=f" workload([{operands.workload}])" if operands.workload else "",
+        constants=f"constants([{operands.constants}]) " if operands.constants else "",
         bindings=", ".join(f"(%buffer{i} : !hal.buffer)[%zero, %length{i}]" for i in buffers),
         affinity=module.operation.attributes["stream.affinity.default"],
         executable=ir.FlatSymbolRefAttr.get(entry.value[0]),
         entry=entry,
     )
-    kept = [op for op in module.body.operations if op.operation.name != "util.func"]
-    parts = (op.operation.get_asm(use_local_scope=True) for op in kept)
+    kept = [op.operation for op in module.body.operations if op.operation.name != "util.func"]
+    parts = (op.get_asm(use_local_scope=True) for op in (*kept, *operands.functions))
     return f"module attributes {_attributes(module)} {{\n" + "\n".join([*parts, run]) + "\n}\n"
+
+
+class _Operands:
+    """IREE's own code that packs a dispatch's numbers into its workload and its constants."""
+
+    def __init__(self, module: ir.Module, call: ir.Operation) -> None:
+        workload, constants = list(call.opview.workload), list(call.opview.uniform_operands)
+        caller = next(op for op in module.body.operations if op.operation.name == "util.func")
+        numbers = [a for a in mlir.body(caller).arguments if str(a.type) != "!hal.buffer_view"]
+        self.parameters = [f", %number{i}: {each.type}" for i, each in enumerate(numbers)]
+        names = [f"%operand{i}" for i in range(len(workload) + len(constants))]
+        self.workload, self.constants = map(
+            ", ".join, (names[: len(workload)], names[len(workload) :])
+        )
+        self.functions, self.call = [], ""
+        if names:
+            with ir.InsertionPoint(module.body):
+                function = _computing(numbers, [*workload, *constants])
+            given = ", ".join(f"%number{i}" for i in range(len(numbers)))
+            signature = function.attributes["function_type"].value
+            self.functions = [function]
+            self.call = f"{', '.join(names)} = util.call @operands({given}) : {signature}"
+
+
+def _computing(inputs: Sequence[ir.Value], outputs: Sequence[ir.Value]) -> ir.Operation:
+    """A function with copies of the ops that lead from these values to those."""
+    types = [[each.type for each in side] for side in (inputs, outputs)]
+    signature = ir.TypeAttr.get(ir.FunctionType.get(*types))
+    function = util.FuncOp("operands", signature, sym_visibility="private")
+    block = function.body.blocks.append(*types[0])
+    copies = dict(zip(inputs, block.arguments, strict=True))
+
+    def copied(value: ir.Value) -> ir.Value:
+        if value not in copies:
+            op = value.owner.operation
+            if op.name == "hal.buffer_view.dim" or op.name.startswith("stream."):
+                return arith.constant(value.type, 0)  # only an offset depends on these
+            operands = list(map(copied, op.operands))
+            copy = op.clone().operation
+            for position, operand in enumerate(operands):
+                copy.operands[position] = operand
+            copies.update(zip(op.results, copy.results, strict=True))
+        return copies[value]
+
+    with ir.InsertionPoint(block):
+        util.ReturnOp(list(map(copied, outputs)))
+    return function.operation
 
 
 def _unpack_results(module: ir.Module) -> None:
     """IREE packs several results into one buffer. The harness gives each a buffer of its own."""
     for binding in mlir.nested_ops(module.operation, "hal.interface.binding.subspan"):
-        if binding.operands[0].owner.attributes["value"].value:
+        if Range.of(binding.operands[0]).most:
             with ir.InsertionPoint(binding):
                 binding.operands[0] = arith.constant(ir.IndexType.get(), 0)
 

@@ -1,15 +1,20 @@
 """The JSON that the commands print. Fields may be added; none is ever renamed or removed."""
 
 import json
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from tuner.comparison import Comparison, Comparisons
 from tuner.compiler import iree_version
 from tuner.device.discovery import Device
-from tuner.dispatch import Dispatch, Skipped
+from tuner.difference import Difference
+from tuner.dispatch import Dispatch, Found, Inventory, Skipped
 from tuner.export import Export
-from tuner.results import DispatchResult, RunResult
+from tuner.invocation import Invocation
+from tuner.profile import Rates
+from tuner.results import DispatchResult, ModelResult, RunResult
 from tuner.store import StoredDispatch
 from tuner.trial import Trial
 
@@ -21,13 +26,22 @@ def document(**fields: Any) -> str:
     return json.dumps({"format": FORMAT, **fields}, indent=2, allow_nan=False) + "\n"
 
 
-def listing(dispatches: Sequence[Dispatch], skipped: Sequence[Skipped], target: str) -> str:
+def listing(
+    inventory: Inventory, shown: Sequence[Dispatch], target: str, rates: Mapping[Found, Rates]
+) -> str:
+    def measured(each: Found) -> Json:
+        return asdict(rates[each]) if each in rates else {}
+
     return document(
         target=target,
-        dispatches=[_identity(each) | {"flops": each.problem.flops} for each in dispatches],
+        dispatches=[_identity(each) | {"flops": each.flops} | measured(each) for each in shown],
         skipped=[
             {"where": each.name, "reason": each.reason, "kind": each.kind, "calls": each.calls}
-            for each in skipped
+            | measured(each)
+            for each in inventory.skipped
+        ],
+        entry_points=[
+            _invocation(each) for model in inventory.models for each in model.invocations
         ],
     )
 
@@ -44,6 +58,7 @@ def report(run: RunResult) -> str:
         seconds=run.seconds,
         dispatches=list(map(_result, run.dispatches)),
         also_reached=list(map(_result, run.also_reached)),
+        models=list(map(_model, run.models)),
     )
 
 
@@ -130,7 +145,29 @@ def _result(result: DispatchResult) -> Json:
         "failures": dict(result.effort.failures),
         "search_seconds": result.effort.seconds,
         "winner": result.winner and _winner(result.winner),
+        "error": _error(result.error),
+        "sizes": list(map(asdict, result.sizes)),
     }
+
+
+def _invocation(each: Invocation) -> Json:
+    return {"input": each.source.name, "function": each.function, "dims": dict(each.dims)}
+
+
+def _model(result: ModelResult) -> Json:
+    return _invocation(result.invocation) | {
+        "default_ms": result.default_ms,
+        "tuned_ms": result.tuned_ms,
+        "speedup": result.speedup,
+        "predicted_ms": result.predicted_ms,
+        "predicted_speedup": result.predicted_speedup,
+        "error": _error(result.error),
+        "note": result.note,
+    }
+
+
+def _error(error: Difference | None) -> Json | None:
+    return asdict(error) if error and math.isfinite(error.largest + error.relative) else None
 
 
 def _winner(trial: Trial) -> Json:

@@ -2,7 +2,8 @@
 
 import hashlib
 import tempfile
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tuner import harness
@@ -10,6 +11,8 @@ from tuner.compiler import ONE_THREAD, Compiler
 from tuner.device.ptx_cache import PtxCache
 from tuner.failures import Failure
 from tuner.toolchain import Toolchain
+
+_TRIAL_FLAGS = f"--compile-from={harness.STAGE}", ONE_THREAD
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Kernel:
 
 def trial_flags(toolchain: Toolchain, spec: Path | None) -> list[str]:
     flags = toolchain.flags_with_spec(spec) if spec else toolchain.flags
-    return [*flags, f"--compile-from={harness.STAGE}", ONE_THREAD]
+    return [*flags, *_TRIAL_FLAGS]
 
 
 @dataclass(frozen=True)
@@ -38,22 +41,31 @@ class KernelBuilder:
     verify_ir: bool = True
 
     def build(self, program: str, spec: str | None) -> Kernel | Failure:
+        binary = self.compile(program, spec, _TRIAL_FLAGS)
+        return binary if isinstance(binary, Failure) else Kernel(binary)
+
+    def check_executable(self, executable: str, spec: str | None) -> Failure | None:
+        """Whether one of a model's own executables compiles."""
+        flags = "--compile-mode=hal-executable", ONE_THREAD
+        result = replace(self, ptx_cache=None).compile(executable, spec, flags)
+        return result if isinstance(result, Failure) else None
+
+    def compile(
+        self, program: Path | str, spec: str | None, more: Sequence[str]
+    ) -> bytes | Failure:
         """A spec goes through the same flag that the user will pass."""
         with tempfile.TemporaryDirectory(dir=self.scratch) as name:
-            folder = Path(name)
+            folder, flags = Path(name), self.toolchain.flags
             if spec is not None:
                 (folder / "spec.mlir").write_text(spec, encoding="utf-8")
-            flags = trial_flags(self.toolchain, None if spec is None else folder / "spec.mlir")
+                flags = self.toolchain.flags_with_spec(folder / "spec.mlir")
             if not self.verify_ir:
                 flags.append("--verify=false")
             if self.ptx_cache:
                 flags.append(f"--iree-hal-dump-executable-binaries-to={folder}")
-            binary = self.compiler.run(program, flags, self.timeout_s)
-            if isinstance(binary, Failure):
-                return binary
-            for ptx in folder.glob("*.ptx"):
-                if self.ptx_cache and (
-                    failure := self.ptx_cache.add(ptx.read_bytes(), self.timeout_s)
-                ):
-                    return failure
-        return Kernel(binary)
+            binary = self.compiler.run(program, [*flags, *more], self.timeout_s)
+            if self.ptx_cache and not isinstance(binary, Failure):
+                for ptx in folder.glob("*.ptx"):
+                    if failure := self.ptx_cache.add(ptx.read_bytes(), self.timeout_s):
+                        return failure
+        return binary

@@ -40,6 +40,14 @@ class Options:
     no_recipes: bool = False
     allow_tf32: bool = False
     allow_tf32x3: bool = False
+    exact: bool = False
+    dim: tuple[str, ...] = ()
+    function: str | None = None
+    input: tuple[str, ...] = ()
+    parameters: tuple[str, ...] = ()
+    start_spec: Path | None = None
+    no_model_run: bool = False
+    no_cache: bool = False
     output: Path = Path("tuning_spec.mlir")
     report: Path | None = None
 
@@ -53,6 +61,8 @@ class Options:
 
 
 _NAMES = [each.name for each in fields(Options)]
+_SWITCHES = [each.name for each in fields(Options) if each.type is bool]
+_PLURALS = {f"{name}s": name for name in ("device", "flag", "dim", "input")}
 
 
 def load_options(config: Path | None, given: Mapping[str, Any]) -> Options:
@@ -87,7 +97,7 @@ def _read_config(path: Path) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for key, value in read_toml(path).items():
         name = key.strip().lower().replace("-", "_")
-        name = {"devices": "device", "flags": "flag"}.get(name, name)
+        name = _PLURALS.get(name, name)
         if name not in _NAMES:
             raise InputError(f"{path} has an unknown option '{key}'. {suggestion(name, _NAMES)}")
         if name in values:
@@ -98,18 +108,22 @@ def _read_config(path: Path) -> dict[str, Any]:
 
 
 def _checked(name: str, value: Any, where: str) -> Any:
-    if name in ("device", "flag"):
+    if name == "dim" and (
+        type(value) is int or (isinstance(value, list) and {*map(type, value)} == {int})
+    ):
+        return (str(value).strip("[]"),)
+    if name in ("device", "flag", "dim", "input", "parameters"):
         items = [value] if isinstance(value, str) else value
         is_valid = isinstance(items, list | tuple) and all(map(_is_text, items))
         _require(is_valid, where, "text or a list of texts", value)
         return tuple(items)
-    if name in ("retry_failed", "no_recipes", "allow_tf32", "allow_tf32x3"):
+    if name in _SWITCHES:
         _require(isinstance(value, bool), where, "true or false", value)
         return value
-    if name == "target":
+    if name in ("target", "function"):
         _require(_is_text(value), where, "text", value)
         return value
-    if name in ("db", "flags_file", "output", "report"):
+    if name in ("db", "flags_file", "output", "report", "start_spec"):
         _require(isinstance(value, Path) or _is_text(value), where, "a path", value)
         return Path(value).expanduser()
     if name in ("time", "compile_timeout"):

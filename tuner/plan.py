@@ -1,7 +1,6 @@
 """Settles what to work on and for which target, refusing bad input before any tuning."""
 
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -12,17 +11,23 @@ from candidates.target import Target
 from tuner import host
 from tuner.compiler import Compiler, iree_version
 from tuner.device.discovery import Device, choose_devices, find_devices
-from tuner.dispatch import Dispatch, Inventory, Skipped
+from tuner.dims import Dims
+from tuner.dispatch import Dispatch, Inventory
 from tuner.errors import InputError
 from tuner.extraction import extract
+from tuner.extraction.cache import Cache
+from tuner.extraction.stages import Stages
+from tuner.extraction.survey import Request
 from tuner.inputs import read_inputs
+from tuner.inputs.source import Source
+from tuner.inputs.tensors import Input, read_input
+from tuner.lab import Checks, Lab
+from tuner.memory import within_memory
+from tuner.model_data import ParameterFile, parameter_file
 from tuner.options import Options
-from tuner.reference.fixture import reference_bytes
+from tuner.spec_file import read_start_spec, spec_digest
 from tuner.store import Conditions
 from tuner.toolchain import Toolchain, canonical_target, describe_target
-
-_USABLE_MEMORY = 0.9
-_OUTPUT_COPIES = 4  # the result, its poison, its expected value and its first run's
 
 
 @dataclass(frozen=True)
@@ -31,14 +36,29 @@ class Plan:
     toolchain: Toolchain
     target: Target
     allowed: Allowed
+    checks: Checks
     inventory: Inventory
     scratch: Path
-    extraction_s: float
+    start_spec: str | None
+    inputs: Sequence[Input]
+    parameters: Sequence[ParameterFile]
 
     def conditions(self, dispatch: Dispatch, timer: str) -> Conditions:
         """What the store files this dispatch's results under."""
-        target, flags = self.toolchain.target, self.toolchain.user_flags
-        return Conditions(dispatch.ir, target, flags, self.devices[0].label, timer, iree_version())
+        target, flags, device = (
+            self.toolchain.target,
+            self.toolchain.user_flags,
+            self.devices[0].label,
+        )
+        sizes = " ".join(sorted(case.label for case in dispatch.cases))
+        exactly_as = spec_digest(self.start_spec) if self.checks.exact else ""
+        return Conditions(
+            dispatch.ir, target, flags, device, timer, iree_version(), sizes, exactly_as
+        )
+
+    def open_lab(self, options: Options) -> Lab:
+        jobs, timeout_s = options.jobs, options.compile_timeout
+        return Lab(self.toolchain, self.devices, self.scratch, jobs, timeout_s, self.start_spec)
 
 
 @contextmanager
@@ -50,56 +70,53 @@ def make_plan(
     `spec` is where the spec will go.
     """
     with tempfile.TemporaryDirectory(prefix="iree-tune-") as folder, Compiler() as compiler:
-        scratch = Path(folder)
+        scratch, values = Path(folder), list(map(read_input, options.input))
+        request = Request(options.function, Dims.parse(options.dim), values)
+        parameters = list(map(parameter_file, options.parameters))
+        start_spec = read_start_spec(options.start_spec) if options.start_spec else None
         sources = read_inputs(inputs, scratch)
+        _refuse_unused_options(options, sources)
         name = None if options.target is None else canonical_target(options.target)
         if name:  # an unknown target is bad input, not a missing device
-            describe_target(Toolchain(name), compiler)
+            bare_target = describe_target(Toolchain(name), compiler)
         devices: Sequence[Device] = ()
         if to_measure or options.device or not name:
             devices = choose_devices(find_devices(), options.device, name)
         toolchain = Toolchain.create(name or devices[0].target, options.user_flags())
         units, arch = (devices[0].units, devices[0].arch) if devices else (None, None)
-        target = describe_target(toolchain, compiler, units, arch)
+        is_known = name and not (devices or toolchain.user_flags)
+        target = bare_target if is_known else describe_target(toolchain, compiler, units, arch)
         if spec:
             toolchain.check_spec_path(spec.absolute())
 
-        start = time.monotonic()
-        inventory = extract(sources, toolchain, target, options.jobs)
-        seconds = time.monotonic() - start
+        cache = Cache(None if options.no_cache else host.cache_folder() / "extractions")
+        inventory = extract(
+            sources, Stages(toolchain, compiler, cache), target, options.jobs, request
+        )
         # Elsewhere there are no recipes, and so no TF32 to loosen a check for.
         allowed = options.allowed if toolchain.driver == "cuda" else Allowed(recipes=False)
-        plan = Plan(devices, toolchain, target, allowed, inventory, scratch, seconds)
-        yield _within_memory(plan) if to_measure else plan
+        checks = Checks(options.seed, allowed.precision, options.exact)
+        plan = Plan(
+            devices,
+            toolchain,
+            target,
+            allowed,
+            checks,
+            inventory,
+            scratch,
+            start_spec,
+            values,
+            parameters,
+        )
+        yield replace(plan, inventory=within_memory(inventory, devices[0])) if to_measure else plan
 
 
-def _within_memory(plan: Plan) -> Plan:
-    """Refuses a shape that was asked for by name; in a model or a suite, skips the dispatch."""
-    found: list[Dispatch | Skipped] = []
-    for dispatch in plan.inventory.dispatches:
-        shortage = _memory_shortage(dispatch, plan.devices[0])
-        if shortage and any(
-            each.source.shape and not each.source.in_suite for each in dispatch.sites
-        ):
-            raise InputError(f"{dispatch.name} is {shortage}. Tune a smaller shape.")
-        found.append(Skipped.of(dispatch, shortage) if shortage else dispatch)
-    return replace(plan, inventory=Inventory.of([*found, *plan.inventory.skipped]))
-
-
-def _memory_shortage(dispatch: Dispatch, device: Device) -> str | None:
-    on_device = sum(
-        each.elements * each.element_bytes * (_OUTPUT_COPIES if each.is_output else 1)
-        for each in dispatch.arguments
-    )
-    on_host = reference_bytes(dispatch.arguments) + (on_device if device.is_cpu else 0)
-    limits = (
-        (on_host, host.memory_bytes(), "the host"),
-        (on_device, device.memory_bytes, device.uri),
-    )
-    for needed, available, place in limits:
-        if available and needed > _USABLE_MEMORY * available:
-            return (
-                f"too large for memory: it needs {needed / 2**30:.1f} GiB, "
-                f"and {place} has {available / 2**30:.1f}"
-            )
-    return None
+def _refuse_unused_options(options: Options, sources: Sequence[Source]) -> None:
+    models = sum(each.is_model for each in sources)
+    for name in ("function", "input", "parameters"):
+        if getattr(options, name) and not models:
+            raise InputError(f"--{name} is for a model, and none is given.")
+    if options.input and models > 1:
+        raise InputError("--input is for one model, and several are given.")
+    if options.input and options.dim:
+        raise InputError("--input sets the model's sizes itself. Remove it, or --dim.")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from candidates.space import Candidate
 from candidates.spec import SpecEntry, render_spec
-from tuner.application import applied_configs
+from tuner.application import build_with_spec
 from tuner.compiler import Compiler
 from tuner.dispatch import Dispatch
 from tuner.failures import Cause, Failure
@@ -38,10 +38,10 @@ def compile_candidates(
         builder = KernelBuilder(plan.toolchain, compiler, plan.scratch, options.compile_timeout)
 
         def failure_of(candidate: Candidate) -> Failure | None:
-            applied = applied_configs(builder, dispatch.ir, candidate_spec(dispatch, candidate))
-            if isinstance(applied, Failure):
-                return applied
-            if any(each.config == candidate.config for each in applied.values()):
+            build = build_with_spec(builder, dispatch.ir, candidate_spec(dispatch, candidate))
+            if isinstance(build, Failure):
+                return build
+            if any(each.config == candidate.config for each in build.applied.values()):
                 return None
             return Failure(Cause.COMPILE_ERROR, "IREE did not use the config")
 

@@ -1,9 +1,10 @@
-"""Proves a finished spec on the user's own inputs."""
+"""Proves that a finished spec compiles the user's own inputs, and applies as it was verified."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tuner.application import applied_configs
+from tuner.application import Build
+from tuner.builds import Builds, first_culprit
 from tuner.dispatch import Dispatch
 from tuner.entry import Entry
 from tuner.failures import Failure
@@ -15,20 +16,22 @@ from tuner.lab import Lab
 Faults = dict[Entry, str]
 
 
-def prove(lab: Lab, spec: str, entries: Sequence[Entry]) -> Faults:
+def prove(lab: Lab, builds: Builds, entries: tuple[Entry, ...]) -> Faults:
     """The entries that fail, each with the reason."""
-    builder, submit = replace(lab.builder, timeout_s=None, ptx_cache=None), lab.compile_pool.submit
+    builder, spec = replace(lab.builder, timeout_s=None, ptx_cache=None), builds.spec(entries)
     reached = [(entry, dispatch) for entry in entries for dispatch in entry.standings]
     sources = dict.fromkeys(site.source for _, dispatch in reached for site in dispatch.sites)
-    checks = [submit(_check_source, builder, spec, entries, source) for source in sources]
-    checks += [submit(check_kernel, builder, spec, *each) for each in reached]
+    for source in sources:
+        builds.start(source, entries)
+    kernels = [lab.compile_pool.submit(check_kernel, builder, spec, *each) for each in reached]
+    faults = dict(fault for check in kernels for fault in check.result().items())
     # Where an entry fails both ways, the source's reason says more.
-    return dict(fault for check in reversed(checks) for fault in check.result().items())
+    for source in sources:
+        faults |= _check_source(builds, entries, source)
+    return faults
 
 
-def _check_source(
-    builder: KernelBuilder, spec: str, entries: Sequence[Entry], source: Source
-) -> Faults:
+def _check_source(builds: Builds, entries: tuple[Entry, ...], source: Source) -> Faults:
     """Each entry must be on every dispatch that it was meant for, and on no other."""
     expected = {
         site.executable: entry
@@ -37,12 +40,10 @@ def _check_source(
         for site in dispatch.sites
         if site.source == source
     }
-    applied = applied_configs(builder, source.program, spec)
-    if isinstance(applied, Failure):
-        bare = builder.compiler.run(source.program, builder.toolchain.flags, keep_output=False)
-        is_to_blame = not isinstance(bare, Failure)
-        how = f"with the spec ({applied})" if is_to_blame else f"even without a spec ({applied})"
-        return dict.fromkeys(expected.values(), f"{source.name} does not compile {how}")
+    build = builds.start(source, entries).result()
+    if isinstance(build, Failure):
+        return _blame_for_build(builds, entries, list(expected.values()), source, build)
+    applied = build.applied
     missed = {
         entry: f"its entry did not apply to {executable} in {source.name}"
         for executable, entry in expected.items()
@@ -58,9 +59,29 @@ def _check_source(
         entry: f"its entry also reaches {executable}, which was not verified"
         for executable, found in applied.items()
         for entry in entries
-        if executable not in expected and entry.trial.config == found.config
+        if executable not in expected
+        and entry.trial.config == found.config
+        and not _is_in_baseline(builds, source, executable, found.config)
     }
     return misaligned | missed | stray
+
+
+def _is_in_baseline(builds: Builds, source: Source, executable: str, config: str) -> bool:
+    """The spec that a run starts from may give another dispatch the very same config."""
+    baseline = builds.start(source, ()).result()
+    found = baseline.applied.get(executable) if isinstance(baseline, Build) else None
+    return found is not None and found.config == config
+
+
+def _blame_for_build(
+    builds: Builds, entries: Sequence[Entry], own: Sequence[Entry], source: Source, failure: Failure
+) -> Faults:
+    def fails(kept: tuple[Entry, ...]) -> bool:
+        return isinstance(builds.start(source, kept).result(), Failure)
+
+    if fails(()):
+        return dict.fromkeys(own, f"{source.name} does not compile even without it ({failure})")
+    return {first_culprit(entries, fails): f"{source.name} does not compile with it ({failure})"}
 
 
 def check_kernel(builder: KernelBuilder, spec: str, entry: Entry, dispatch: Dispatch) -> Faults:

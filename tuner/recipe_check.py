@@ -9,8 +9,9 @@ from candidates.problem import Problem
 from candidates.space import Space
 from candidates.spaces.recipes import best_recipes
 from candidates.spec import SpecEntry, render_spec
-from tuner.failures import Failure
-from tuner.lab import Lab, Subject
+from tuner.failures import Cause, Failure
+from tuner.lab import Lab
+from tuner.subject import Subject
 
 _ATTEMPTS = 2  # one failure may be that recipe's own
 
@@ -36,9 +37,7 @@ def first_failure(lab: Lab, subjects: Sequence[Subject], spec: str) -> Failure |
     for subject, kernel in zip(subjects, [each.result() for each in builds], strict=True):
         if isinstance(kernel, Failure):
             return kernel
-        result = lab.runners[0].measure(
-            subject.workload, kernel.binary, subject.timeout_s, samples=1
-        )
-        if isinstance(result, Failure):
+        result = subject.measure(lab.runners[0], kernel, samples=0)
+        if isinstance(result, Failure) and result.cause is not Cause.INEXACT:
             return result
     return None

@@ -5,10 +5,13 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
+from candidates.errors import UntunableError
 from candidates.problem import Description
+from tuner.difference import Difference
 from tuner.dispatch import Dispatch, Skipped
 from tuner.entry import Entry
 from tuner.failures import Cause
+from tuner.invocation import Invocation
 from tuner.trial import Trial
 
 
@@ -30,6 +33,13 @@ class Effort:
 
 
 @dataclass(frozen=True)
+class SizeResult:
+    operands: tuple[float, ...]  # the numbers that the dispatch is called with
+    default_us: float
+    tuned_us: float
+
+
+@dataclass(frozen=True)
 class DispatchResult:
     name: str
     kind: str
@@ -37,16 +47,17 @@ class DispatchResult:
     description: Description
     verdict: Verdict
     reason: str = ""
-    flops: int | None = None
+    flops: int = 0
     default_us: float | None = None
     tuned_us: float | None = None
     effort: Effort = field(default_factory=Effort)
     winner: Trial | None = None
+    error: Difference | None = None  # of the winner's output, against the default's
+    sizes: tuple[SizeResult, ...] = ()  # of a dynamic dispatch
 
     @staticmethod
     def of(dispatch: Dispatch | Skipped, verdict: Verdict, reason: str) -> "DispatchResult":
-        flops = dispatch.problem.flops if isinstance(dispatch, Dispatch) else None
-        name, kind, calls = dispatch.name, dispatch.kind, dispatch.calls
+        name, kind, calls, flops = dispatch.name, dispatch.kind, dispatch.calls, dispatch.flops
         return DispatchResult(name, kind, calls, dispatch.description, verdict, reason, flops)
 
     def timed(self, default_us: float, tuned_us: float) -> "DispatchResult":
@@ -73,6 +84,11 @@ class GroupResult:
         return GroupResult({each: DispatchResult.of(each, verdict, reason) for each in group})
 
     @staticmethod
+    def of_error(group: Iterable[Dispatch], error: Exception) -> "GroupResult":
+        verdict = Verdict.SKIPPED if isinstance(error, UntunableError) else Verdict.FAILED
+        return GroupResult.without_entry(group, verdict, str(error))
+
+    @staticmethod
     def default_kept(defaults_us: Mapping[Dispatch, float], reason: str) -> "GroupResult":
         return GroupResult(
             {
@@ -85,7 +101,10 @@ class GroupResult:
     def won(entry: Entry, reason: str = "") -> "GroupResult":
         results = {}
         for dispatch, standing in entry.standings.items():
-            result = replace(DispatchResult.of(dispatch, Verdict.TUNED, reason), winner=entry.trial)
+            pairs = zip(dispatch.cases, standing.by_size, strict=False)
+            sizes = tuple(SizeResult(case.scalars, *times) for case, times in pairs if case.scalars)
+            result = DispatchResult.of(dispatch, Verdict.TUNED, reason)
+            result = replace(result, winner=entry.trial, error=standing.error, sizes=sizes)
             results[dispatch] = result.timed(standing.default_us, standing.tuned_us)
         return GroupResult(results, entry)
 
@@ -97,11 +116,38 @@ class GroupResult:
         return GroupResult(self._changed(effort=effort), self.entry)
 
     def withdrawn(self, reason: str) -> "GroupResult":
-        lost = self._changed(verdict=Verdict.FAILED, reason=reason, tuned_us=None, winner=None)
-        return GroupResult(lost)
+        lost = {"tuned_us": None, "winner": None, "error": None, "sizes": ()}
+        return GroupResult(self._changed(verdict=Verdict.FAILED, reason=reason, **lost))
 
     def _changed(self, **changes: Any) -> dict[Dispatch, DispatchResult]:
         return {each: replace(result, **changes) for each, result in self.results.items()}
+
+
+@dataclass(frozen=True)
+class ModelResult:
+    """One call of a model, with and without the spec. It has no times if it was not run."""
+
+    invocation: Invocation
+    default_ms: float | None = None
+    tuned_ms: float | None = None
+    saved_ms: float = 0.0  # as the dispatches' own times predict
+    error: Difference | None = None
+    note: str = ""
+
+    @property
+    def speedup(self) -> float | None:
+        return self.default_ms / self.tuned_ms if self.default_ms and self.tuned_ms else None
+
+    @property
+    def predicted_ms(self) -> float | None:
+        left = (self.default_ms or 0) - self.saved_ms
+        return left if left > 0 else None
+
+    @property
+    def predicted_speedup(self) -> float | None:
+        return (
+            self.default_ms / self.predicted_ms if self.default_ms and self.predicted_ms else None
+        )
 
 
 @dataclass(frozen=True)
@@ -114,6 +160,7 @@ class RunResult:
     dispatches: tuple[DispatchResult, ...]
     # Dispatches outside `--top` that an entry configures too.
     also_reached: tuple[DispatchResult, ...]
+    models: tuple[ModelResult, ...]
     spec: str
     entries: int
     proven: bool

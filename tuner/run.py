@@ -1,131 +1,232 @@
-"""A whole tuning run: every group in turn, then the spec and its proof."""
+"""A whole tuning run: the profile, the searches, and then the spec and its proof."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from threadpoolctl import threadpool_limits
 
-from candidates.problem import Problem
-from candidates.spec import render_spec
+from candidates.problem import Elementwise, Problem, Reduction
 from tuner.budget import Budget
+from tuner.builds import Builds, spec_of
 from tuner.compiler import iree_version
+from tuner.confirmation import Confirmation
 from tuner.device.timers import timer_warning
-from tuner.dispatch import Dispatch, by_cost
+from tuner.dispatch import Dispatch, Found
 from tuner.entry import Entry
 from tuner.group_tuning import GroupTuner
+from tuner.in_model import failure_in_model
 from tuner.lab import Lab
 from tuner.options import Options
 from tuner.plan import Plan
+from tuner.preparation import Preparer
+from tuner.profile import Profile, measure_profile
 from tuner.progress import Progress
-from tuner.proof import prove
-from tuner.results import DispatchResult, GroupResult, RunResult, Verdict
+from tuner.proof import Faults, prove
+from tuner.prospect import Prospect
+from tuner.results import DispatchResult, GroupResult, ModelResult, RunResult, Verdict
+from tuner.scheduler import Scheduler
 from tuner.spec_file import spec_header
 from tuner.store import Store
 
-# Compiling an input to the end takes about this many times as long as finding its dispatches.
-_PROOF_IN_EXTRACTIONS = 2
+# Compiling, loading and running a model take about this many times as long as its front end.
+_PROOF_IN_FRONT_ENDS = 4
+_LEAST_SHARE = 0.001  # of a model's time that a memory-bound dispatch must promise
 
 
 class Run:
     def __init__(self, plan: Plan, options: Options, budget: Budget, progress: Progress) -> None:
         self._plan, self._options, self._budget, self._progress = plan, options, budget, progress
+        self._profile = Profile(plan.target)
         self._selected = plan.inventory.top(options.top)
-        self._groups = _group_by_matcher(self._selected, plan.inventory.dispatches)
+        self._prospects: list[Prospect] = []
         self._outcomes: dict[Problem, GroupResult] = {}
+        self._dropped: Faults = {}
+        self._models: Sequence[ModelResult] = ()
         self._timer = ""
         self._proven = False
 
     def execute(self, store: Store) -> RunResult:
         """A `KeyboardInterrupt` ends the run at once, with the wins that are confirmed so far."""
         plan, options = self._plan, self._options
-        self._budget.reserve(_PROOF_IN_EXTRACTIONS * plan.extraction_s + 1)
-        lab = Lab(plan.toolchain, plan.devices, plan.scratch, options.jobs, options.compile_timeout)
+        front_ends_s = [each.front_end_s for each in plan.inventory.models]
+        front_end_s = max(*front_ends_s, sum(front_ends_s) / options.jobs)
+        self._budget.reserve(_PROOF_IN_FRONT_ENDS * front_end_s + 1)
         try:
             # Idle BLAS threads spin, taking cores from the compilers and from CPU kernels.
-            with lab, threadpool_limits(1):
+            with plan.open_lab(options) as lab, threadpool_limits(1):
                 self._timer = lab.open_devices()
                 if warning := timer_warning(plan.devices[0].uri, self._timer):
                     self._progress.stage(warning)
-                tuner = GroupTuner(
-                    plan, options, lab, self._timer, store, self._budget, self._progress
-                )
+                tuner = GroupTuner(plan, options, lab, plan.checks, self._timer, store)
                 self._tune(tuner)
                 self._prove(tuner)
         except KeyboardInterrupt:
             self._budget.interrupted = True
         return self._result()
 
+    def _tune(self, tuner: GroupTuner) -> None:
+        plan, budget = self._plan, self._budget
+        self._recall(tuner)  # first, so that a run that stops early loses no earlier win
+        broken = self._survey(tuner.lab)
+        totals_us = self._profile.spent_us(self._everything)
+        self._selected = self._select(broken)
+        self._recall(tuner)
+        for problem, group in self._groups().items():
+            prospect = Prospect.of(group, self._profile, any(each in broken for each in group))
+            is_minor = (
+                prospect.recoverable_share(totals_us) < _LEAST_SHARE and not prospect.is_urgent
+            )
+            if isinstance(problem, Elementwise | Reduction) and is_minor and not self._options.top:
+                reason = f"it could save less than {_LEAST_SHARE:.1%} of the time"
+                minor = GroupResult.without_entry(group, Verdict.SKIPPED, reason)
+                self._outcomes.setdefault(problem, minor)
+            else:
+                self._prospects.append(prospect)
+        preparer = Preparer(plan, tuner.lab, plan.checks, self._progress, broken)
+        Scheduler(self._prospects, totals_us, tuner, preparer, budget, self._progress).run()
+
+    def _recall(self, tuner: GroupTuner) -> None:
+        recalled = {problem: tuner.recall(group) for problem, group in self._groups().items()}
+        self._outcomes = {problem: each for problem, each in recalled.items() if each}
+
+    def _survey(self, lab: Lab) -> dict[Dispatch, str]:
+        """Profiles the models, and returns the dispatches whose default does not compile there."""
+        plan, models = self._plan, self._plan.inventory.models
+        own = [each for each in self._everything if any(s.source.is_model for s in each.sites)]
+        if not own:
+            return {}
+        self._progress.stage(f"measuring {len(own)} dispatches")
+        found = [
+            lab.compile_pool.submit(each.executables) for each in models if each.source.is_model
+        ]
+
+        def should_stop() -> bool:
+            return self._budget.is_spent
+
+        self._profile = measure_profile(lab, own, plan.target, self._options.seed, should_stop)
+        for each in found:
+            each.result()
+
+        def fault(dispatch: Dispatch) -> str:
+            failure = (
+                None
+                if should_stop()
+                else failure_in_model(lab.builder, models, dispatch, lab.start_spec)
+            )
+            return str(failure or "")
+
+        dispatches = plan.inventory.dispatches
+        faults = zip(dispatches, lab.compile_pool.map(fault, dispatches), strict=True)
+        return {dispatch: reason for dispatch, reason in faults if reason}
+
+    def _select(self, broken: Iterable[Dispatch]) -> Sequence[Dispatch]:
+        dispatches, top = self._plan.inventory.dispatches, self._options.top
+        return dispatches if top is None else [*{*self._by_time(dispatches)[:top], *broken}]
+
+    def _groups(self) -> dict[Problem, list[Dispatch]]:
+        """Each selected dispatch with all that its entry would reach, costliest first."""
+        inventory = self._plan.inventory
+        groups: dict[Problem, list[Dispatch]] = {
+            e.problem: [] for e in self._by_time(self._selected)
+        }
+        for dispatch in self._by_time([*inventory.dispatches, *inventory.bystanders]):
+            if dispatch.problem in groups:
+                groups[dispatch.problem].append(dispatch)
+        return groups
+
+    def _by_time(self, dispatches: Sequence[Dispatch]) -> list[Dispatch]:
+        return sorted(
+            dispatches, key=lambda each: -each.calls * each.typical(self._profile.time_us)
+        )
+
     @property
-    def _entries(self) -> list[Entry]:
-        outcomes = (self._outcomes.get(problem) for problem in self._groups)
+    def _everything(self) -> list[Found]:
+        return [*self._plan.inventory.dispatches, *self._plan.inventory.skipped]
+
+    def _gather(self) -> list[Entry]:
+        """Takes in what the searches have found, and returns every entry."""
+        for each in self._prospects:
+            if each.result and not (each.result.is_skipped and each.problem in self._outcomes):
+                self._outcomes[each.problem] = each.result
+        outcomes = (self._outcomes.get(problem) for problem in self._groups())
         return [each.entry for each in outcomes if each and each.entry]
 
-    def _tune(self, tuner: GroupTuner) -> None:
-        # Earlier wins stand until their turn comes, so a run that stops early loses none.
-        for problem, group in self._groups.items():
-            if recalled := tuner.recall(group):
-                self._outcomes[problem] = recalled
-        for position, (problem, group) in enumerate(self._groups.items()):
-            if self._budget.is_spent:
-                break
-            self._progress.stage(f"[{position + 1}/{len(self._groups)}] {group[0].name}")
-            outcome = tuner.tune(group, self._budget.next_share(len(self._groups) - position))
-            if not (outcome.is_skipped and problem in self._outcomes):
-                self._outcomes[problem] = outcome
-            for result in self._outcomes[problem].results.values():
-                self._progress.finished(result)
-
     def _prove(self, tuner: GroupTuner) -> None:
-        if self._entries:
-            self._progress.stage("compiling the input with the spec, to prove that it applies")
-            faults = prove(tuner.lab, self._spec(), self._entries)
-            # No two entries match the same op, so dropping one leaves the others proven.
-            for problem, outcome in self._outcomes.items():
-                if outcome.entry in faults:
-                    self._outcomes[problem] = outcome.withdrawn(faults[outcome.entry])
-                    tuner.forget(outcome.results)  # or `export` would bring the entry back
+        plan, lab, entries = self._plan, tuner.lab, self._gather()
+        if not entries:
+            self._proven = True
+            return
+        self._progress.stage("compiling the input with the spec, to prove that it applies")
+        builds, kept = Builds(lab, entries), tuple(entries)
+        models = [each for each in plan.inventory.models if each.source.is_model]
+        for model in models:  # the longest compiles go first
+            builds.start(model.source, kept)
+        to_run = [] if self._options.no_model_run or self._budget.interrupted else models
+        confirmations = [Confirmation(plan, lab, builds, each, plan.checks) for each in to_run]
+        while kept and (faults := prove(lab, builds, kept) or self._confirm(confirmations, kept)):
+            for entry, reason in faults.items():
+                self._progress.stage(f"dropping {next(iter(entry.standings)).name}: {reason}")
+                tuner.forget(entry.standings)  # or `export` would bring the entry back
+            self._dropped |= faults
+            kept = tuple(each for each in kept if each not in faults)
         self._proven = True
 
-    def _spec(self, header: str = "") -> str:
-        return render_spec([entry.for_spec() for entry in self._entries], header)
+    def _confirm(self, confirmations: Sequence[Confirmation], kept: tuple[Entry, ...]) -> Faults:
+        results: list[ModelResult] = []
+        for each in confirmations:
+            self._progress.stage("running the model with and without the spec")
+            found, faults = each.check(kept)
+            if faults:
+                return faults
+            results += found
+        self._models = [replace(each, saved_ms=self._saved_ms(each, kept)) for each in results]
+        return {}
+
+    def _saved_ms(self, result: ModelResult, entries: Sequence[Entry]) -> float:
+        """By the dispatches' own times."""
+        standings = (pair for entry in entries for pair in entry.standings.items())
+        return (
+            sum(each.saved_us(dispatch, result.invocation) for dispatch, each in standings) / 1000
+        )
 
     def _result(self) -> RunResult:
-        plan, unreached = self._plan, self._budget.why_spent
-        results = {k: v for each in self._outcomes.values() for k, v in each.results.items()}
+        plan, unreached, entries = self._plan, self._budget.why_spent, self._gather()
+        outcomes = (
+            each.withdrawn(self._dropped[each.entry]) if each.entry in self._dropped else each
+            for each in self._outcomes.values()
+        )
+        results = {k: v for each in outcomes for k, v in each.results.items()}
+        in_order = (
+            plan.inventory.dispatches
+            if self._options.top is None
+            else self._by_time(self._selected)
+        )
         selected = [
             results.pop(each, DispatchResult.of(each, Verdict.SKIPPED, unreached))
-            for each in self._selected
+            for each in in_order
         ]
         skipped = plan.inventory.skipped if self._options.top is None else ()
         selected += [DispatchResult.of(each, Verdict.SKIPPED, each.reason) for each in skipped]
-        apply_flags = plan.toolchain.flags_with_spec(self._options.output.absolute())
+        kept = [each for each in entries if each not in self._dropped]
         return RunResult(
             iree_version=iree_version(),
             target=plan.toolchain.target,
             device=plan.devices[0].label,
             timer=self._timer,
-            apply_flags=tuple(apply_flags),
+            apply_flags=tuple(plan.toolchain.flags_with_spec(self._options.output.absolute())),
             dispatches=tuple(selected),
             also_reached=tuple(each for each in results.values() if each.winner),
-            spec=self._spec(self._header()),
-            entries=len(self._entries),
+            models=tuple(self._models),
+            spec=spec_of(kept, entries, plan.start_spec, self._header(bool(kept))),
+            entries=len(kept),
             proven=self._proven,
             interrupted=self._budget.interrupted,
             seconds=self._budget.elapsed_s,
         )
 
-    def _header(self) -> str:
+    def _header(self, has_entries: bool) -> str:
         lines = [spec_header(self._plan.toolchain, self._plan.devices[0].label)]
-        if self._entries and not self._proven:
+        lines += filter(None, (each.source.note for each in self._plan.inventory.models))
+        if has_entries and not self._proven:
             lines.append("Not proven: the run was stopped before it compiled the input with this.")
         return "\n".join(lines)
-
-
-def _group_by_matcher(
-    selected: Sequence[Dispatch], everything: Sequence[Dispatch]
-) -> dict[Problem, list[Dispatch]]:
-    """Each selected dispatch with all that its entry would reach, costliest first."""
-    groups: dict[Problem, list[Dispatch]] = {each.problem: [] for each in by_cost(selected)}
-    for dispatch in by_cost(everything):
-        if dispatch.problem in groups:
-            groups[dispatch.problem].append(dispatch)
-    return groups

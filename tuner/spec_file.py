@@ -1,11 +1,13 @@
 """A spec as a file: the header that the tuner gives its own, and reading a user's."""
 
+import hashlib
 import shlex
 from pathlib import Path
 
 from iree.compiler import ir
 
 from candidates import mlir
+from candidates.inherited import rules_of
 from tuner import __version__
 from tuner.compiler import iree_version
 from tuner.errors import InputError
@@ -35,3 +37,19 @@ def read_spec(path: Path) -> str:
     if not any(mlir.nested_ops(module.operation, "transform.named_sequence")):
         raise InputError(f"{path} is not a tuning spec. `iree-tune tune` writes one.")
     return text
+
+
+@mlir.context()
+def read_start_spec(path: Path) -> str:
+    text = read_spec(path)
+    module = ir.Module.parse(text)
+    if rules_of(module.operation) is None:
+        raise InputError(
+            f"Cannot keep the entries of {path}: it must have a sequence @__kernel_config "
+            "that holds one transform.foreach_match, as IREE's own specs do."
+        )
+    return text
+
+
+def spec_digest(text: str | None) -> str:
+    return "default" if text is None else hashlib.sha256(text.encode()).hexdigest()

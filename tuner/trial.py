@@ -2,11 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from candidates.space import Knobs
+from tuner.difference import Difference
+from tuner.dispatch import Dispatch
 from tuner.failures import Cause
+from tuner.invocation import Invocation
 
 
 class Outcome(StrEnum):
@@ -42,6 +45,15 @@ class Standing:
     default_us: float
     tuned_us: float
     digest: str  # of the binary that was verified
+    # The store keeps neither of these.
+    by_size: tuple[tuple[float, float], ...] = field(default=(), compare=False)  # as the two above
+    error: Difference | None = field(default=None, compare=False)  # against the default's output
+
+    def saved_us(self, dispatch: Dispatch, invocation: Invocation) -> float:
+        """In all the dispatch's calls within one call of a model."""
+        times = self.by_size or [(self.default_us, self.tuned_us)] * len(dispatch.cases)
+        pairs = zip(dispatch.cases, times, strict=True)
+        return sum(case.calls.get(invocation, 0) * (old - new) for case, (old, new) in pairs)
 
 
 def count_failures(trials: Iterable[Trial]) -> Counter[Cause]:

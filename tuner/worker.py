@@ -1,6 +1,7 @@
 """Hosts an object in a process of its own, so that its crash or hang costs one call."""
 
 import os
+import queue
 import resource
 import select
 import signal
@@ -71,6 +72,35 @@ class Worker(Generic[Hosted]):
         process, self._process = self._process, None
         if process is not None:
             process.kill()
+
+
+class WorkerPool(Generic[Hosted]):
+    """Any thread may call. A worker starts only when all that are running are busy."""
+
+    def __init__(
+        self, factory: Callable[[], Hosted], size: int, environment: Mapping[str, str]
+    ) -> None:
+        self._workers = [Worker(factory, environment) for _ in range(size)]
+        self._idle: queue.LifoQueue[Worker[Hosted]] = queue.LifoQueue()
+        for worker in self._workers:
+            self._idle.put(worker)
+
+    def call(
+        self,
+        timeout_s: float | None,
+        method: Callable[Concatenate[Hosted, Arguments], Result],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Result:
+        worker = self._idle.get()
+        try:
+            return worker.call(timeout_s, method, *args, **kwargs)
+        finally:
+            self._idle.put(worker)
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.close()
 
 
 class _Process:

@@ -1,13 +1,13 @@
 """Moves an input's tiles, one for each step along k, from global memory into its ring."""
 
+import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
 from iree.compiler import ir
 from iree.compiler.dialects import memref, tensor
 
-from candidates import attributes
 from candidates.recipes import emit, tensor_cores
 from candidates.recipes.emit import ZERO, Index
 from candidates.recipes.geometry import Access, Input, Walk
@@ -21,8 +21,9 @@ class Copy:
     def __init__(
         self, source: Input, tile: ir.Value, ring: Ring, recipe: Recipe, thread: Index
     ) -> None:
-        self._source, self._ring, self._thread = source, ring, thread
-        self._threads, self._tile_k = recipe.threads, recipe.tile_k
+        self._source, self._ring = source, ring
+        self._each_task = functools.partial(each_task, thread, recipe.threads)
+        self._tile_k = recipe.tile_k
         self._memory = _Memory(source, tile)
 
     def start(self, step: Index, stage: Index, part: Index, parts: int) -> None:
@@ -31,17 +32,19 @@ class Copy:
     def finish(self, step: Index, stage: Index) -> None:
         """Called once all its parts are started, before the next barrier."""
 
-    @contextmanager
-    def _each_task(
-        self, tasks: int, part: Index = ZERO, parts: int = 1
-    ) -> Iterator[tuple[Index, Index]]:
-        turns = math.ceil(tasks / (parts * self._threads))
-        with emit.loop("turn", 0, turns) as turn:
-            turn += part * turns
-            task = turn * self._threads + self._thread
-            is_ragged = tasks != parts * turns * self._threads
-            with emit.when(task, "ult", tasks) if is_ragged else nullcontext():
-                yield turn, task
+
+@contextmanager
+def each_task(
+    thread: Index, threads: int, tasks: int, part: Index = ZERO, parts: int = 1
+) -> Iterator[tuple[Index, Index]]:
+    """A thread's turns in one part of some tasks, and its task in each."""
+    turns = math.ceil(tasks / (parts * threads))
+    with emit.loop("turn", 0, turns) as turn:
+        turn += part * turns
+        task = turn * threads + thread
+        is_ragged = tasks != parts * turns * threads
+        with emit.when(task, "ult", tasks) if is_ragged else nullcontext():
+            yield turn, task
 
 
 class _AsyncCopy(Copy):
@@ -135,19 +138,15 @@ class _Memory:
 
     def __init__(self, source: Input, tile: ir.Value) -> None:
         self._element = tile.type.element_type
-        buffer = ir.Operation.create(
-            "bufferization.to_buffer",
-            [self._strided(tile.type.shape, source.axis_strides)],
-            [tile],
-            {"read_only": attributes.flag()},
-        )
-        self._base, start, *_ = memref.extract_strided_metadata(buffer.result)
+        buffer = emit.buffer_of(tile, source.axis_strides)
+        self._base, start, *_ = memref.extract_strided_metadata(buffer)
         self._start = Index.of(start)
         self._size = 1 + source.free.reach + source.k.reach
         self._free = source.free
         self._present: Index | None = None  # how many of the rows exist, unless all do
         if source.ragged_axis is not None:
-            self._present = Index.of(tensor.dim(tile, *emit.values([source.ragged_axis])))
+            steps = tensor.dim(tile, *emit.values([source.ragged_axis]))
+            self._present = Index.of(steps) * source.ragged_step
         elif source.free.length < source.extent:
             self._present = Index.of(source.free.length)
 
@@ -159,14 +158,8 @@ class _Memory:
 
     def at(self, offset: Index, further: Index = ZERO) -> emit.Place:
         """`further` is a constant once unrolled, and becomes the instruction's own offset."""
-        rest, size = self._strided([self._size], [1]), self._size
-        start, unknown = (self._start + offset).value("offset"), _unknown_offset()
+        rest, size = emit.binding_type([self._size], [1], self._element), self._size
+        start = (self._start + offset).value("offset")
+        unknown = ir.ShapedType.get_dynamic_stride_or_offset()
         view = memref.reinterpret_cast(rest, self._base, [start], [], [], [unknown], [size], [1])
         return view, [further]
-
-    def _strided(self, shape: Sequence[int], strides: Sequence[int]) -> ir.MemRefType:
-        layout = ir.StridedLayoutAttr.get(_unknown_offset(), list(strides))
-        return ir.MemRefType.get(shape, self._element, layout, attributes.binding_memory())
-
-
-_unknown_offset = ir.ShapedType.get_dynamic_stride_or_offset

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from iree.compiler import ir
-from iree.compiler.dialects import affine, arith, memref, scf, vector
+from iree.compiler.dialects import affine, arith, gpu, memref, nvvm, scf, util, vector
+from iree.compiler.passmanager import PassManager
 
 from candidates import attributes
 
@@ -82,9 +83,9 @@ def values(indices: Sequence[Index | int]) -> list[ir.Value]:
 
 
 @contextmanager
-def loop(name: str, start: int, stop: int, unroll: bool = True) -> Iterator[Index]:
+def loop(name: str, start: int, stop: Index | int, unroll: bool = True) -> Iterator[Index]:
     """LLVM does the unrolling, which keeps the spec short and its compile quick."""
-    if stop - start == 1:
+    if stop == start + 1:
         yield Index.of(start)
         return
     op = scf.ForOp(*values([start, stop, 1]))
@@ -98,16 +99,79 @@ def loop(name: str, start: int, stop: int, unroll: bool = True) -> Iterator[Inde
 
 
 @contextmanager
-def when(index: Index, comparison: str, bound: int) -> Iterator[None]:
-    op = scf.IfOp(arith.cmpi(arith.CmpIPredicate[comparison], *values([index, bound])))
+def when(index: Index, comparison: str, bound: Index | int) -> Iterator[None]:
+    op = scf.IfOp(compare(index, comparison, bound))
     with ir.InsertionPoint(op.then_block):
         yield
         scf.YieldOp([])
 
 
+def compare(index: Index, comparison: str, bound: Index | int) -> ir.Value:
+    return arith.cmpi(arith.CmpIPredicate[comparison], *values([index, bound]))
+
+
+def in_turns(own_turn: Index, turns: int, write: Callable[[bool], None]) -> None:
+    """The first warps write, and the others then add in order, so every run gives the same bits."""
+    with when(own_turn, "eq", 0):
+        write(False)
+    nvvm.barrier()
+    if turns > 1:
+        with loop("turn", 1, turns, unroll=False) as turn:
+            with when(own_turn + turn * -1, "eq", 0):
+                write(True)
+            nvvm.barrier()
+
+
+def function(
+    name: str,
+    inputs: Sequence[ir.Type],
+    results: Sequence[ir.Type],
+    body: Callable[..., Sequence[ir.Value]],
+) -> ir.Operation:
+    signature = ir.TypeAttr.get(ir.FunctionType.get(inputs, results))
+    made = util.FuncOp(name, signature, sym_visibility="private")
+    block = made.body.blocks.append(*inputs)
+    with ir.InsertionPoint(block):
+        util.ReturnOp(body(*block.arguments))
+    # Gathers the constants at the top, which shortens the text.
+    PassManager.parse("any(canonicalize, cse)").run(made.operation)
+    return made.operation
+
+
+def thread(threads: int) -> Index:
+    bound = ir.IntegerAttr.get(ir.IndexType.get(), threads)
+    return Index.of(gpu.thread_id("x", upper_bound=bound, loc=named("thread")))
+
+
+def widened(number: ir.Value) -> ir.Value:
+    f32 = ir.F32Type.get()
+    return number if number.type == f32 else arith.extf(f32, number)
+
+
 def registers(name: str, shape: Sequence[int], element: ir.Type) -> ir.Value:
     """A thread's own array. Once the loops are unrolled, LLVM keeps it in registers."""
     return memref.alloca(ir.MemRefType.get(shape, element), [], [], alignment=16, loc=named(name))
+
+
+def binding_type(
+    shape: Sequence[int], strides: Sequence[int | None], element: ir.Type
+) -> ir.MemRefType:
+    """That of a view of global memory, at any offset."""
+    unknown = ir.ShapedType.get_dynamic_stride_or_offset()
+    layout = ir.StridedLayoutAttr.get(unknown, [each or unknown for each in strides])
+    return ir.MemRefType.get(shape, element, layout, attributes.binding_memory())
+
+
+def buffer_of(tile: ir.Value, strides: Sequence[int | None]) -> ir.Value:
+    """The global memory that holds a tensor."""
+    view = binding_type(tile.type.shape, strides, tile.type.element_type)
+    read_only = {"read_only": attributes.flag()}
+    return ir.Operation.create("bufferization.to_buffer", [view], [tile], read_only).result
+
+
+def splat(length: int, value: float) -> ir.Value:
+    run = ir.VectorType.get([length], ir.F32Type.get())
+    return arith.constant(run, ir.DenseElementsAttr.get_splat(run, ir.FloatAttr.get_f32(value)))
 
 
 class Counter:

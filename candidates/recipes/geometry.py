@@ -60,7 +60,7 @@ class Access(Enum):
 @dataclass(frozen=True)
 class Input:
     position: int  # among the op's operands
-    axis_strides: tuple[int, ...]
+    axis_strides: tuple[int | None, ...]
     extent: int  # the rows or columns that are multiplied
     free: Walk  # over those of them that the workgroup's tile has
     k: Walk  # over all of k
@@ -68,6 +68,7 @@ class Input:
     warps: int  # that share out its rows or columns
     # If the last tile overhangs, the axis whose size says how much of a tile is really there.
     ragged_axis: int | None
+    ragged_step: int  # the rows in one step along that axis
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,10 @@ class Geometry:
         )
 
     @property
+    def result_rank(self) -> int:
+        return len(self.result_axes)
+
+    @property
     def element_bytes(self) -> int:
         return bit_width(self.element_type) // 8
 
@@ -106,6 +111,21 @@ def share_geometry(problems: Sequence[Problem]) -> bool:
     """Whether one recipe can serve them all. It has strides built in, which no matcher sees."""
     return all(
         each.reads_whole_buffers and each.tensors == problems[0].tensors for each in problems
+    )
+
+
+def has_static_walks(problem: Problem) -> bool:
+    """Whether all that a tile moves through has a fixed stride, and only rows can run short."""
+    nest, (_, columns) = problem.nest, row_and_column_roles(problem.nest)
+    roles: tuple[Role, Role] = ("m", "n")
+    return (
+        nest.is_static("k")
+        and not nest.ends_dynamic(columns)
+        and all(
+            _tensor(problem, role).has_static_stride(loop)
+            for role in roles
+            for loop in (*nest.k, *_tiled_loops(nest, role))
+        )
     )
 
 
@@ -133,34 +153,51 @@ def access_of(problem: Problem, role: Role) -> Access:
 
 
 def overhang_axis(problem: Problem, role: Role) -> int | None:
-    """The last tile may overhang the rows, if they are one loop with an axis of its own."""
-    (loop, *others), axes = problem.nest.loops(role), _tensor(problem, role).subscripts
-    is_rows = role == row_and_column_roles(problem.nest)[0]
-    return axes.index(((loop, 1),)) if is_rows and not others and ((loop, 1),) in axes else None
+    """The last tile may overhang the rows, along their only loop or their last dynamic one."""
+    nest, axes = problem.nest, _tensor(problem, role).subscripts
+    loop, *others = _tiled_loops(nest, role)
+    is_rows = role == row_and_column_roles(nest)[0]
+    may_overhang = is_rows and (loop in nest.dynamic or not others) and ((loop, 1),) in axes
+    return axes.index(((loop, 1),)) if may_overhang else None
+
+
+def inner_extents(nest: LoopNest, role: Role) -> list[int]:
+    """Those of the loops within the role's last dynamic one."""
+    return [nest.sizes[loop] for loop in _tiled_loops(nest, role) if loop not in nest.dynamic] or [
+        1
+    ]
 
 
 def tile_within(problem: Problem, role: Role, size: int) -> dict[int, int]:
     """The workgroup's tile, by loop. If it must divide the loops, it may fall short of `size`."""
     nest = problem.nest
-    if overhang_axis(problem, role) is not None:
-        return {nest.loops(role)[0]: size}
-    return spread_tile(nest, role, tile_sizes(nest.extents(role), 1, size)[-1])
+    outermost, *inner = _tiled_loops(nest, role)
+    row = math.prod(nest.sizes[loop] for loop in inner)
+    if overhang_axis(problem, role) is not None and size >= row:
+        whole = {loop: nest.sizes[loop] for loop in inner}
+        return dict.fromkeys(nest.loops(role), 1) | {outermost: size // row} | whole
+    return spread_tile(nest, role, tile_sizes(inner_extents(nest, role), 1, size)[-1])
+
+
+def _tiled_loops(nest: LoopNest, role: Role) -> tuple[int, ...]:
+    """A tile reaches no further out than the last dynamic loop."""
+    loops = nest.loops(role)
+    return loops[max((i for i, loop in enumerate(loops) if loop in nest.dynamic), default=0) :]
 
 
 def _input(problem: Problem, role: Role, tile: Mapping[int, int], extent: int, warps: int) -> Input:
-    tensor = _tensor(problem, role)
-    free = Walk.through(tensor, tile)
+    nest, tensor = problem.nest, _tensor(problem, role)
+    is_exact = all(nest.is_divided_by(loop, size) for loop, size in tile.items())
     return Input(
         position="mn".index(role),
-        axis_strides=tensor.axis_strides,
+        axis_strides=tensor.static_strides,
         extent=extent,
-        free=free,
+        free=Walk.through(tensor, tile),
         k=k_walk(problem, role),
         access=access_of(problem, role),
         warps=warps,
-        ragged_axis=overhang_axis(problem, role)
-        if problem.nest.volume(role) % free.length
-        else None,
+        ragged_axis=None if is_exact else overhang_axis(problem, role),
+        ragged_step=_step(tile, _tiled_loops(nest, role)[0]),
     )
 
 
@@ -170,7 +207,10 @@ def _tensor(problem: Problem, role: Role) -> Tensor:
 
 
 def _whole_walk(problem: Problem, role: Role, loops: Iterable[int]) -> Walk:
-    return Walk.through(_tensor(problem, role), {each: problem.nest.sizes[each] for each in loops})
+    """A dynamic loop gets a small, odd size, so that nothing relies on its typical one."""
+    nest = problem.nest
+    sizes = {loop: 3 if loop in nest.dynamic else nest.sizes[loop] for loop in loops}
+    return Walk.through(_tensor(problem, role), sizes)
 
 
 def _step(tile: Mapping[int, int], loop: int) -> int:

@@ -10,32 +10,46 @@ from iree.compiler.dialects.transform import structured
 
 from candidates import attributes, mlir
 from candidates.choices import Order
-from candidates.problem import Problem
+from candidates.problem import Attention, Problem
 from candidates.recipes import steps, widening
+from candidates.recipes.attention.geometry import AttentionGeometry
+from candidates.recipes.attention.main_loop import build_attention
+from candidates.recipes.attention.recipe import AttentionRecipe
 from candidates.recipes.geometry import Geometry
 from candidates.recipes.main_loop import build_main_loop
 from candidates.recipes.recipe import WARP_SIZE, Recipe
-from candidates.sequences import APPLIED_MARK, Definition, annotate, named_sequence
+from candidates.sequences import APPLIED_MARK, Definition, annotate, include, named_sequence
 
 # Raise it when the same recipe would give another kernel, so that stored trials are not reused.
-REVISION = 1
+REVISION = 2
+_PIECE = 8  # elements
 
 
 @dataclass(frozen=True)
 class Lowering:
     """A recipe for one geometry. Problems that differ only in their number of tiles share it."""
 
-    recipe: Recipe
-    geometry: Geometry
+    recipe: Recipe | AttentionRecipe
+    geometry: Geometry | AttentionGeometry
 
     @staticmethod
-    def of(problem: Problem, recipe: Recipe) -> "Lowering":
-        return Lowering(recipe, Geometry.of(problem, recipe))
+    def of(problem: Problem, recipe: Recipe | AttentionRecipe) -> "Lowering":
+        if isinstance(recipe, Recipe):
+            return Lowering(recipe, Geometry.of(problem, recipe))
+        assert isinstance(problem, Attention)
+        return Lowering(recipe, AttentionGeometry.of(problem, recipe))
 
     @property
     def name(self) -> str:
-        recipe, digest = self.recipe, hashlib.sha256(repr((REVISION, self)).encode()).hexdigest()
-        return f"recipe_{recipe.tile_m}x{recipe.tile_n}x{recipe.tile_k}_{digest[:8]}"
+        digest = hashlib.sha256(repr((REVISION, self)).encode()).hexdigest()
+        return f"recipe_{self.recipe.label}_{digest[:8]}"
+
+    def build_main_loop(self, name: str) -> ir.Operation:
+        if isinstance(self.recipe, Recipe) and isinstance(self.geometry, Geometry):
+            return build_main_loop(name, self.geometry, self.recipe)
+        assert isinstance(self.recipe, AttentionRecipe)
+        assert isinstance(self.geometry, AttentionGeometry)
+        return build_attention(name, self.geometry, self.recipe)
 
     @property
     def steps(self) -> tuple[steps.Step, ...]:
@@ -50,9 +64,11 @@ class Lowering:
 
 
 @mlir.context()
-def recipe_in(config: str) -> Recipe | None:
+def recipe_in(config: str) -> Recipe | AttentionRecipe | None:
     knobs = attributes.recipe_knobs(ir.Attribute.parse(config))
-    return None if knobs is None else Recipe.of(knobs)
+    if knobs is None:
+        return None
+    return AttentionRecipe.of(knobs) if "queries" in knobs else Recipe.of(knobs)
 
 
 def define(lowerings: Iterable[Lowering]) -> Iterator[Definition]:
@@ -66,7 +82,7 @@ def define(lowerings: Iterable[Lowering]) -> Iterator[Definition]:
         main_loop = f"{each.name}_main_loop"
         knobs = ", ".join(f"{name}={value}" for name, value in each.recipe.knobs.items())
         yield Definition(_build_recipe(each, main_loop), knobs)
-        yield Definition(build_main_loop(main_loop, each.geometry, each.recipe))
+        yield Definition(each.build_main_loop(main_loop))
 
 
 def _build_step(step: steps.Step) -> ir.Operation:
@@ -101,10 +117,11 @@ def _build_recipe(lowering: Lowering, main_loop: str) -> ir.Operation:
         # IREE copies an entry's config to every op, so only now can the root alone get its tile.
         config = attributes.workgroup_tiling(lowering.geometry.workgroup_tile)
         annotate(_root(function), "lowering_config", config)
-        function = _include(tile.name, function)
+        (function,) = include(tile.name, [function], [function.type])
         _substitute(_root(function), main_loop)
+        _share_out_relayouts(function, lowering.geometry.result_rank)
         for name in (*(step.name for step in rest), widening.NAME):
-            function = _include(name, function)
+            (function,) = include(name, [function], [function.type])
         annotate(
             function, "translation_info", attributes.lowered(lowering.recipe.threads, WARP_SIZE)
         )
@@ -112,14 +129,16 @@ def _build_recipe(lowering: Lowering, main_loop: str) -> ir.Operation:
     return sequence.operation
 
 
+def _share_out_relayouts(function: ir.Value, rank: int) -> None:
+    """A store that reshapes has no thread tile of IREE's own where a workgroup's tile is ragged."""
+    stores = structured.MatchOp.match_op_names(function, ["iree_linalg_ext.map_store"]).result
+    piece = attributes.gpu_lowering_config({"thread": [1] * (rank - 1) + [_PIECE]})
+    annotate(stores, "lowering_config", piece)
+
+
 def _root(function: ir.Value) -> ir.Value:
     marked = ir.DictAttr.get({APPLIED_MARK: attributes.flag()})
     return structured.MatchOp(transform.AnyOpType.get(), function, op_attrs=marked).result
-
-
-def _include(name: str, function: ir.Value) -> ir.Value:
-    mode = transform.FailurePropagationMode.Propagate
-    return transform.IncludeOp([function.type], name, mode, [function]).results[0]
 
 
 def _substitute(root: ir.Value, function_name: str) -> None:
@@ -127,8 +146,8 @@ def _substitute(root: ir.Value, function_name: str) -> None:
     symbol = {"symbol": ir.FlatSymbolRefAttr.get(function_name)}
     lookup = "transform.util.lookup_nearest_symbol_from_self"
     function = ir.Operation.create(lookup, [root.type], [], symbol).result
-    inputs = transform.GetOperandOp(transform.AnyValueType.get(), root, [0, 1, 2]).result
-    result = transform.GetResultOp(transform.AnyValueType.get(), root, [0]).result
+    inputs = transform.GetOperandOp(transform.AnyValueType.get(), root, [], is_all=True).result
+    result = transform.GetResultOp(transform.AnyValueType.get(), root, [], is_all=True).result
     call = ir.Operation.create(
         "transform.util.cast_and_call",
         [],

@@ -9,16 +9,15 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
 from iree.compiler import ir
-from iree.compiler.dialects import arith, gpu, iree_codegen, memref, nvvm, tensor, util
-from iree.compiler.passmanager import PassManager
+from iree.compiler.dialects import arith, nvvm, tensor
 
-from candidates.linalg_builder import generic
+from candidates.linalg_builder import generic, sizes_of
 from candidates.recipes import emit
 from candidates.recipes.copies import Copy, copy_for
 from candidates.recipes.emit import ZERO, Index
 from candidates.recipes.geometry import Geometry
 from candidates.recipes.recipe import Recipe, Schedule, Tail
-from candidates.recipes.shared_memory import SharedMemory
+from candidates.recipes.shared_memory import SharedMemory, as_tensor
 from candidates.recipes.warp import Warp
 
 
@@ -29,25 +28,23 @@ def build_main_loop(name: str, geometry: Geometry, recipe: Recipe) -> ir.Operati
         ir.RankedTensorType.get([unknown] * len(each.axis_strides), element)
         for each in sorted((geometry.rows, geometry.columns), key=lambda each: each.position)
     ]
-    is_ragged = geometry.rows.ragged_axis is not None
-    shape = [unknown if is_ragged and rows else size for size, rows, _ in geometry.result_axes]
+    ragged_step = None if geometry.rows.ragged_axis is None else geometry.rows.ragged_step
+    shape = [
+        unknown if size > 1 and rows == ragged_step else size
+        for size, rows, _ in geometry.result_axes
+    ]
     sums = ir.RankedTensorType.get(shape, ir.F32Type.get())
-    signature = ir.TypeAttr.get(ir.FunctionType.get([*inputs, sums], [sums]))
-    function = util.FuncOp(name, signature, sym_visibility="private")
-    block = function.body.blocks.append(*inputs, sums)
-    with ir.InsertionPoint(block):
-        *tiles, start = block.arguments
-        util.ReturnOp([_added_to(start, _multiply(tiles, geometry, recipe), geometry)])
-    # Gathers the constants at the top, which shortens the text.
-    PassManager.parse("any(canonicalize, cse)").run(function.operation)
-    return function.operation
+
+    def body(lhs: ir.Value, rhs: ir.Value, start: ir.Value) -> list[ir.Value]:
+        return [_added_to(start, _multiply([lhs, rhs], geometry, recipe), geometry)]
+
+    return emit.function(name, [*inputs, sums], [sums], body)
 
 
 def _multiply(tiles: list[ir.Value], geometry: Geometry, recipe: Recipe) -> ir.Value:
     """Returns the matrix of sums, in shared memory."""
-    bound = ir.IntegerAttr.get(ir.IndexType.get(), recipe.threads)
-    thread = Index.of(gpu.thread_id("x", upper_bound=bound, loc=emit.named("thread")))
-    shared = SharedMemory(geometry, recipe)
+    thread = emit.thread(recipe.threads)
+    shared = SharedMemory.of(geometry, recipe)
     copies = [
         copy_for(source, tiles[source.position], ring, recipe, thread)
         for source, ring in zip((geometry.rows, geometry.columns), shared.rings, strict=True)
@@ -61,19 +58,11 @@ def _multiply(tiles: list[ir.Value], geometry: Geometry, recipe: Recipe) -> ir.V
 
 def _added_to(start: ir.Value, matrix: ir.Value, geometry: Geometry) -> ir.Value:
     """The sum fuses into the dispatch's epilogue, and stands in for one where there is none."""
-    shape, f32, pitch = start.type.shape, start.type.element_type, matrix.type.shape[1]
-    sizes = [
-        tensor.dim(start, *emit.values([axis])) if start.type.is_dynamic_dim(axis) else size
-        for axis, size in enumerate(shape)
-    ]
-    dynamic = [size for size in sizes if isinstance(size, ir.Value)]
-    strides = [rows * pitch + columns or 1 for _, rows, columns in geometry.result_axes]
-    layout = ir.StridedLayoutAttr.get(0, strides)
-    strided = ir.MemRefType.get(shape, f32, layout, matrix.type.memory_space)
-    view = memref.reinterpret_cast(strided, matrix, [], dynamic, [], [0], shape, strides)
-    sums = iree_codegen.LoadFromBufferOp(start.type, view).result
-    loops = [range(len(shape))] * 3
-    return generic([start, sums], tensor.empty(sizes, f32), loops, lambda a, b, _: arith.addf(a, b))
+    pitch = matrix.type.shape[1]
+    strides = [rows * pitch + columns for _, rows, columns in geometry.result_axes]
+    sums, loops = as_tensor(matrix, start, strides), [range(start.type.rank)] * 3
+    empty = tensor.empty(sizes_of(start), start.type.element_type)
+    return generic([start, sums], empty, loops, lambda a, b, _: arith.addf(a, b))
 
 
 class _Pipeline:

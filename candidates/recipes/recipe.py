@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from enum import IntEnum
-from typing import Any
+from typing import Any, Self
 
 from candidates.choices import Order, SharedLayout
 
@@ -37,9 +37,23 @@ class Precision(IntEnum):
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Knobbed:
     """Field names are those of the knobs."""
 
+    @classmethod
+    def of(cls, knobs: Mapping[str, int | str]) -> Self:
+        def typed(kind: Any, value: int | str) -> Any:
+            return int(value) if kind is int else kind[value]
+
+        return cls(*(typed(each.type, knobs[each.name]) for each in fields(cls)))
+
+    @property
+    def knobs(self) -> dict[str, int | str]:
+        return {name: getattr(value, "name", value) for name, value in vars(self).items()}
+
+
+@dataclass(frozen=True)
+class Recipe(Knobbed):
     tile_m: int
     tile_n: int
     tile_k: int
@@ -53,17 +67,10 @@ class Recipe:
     order: Order
     precision: Precision
 
-    @staticmethod
-    def of(knobs: Mapping[str, int | str]) -> "Recipe":
-        def typed(kind: Any, value: int | str) -> Any:
-            return int(value) if kind is int else kind[value]
-
-        return Recipe(*(typed(each.type, knobs[each.name]) for each in fields(Recipe)))
-
-    @property
-    def knobs(self) -> dict[str, int | str]:
-        return {name: getattr(value, "name", value) for name, value in vars(self).items()}
-
     @property
     def threads(self) -> int:
         return self.subgroups_m * self.subgroups_n * self.subgroups_k * WARP_SIZE
+
+    @property
+    def label(self) -> str:
+        return f"{self.tile_m}x{self.tile_n}x{self.tile_k}"

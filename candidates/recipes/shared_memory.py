@@ -3,16 +3,17 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from iree.compiler import ir
-from iree.compiler.dialects import memref
+from iree.compiler.dialects import iree_codegen, memref
 
 from candidates import attributes
 from candidates.choices import SharedLayout
+from candidates.linalg_builder import sizes_of
 from candidates.points import Column
 from candidates.recipes.emit import ZERO, Index, Place, named
-from candidates.recipes.geometry import Access, Geometry, Input
+from candidates.recipes.geometry import Access, Geometry
 from candidates.recipes.recipe import CHUNK_BYTES, Recipe
 
 # These sizes serve a whole table of points as well as one recipe.
@@ -67,29 +68,55 @@ class Ring:
         return _view(self.pool, position * CHUNK_BYTES, shape, self.element), [rows_further, ZERO]
 
 
+class RingShape(NamedTuple):
+    stages: int
+    rows: int
+    chunks: int
+
+
 class SharedMemory:
-    def __init__(self, geometry: Geometry, recipe: Recipe) -> None:
+    def __init__(
+        self,
+        rings: Sequence[RingShape],
+        element_type: str,
+        layout: SharedLayout,
+        result_shape: tuple[int, int],
+    ) -> None:
         layouts, end = [], 0
-        for source in geometry.rows, geometry.columns:
-            rows, chunks = _stage_shape(source, geometry, recipe)
-            pitch = padded_pitch(chunks) if recipe.shared_layout is SharedLayout.padded else chunks
+        for stages, rows, chunks in rings:
+            pitch = padded_pitch(chunks) if layout is SharedLayout.padded else chunks
             layouts.append((end, rows, chunks, pitch))
-            end += recipe.stages * rows * pitch
-        self._result_shape = geometry.rows.extent, result_pitch(geometry.columns.extent)
-        size = max(end * CHUNK_BYTES, math.prod(self._result_shape) * SUM_BYTES)
+            end += stages * rows * pitch
+        self._result_shape = result_shape
+        size = max(end * CHUNK_BYTES, math.prod(result_shape) * SUM_BYTES)
         pool = _buffer_type([size], ir.IntegerType.get_signless(8))
         self._pool = memref.alloc(pool, [], [], alignment=CHUNK_BYTES, loc=named("shared"))
-        element = ir.Type.parse(geometry.element_type)
-        is_swizzled = recipe.shared_layout is SharedLayout.swizzled
-        self.rings = [Ring(self._pool, element, *layout, is_swizzled) for layout in layouts]
+        element, is_swizzled = ir.Type.parse(element_type), layout is SharedLayout.swizzled
+        self.rings = [Ring(self._pool, element, *each, is_swizzled) for each in layouts]
+
+    @staticmethod
+    def of(geometry: Geometry, recipe: Recipe) -> "SharedMemory":
+        stages = (
+            stage_shape(source.access, source.extent, recipe.tile_k, geometry.element_bytes)
+            for source in (geometry.rows, geometry.columns)
+        )
+        rings = [RingShape(recipe.stages, *each) for each in stages]
+        result = geometry.rows.extent, result_pitch(geometry.columns.extent)
+        return SharedMemory(rings, geometry.element_type, recipe.shared_layout, result)
 
     def result(self) -> ir.Value:
         """It takes the rings' place, so they must be done with."""
         return _view(self._pool, ZERO, self._result_shape, ir.F32Type.get())
 
 
-def _stage_shape(source: Input, geometry: Geometry, recipe: Recipe) -> tuple[int, int]:
-    return stage_shape(source.access, source.extent, recipe.tile_k, geometry.element_bytes)
+def as_tensor(matrix: ir.Value, like: ir.Value, strides: Sequence[int], first: int = 0) -> ir.Value:
+    """Sums in shared memory, as a tensor of another's shape."""
+    shape, strides = like.type.shape, [each or 1 for each in strides]
+    dynamic = [size for size in sizes_of(like) if isinstance(size, ir.Value)]
+    layout = ir.StridedLayoutAttr.get(first, strides)
+    strided = ir.MemRefType.get(shape, like.type.element_type, layout, matrix.type.memory_space)
+    view = memref.reinterpret_cast(strided, matrix, [], dynamic, [], [first], shape, strides)
+    return iree_codegen.LoadFromBufferOp(like.type, view).result
 
 
 def _view(pool: ir.Value, byte: Index, shape: Sequence[int], element: ir.Type) -> ir.Value:

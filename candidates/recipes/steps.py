@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 @dataclass(frozen=True)
 class Pass:
     name: str
-    options: Mapping[str, bool | int] = field(default_factory=dict)
+    options: Mapping[str, bool | int | str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -49,10 +49,11 @@ VECTORIZE_EPILOGUE = Step(
     "Gives each thread 16-byte pieces of the tile's rows, so that stores are coalesced.",
     (
         *_CLEAN_UP,
+        Pass("iree-codegen-gpu-apply-tiling-level", {"tiling-level": "thread"}),
         Pass("iree-codegen-gpu-greedily-distribute-to-threads"),
         Patterns("tensor.fold_tensor_empty"),  # a temporary need only hold one piece
         *_CLEAN_UP,
-        Pass("iree-codegen-generic-vectorization"),
+        Pass("iree-codegen-generic-vectorization", {"vectorize-map-store": True}),
         Pass("iree-codegen-optimize-tensor-insert-extract-slices", {"fold-identity-slices": True}),
         *_CLEAN_UP,
     ),
@@ -73,6 +74,7 @@ DISTRIBUTE_EPILOGUE = Step(
     "distribute_epilogue",
     "Maps the epilogue's pieces to threads.",
     (
+        Pass("iree-linalg-ext-decompose-map-store"),
         Pass("iree-codegen-normalize-loop-bounds", {"normalize-for": False}),
         Pass("iree-codegen-gpu-distribute-forall"),
         Pass("iree-codegen-fold-memref-alias-ops"),

@@ -21,7 +21,7 @@ def main(uri: str, file: str) -> None:
     bench.load(workload)
     for binary in binaries:
         signal.alarm(_SECONDS_A_KERNEL)  # ends a hang, and the sanitizer still reports
-        if failure := bench.check_repeatable(binary, runs=1):
+        if failure := bench.check_repeatable(workload.key, binary, runs=1):
             sys.exit(str(failure))
 
 

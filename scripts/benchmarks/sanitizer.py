@@ -26,9 +26,10 @@ from candidates.target import Target
 from tuner.device.ptx_cache import cache_environment
 from tuner.errors import ExitCode
 from tuner.kernels import Kernel
-from tuner.lab import Lab, Subject
+from tuner.lab import Lab
 from tuner.options import Options
 from tuner.plan import make_plan
+from tuner.subject import Subject
 
 _SHAPES = (
     "gemm:128x128x512,f16,nt,bias,residual",
@@ -52,13 +53,13 @@ class _Findings:
 
 def sanitizer(device: str = "cuda://0", seed: int = 0) -> None:
     """memcheck and racecheck on each depth, schedule and tail, with tiles drawn at random."""
-    options, rng = Options(device=(device,), allow_tf32=True), random.Random(seed)
+    options, rng = Options(device=(device,), allow_tf32=True, seed=seed), random.Random(seed)
     with ExitStack() as stack:
         plan = stack.enter_context(make_plan(_SHAPES, options, to_measure=True))
-        lab = stack.enter_context(Lab(plan.toolchain, plan.devices, plan.scratch, options.jobs, 60))
+        lab = stack.enter_context(plan.open_lab(options))
         specs, short = {}, 0
         for dispatch in plan.inventory.dispatches:
-            subject = stack.enter_context(lab.prepare(dispatch, seed, Precision.tf32))
+            subject = stack.enter_context(lab.prepare(dispatch, plan.checks))
             recipes = list(_recipes(dispatch.problem, plan.target, rng))
             specs[subject] = [_spec(dispatch.problem, each) for each in recipes]
             short += sum(r.stages * r.tile_k > dispatch.problem.nest.volume("k") for r in recipes)
@@ -111,7 +112,7 @@ def _save(lab: Lab, subject: Subject, specs: list[str]) -> Path:
         assert isinstance(kernel, Kernel), kernel
         return kernel.binary
 
-    batch: Batch = subject.workload, list(lab.compile_pool.map(binary, specs))
+    batch: Batch = subject.sizes[0].workload, list(lab.compile_pool.map(binary, specs))
     with tempfile.NamedTemporaryFile(dir=lab.builder.scratch, delete=False) as file:
         pickle.dump(batch, file)
     return Path(file.name)

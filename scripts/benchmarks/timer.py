@@ -17,9 +17,9 @@ from tuner.device.runner import USUAL_SAMPLES
 from tuner.device.timers import HostTimer, Timer
 from tuner.device.workload import Timing
 from tuner.inputs.shape import Shape
-from tuner.lab import Lab, Subject
 from tuner.options import Options
 from tuner.plan import make_plan
+from tuner.subject import Subject
 from tuner.worker import Worker
 
 _REPEATS = 20
@@ -30,9 +30,7 @@ def timer(device: str = "cuda://0") -> None:
     options = Options(device=(device,))
     with (
         make_plan(["suite:headline"], options, to_measure=True) as plan,
-        Lab(
-            plan.toolchain, plan.devices, plan.scratch, options.jobs, options.compile_timeout
-        ) as lab,
+        plan.open_lab(options) as lab,
         closing(Worker(functools.partial(Bench, device, _host_timer))) as host_bench,
         closing(Worker(functools.partial(_Profiler, device))) as profiler,
     ):
@@ -42,7 +40,7 @@ def timer(device: str = "cuda://0") -> None:
             source = dispatch.sites[0].source
             binary = lab.builder.compiler.run(source.program, flags)
             assert isinstance(binary, bytes) and source.shape
-            with lab.prepare(dispatch, options.seed) as subject:
+            with lab.prepare(dispatch, plan.checks) as subject:
                 ours, host = subject.default_us, _host_time_us(host_bench, subject)
             truth = profiler.call(None, _Profiler.kernel_us, binary, source.shape)
             print(f"{dispatch.name}: profiler {truth:.1f} us", end="")
@@ -54,8 +52,9 @@ def _host_timer(_: str) -> Timer:
 
 
 def _host_time_us(bench: Worker[Bench], subject: Subject) -> float:
-    bench.call(None, Bench.load, subject.workload)
-    timing = bench.call(None, Bench.measure, subject.default.binary, USUAL_SAMPLES, math.inf)
+    workload, binary = subject.sizes[0].workload, subject.default.binary
+    bench.call(None, Bench.load, workload)
+    timing = bench.call(None, Bench.measure, workload.key, binary, USUAL_SAMPLES, math.inf)
     assert isinstance(timing, Timing)
     return timing.time_us
 

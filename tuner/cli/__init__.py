@@ -67,6 +67,14 @@ def tune(
     no_recipes: p.NoRecipes = None,
     allow_tf32: p.AllowTf32 = None,
     allow_tf32x3: p.AllowTf32x3 = None,
+    dim: p.Dims = None,
+    function: p.Function = None,
+    input: p.ModelInputs = None,
+    no_cache: p.NoCache = None,
+    parameters: p.Parameters = None,
+    no_model_run: p.NoModelRun = None,
+    start_spec: p.StartSpec = None,
+    exact: p.Exact = None,
     config: p.Config = None,
     json: p.Json = False,
     verbose: p.Verbose = False,
@@ -101,6 +109,11 @@ def compare(
     no_recipes: p.NoRecipes = None,
     allow_tf32: p.AllowTf32 = None,
     allow_tf32x3: p.AllowTf32x3 = None,
+    dim: p.Dims = None,
+    function: p.Function = None,
+    input: p.ModelInputs = None,
+    no_cache: p.NoCache = None,
+    exact: p.Exact = None,
     config: p.Config = None,
     json: p.Json = False,
     verbose: p.Verbose = False,
@@ -139,6 +152,7 @@ def export(
     no_recipes: p.NoRecipes = None,
     allow_tf32: p.AllowTf32 = None,
     allow_tf32x3: p.AllowTf32x3 = None,
+    exact: p.Exact = None,
     config: p.Config = None,
     json: p.Json = False,
     verbose: p.Verbose = False,
@@ -155,6 +169,7 @@ def export(
 def list_(
     context: typer.Context,
     inputs: p.Inputs,
+    profile: Annotated[bool, typer.Option("--profile", help="Measure each dispatch.")] = False,
     top: p.Top = None,
     device: p.Devices = None,
     target: p.Target = None,
@@ -163,6 +178,11 @@ def list_(
     db: p.UnusedDb = None,
     seed: p.UnusedSeed = None,
     jobs: p.Jobs = None,
+    dim: p.Dims = None,
+    function: p.Function = None,
+    input: p.ModelInputs = None,
+    no_cache: p.NoCache = None,
+    start_spec: p.StartSpec = None,
     config: p.Config = None,
     json: p.Json = False,
     verbose: p.Verbose = False,
@@ -172,7 +192,7 @@ def list_(
         options = load_options(config, context.params)
         from tuner.cli.listing import show_dispatches
 
-        show_dispatches(inputs, options, json)
+        show_dispatches(inputs, options, profile, json)
 
 
 @app.command()
@@ -199,6 +219,10 @@ def candidates(
     no_recipes: p.NoRecipes = None,
     allow_tf32: p.AllowTf32 = None,
     allow_tf32x3: p.AllowTf32x3 = None,
+    dim: p.Dims = None,
+    function: p.Function = None,
+    input: p.ModelInputs = None,
+    no_cache: p.NoCache = None,
     config: p.Config = None,
     json: p.Json = False,
     verbose: p.Verbose = False,

@@ -22,7 +22,7 @@ def run_export(options: Options, no_flags: bool, device_model: str | None, as_js
         wins = store.wins()
     setup = choose_setup(wins, wanted, options.db)
     apply_flags = setup.toolchain.flags_with_spec(options.output.absolute())
-    result = export(wins, setup, options.allowed, options.jobs)
+    result = export(wins, setup, options.allowed, options.jobs, options.exact)
     for each in result.left_out:
         print_line(f"Left out {each.name}: {each.reason}", stderr=True)
     if not result.entries:

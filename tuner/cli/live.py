@@ -37,15 +37,10 @@ class LiveProgress:
 
     def stage(self, text: str) -> None:
         self._print(text)
-        self._display.remove_task(self._task)
-        self._task = self._display.add_task("", total=None)
+        self._display.reset(self._task, description="", total=None)
 
-    def searching(self, trials: int, limit: int | None, default_us: float, best_us: float) -> None:
-        best_us = min(best_us, default_us)
-        text = (
-            f"{trials}{f'/{limit}' if limit else ''} trials, best {number(best_us)} us, "
-            f"{default_us / best_us:.2f}x the default"
-        )
+    def searching(self, trials: int, limit: int | None, speedup: float) -> None:
+        text = f"{trials}{f'/{limit}' if limit else ''} trials, about {speedup:.2f}x so far"
         self._display.update(self._task, description=text, completed=trials, total=limit)
         if not self._console.is_terminal and time.monotonic() - self._last_line > _PLAIN_INTERVAL_S:
             self._print(f"  {text}")

@@ -1,11 +1,12 @@
-"""What the commands that write a spec share: guarding the files, and the closing message."""
+"""What several commands share: guarding the files that they write, and their messages."""
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tuner.cli.terminal import print_line
+from tuner.dispatch import Model
 from tuner.errors import InputError
 from tuner.files import check_writable
 from tuner.options import Options
@@ -18,6 +19,11 @@ def check_outputs(options: Options, inputs: Sequence[str] = ()) -> None:
         ("the store", options.db),
     ]
     read = [("the flags file", options.flags_file), *(("an input", text) for text in inputs)]
+    read += [("a file of parameters", text.rpartition("=")[2]) for text in options.parameters]
+    if options.start_spec and os.path.realpath(options.start_spec) != os.path.realpath(
+        options.output
+    ):
+        read.append(("the spec to start from", options.start_spec))
     roles: dict[str, str] = {}
     for role, path in (*written, *read):
         first_role = roles.setdefault(os.path.realpath(path), role) if path else role
@@ -25,6 +31,18 @@ def check_outputs(options: Options, inputs: Sequence[str] = ()) -> None:
             raise InputError(f"{path} is both {first_role} and {role}. Name another file.")
     for path in filter(None, (options.output, options.report)):
         check_writable(path)
+
+
+def describe_models(models: Sequence[Model]) -> Iterator[str]:
+    """What the user should know of how their inputs were read."""
+    for model in models:
+        if model.source.note:
+            yield model.source.note
+        for each in model.invocations:
+            if each.dims:
+                yield f"{model.source.name}: sizes for {each.label}"
+    if any(each.uses_default_sizes for each in models):
+        yield "These are default sizes. Name those that matter to you with --dim."
 
 
 def count_entries(count: int) -> str:

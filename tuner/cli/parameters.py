@@ -9,8 +9,9 @@ Inputs = Annotated[
     list[str],
     Argument(
         metavar="INPUT",
-        help="A model (.mlir, .mlirbc), suite:NAME, or a shape such as gemm:512x1536x384,f32,nn "
-        "or conv:2x32x32x640,filters=640,kernel=3x3,pad=1.",
+        help="A model (.mlir, .mlirbc, .onnx), an executable that IREE dumped, suite:NAME, or a "
+        "shape such as gemm:512x1536x384,f32,nn, conv:2x32x32x640,filters=640,kernel=3x3,pad=1 "
+        "or attention:20x4096x4096x64,causal.",
     ),
 ]
 Output = Annotated[
@@ -72,6 +73,43 @@ AllowTf32 = Annotated[
 AllowTf32x3 = Annotated[
     bool | None,
     Option("--allow-tf32x3", help="Let them multiply f32 in three TF32 passes, nearly exactly."),
+]
+Exact = Annotated[
+    bool | None, Option("--exact", help="Only winners that give the default's very bits.")
+]
+Dims = Annotated[
+    list[str] | None,
+    Option(
+        metavar="[NAME=]SIZES",
+        help="The sizes to tune dynamic dimensions for, such as 1,128,2048. Repeats.",
+        show_default="32,128,512",
+    ),
+]
+Function = Annotated[
+    str | None, Option(metavar="NAME", help="The model's entry point.", show_default="all")
+]
+ModelInputs = Annotated[
+    list[str] | None,
+    Option(
+        "--input",
+        metavar="VALUE",
+        help="An input of the model, as iree-run-module takes it. Repeats.",
+        show_default="seeded",
+    ),
+]
+Parameters = Annotated[
+    list[str] | None,
+    Option(metavar="[SCOPE=]FILE", help="The model's weights. Repeats.", show_default="seeded"),
+]
+StartSpec = Annotated[
+    Path | None, Option(metavar="SPEC", help="A spec to beat, whose other entries are kept.")
+]
+NoModelRun = Annotated[
+    bool | None,
+    Option("--no-model-run", help="Compile the model with the spec, but do not run it."),
+]
+NoCache = Annotated[
+    bool | None, Option("--no-cache", help="Find the dispatches afresh, and keep nothing of that.")
 ]
 # Scripts pass one set of options to every command, so those with no use for these take them too.
 UnusedDb = Annotated[Path | None, Option(hidden=True)]

@@ -10,14 +10,15 @@ import typer
 from tuner import json_output
 from tuner.budget import Budget
 from tuner.cli.live import LiveProgress
-from tuner.cli.outputs import check_outputs, count_entries, print_how_to_apply
+from tuner.cli.outputs import check_outputs, count_entries, describe_models, print_how_to_apply
 from tuner.cli.signals import stopping_gently
 from tuner.cli.terminal import number, print_line, print_reasons, print_table
+from tuner.difference import Difference
 from tuner.errors import ExitCode
 from tuner.files import write_atomically
 from tuner.options import Options
 from tuner.plan import make_plan
-from tuner.results import DispatchResult, RunResult, Verdict
+from tuner.results import DispatchResult, ModelResult, RunResult, Verdict
 from tuner.run import Run
 from tuner.store import Store
 
@@ -33,6 +34,8 @@ def run_tune(inputs: Sequence[str], options: Options, as_json: bool) -> None:
         ):
             uris = ", ".join(device.uri for device in plan.devices)
             progress.stage(f"tuning for {plan.toolchain.target} on {uris}: {plan.devices[0].model}")
+            for line in describe_models(plan.inventory.models):
+                progress.stage(line)
             result = Run(plan, options, budget, progress).execute(store)
             kept_old_spec = _write_outputs(result, options)
 
@@ -62,15 +65,43 @@ def _print_results(result: RunResult) -> None:
     tried += result.also_reached
     if tried:
         columns = ["Dispatch", ">Calls", ">Default us", ">Tuned us", ">Speed-up", ">TFLOP/s"]
-        print_table([*columns, ">Trials", "Failures"], map(_row, tried))
+        print_table([*columns, ">Error", ">Trials", "Failures"], map(_row, tried))
     speedups = [each.speedup for each in tried if each.speedup]
-    if len(speedups) > 1:
+    if len(speedups) > 1 and not result.models:
         print_line(f"Geometric mean speed-up: {statistics.geometric_mean(speedups):.2f}x")
     for each in tried:
         if each.reason:
             print_line(f"{each.name}: {each.verdict}, {each.reason}")
     skipped = (each for each in result.dispatches if each.verdict is Verdict.SKIPPED)
     print_reasons("Skipped", ((each.name, each.reason) for each in skipped))
+    if result.models:
+        _print_models(result.models)
+
+
+def _print_models(models: Sequence[ModelResult]) -> None:
+    print_line()
+    if timed := [each for each in models if each.speedup]:
+        print_table(
+            ["End to end", ">Default ms", ">Tuned ms", ">Speed-up", ">Predicted", ">Error"],
+            (
+                [
+                    f"{each.invocation.source.name}: {each.invocation.label}",
+                    number(each.default_ms, 3),
+                    number(each.tuned_ms, 3),
+                    number(each.speedup, 2, "x"),
+                    number(each.predicted_speedup, 2, "x"),
+                    _error(each.error),
+                ]
+                for each in timed
+            ),
+        )
+    for name, note in dict.fromkeys((each.invocation.source.name, each.note) for each in models):
+        if note:
+            print_line(f"{name}: {note}")
+
+
+def _error(error: Difference | None) -> str:
+    return "-" if error is None else f"{error.relative:.1e}" if error.largest else "exact"
 
 
 def _row(result: DispatchResult) -> list[str]:
@@ -82,6 +113,7 @@ def _row(result: DispatchResult) -> list[str]:
         number(result.tuned_us),
         number(result.speedup, 2, "x"),
         number(result.tflops, 1 if (result.tflops or 0) >= 10 else 3),
+        _error(result.error),
         str(result.effort.trials),
         ", ".join(f"{count} {cause}" for cause, count in failures) or "none",
     ]

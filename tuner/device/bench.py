@@ -2,43 +2,52 @@
 
 import functools
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
-from tuner.device.buffers import DeviceBuffers
+from tuner.device.buffers import DeviceBuffers, Snapshot
 from tuner.device.runtime import Runtime
 from tuner.device.timers import Launch, Timer, best_timer, take_sample
 from tuner.device.vendor import prepare_call
 from tuner.device.vendor.call import VendorTiming
 from tuner.device.vendor.routines import NoVendor, Routine
 from tuner.device.workload import Timing, Workload
+from tuner.difference import Difference
 from tuner.failures import Cause, Failure
 
-_LOADED_PROGRAMS = 16  # enough for the finals, which come back to each kernel many times
+_LOADED_PROGRAMS = 32  # enough for the finals, which come back to each kernel many times
 # A first launch meets cold caches, so it must be much worse than the cutoff to condemn a kernel.
 _COLD_FACTOR = 2
 _COLD_US = 200
 
 
 class Bench:
+    """It holds several workloads, and each call names one by its key."""
+
     def __init__(self, uri: str, make_timer: Callable[[str], Timer] = best_timer) -> None:
         self._runtime = Runtime(uri)
         self._load_program = functools.lru_cache(_LOADED_PROGRAMS)(self._runtime.load)
+        self._load_checker = functools.cache(self._runtime.load)
         self._vendor_call = functools.lru_cache(1)(functools.partial(prepare_call, uri=uri))
         self._timer = make_timer(uri)
-        self._buffers: DeviceBuffers | None = None
+        self._buffers: dict[int, DeviceBuffers] = {}
+        self._exact: dict[int, Snapshot] = {}
 
     def timer_name(self) -> str:
         return self._timer.name
 
-    def load(self, workload: Workload) -> None:
-        self._buffers = None  # frees the old buffers first
+    def load(self, workload: Workload, keep: Collection[int] = ()) -> None:
+        self._buffers = {key: each for key, each in self._buffers.items() if key in keep}
+        self._exact = {key: each for key, each in self._exact.items() if key in keep}
         self._vendor_call.cache_clear()
-        self._buffers = DeviceBuffers(self._runtime, workload)
+        checkers = {name: self._load_checker(each) for name, each in workload.checkers.items()}
+        self._buffers[workload.key] = DeviceBuffers(self._runtime, workload, checkers)
+        if workload.exactly_as:
+            self._exact[workload.key] = self._run_once(workload.key, workload.exactly_as).snapshot()
 
-    def measure(self, binary: bytes, samples: int, cutoff_us: float) -> Timing | Failure:
+    def measure(self, key: int, binary: bytes, samples: int, cutoff_us: float) -> Timing | Failure:
         """Verifies a kernel, then times it until it proves slower than the cutoff."""
-        launch = self._launcher(binary)
-        first = self._verified_run(launch)
+        launch = self._launcher(key, binary)
+        first = self._verified_run(key, launch)
         if isinstance(first, Failure):
             return first
         if first > _COLD_FACTOR * cutoff_us + _COLD_US:
@@ -48,38 +57,43 @@ class Bench:
             times.append(take_sample(self._timer, launch, min([first, *times])))
             if min(times) > cutoff_us:
                 return Timing(min(times), abandoned=True)
-        return Timing(statistics.median(times))
+        return Timing(statistics.median(times or [first]))
 
-    def check_repeatable(self, binary: bytes, runs: int) -> Failure | None:
+    def check_repeatable(self, key: int, binary: bytes, runs: int) -> Failure | None:
         """A race can hide within the tolerance, but hardly in every bit of every run."""
-        launch, buffers = self._launcher(binary), self._loaded
-        if isinstance(first := self._verified_run(launch), Failure):
+        if isinstance(first := self._verified_run(key, self._launcher(key, binary)), Failure):
             return first
-        snapshot = buffers.snapshot()
+        snapshot = self._buffers[key].snapshot()
         for run in range(2, runs + 1):
-            buffers.reset_outputs()
-            launch(1)
-            if changed := buffers.count_changed_elements(snapshot):
+            if changed := self._run_once(key, binary).count_changed_elements(snapshot):
                 detail = f"{changed:,} elements differ between runs 1 and {run} on the same inputs"
                 return Failure(Cause.WRONG_RESULT, detail)
         return None
+
+    def difference(self, key: int, expected: bytes, found: bytes) -> Difference:
+        """Between the outputs of two kernels."""
+        outputs = (self._run_once(key, each).download_outputs() for each in (expected, found))
+        return Difference.worst(map(Difference.between, *outputs))
 
     def measure_vendor(self, routine: Routine) -> VendorTiming | NoVendor:
         call = self._vendor_call(routine)
         return call if isinstance(call, NoVendor) else call.measure(self._timer)
 
-    @property
-    def _loaded(self) -> DeviceBuffers:
-        assert self._buffers is not None, "no workload is loaded"
-        return self._buffers
-
-    def _launcher(self, binary: bytes) -> Launch:
-        program, arguments = self._load_program(binary), self._loaded.arguments
+    def _launcher(self, key: int, binary: bytes) -> Launch:
+        program, arguments = self._load_program(binary), self._buffers[key].arguments
         return lambda launches: program.call("run", launches, *arguments)
 
-    def _verified_run(self, launch: Launch) -> float | Failure:
-        self._loaded.reset_outputs()
+    def _run_once(self, key: int, binary: bytes) -> DeviceBuffers:
+        self._buffers[key].reset_outputs()
+        self._launcher(key, binary)(1)
+        return self._buffers[key]
+
+    def _verified_run(self, key: int, launch: Launch) -> float | Failure:
+        buffers = self._buffers[key]
+        buffers.reset_outputs()
         time_us = self._timer.time_us(launch, 1)
-        if wrong := self._loaded.count_wrong_elements():
+        if wrong := buffers.count_wrong_elements():
             return Failure(Cause.WRONG_RESULT, f"{wrong:,} elements differ from the reference")
+        if key in self._exact and (changed := buffers.count_changed_elements(self._exact[key])):
+            return Failure(Cause.INEXACT, f"{changed:,} elements differ from the default's")
         return time_us

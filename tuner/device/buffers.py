@@ -1,5 +1,6 @@
 """A workload's buffers on the device: resetting the outputs, and checking them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ import iree.runtime as rt
 import numpy as np
 from numpy.typing import NDArray
 
-from tuner.device.runtime import Runtime
+from tuner.device.runtime import Program, Runtime, Value
 from tuner.device.workload import (
     POISON,
     ROW_ELEMENTS,
@@ -17,65 +18,81 @@ from tuner.device.workload import (
     Workload,
     checked_rows,
 )
+from tuner.element_types import BUFFER_TYPES
 
 
 @dataclass(frozen=True)
 class _Output:
-    position: int
+    data: BufferData
+    current: rt.HalBufferView
     initial: rt.HalBufferView
     expected: rt.HalBufferView
     expectation: Expectation
 
 
+Snapshot = list[_Output]
+
+
 class DeviceBuffers:
-    def __init__(self, runtime: Runtime, workload: Workload) -> None:
-        self._runtime = runtime
-        self._checker = runtime.load(workload.checker)
+    def __init__(
+        self, runtime: Runtime, workload: Workload, checkers: Mapping[str, Program]
+    ) -> None:
+        self._runtime, self._checkers = runtime, checkers
         self._outputs: list[_Output] = []
-        self.arguments: list[rt.HalBufferView] = []
-        for position, data in enumerate(workload.buffers):
+        self.arguments: list[Value] = list(workload.scalars)
+        for data in workload.buffers:
             if data.expected is None:
-                self.arguments.append(runtime.upload(np.fromfile(str(data.initial), np.uint8)))
+                self.arguments.append(runtime.upload(_repeated(data)))
                 continue
             initial = _in_rows(data, data.initial)
-            self.arguments.append(runtime.upload(initial))
-            expected = runtime.upload(_in_rows(data, data.expected.file))
-            self._outputs.append(
-                _Output(position, runtime.upload(initial), expected, data.expected)
-            )
-        if not self.count_wrong_elements():
+            arrays = initial, initial, _in_rows(data, data.expected.file)
+            current, pristine, expected = map(runtime.upload, arrays)
+            self._outputs.append(_Output(data, current, pristine, expected, data.expected))
+            self.arguments.append(current)
+        if self._outputs and not self.count_wrong_elements():
             raise RuntimeError("the result check passes outputs that no kernel has written")
 
     def reset_outputs(self) -> None:
         for output in self._outputs:
-            self._runtime.copy(output.initial, self.arguments[output.position])
+            self._runtime.copy(output.initial, output.current)
 
     def count_wrong_elements(self) -> int:
         return sum(map(self._count_wrong_in, self._outputs))
 
-    def snapshot(self) -> list[_Output]:
+    def snapshot(self) -> Snapshot:
         """What the outputs hold now, as something to expect of them to the bit."""
         exact = []
         for output in self._outputs:
-            current = self.arguments[output.position]
-            copy = self._runtime.upload(self._runtime.download(current))
+            copy = self._runtime.upload(self._runtime.download(output.current))
             # No error is within a negative tolerance, so any other bits count.
             to_the_bit = replace(output.expectation, relative_tolerance=0, absolute_tolerance=-1)
             exact.append(replace(output, expected=copy, expectation=to_the_bit))
         return exact
 
-    def count_changed_elements(self, snapshot: list[_Output]) -> int:
+    def count_changed_elements(self, snapshot: Snapshot) -> int:
         return sum(map(self._count_wrong_in, snapshot))
 
+    def download_outputs(self) -> list[NDArray[Any]]:
+        def elements(output: _Output) -> NDArray[Any]:
+            bits = self._runtime.download(output.current).ravel()[: output.data.elements]
+            return bits.view(BUFFER_TYPES[output.data.element_type])
+
+        return list(map(elements, self._outputs))
+
     def _count_wrong_in(self, output: _Output) -> int:
-        by_row = self._checker.call(
-            f"check_{output.position}",
-            self.arguments[output.position],
+        (by_row,) = self._checkers[output.data.element_type].call(
+            "check",
+            output.current,
             output.expected,
             float(output.expectation.relative_tolerance),
             float(output.expectation.absolute_tolerance),
         )
         return int(self._runtime.download(by_row).sum())
+
+
+def _repeated(data: BufferData) -> NDArray[Any]:
+    contents, size = np.fromfile(str(data.initial), np.uint8), data.elements * data.element_bytes
+    return contents if len(contents) == size else np.resize(contents, size)
 
 
 def _in_rows(data: BufferData, file: Path | None) -> NDArray[Any]:

@@ -3,31 +3,28 @@
 Copying a large output to the host would take a hundred times longer than the kernel did.
 """
 
-from collections.abc import Sequence
-
 from iree.compiler import ir
 from iree.compiler.dialects import arith, func, math
 
 from candidates import mlir
-from candidates.linalg_builder import generic, zeros
-from tuner.device.workload import ROW_ELEMENTS, checked_rows
-from tuner.signature import Argument
+from candidates.linalg_builder import constant, generic, sizes_of, zeros
+from tuner.device.workload import ROW_ELEMENTS
+
+_HUGE = 3e38
 
 
 @mlir.context()
-def checker_program(arguments: Sequence[Argument]) -> str:
-    """`check_N(actual, expected, relative, absolute)` counts argument N's bad elements by row."""
+def checker_program(element_type: str) -> str:
+    """`check(actual, expected, relative, absolute)` counts the bad elements in each row."""
     module = ir.Module.create()
     with ir.InsertionPoint(module.body):
-        for position, argument in enumerate(arguments):
-            if argument.is_output:
-                _build_check(f"check_{position}", argument)
+        _build_check(ir.Type.parse(element_type))
     return str(module)
 
 
-def _build_check(name: str, argument: Argument) -> None:
-    rows, element = checked_rows(argument.elements), ir.Type.parse(argument.element_type)
-    bits = ir.RankedTensorType.get([rows, ROW_ELEMENTS], ir.IntegerType.get_signless(element.width))
+def _build_check(element: ir.Type) -> None:
+    shape = ir.ShapedType.get_dynamic_size(), ROW_ELEMENTS
+    bits = ir.RankedTensorType.get(shape, ir.IntegerType.get_signless(element.width))
     f32, i32 = ir.F32Type.get(), ir.IntegerType.get_signless(32)
 
     def check(
@@ -35,14 +32,16 @@ def _build_check(name: str, argument: Argument) -> None:
     ) -> ir.Value:
         def count(found: ir.Value, wanted: ir.Value, total: ir.Value) -> ir.Value:
             error, size = _error_and_size(found, wanted, element)
-            allowed = arith.addf(arith.mulf(size, relative), absolute)
+            finite = arith.minimumf(size, constant(f32, _HUGE))  # or an infinity would allow all
+            allowed = arith.addf(arith.mulf(finite, relative), absolute)
             is_far = arith.cmpf(arith.CmpFPredicate.UGT, error, allowed)  # true for NaN
             differs = arith.cmpi(arith.CmpIPredicate.ne, found, wanted)
             return arith.addi(total, arith.extui(i32, arith.andi(is_far, differs)))
 
-        return generic([actual, expected], zeros([rows], i32), [(0, 1), (0, 1), (0,)], count)
+        totals = zeros(sizes_of(actual)[:1], i32)
+        return generic([actual, expected], totals, [(0, 1), (0, 1), (0,)], count)
 
-    func.FuncOp.from_py_func(bits, bits, f32, f32, name=name)(check)
+    func.FuncOp.from_py_func(bits, bits, f32, f32)(check)
 
 
 def _error_and_size(

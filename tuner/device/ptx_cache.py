@@ -4,12 +4,11 @@ The driver compiles PTX when a kernel is loaded, which takes far longer than mea
 the device's worker, that would be the tuner's bottleneck; done here, the load finds it cached.
 """
 
-import queue
 from pathlib import Path
 
 from tuner.device.cuda_driver import CudaDriver
 from tuner.failures import Cause, Failure
-from tuner.worker import Worker, WorkerError, WorkerTimeoutError
+from tuner.worker import WorkerError, WorkerPool, WorkerTimeoutError
 
 
 def cache_environment(scratch: Path) -> dict[str, str]:
@@ -20,24 +19,16 @@ def cache_environment(scratch: Path) -> dict[str, str]:
 class PtxCache:
     def __init__(self, scratch: Path, jobs: int) -> None:
         environment = cache_environment(scratch) | {"CUDA_MODULE_LOADING": "EAGER"}
-        self._workers = [Worker(CudaDriver, environment) for _ in range(jobs)]
-        # Last in, first out: a worker starts only when all that are running are busy.
-        self._idle: queue.LifoQueue[Worker[CudaDriver]] = queue.LifoQueue()
-        for worker in self._workers:
-            self._idle.put(worker)
+        self._workers = WorkerPool(CudaDriver, jobs, environment)
 
     def add(self, ptx: bytes, timeout_s: float | None) -> Failure | None:
-        worker = self._idle.get()
         try:
-            worker.call(timeout_s, CudaDriver.compile_into_cache, ptx)
+            self._workers.call(timeout_s, CudaDriver.compile_into_cache, ptx)
         except WorkerTimeoutError as error:
             return Failure(Cause.COMPILE_TIMEOUT, f"the driver's PTX compiler gave {error}")
         except WorkerError:
             pass  # the device's worker compiles it again, and reports what goes wrong
-        finally:
-            self._idle.put(worker)
         return None
 
     def close(self) -> None:
-        for worker in self._workers:
-            worker.close()
+        self._workers.close()

@@ -2,10 +2,12 @@
 
 import functools
 import math
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+from tuner import host
 from tuner.device.bench import Bench
 from tuner.device.discovery import Device
 from tuner.device.ptx_cache import cache_environment
@@ -13,6 +15,7 @@ from tuner.device.vendor.blas import BLAS_ENVIRONMENT
 from tuner.device.vendor.call import VendorTiming
 from tuner.device.vendor.routines import NoVendor, Routine
 from tuner.device.workload import Timing, Workload
+from tuner.difference import Difference
 from tuner.errors import DispatchError, MachineError
 from tuner.failures import Cause, Failure
 from tuner.worker import Worker, WorkerError, WorkerTimeoutError
@@ -21,14 +24,19 @@ Result = TypeVar("Result")
 
 USUAL_SAMPLES = 3
 _LOAD_TIMEOUT_S = 600
+_USABLE_MEMORY = 0.2  # for workloads that may be wanted again
 
 
 class DeviceRunner:
+    """Any thread may call it. One that holds `turn` has the device to itself."""
+
     def __init__(self, device: Device, scratch: Path) -> None:
         self._device = device
         environment = cache_environment(scratch) | BLAS_ENVIRONMENT
         self._worker = Worker(functools.partial(Bench, device.uri), environment)
-        self._loaded: Workload | None = None
+        self._loaded: dict[int, int] = {}  # each workload's bytes, the latest used last
+        self._room = _USABLE_MEMORY * (device.memory_bytes or host.memory_bytes())
+        self.turn = threading.RLock()
 
     def open(self) -> str:
         """Starts the worker, and returns the name of its timer."""
@@ -52,12 +60,22 @@ class DeviceRunner:
     ) -> Failure | None:
         return self._try(workload, timeout_s, Bench.check_repeatable, binary, runs)
 
+    def difference(
+        self, workload: Workload, expected: bytes, found: bytes, timeout_s: float
+    ) -> Difference | Failure:
+        return self._try(workload, timeout_s, Bench.difference, expected, found)
+
+    def forget(self, workload: Workload) -> None:
+        """Its buffers are freed when the next workload is loaded."""
+        with self.turn:
+            self._loaded.pop(workload.key, None)
+
     def measure_vendor(self, routine: Routine) -> VendorTiming | NoVendor:
         """One sample, by the timer that times the kernels."""
         try:
             return self._worker.call(_LOAD_TIMEOUT_S, Bench.measure_vendor, routine)
         except WorkerError as error:
-            self._loaded = None  # the buffers went with the worker
+            self._loaded.clear()  # the buffers went with the worker
             return NoVendor(f"the vendor's library failed ({error})")
 
     def close(self) -> None:
@@ -70,27 +88,28 @@ class DeviceRunner:
         method: Callable[..., Result],
         *arguments: object,
     ) -> Result | Failure:
-        self._load(workload)
-        result: Result | Failure
-        try:
-            result = self._worker.call(timeout_s, method, *arguments)
-        except WorkerTimeoutError as error:
-            result = Failure(Cause.HANG, str(error))
-        except WorkerError as error:
-            result = Failure(Cause.DEVICE_FAULT, str(error))
-        if isinstance(result, Failure):
-            self._loaded = None  # a wrong kernel may have written over the inputs
-        return result
+        with self.turn:
+            self._load(workload)
+            result: Result | Failure
+            try:
+                result = self._worker.call(timeout_s, method, workload.key, *arguments)
+            except WorkerTimeoutError as error:
+                result = Failure(Cause.HANG, str(error))
+            except WorkerError as error:
+                result = Failure(Cause.DEVICE_FAULT, str(error))
+            if isinstance(result, Failure) and result.cause is not Cause.INEXACT:
+                self._loaded.clear()  # a wrong kernel may have written over any buffer
+            return result
 
     def _load(self, workload: Workload) -> None:
-        if self._loaded is workload:
-            return
-        self._loaded = None
-        try:
-            self._worker.call(_LOAD_TIMEOUT_S, Bench.load, workload)
-        except WorkerError as error:
-            # No candidate is to blame, so none may be stored as failed.
-            raise DispatchError(
-                f"the buffers do not load on {self._device.uri}: {error}"
-            ) from error
-        self._loaded = workload
+        if self._loaded.pop(workload.key, None) is None:
+            while self._loaded and sum(self._loaded.values()) + workload.device_bytes > self._room:
+                del self._loaded[next(iter(self._loaded))]
+            try:
+                self._worker.call(_LOAD_TIMEOUT_S, Bench.load, workload, set(self._loaded))
+            except WorkerError as error:
+                self._loaded.clear()
+                # No candidate is to blame, so none may be stored as failed.
+                uri = self._device.uri
+                raise DispatchError(f"the buffers do not load on {uri}: {error}") from error
+        self._loaded[workload.key] = workload.device_bytes

@@ -1,32 +1,59 @@
 """The few things that the tuner asks of IREE's runtime."""
 
-from typing import Any
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
 
 import iree.runtime as rt
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+_ELEMENT_TYPES = {
+    np.dtype(np.bool_): rt.HalElementType.BOOL_8,
+    np.dtype(ml_dtypes.bfloat16): rt.HalElementType.BFLOAT_16,
+    **{np.dtype(f"f{n // 8}"): getattr(rt.HalElementType, f"FLOAT_{n}") for n in (16, 32, 64)},
+    **{np.dtype(f"i{n // 8}"): getattr(rt.HalElementType, f"INT_{n}") for n in (8, 16, 32, 64)},
+}
+
+Value: TypeAlias = "int | float | rt.HalBufferView"
+
 
 class Runtime:
-    def __init__(self, uri: str) -> None:
+    def __init__(self, uri: str, parameters: Sequence[tuple[str, Path]] = ()) -> None:
+        """`parameters` are files of weights, each with its scope."""
         self._device = rt.get_driver(uri.partition(":")[0]).create_device_by_uri(uri)
         self._instance = rt.VmInstance()
-        self._hal = rt.create_hal_module(self._instance, self._device)
+        self._modules = [rt.create_hal_module(self._instance, self._device)]
+        indices: dict[str, rt.ParameterIndex] = defaultdict(rt.ParameterIndex)
+        for scope, file in parameters:
+            indices[scope].load(str(file))
+        if providers := [index.create_provider(scope) for scope, index in indices.items()]:
+            self._modules.append(rt.create_io_parameters_module(self._instance, *providers))
 
-    def load(self, binary: bytes) -> "Program":
-        module = rt.VmModule.copy_buffer(self._instance, binary)
-        return Program(module, rt.VmContext(self._instance, [self._hal, module]))
+    def load(self, binary: bytes | Path) -> "Program":
+        if isinstance(binary, Path):
+            module = rt.VmModule.mmap(self._instance, str(binary))
+        else:
+            module = rt.VmModule.copy_buffer(self._instance, binary)
+        return Program(module, rt.VmContext(self._instance, [*self._modules, module]))
 
-    def upload(self, bits: NDArray[Any]) -> rt.HalBufferView:
+    def upload(self, array: NDArray[Any]) -> rt.HalBufferView:
+        """Other types go as plain bits."""
+        bits = np.require(array, requirements="C").view(f"i{array.itemsize}")
         return self._device.allocator.allocate_buffer_copy(
             memory_type=rt.MemoryType.DEVICE_LOCAL,
             allowed_usage=rt.BufferUsage.DEFAULT,
             device=self._device,
             buffer=bits,
-            element_type=getattr(rt.HalElementType, f"INT_{8 * bits.itemsize}"),
+            element_type=_ELEMENT_TYPES.get(array.dtype, _ELEMENT_TYPES[bits.dtype]),
         )
 
     def download(self, view: rt.HalBufferView) -> NDArray[Any]:
+        if view.element_type == int(rt.HalElementType.BFLOAT_16):  # which the bindings cannot map
+            bits = rt.HalBufferView(view.get_buffer(), view.shape, rt.HalElementType.INT_16)
+            return np.asarray(self.download(bits).view(ml_dtypes.bfloat16))
         return np.array(rt.DeviceArray(self._device, view).to_host())
 
     def copy(self, source: rt.HalBufferView, target: rt.HalBufferView) -> None:
@@ -40,7 +67,7 @@ class Program:
     def __init__(self, module: rt.VmModule, context: rt.VmContext) -> None:
         self._module, self._context = module, context
 
-    def call(self, name: str, *values: int | float | rt.HalBufferView) -> rt.HalBufferView | None:
+    def call(self, name: str, *values: Value) -> list[Any]:
         arguments, results = rt.VmVariantList(len(values)), rt.VmVariantList(1)
         for value in values:
             if isinstance(value, int):
@@ -50,4 +77,7 @@ class Program:
             else:
                 arguments.push_ref(value)
         self._context.invoke(self._module.lookup_function(name), arguments, results)
-        return results.get_as_object(0, rt.HalBufferView) if len(results) else None
+        found = map(results.get_variant, range(len(results)))
+        return [
+            each.deref(rt.HalBufferView) if isinstance(each, rt.VmRef) else each for each in found
+        ]

@@ -1,11 +1,16 @@
 """What crosses between the tuner and a device's worker."""
 
-from dataclasses import dataclass
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 # All bits set is NaN in the usual float types, so an element that was never written cannot pass.
 POISON = 0xFF
 ROW_ELEMENTS = 4096
+OUTPUT_COPIES = 4  # the result, its poison, its expected value and its first run's
+
+_serial_numbers = itertools.count()
 
 
 def checked_rows(elements: int) -> int:
@@ -23,17 +28,26 @@ class Expectation:
 @dataclass(frozen=True)
 class BufferData:
     elements: int
+    element_type: str
     element_bytes: int
-    initial: Path | None  # None stands for poison
-    expected: Expectation | None  # None for an input
+    initial: Path | None  # None stands for poison. An input's file is repeated to fill it
+    expected: Expectation | None  # None for an input, or where nothing is checked
 
 
 @dataclass(frozen=True)
 class Workload:
-    """All that a device needs to verify and time the kernels of one dispatch."""
+    """All that a device needs to verify and time the kernels of one dispatch, at one size."""
 
     buffers: tuple[BufferData, ...]
-    checker: bytes
+    checkers: Mapping[str, bytes]  # for each type of output
+    scalars: tuple[int | float, ...] = ()
+    exactly_as: bytes | None = None  # a kernel whose very bits every other must give
+    key: int = field(init=False, default_factory=lambda: next(_serial_numbers))
+
+    @property
+    def device_bytes(self) -> int:
+        copies = (OUTPUT_COPIES if each.expected else 1 for each in self.buffers)
+        return sum(each.elements * each.element_bytes * next(copies) for each in self.buffers)
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,5 @@ def _read_input(text: str, scratch: Path) -> list[Source]:
         return read_suite(text[prefix.end() :])
     if kind in SHAPE_KINDS:
         return [Source.of_shape(parse_shape(text))]
-    if kind == "attention":
-        raise InputError("Attention cannot be tuned. The shapes are gemm: and conv:.")
     known = [f"{name}:" for name in (*SHAPE_KINDS, "suite")]
     raise InputError(f"'{text}' is not a file or a shape. {suggestion(f'{kind}:', known)}")

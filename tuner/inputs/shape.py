@@ -1,8 +1,8 @@
-"""Parses `gemm:` and `conv:` shapes."""
+"""Parses `gemm:`, `conv:` and `attention:` shapes."""
 
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -12,12 +12,15 @@ from tuner.errors import InputError, suggestion
 # Operand type to accumulator type. The result has the operand's type, except that i8 gives i32.
 ACCUMULATORS = {"f16": "f32", "bf16": "f32", "f32": "f32", "i8": "i32"}
 EPILOGUES = ("bias", "residual", "relu", "gelu", "silu")
-SHAPE_KINDS = ("gemm", "conv")
+SHAPE_KINDS = ("gemm", "conv", "attention")
 MAX_TENSOR_ELEMENTS = 2**32
+DYNAMIC = -1  # written as `?`
 
 _GEMM_LAYOUTS = ("nt", "nn", "tn", "tt")
 _CONV_LAYOUTS = ("nhwc", "nchw")
 _CONV_SETTINGS = ("filters", "kernel", "pad", "stride", "dilation", "groups")
+_MASKS = ("unmasked", "causal", "masked")
+_FLOATS = ("f16", "bf16", "f32")
 _TYPE_ALIASES = {"fp16": "f16", "fp32": "f32", "int8": "i8"}
 
 Pair = tuple[int, int]
@@ -49,10 +52,10 @@ class GemmShape:
 
     def describe(self) -> Description:
         fields = ("batch", "m", "n", "k", "layout", "dtype")
-        return {name: getattr(self, name) for name in fields}
+        return {name: _shown(getattr(self, name)) for name in fields}
 
     def _batched(self, *sizes: int) -> Sizes:
-        return (self.batch, *sizes) if self.batch > 1 else sizes
+        return (self.batch, *sizes) if self.batch != 1 else sizes
 
 
 @dataclass(frozen=True)
@@ -107,7 +110,7 @@ class ConvShape:
 
     def describe(self) -> Description:
         return {
-            "n": self.n,
+            "n": _shown(self.n),
             "h": self.image[0],
             "w": self.image[1],
             "c": self.c,
@@ -121,7 +124,42 @@ class ConvShape:
         }
 
 
-Shape = GemmShape | ConvShape
+@dataclass(frozen=True)
+class AttentionShape:
+    kind: ClassVar[str] = "attention"
+
+    batch: int  # the queries' heads, over all sequences
+    queries: int
+    keys: int
+    head: int
+    dtype: str
+    mask: str
+    group: int  # the heads of queries that share a head of keys
+
+    def __str__(self) -> str:
+        sizes = _join((self.batch, self.queries, self.keys, self.head))
+        mask, group = (
+            [self.mask] * (self.mask != _MASKS[0]),
+            [f"group={self.group}"] * (self.group > 1),
+        )
+        return ",".join([f"attention:{sizes}", self.dtype, *mask, *group])
+
+    @property
+    def tensors(self) -> tuple[Sizes, ...]:
+        """The sizes of the queries, the keys, the values and, if it is an input, the mask."""
+        heads = self.batch // self.group
+        keys, mask = (
+            (heads, self.keys, self.head),
+            [(self.queries, self.keys)] * (self.mask == "masked"),
+        )
+        return (heads, *[self.group] * (self.group > 1), self.queries, self.head), keys, keys, *mask
+
+    def describe(self) -> Description:
+        fields = ("batch", "queries", "keys", "head", "mask", "group", "dtype")
+        return {name: _shown(getattr(self, name)) for name in fields}
+
+
+Shape = GemmShape | ConvShape | AttentionShape
 
 
 def parse_shape(text: str) -> Shape:
@@ -130,10 +168,10 @@ def parse_shape(text: str) -> Shape:
     sizes, *options = (part.strip() for part in re.split("[,;]", rest))
     options = [_TYPE_ALIASES.get(option, option) for option in options if option]
     try:
-        shape = _gemm(sizes, options) if kind.strip() == "gemm" else _conv(sizes, options)
-        if shape.dtype == "i8" and {"gelu", "silu"} & set(shape.epilogue):
+        shape: Shape = _PARSERS[kind.strip()](sizes, options)
+        if shape.dtype == "i8" and {"gelu", "silu"} & set(options):
             raise ValueError("gelu and silu need a floating-point type.")
-        if max(map(math.prod, shape.tensors)) > MAX_TENSOR_ELEMENTS:
+        if max(abs(math.prod(each)) for each in shape.tensors) > MAX_TENSOR_ELEMENTS:
             raise ValueError(
                 f"it is too large for memory: a tensor may have {MAX_TENSOR_ELEMENTS:,} elements."
             )
@@ -143,16 +181,16 @@ def parse_shape(text: str) -> Shape:
 
 
 def _gemm(sizes: str, options: list[str]) -> GemmShape:
-    batch, m, n, k = (1, *_sizes(sizes, (3, 4), "MxNxK or BxMxNxK"))[-4:]
+    batch, m, n, k = (1, *_sizes(sizes, (3, 4), "MxNxK or BxMxNxK", dynamic=4))[-4:]
     _refuse_unknown(options, [*ACCUMULATORS, *_GEMM_LAYOUTS, *EPILOGUES])
     dtype, layout = _one_of(options, ACCUMULATORS), _one_of(options, _GEMM_LAYOUTS)
     return GemmShape(batch, m, n, k, dtype, layout, _epilogue(options))
 
 
 def _conv(sizes: str, options: list[str]) -> ConvShape:
-    n, h, w, c = _sizes(sizes, (4,), "NxHxWxC")
+    n, h, w, c = _sizes(sizes, (4,), "NxHxWxC", dynamic=1)
     words = [option for option in options if "=" not in option]
-    settings = _settings([option for option in options if "=" in option])
+    settings = _settings([option for option in options if "=" in option], _CONV_SETTINGS)
     if {"bwd-data", "bwd-weight"} & set(words) or settings.get("groups", "1") != "1":
         raise ValueError("only forward convolutions with one group can be tuned.")
     _refuse_unknown(words, [*ACCUMULATORS, *_CONV_LAYOUTS, *EPILOGUES, "fwd"])
@@ -176,25 +214,47 @@ def _conv(sizes: str, options: list[str]) -> ConvShape:
     return shape
 
 
-def _settings(options: list[str]) -> dict[str, str]:
+def _attention(sizes: str, options: list[str]) -> AttentionShape:
+    batch, queries, keys, head = _sizes(sizes, (4,), "BATCHxQUERIESxKEYSxHEAD", dynamic=3)
+    words = [option for option in options if "=" not in option]
+    settings = _settings([option for option in options if "=" in option], ["group"])
+    _refuse_unknown(words, [*_FLOATS, *_MASKS])
+    (group,) = _sizes(settings.get("group", "1"), (1,), "a number of heads")
+    if batch != DYNAMIC and batch % group:
+        raise ValueError(f"its {batch} heads do not split into groups of {group}.")
+    dtype, mask = _one_of(words, _FLOATS), _one_of(words, _MASKS)
+    return AttentionShape(batch, queries, keys, head, dtype, mask, group)
+
+
+_PARSERS: dict[str, Callable[[str, list[str]], Shape]]
+_PARSERS = {"gemm": _gemm, "conv": _conv, "attention": _attention}
+
+
+def _settings(options: list[str], known: Collection[str]) -> dict[str, str]:
     settings: dict[str, str] = {}
     for option in options:
         name, _, value = (part.strip() for part in option.partition("="))
-        _refuse_unknown([name], _CONV_SETTINGS)
+        _refuse_unknown([name], known)
         if settings.setdefault(name, value) != value:
             raise ValueError(f"{name}= is given twice.")
     return settings
 
 
-def _sizes(text: str, counts: Collection[int], form: str, smallest: int = 1) -> Sizes:
+def _sizes(
+    text: str, counts: Collection[int], form: str, smallest: int = 1, dynamic: int = 0
+) -> Sizes:
+    """Each of the first `dynamic` sizes may be `?`."""
     parts = [part.strip() for part in re.split("[x\N{MULTIPLICATION SIGN}]", text)]
-    if len(parts) not in counts or not all(re.fullmatch("[0-9]+", part) for part in parts):
+    if "?" in parts[dynamic:]:
+        raise ValueError(f"the `?` in '{text}' stands for a size that cannot be dynamic.")
+    given = [part for part in parts if part != "?"]
+    if len(parts) not in counts or not all(re.fullmatch("[0-9]+", part) for part in given):
         raise ValueError(f"expected {form} in whole numbers, but found '{text}'.")
-    if any(len(part) > 20 or int(part) > MAX_TENSOR_ELEMENTS for part in parts):
+    if any(len(part) > 20 or int(part) > MAX_TENSOR_ELEMENTS for part in given):
         raise ValueError(f"it is too large for memory: a size may be {MAX_TENSOR_ELEMENTS:,}.")
-    if min(map(int, parts)) < smallest:
+    if any(int(part) < smallest for part in given):
         raise ValueError(f"sizes must be at least {smallest}, but found '{text}'.")
-    return tuple(map(int, parts))
+    return tuple(DYNAMIC if part == "?" else int(part) for part in parts)
 
 
 def _pair(text: str, smallest: int = 1) -> Pair:
@@ -224,7 +284,11 @@ def _epilogue(options: list[str]) -> tuple[str, ...]:
 
 
 def _join(sizes: Sizes) -> str:
-    return "x".join(map(str, sizes))
+    return "x".join(str(_shown(size)) for size in sizes)
+
+
+def _shown(value: int | str) -> int | str:
+    return "?" if value == DYNAMIC else value
 
 
 def _short(pair: Pair) -> str:

@@ -6,48 +6,102 @@ from iree.compiler import ir
 from iree.compiler.dialects import arith, func, linalg, math, tensor
 
 from candidates import mlir
-from candidates.linalg_builder import constant, generic, projection, zeros
-from tuner.inputs.shape import ACCUMULATORS, ConvShape, GemmShape, Shape
+from candidates.linalg_builder import constant, generic, projection, sizes_of, tensor_type, zeros
+from tuner.inputs.attention_ir import build_attention
+from tuner.inputs.shape import ACCUMULATORS, DYNAMIC, AttentionShape, ConvShape, GemmShape, Shape
+
+_Axes = list[tuple[str, int]]  # the name and the size of each
+
+
+def dim_names(shape: Shape) -> tuple[tuple[tuple[int, int], str], ...]:
+    return tuple(
+        ((position, axis), name)
+        for position, axes in enumerate(_arguments(shape))
+        for axis, (name, size) in enumerate(axes)
+        if size == DYNAMIC
+    )
 
 
 @mlir.context()
 def shape_module(shape: Shape) -> str:
-    operand, accumulator = ir.Type.parse(shape.dtype), ir.Type.parse(ACCUMULATORS[shape.dtype])
-    output = operand if isinstance(operand, ir.FloatType) else accumulator
-    lhs, rhs, result = shape.tensors
-    if isinstance(shape, ConvShape):
-        lhs = shape.arrange(shape.n, shape.image, shape.c)
-    channel = 1 if shape.layout == "nchw" else len(result) - 1
-    addends = {"bias": [channel], "residual": list(range(len(result)))}
-    addend_loops = [addends[step] for step in shape.epilogue if step in addends]
-    arguments = [
-        ir.RankedTensorType.get(lhs, operand),
-        ir.RankedTensorType.get(rhs, operand),
-        *(
-            ir.RankedTensorType.get([result[loop] for loop in each], output)
-            for each in addend_loops
-        ),
+    operand, arguments = ir.Type.parse(shape.dtype), _arguments(shape)
+    output = operand if isinstance(operand, ir.FloatType) else ir.IntegerType.get_signless(32)
+    types = [
+        tensor_type([size for _, size in axes], output if position >= 2 else operand)
+        for position, axes in enumerate(arguments)
     ]
 
-    def main(a: ir.Value, b: ir.Value, *extra: ir.Value) -> ir.Value:
-        init = zeros(result, accumulator)
-        if isinstance(shape, GemmShape):
-            product = _matmul(shape, a, b, init)
-        else:
-            product = _convolution(shape, a, b, init)
-        if output == accumulator and not shape.epilogue:
-            return product
-        return generic(
-            [product, *extra],
-            tensor.empty(list(result), output),
-            [range(len(result)), *addend_loops, range(len(result))],
-            lambda value, *rest: _epilogue(shape.epilogue, value, rest[:-1], output),
+    def main(*values: ir.Value) -> ir.Value:
+        if isinstance(shape, AttentionShape):
+            return build_attention(shape, *values)
+        found = (
+            zip(axes, sizes_of(each), strict=True)
+            for axes, each in zip(arguments[:2], values, strict=False)
         )
+        sizes = {name: size for pairs in found for (name, _), size in pairs}
+        result = [sizes[name] if size == DYNAMIC else size for name, size in _result(shape)]
+        return _product(shape, result, output, *values)
 
     module = ir.Module.create()
     with ir.InsertionPoint(module.body):
-        func.FuncOp.from_py_func(*arguments)(main)
+        func.FuncOp.from_py_func(*types)(main)
     return str(module)
+
+
+def _arguments(shape: Shape) -> list[_Axes]:
+    def named(names: Sequence[str], sizes: Sequence[int]) -> _Axes:
+        return list(zip(["batch", *names][-len(sizes) :], sizes, strict=True))
+
+    if isinstance(shape, AttentionShape):
+        queries = ["group"] * (shape.group > 1) + ["queries", "head"]
+        names = queries, ["keys", "head"], ["keys", "head"], ["queries", "keys"]
+        return list(map(named, names, shape.tensors))
+    if isinstance(shape, GemmShape):
+        lhs, rhs = (
+            ("mk" if shape.layout[0] == "n" else "km"),
+            ("kn" if shape.layout[1] == "n" else "nk"),
+        )
+        factors = list(map(named, (lhs, rhs), shape.tensors))
+    else:
+        image = shape.arrange(shape.n, shape.image, shape.c)
+        factors = [named([""] * 3, image), named([""] * 4, shape.tensors[1])]
+    return [*factors, *([_result(shape)[loop] for loop in each] for each in _addend_loops(shape))]
+
+
+def _result(shape: GemmShape | ConvShape) -> _Axes:
+    sizes = shape.tensors[2]
+    names = ["batch", "m", "n"] if isinstance(shape, GemmShape) else ["batch", "", "", ""]
+    return list(zip(names[-len(sizes) :], sizes, strict=True))
+
+
+def _addend_loops(shape: GemmShape | ConvShape) -> list[list[int]]:
+    rank = len(shape.tensors[2])
+    addends = {"bias": [1 if shape.layout == "nchw" else rank - 1], "residual": list(range(rank))}
+    return [addends[step] for step in shape.epilogue if step in addends]
+
+
+def _product(
+    shape: GemmShape | ConvShape,
+    result: list[int | ir.Value],
+    output: ir.Type,
+    a: ir.Value,
+    b: ir.Value,
+    *addends: ir.Value,
+) -> ir.Value:
+    accumulator = ir.Type.parse(ACCUMULATORS[shape.dtype])
+    init = zeros(result, accumulator)
+    if isinstance(shape, GemmShape):
+        product = _matmul(shape, a, b, init)
+    else:
+        product = _convolution(shape, a, b, init)
+    if output == accumulator and not shape.epilogue:
+        return product
+    return generic(
+        [product, *addends],
+        tensor.empty(result, output),
+        [range(len(result)), *_addend_loops(shape), range(len(result))],
+        lambda value, *rest: _epilogue(shape.epilogue, value, rest[:-1], output),
+    )
 
 
 def _matmul(shape: GemmShape, a: ir.Value, b: ir.Value, init: ir.Value) -> ir.Value:
@@ -63,7 +117,7 @@ def _matmul(shape: GemmShape, a: ir.Value, b: ir.Value, init: ir.Value) -> ir.Va
 def _convolution(shape: ConvShape, image: ir.Value, weights: ir.Value, init: ir.Value) -> ir.Value:
     if any(shape.pad):
         element, margins = image.type.element_type, shape.arrange(0, shape.pad, 0)
-        padded = ir.RankedTensorType.get(shape.tensors[0], element)
+        padded = tensor_type(shape.tensors[0], element)
         zero = constant(element, 0)
         pad = tensor.PadOp(padded, image, [], [], margins, margins)
         with ir.InsertionPoint(pad.regions[0].blocks.append(*[ir.IndexType.get()] * 4)):

@@ -4,7 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tuner.inputs.shape import Shape
-from tuner.inputs.shape_ir import shape_module
+from tuner.inputs.shape_ir import dim_names, shape_module
+
+# The name of each dynamic dimension that has one, by its argument and its axis.
+DimNames = tuple[tuple[tuple[int, int | None], str], ...]
 
 
 @dataclass(frozen=True)
@@ -14,7 +17,14 @@ class Source:
     shape: Shape | None = None  # what the program was generated from
     calls: int = 1
     in_suite: bool = False
+    dim_names: DimNames = ()
+    note: str = ""  # what the user must do to get this program from their file
 
     @staticmethod
     def of_shape(shape: Shape, calls: int = 1, in_suite: bool = False) -> "Source":
-        return Source(str(shape), shape_module(shape), shape, calls, in_suite)
+        return Source(str(shape), shape_module(shape), shape, calls, in_suite, dim_names(shape))
+
+    @property
+    def is_model(self) -> bool:
+        """Whether it is a whole program of the user's, and not one made around a kernel."""
+        return isinstance(self.program, Path)

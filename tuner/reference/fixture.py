@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,12 +10,15 @@ import numpy as np
 from iree.compiler import ir
 
 from candidates import mlir
+from candidates.problem import Elementwise
 from tuner.device.workload import BufferData, Expectation
+from tuner.dispatch import Case
+from tuner.element_types import FLOAT_TYPES, Array
 from tuner.reference.inputs import RANGES, draw_buffers
 from tuner.reference.interpreter import interpret
-from tuner.reference.scalars import FLOAT_TYPES, Array, UndefinedResultError
+from tuner.reference.scalars import UndefinedResultError
 from tuner.reference.tolerance import relative_tolerance
-from tuner.signature import Access, Argument, read_arguments
+from tuner.signature import Access, Argument, sizer_for
 from tuner.slicing import Contents, read_program
 
 _SAMPLED_ELEMENTS = 2**20
@@ -31,30 +35,21 @@ class FixtureWriter:
 
     @mlir.context()
     def write(
-        self, program: str, seed: int, folder: Path, tf32: bool = False
+        self, program: str, case: Case, seed: int, folder: Path, tf32: bool = False
     ) -> tuple[BufferData, ...] | None:
         """Returns None if no inputs give results that tell a wrong kernel from a right one."""
         module = ir.Module.parse(program)
-        contents = read_program(module)
-        arguments, rng = read_arguments(contents.function), np.random.default_rng(seed)
-        tolerance = relative_tolerance(contents.function, contents.problem, tf32)
+        contents, rng = read_program(module), np.random.default_rng(seed)
+        sizer = sizer_for(contents.function, case.scalars)
+        tolerance = relative_tolerance(contents.function, sizer, tf32)
         for ranges in RANGES:
-            initial = draw_buffers(contents, arguments, ranges, rng)
-            try:
-                right, sums = _run(contents, arguments, initial, {})
-                if not all(np.isfinite(output).all() for output in right.values()):
-                    continue
-                # A check is worth something only if it fails a kernel that loses half of each sum.
-                halved = {contents.root.result: (sums / 2).astype(sums.dtype, copy=False)}
-                wrong, _ = _run(contents, arguments, initial, halved)
-            except UndefinedResultError:
-                continue
-            outputs = {i: _Output(arguments[i], values, tolerance) for i, values in right.items()}
-            if any(outputs[i].share_caught(wrong[i]) >= _LEAST_SHARE_CAUGHT for i in outputs):
-                return tuple(
-                    _save(folder / str(i), argument, initial[i], outputs.get(i))
-                    for i, argument in enumerate(arguments)
-                )
+            initial = draw_buffers(contents, case, ranges, rng)
+            with suppress(UndefinedResultError):
+                if outputs := _telling_outputs(contents, case, initial, tolerance):
+                    return tuple(
+                        _save(folder / str(i), argument, initial[i], outputs.get(i))
+                        for i, argument in enumerate(case.arguments)
+                    )
         return None
 
 
@@ -68,7 +63,8 @@ class _Output:
     def absolute_tolerance(self) -> float:
         # A float may round to either of the integers beside it.
         rounding = self.relative_tolerance > 0 and self.argument.element_type not in FLOAT_TYPES
-        return self.relative_tolerance * math.sqrt(np.mean(_sample(self.values) ** 2)) + rounding
+        finite = np.nan_to_num(_sample(self.values), posinf=0, neginf=0)
+        return self.relative_tolerance * math.sqrt(np.mean(finite**2)) + rounding
 
     def share_caught(self, wrong: Array) -> float:
         right = _sample(self.values)
@@ -76,16 +72,31 @@ class _Output:
         return 1 - float(np.mean(np.abs(_sample(wrong) - right) <= allowed))
 
 
+def _telling_outputs(
+    contents: Contents, case: Case, initial: Sequence[Array], tolerance: float
+) -> dict[int, _Output] | None:
+    right, sums = _run(contents, case, initial, {})
+    outputs = {i: _Output(case.arguments[i], values, tolerance) for i, values in right.items()}
+    if contents.kind == Elementwise.kind:  # it sums nothing, and a mask holds infinities
+        return None if any(np.isnan(each).any() for each in right.values()) else outputs
+    if not all(np.isfinite(each).all() for each in right.values()):
+        return None
+    # A check is worth something only if it fails a kernel that loses half of each sum.
+    first = contents.root.results[0]
+    halved = sums | {first: (sums[first] / 2).astype(sums[first].dtype, copy=False)}
+    wrong, _ = _run(contents, case, initial, halved)
+    is_telling = any(outputs[i].share_caught(wrong[i]) >= _LEAST_SHARE_CAUGHT for i in outputs)
+    return outputs if is_telling else None
+
+
 def _run(
-    contents: Contents,
-    arguments: Sequence[Argument],
-    initial: Sequence[Array],
-    given: Mapping[ir.Value, Array],
-) -> tuple[dict[int, Array], Array]:
-    """The outputs by position, and the contraction's own result."""
-    outputs = {i: initial[i].copy() for i, each in enumerate(arguments) if each.is_output}
+    contents: Contents, case: Case, initial: Sequence[Array], given: Mapping[ir.Value, Array]
+) -> tuple[dict[int, Array], dict[ir.Value, Array]]:
+    """The outputs by position, and the root's own results."""
+    outputs = {i: initial[i].copy() for i, each in enumerate(case.arguments) if each.is_output}
     buffers = [outputs.get(i, buffer) for i, buffer in enumerate(initial)]
-    return outputs, interpret(contents.function, buffers, given)[contents.root.result]
+    values = interpret(contents.function, buffers, given, case.scalars)
+    return outputs, {each: values[each] for each in contents.root.results}
 
 
 def _sample(values: Array) -> Array:
@@ -101,4 +112,6 @@ def _save(stem: Path, argument: Argument, initial: Array, output: _Output | None
         file = stem.with_suffix(".expected")
         output.values.tofile(file)
         expected = Expectation(file, output.relative_tolerance, output.absolute_tolerance)
-    return BufferData(argument.elements, argument.element_bytes, initial_file, expected)
+    return BufferData(
+        argument.elements, argument.element_type, argument.element_bytes, initial_file, expected
+    )

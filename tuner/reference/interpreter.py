@@ -1,59 +1,80 @@
 """Runs a dispatch function on NumPy arrays."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from iree.compiler import ir
 
 from candidates import mlir
 from candidates.errors import UntunableError
-from candidates.problem import Problem
-from tuner.reference import scalars, structured
-from tuner.reference.scalars import Array
+from candidates.recognition.attention import ATTENTION_OPS
+from tuner.element_types import BUFFER_TYPES, VALUE_TYPES, Array
+from tuner.reference import attention, scalars, structured
+from tuner.reference.scalars import UndefinedResultError
 from tuner.reference.tolerance import relative_tolerance
-from tuner.signature import read_arguments
+from tuner.signature import Argument, buffers_of, is_buffer, scalars_of, sizer_for
+from tuner.sizing import Number, Sizer, is_size_arithmetic
 
-_TERMINATORS = ("func.return", "linalg.yield", "tensor.yield")
+_Values = dict[ir.Value, Array]
+
+_TERMINATORS = ("func.return", "linalg.yield", "tensor.yield", "iree_linalg_ext.yield")
+_INDICES = ("linalg.index", "iree_linalg_ext.index")
+_WHOLE_OPS = {"linalg.softmax": attention.softmax} | dict.fromkeys(
+    ATTENTION_OPS, attention.attention
+)
 
 
-def check_interpretable(function: ir.Operation, problem: Problem) -> None:
+def check_interpretable(function: ir.Operation) -> None:
     """Raises `UntunableError` unless results of this dispatch can be checked."""
-    for argument in read_arguments(function):
-        if argument.element_type not in scalars.BUFFER_TYPES:
+    for argument in (Argument.of(each.type) for each in buffers_of(function)):
+        if argument.element_type not in BUFFER_TYPES:
             raise UntunableError(f"buffers of {argument.element_type} are not supported")
+        if argument.element_type == "i1" and argument.is_output:
+            raise UntunableError("results that are true or false cannot be checked to a tolerance")
     for op in mlir.nested_ops(function):
         if _is_structured(op):
             structured.check_structured(op)
         elif not (
-            op.name in (*_TENSOR_OPS, *_TERMINATORS, "linalg.index") or scalars.is_supported(op)
+            op.name in (*_TENSOR_OPS, *_WHOLE_OPS, *_TERMINATORS, *_INDICES)
+            or scalars.is_supported(op)
+            or (is_size_arithmetic(op) and op.parent.operation == function)
         ):
             raise UntunableError(f"its result cannot be checked: {op.name} has no reference")
         for result in op.results:
-            if scalars.element_type(result) not in scalars.VALUE_TYPES:
+            if not is_buffer(result) and scalars.element_type(result) not in VALUE_TYPES:
                 raise UntunableError(f"values of type {result.type} are not supported")
-    relative_tolerance(function, problem)
+    relative_tolerance(function, Sizer({}, lambda _: 1))
 
 
 def interpret(
-    function: ir.Operation, buffers: Sequence[Array], given: Mapping[ir.Value, Array]
-) -> dict[ir.Value, Array]:
-    """Runs the function on one array for each argument, storing into those that it writes.
+    function: ir.Operation,
+    buffers: Sequence[Array],
+    given: Mapping[ir.Value, Array],
+    numbers: Sequence[Number] = (),
+) -> _Values:
+    """Runs the function on one array for each buffer, storing into those that it writes.
 
     Returns every value. Those in `given` are taken as they are, and not computed.
     """
-    block = mlir.body(function)
-    values = {**dict(zip(block.arguments, buffers, strict=True)), **given}
+    sizer = sizer_for(function, numbers)
+    values = dict(zip(buffers_of(function), buffers, strict=True)) | dict(given)
+    values |= {each: _number(each, sizer) for each in scalars_of(function)}
     with np.errstate(all="ignore"):
-        for op in (each.operation for each in block.operations):
-            if any(result in given for result in op.results):
+        for op in (each.operation for each in mlir.body(function).operations):
+            if op.name in _TERMINATORS or any(result in given for result in op.results):
                 continue
             if _is_structured(op):
-                values.update(zip(op.results, structured.evaluate(op, values), strict=True))
+                results = structured.evaluate(op, values)
+            elif op.name in _WHOLE_OPS:
+                results = _WHOLE_OPS[op.name](op, values)
             elif op.name in _TENSOR_OPS:
-                result = _TENSOR_OPS[op.name](op, values)
-                values.update(dict.fromkeys(op.results, result))
-            elif op.name not in _TERMINATORS:
-                values[op.result] = scalars.evaluate(op, [values[each] for each in op.operands])
+                results = [_TENSOR_OPS[op.name](op, values, sizer)]
+            elif scalars.is_supported(op):
+                results = [scalars.evaluate(op, [values[each] for each in op.operands])]
+            else:
+                results = [_number(each, sizer) for each in op.results]
+            values.update(zip(op.results, results, strict=False))
     return values
 
 
@@ -61,40 +82,51 @@ def _is_structured(op: ir.Operation) -> bool:
     return bool(op.name.startswith("linalg.") and len(op.regions) and len(op.results))
 
 
-def _window(op: ir.Operation) -> tuple[slice, ...]:
-    parts = (op.attributes[f"static_{name}"] for name in ("offsets", "sizes", "strides"))
-    return tuple(
-        slice(start, start + size * step, step) for start, size, step in zip(*parts, strict=True)
+def _number(value: ir.Value, sizer: Sizer) -> Array:
+    return np.asarray(sizer.number(value), VALUE_TYPES[str(value.type)])
+
+
+def _window(op: ir.Operation, whole: Array, sizer: Sizer) -> Array:
+    names = "offsets", "sizes", "strides"
+    parts = [sizer.fill(op.attributes[f"static_{n}"], getattr(op.opview, n)) for n in names]
+    slices = (slice(at, at + size * step, step) for at, size, step in zip(*parts, strict=True))
+    at: Any = (*slices, ...)  # the ellipsis keeps a tensor of no axes an array
+    window: Array = whole[at]
+    if window.shape != parts[1]:
+        raise UndefinedResultError
+    return window
+
+
+def _extract(op: ir.Operation, values: _Values, sizer: Sizer) -> Array:
+    return _window(op, values[op.operands[0]], sizer).reshape(sizer.shape(op.result))
+
+
+def _store(op: ir.Operation, values: _Values, sizer: Sizer) -> Array:
+    window = _window(op, values[op.operands[1]], sizer)
+    window[...] = values[op.operands[0]].reshape(window.shape)
+    return window
+
+
+def _empty(op: ir.Operation, _: _Values, sizer: Sizer) -> Array:
+    zero = np.zeros((), VALUE_TYPES[scalars.element_type(op.result)])
+    return np.broadcast_to(zero, sizer.shape(op.result))
+
+
+def _reshape(op: ir.Operation, values: _Values, sizer: Sizer) -> Array:
+    return values[op.operands[0]].reshape(sizer.shape(op.result))
+
+
+def _pad(op: ir.Operation, values: _Values, sizer: Sizer) -> Array:
+    low, high = (
+        sizer.fill(op.attributes[f"static_{n}"], getattr(op.opview, n)) for n in ("low", "high")
     )
-
-
-def _extract(op: ir.Operation, values: dict[ir.Value, Array]) -> Array:
-    return np.asarray(values[op.operands[0]][_window(op)]).reshape(op.result.type.shape)
-
-
-def _store(op: ir.Operation, values: dict[ir.Value, Array]) -> Array:
-    value, buffer = (values[each] for each in op.operands)
-    window = buffer[_window(op) or ...]
-    window[...] = value.reshape(window.shape)
-    return buffer
-
-
-def _empty(op: ir.Operation, _: dict[ir.Value, Array]) -> Array:
-    zero = np.zeros((), scalars.VALUE_TYPES[scalars.element_type(op.result)])
-    return np.broadcast_to(zero, op.result.type.shape)
-
-
-def _reshape(op: ir.Operation, values: dict[ir.Value, Array]) -> Array:
-    return values[op.operands[0]].reshape(op.result.type.shape)
-
-
-def _pad(op: ir.Operation, values: dict[ir.Value, Array]) -> Array:
-    margins = list(zip(op.attributes["static_low"], op.attributes["static_high"], strict=True))
     (fill,) = next(mlir.nested_ops(op, "tensor.yield")).operands
+    margins = list(zip(low, high, strict=True))
     return np.pad(values[op.operands[0]], margins, constant_values=values[fill])
 
 
-_TENSOR_OPS: dict[str, Callable[[ir.Operation, dict[ir.Value, Array]], Array]] = {
+_TENSOR_OPS: dict[str, Callable[[ir.Operation, _Values, Sizer], Array]] = {
+    "flow.dispatch.tie_shape": lambda op, values, _: values[op.operands[0]],
     "iree_tensor_ext.dispatch.tensor.load": _extract,
     "iree_tensor_ext.dispatch.tensor.store": _store,
     "tensor.empty": _empty,

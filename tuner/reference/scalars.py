@@ -1,30 +1,15 @@
-"""MLIR's element types and scalar ops, applied to whole NumPy arrays."""
+"""MLIR's scalar ops, applied to whole NumPy arrays."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from iree.compiler import ir
-from numpy.typing import NDArray
 
 from candidates import mlir
-
-Array = NDArray[Any]
-
-FLOAT_TYPES = {
-    "f64": np.float64,
-    "f32": np.float32,
-    "f16": np.float16,
-    "bf16": ml_dtypes.bfloat16,
-    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
-    "f8E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
-    "f8E5M2": ml_dtypes.float8_e5m2,
-    "f8E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
-}
-BUFFER_TYPES = FLOAT_TYPES | {"i8": np.int8, "i16": np.int16, "i32": np.int32, "i64": np.int64}
-VALUE_TYPES = BUFFER_TYPES | {"i1": np.bool_, "index": np.int64}
+from tuner.element_types import VALUE_TYPES, Array
+from tuner.sizing import apply_affine
 
 
 class UndefinedResultError(Exception):
@@ -73,6 +58,28 @@ def _shift(shift: np.ufunc, x: Array, amount: Array) -> Array:
     return np.asarray(shift(x, amount))
 
 
+def _divide(a: Array, b: Array) -> Array:
+    """Rounds towards zero."""
+    if not np.all(b):
+        raise UndefinedResultError
+    return np.asarray((a - np.fmod(a, b)) // b)
+
+
+def _unsigned_op(function: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Array]:
+    return lambda a, b: function(_unsigned(a), _unsigned(b))
+
+
+def _pick(table: Array, *indices: Array) -> Array:
+    for index, size in zip(indices, table.shape, strict=True):
+        if index.min() < 0 or index.max() >= size:
+            raise UndefinedResultError
+    return np.asarray(table[indices])
+
+
+def _truncate(op: ir.Operation, x: Array) -> Array:
+    return x & 1 if element_type(op.result) == "i1" else x
+
+
 def _erf(x: Array) -> Array:
     """Abramowitz and Stegun's formula 7.1.26, which is within 1.5e-7."""
     x = x.astype(np.float32)
@@ -100,7 +107,7 @@ def _compare_integers(op: ir.Operation, a: Array, b: Array) -> Array:
 
 
 _CONSTANTS = (ir.FloatAttr, ir.IntegerAttr, ir.BoolAttr, ir.DenseElementsAttr)
-_CASTS = "extf truncf extsi trunci sitofp index_cast"
+_CASTS = "extf truncf extsi sitofp index_cast"
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{f"arith.{name}": np.asarray for name in _CASTS.split()},
     "arith.extui": _unsigned,
@@ -112,6 +119,14 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "arith.mulf": np.multiply,
     "arith.muli": np.multiply,
     "arith.divf": np.divide,
+    "arith.divsi": _divide,
+    "arith.divui": _unsigned_op(_divide),
+    "arith.remsi": np.fmod,
+    "arith.remui": _unsigned_op(np.fmod),
+    "arith.floordivsi": np.floor_divide,
+    "arith.index_castui": _unsigned,
+    "arith.maxui": _unsigned_op(np.maximum),
+    "arith.minui": _unsigned_op(np.minimum),
     "arith.negf": np.negative,
     "arith.maximumf": np.maximum,
     "arith.minimumf": np.minimum,
@@ -142,6 +157,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "math.sin": np.sin,
     "math.sqrt": np.sqrt,
     "math.tanh": np.tanh,
+    "tensor.extract": _pick,
 }
 
 
@@ -152,6 +168,8 @@ def _ignoring_op(function: Callable[..., Any]) -> Callable[..., Any]:
 _OPS: dict[str, Callable[..., Any]] = {
     **{name: _ignoring_op(function) for name, function in _FUNCTIONS.items()},
     "arith.constant": _constant,
+    "affine.apply": lambda op, *operands: apply_affine(op, operands),
+    "arith.trunci": _truncate,
     "arith.cmpf": _compare_floats,
     "arith.cmpi": _compare_integers,
     "arith.fptosi": partial(_to_integer, is_signed=True),

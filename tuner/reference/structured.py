@@ -1,4 +1,4 @@
-"""Evaluates linalg ops: elementwise ones by broadcasting, contractions and convolutions by BLAS."""
+"""Evaluates linalg ops: contractions and convolutions by BLAS, and others by broadcasting."""
 
 import itertools
 import math
@@ -9,40 +9,52 @@ from iree.compiler import ir
 
 from candidates import mlir
 from candidates.errors import UntunableError
-from candidates.indexing import Subscript, loop_sizes, operand_subscripts
-from candidates.recognition import op_kind
+from candidates.indexing import Subscript, loop_sizes, operand_subscripts, reduced_loops
+from candidates.recognition import PRODUCTS, op_kind
+from tuner.element_types import FLOAT_TYPES, Array
 from tuner.reference import scalars
-from tuner.reference.scalars import Array
 
 _PRODUCTS = ("arith.mulf", "arith.muli")
 _SUMS = ("arith.addf", "arith.addi")
+_COMBINERS: dict[str, np.ufunc] = {
+    "arith.addf": np.add,
+    "arith.addi": np.add,
+    "arith.maximumf": np.maximum,
+    "arith.maxnumf": np.fmax,
+    "arith.maxsi": np.maximum,
+    "arith.minimumf": np.minimum,
+    "arith.minnumf": np.fmin,
+    "arith.minsi": np.minimum,
+}
 
 
 def check_structured(op: ir.Operation) -> None:
     names = [each.name for each in mlir.nested_ops(op)]
-    if op_kind(op):
+    if op_kind(op) in PRODUCTS:
         if not (set(names) & set(_PRODUCTS) and set(names) & set(_SUMS)):
             raise UntunableError("its contraction is not a sum of products")
-        return
-    loops = set(range(len(loop_sizes(op))))
-    for axes in operand_subscripts(op)[-len(op.results) :]:
-        if {loop for axis in axes for loop in axis} != loops:
-            raise UntunableError("it fuses a reduction with the contraction")
+    elif reduced_loops(op):
+        _combiners(op)
 
 
 def evaluate(op: ir.Operation, values: dict[ir.Value, Array]) -> list[Array]:
     """The op's results. `values` holds its operands and whatever its body captures."""
-    sizes, subscripts, block = loop_sizes(op), operand_subscripts(op), mlir.body(op)
-    operands = [values[operand] for operand in op.operands]
-    if op_kind(op):
+    operands, block = [values[operand] for operand in op.operands], mlir.body(op)
+    sizes, subscripts = loop_sizes(op, [each.shape for each in operands]), operand_subscripts(op)
+    if op_kind(op) in PRODUCTS:
         return [_contract(block, operands, subscripts, sizes)]
 
-    views = (_by_loop(*each, sizes) for each in zip(operands, subscripts, strict=True))
+    views = (by_loop(*each, sizes) for each in zip(operands, subscripts, strict=True))
     scope = values | dict(zip(block.arguments, views, strict=True))
     *steps, terminator = (each.operation for each in block.operations)
+    reduced = tuple(reduced_loops(op))
+    combiners = _combiners(op) if reduced else {}
     for step in steps:
         if step.name == "linalg.index":
             scope[step.result] = np.indices(sizes, sparse=True)[step.attributes["dim"].value]
+        elif step in combiners:
+            start, terms = (scope[each] for each in combiners[step])
+            scope[step.result] = _reduce(step, start, np.broadcast_to(terms, sizes), reduced)
         else:
             scope[step.result] = scalars.evaluate(step, [scope[each] for each in step.operands])
 
@@ -50,11 +62,33 @@ def evaluate(op: ir.Operation, values: dict[ir.Value, Array]) -> list[Array]:
     for result, axes, value in zip(
         results, subscripts[-len(results) :], terminator.operands, strict=True
     ):
-        _by_loop(result, axes, sizes)[...] = scope[value]
+        by_loop(result, axes, sizes)[...] = scope[value]
     return results
 
 
-def _by_loop(array: Array, axes: Sequence[Subscript], sizes: Sequence[int]) -> Array:
+def _combiners(op: ir.Operation) -> dict[ir.Operation, tuple[ir.Value, ir.Value]]:
+    """The op that folds terms into each result of a reduction, with its total and its term."""
+    block, found = mlir.body(op), {}
+    *_, terminator = block.operations
+    for total, yielded in zip(
+        list(block.arguments)[-len(op.results) :], terminator.operands, strict=True
+    ):
+        step, *others = [use.owner.operation for use in total.uses] or [op]
+        if others or step.name not in _COMBINERS or step.result != yielded:
+            raise UntunableError("its reduction is not a sum, a maximum or a minimum")
+        found[step] = total, next(each for each in step.operands if each != total)
+    return found
+
+
+def _reduce(step: ir.Operation, start: Array, terms: Array, loops: tuple[int, ...]) -> Array:
+    wide = np.float64 if scalars.element_type(step.result) in FLOAT_TYPES else np.int64
+    combine = _COMBINERS[step.name]
+    return np.asarray(
+        combine(start.astype(wide), combine.reduce(terms.astype(wide), loops, keepdims=True))
+    )
+
+
+def by_loop(array: Array, axes: Sequence[Subscript], sizes: Sequence[int]) -> Array:
     """A view with one axis for each loop, of size 1 where the loop does not index the array."""
     shape, strides = [1] * len(sizes), [0] * len(sizes)
     for axis, stride in zip(axes, array.strides, strict=True):
@@ -71,11 +105,11 @@ def _contract(
 ) -> Array:
     *_, init = operands
     # f64 holds every sum of integer products that fits an i32.
-    is_narrow_float = scalars.element_type(block.arguments[2]) in {*scalars.FLOAT_TYPES} - {"f64"}
+    is_narrow_float = scalars.element_type(block.arguments[2]) in {*FLOAT_TYPES} - {"f64"}
     working_type = np.float32 if is_narrow_float else np.float64
     factors = (_cast(block, position, operands[position]) for position in (0, 1))
     lhs, rhs, total = (
-        _by_loop(array.astype(working_type, copy=array is init), axes, sizes)
+        by_loop(array.astype(working_type, copy=array is init), axes, sizes)
         for array, axes in zip((*factors, init), subscripts, strict=True)
     )
     # One filter tap at a time keeps a convolution from being unfolded in memory.
@@ -87,7 +121,7 @@ def _contract(
             index[loop] = slice(position, position + 1)
         _accumulate(lhs[tuple(index)], rhs[tuple(index)], total)
     result = np.empty_like(init, order="C")
-    _by_loop(result, subscripts[2], sizes)[...] = total
+    by_loop(result, subscripts[2], sizes)[...] = total
     return result
 
 

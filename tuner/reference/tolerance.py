@@ -7,34 +7,49 @@ from iree.compiler import ir
 
 from candidates import mlir
 from candidates.errors import UntunableError
-from candidates.problem import Problem
-from candidates.recognition import op_kind
-from tuner.reference.scalars import FLOAT_TYPES, element_type
+from candidates.indexing import loop_sizes, reduced_loops
+from candidates.problem import Attention
+from candidates.recognition import PRODUCTS, roots_of
+from tuner.element_types import FLOAT_TYPES
+from tuner.reference.scalars import element_type
+from tuner.sizing import Sizer
 
 _LOOSEST_USEFUL = 0.3
 _TF32_EPSILON = 2.0**-10
 
 
-def relative_tolerance(function: ir.Operation, problem: Problem, tf32: bool = False) -> float:
+def relative_tolerance(function: ir.Operation, sizer: Sizer, tf32: bool = False) -> float:
     """An element may be off by this share of its own size plus the tensor's typical size."""
+    kind, (*_, root) = roots_of(function)
     ops = list(mlir.nested_ops(function))
-    root = next(position for position, op in enumerate(ops) if op_kind(op))
-    types = {element_type(result) for op in ops[root:] for result in op.results}
-    rounding = 2 * max((_epsilon(name) for name in types), default=0)
-    if tf32 and problem.types.lhs == "f32":  # both inputs are rounded
-        rounding += 2 * 2 * _TF32_EPSILON
+    # A product's inputs are exact, however narrow. Elsewhere, every step may round.
+    rounded = ops[ops.index(root) :] if kind in PRODUCTS else ops
+    types = {element_type(result) for op in rounded for result in op.results}
+    roundings = 2 if kind in PRODUCTS else 8 if kind == Attention.kind else 4
+    rounding = roundings * max((epsilon(name) for name in types), default=0)
+    if tf32 and kind in PRODUCTS and element_type(root.operands[0]) == "f32":
+        rounding += 2 * 2 * _TF32_EPSILON  # both inputs are rounded
 
     # The error of a sum grows like a random walk. Wide accumulators get more room, because matrix
     # cores truncate their partial sums and epilogues approximate functions such as exp.
-    accumulator = problem.types.accumulator
-    room = 32 if mlir.bit_width(accumulator) >= 32 else 1
-    summation = room * _epsilon(accumulator) * math.sqrt(problem.nest.volume("k"))
+    accumulator = "f32" if kind == Attention.kind else element_type(root.results[0])
+    room = 32 if accumulator not in FLOAT_TYPES or mlir.bit_width(accumulator) >= 32 else 1
+    summation = room * epsilon(accumulator) * math.sqrt(summed_terms(root, sizer))
 
-    tolerance = rounding + summation + (1e-5 if rounding else 0)
+    approximation = 1e-5 if kind in PRODUCTS else 1e-4
+    tolerance = rounding + summation + (approximation if rounding else 0)
     if tolerance > _LOOSEST_USEFUL:
         raise UntunableError("it rounds too coarsely to tell a wrong result from a right one")
     return tolerance
 
 
-def _epsilon(name: str) -> float:
+def summed_terms(root: ir.Operation, sizer: Sizer) -> int:
+    shapes = list(map(sizer.shape, root.operands))
+    if root.name == "linalg.softmax":
+        return shapes[0][root.attributes["dimension"].value]  # type: ignore[no-any-return]
+    sizes = loop_sizes(root, shapes)
+    return math.prod(sizes[loop] for loop in reduced_loops(root))
+
+
+def epsilon(name: str) -> float:
     return float(ml_dtypes.finfo(FLOAT_TYPES[name]).eps) if name in FLOAT_TYPES else 0.0

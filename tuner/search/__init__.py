@@ -3,7 +3,7 @@
 import optuna
 from optuna.trial import TrialState
 
-from candidates.space import Candidate, Space
+from candidates.space import Candidate, Knobs, Space
 from tuner.search.sampler import RANK, SurrogateSampler, knob_distributions
 
 
@@ -14,7 +14,9 @@ class Search:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._space = space
         self._distributions = knob_distributions(space)
-        self._study = optuna.create_study(sampler=SurrogateSampler(space, batch_size, seed))
+        self._sampler = SurrogateSampler(space, batch_size, seed)
+        self._study = optuna.create_study(sampler=self._sampler)
+        self._tried: set[int] = set()
         self._in_flight: dict[int, optuna.Trial] = {}
 
     def remember(self, rank: int, time_us: float | None) -> None:
@@ -27,6 +29,15 @@ class Search:
             user_attrs={RANK: rank},
         )
         self._study.add_trial(trial)
+        self._tried.add(rank)
+
+    def suggest(self, knobs: Knobs) -> bool:
+        """Makes this point the next, if the space has it and it is untried."""
+        rank = self._space.rank_of(knobs)
+        if rank is None or rank in self._tried:
+            return False
+        self._sampler.put_first(rank)
+        return True
 
     def ask(self) -> Candidate:
         """The next candidate. The space must have an untried point."""
@@ -35,6 +46,7 @@ class Search:
         assert rank is not None, "the sampler left the space"
         trial.set_user_attr(RANK, rank)
         self._in_flight[rank] = trial
+        self._tried.add(rank)
         return self._space.candidate(rank)
 
     def tell(self, candidate: Candidate, time_us: float | None) -> None:

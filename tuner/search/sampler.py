@@ -43,6 +43,9 @@ class SurrogateSampler(BaseSampler):
         self._distributions = knob_distributions(space)
         self._batch: deque[int] = deque()
 
+    def put_first(self, rank: int) -> None:
+        self._batch = deque([rank, *(each for each in self._batch if each != rank)])
+
     def infer_relative_search_space(
         self, study: Study, trial: FrozenTrial
     ) -> dict[str, BaseDistribution]:

@@ -5,7 +5,7 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
 from tuner.errors import InputError, MachineError
@@ -24,10 +24,14 @@ class Conditions:
     device: str
     timer: str
     iree_version: str
+    sizes: str = ""  # the numbers that a dynamic dispatch was timed with
+    exactly_as: str = ""  # what kernels had to match to the bit, if anything
 
     @property
     def key(self) -> str:
-        return hashlib.sha256(json.dumps(asdict(self), sort_keys=True).encode()).hexdigest()
+        # Format 1 had neither of the last two, and its keys still hold.
+        parts = {name: value for name, value in asdict(self).items() if value != ""}
+        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,7 @@ class StoredDispatch:
     conditions: Conditions
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Win:
     dispatch: StoredDispatch
     trial: Trial
@@ -66,8 +70,10 @@ class Store:
             "flags": json.dumps(conditions.flags),
         }
         (found,) = self._execute(
-            """INSERT INTO dispatches (key, name, ir, target, flags, device, timer, iree_version)
-               VALUES (:key, :name, :ir, :target, :flags, :device, :timer, :iree_version)
+            """INSERT INTO dispatches
+                 (key, name, ir, target, flags, device, timer, iree_version, sizes, exactly_as)
+               VALUES (:key, :name, :ir, :target, :flags, :device, :timer, :iree_version, :sizes,
+                       :exactly_as)
                ON CONFLICT (key) DO UPDATE SET key = key RETURNING id""",
             row,
         )
@@ -96,7 +102,7 @@ class Store:
         self._execute(
             """REPLACE INTO wins (dispatch_id, trial_id, default_us, tuned_us, digest)
                VALUES (:dispatch_id, :trial_id, :default_us, :tuned_us, :digest)""",
-            asdict(standing) | {"dispatch_id": dispatch_id, "trial_id": trial.id},
+            vars(standing) | {"dispatch_id": dispatch_id, "trial_id": trial.id},
         )
 
     def forget_win(self, dispatch_id: int) -> None:
@@ -152,11 +158,9 @@ class Store:
 
 
 def _dispatch(row: sqlite3.Row) -> StoredDispatch:
-    flags = tuple(json.loads(row["flags"]))
-    conditions = Conditions(
-        row["ir"], row["target"], flags, row["device"], row["timer"], row["iree_version"]
-    )
-    return StoredDispatch(row["id"], row["name"], conditions)
+    stored = {each.name: row[each.name] for each in fields(Conditions)}
+    stored["flags"] = tuple(json.loads(row["flags"]))
+    return StoredDispatch(row["id"], row["name"], Conditions(**stored))
 
 
 def _trial(row: sqlite3.Row) -> Trial:

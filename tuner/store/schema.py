@@ -42,6 +42,10 @@ _MIGRATIONS = (
              digest TEXT NOT NULL,
              confirmed_at TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP)""",
     ),
+    (
+        "ALTER TABLE dispatches ADD COLUMN sizes TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE dispatches ADD COLUMN exactly_as TEXT NOT NULL DEFAULT ''",
+    ),
 )
 FORMAT = len(_MIGRATIONS)
 

@@ -50,6 +50,8 @@ def _overhangs(nest: LoopNest, levels: dict[str, list[int]]) -> bool:
     """Whether some tile does not divide the one around it."""
     for loop, size in enumerate(nest.sizes):
         nested = [size, *(tiles[loop] for tiles in levels.values() if tiles[loop])]
+        if loop in nest.dynamic and max(nested[1:], default=1) > 1:
+            return True
         if any(outer % inner for outer, inner in itertools.pairwise(nested)):
             return True
     return False

@@ -9,6 +9,7 @@ from candidates.spaces.matrix_core.family import COPY_BYTES, INPUT_ROLES, Family
 from candidates.spaces.matrix_core.knobs import Promote
 from candidates.tiling import split_points, tile_sizes
 
+_ROLES: tuple[Role, ...] = ("m", "n", "k")
 _MAX_TILE = 320
 _MAX_TILE_K = 1024
 _MAX_SUBGROUPS = 16
@@ -34,6 +35,8 @@ def _is_lowered_right(family: Family) -> bool:
         return not (intrinsic.virtual and intrinsic.has_outer_tiles)
     if isinstance(family.problem, Conv) and family.problem.is_strided:
         return False
+    if any(map(nest.ends_dynamic, _ROLES)):
+        return False  # it cannot pad
     # If the result is stored m-fastest, as in NCHW, it swaps half of mma.sync's accumulators.
     swaps_accumulators = not family.target.is_amd and nest.contiguous[2] in nest.m
     return not (intrinsic.shares_lanes or swaps_accumulators)
@@ -129,9 +132,9 @@ def _layout_is_useful(family: Family, points: Points) -> Mask:
 
 def _needs_no_padding(family: Family, points: Points) -> Mask:
     exact = np.ones(len(points), dtype=bool)
-    roles: tuple[Role, ...] = ("m", "n", "k")
-    for role in roles:
+    for role in _ROLES:
         extent = family.nest.extents(role)[-1]
-        exact &= extent % family.unit(role) == 0
+        exact &= extent % family.unit(role) == 0 and not family.nest.ends_dynamic(role)
+        exact &= family.nest.is_static(role) | (points[f"tile_{role}"] <= extent)
         exact &= extent % np.minimum(points[f"tile_{role}"], extent) == 0
     return exact

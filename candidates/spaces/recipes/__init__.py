@@ -7,6 +7,7 @@ from iree.compiler import ir
 
 from candidates.choices import Order, SharedLayout
 from candidates.problem import Problem
+from candidates.recipes.geometry import has_static_walks
 from candidates.recipes.lowering import Lowering
 from candidates.recipes.recipe import Precision, Recipe, Schedule, Tail
 from candidates.space import Knob, Knobs, Space
@@ -20,7 +21,6 @@ _RECIPE = "Recipe"  # the `pipeline` knob's value, beside IREE's own pipelines
 _RECIPE_CODE = len(Pipeline)
 _PIPELINE = Knob("pipeline", [*(each.name for each in Pipeline), _RECIPE])
 
-_FIRST_WITH_CP_ASYNC = 80
 _KNOBS = (
     _PIPELINE,
     *map(Knob, ("tile_m", "tile_n", "tile_k", "subgroups_m", "subgroups_n")),
@@ -37,14 +37,14 @@ _KNOBS = (
 def recipe_space(problem: Problem, target: Target, precision: Precision) -> Space | None:
     """None where no recipe fits. f32 needs one of the TF32 precisions, which others ignore."""
     types, nest = problem.types, problem.nest
-    if not isinstance(target, GpuTarget) or target.is_amd:
-        return None
-    if int(target.arch.removeprefix("sm_")) < _FIRST_WITH_CP_ASYNC:
+    if not (isinstance(target, GpuTarget) and target.has_cp_async):
         return None
     operands = ("f16", "bf16") if precision is Precision.native else ("f16", "bf16", "f32")
     if types.lhs != types.rhs or types.lhs not in operands or types.accumulator != "f32":
         return None
     if not problem.reads_whole_buffers or nest.contiguous[2] not in (*nest.m[-1:], *nest.n[-1:]):
+        return None
+    if not has_static_walks(problem):
         return None
     family = Family(problem, target, precision if types.lhs == "f32" else Precision.native)
     points = legal_points(family)
@@ -61,9 +61,11 @@ def is_recipe(knobs: Knobs) -> bool:
 
 def best_recipes(space: Space, count: int) -> list[int]:
     """Their ranks, in a space that may hold plain configs too."""
-    if _PIPELINE not in space.knobs:
+    pipeline = next((knob for knob in space.knobs if _RECIPE in knob.labels), None)
+    if pipeline is None:
         return []
-    return list(map(int, np.flatnonzero(space.points["pipeline"] == _RECIPE_CODE)[:count]))
+    ranks = np.flatnonzero(space.points[pipeline.name] == pipeline.labels.index(_RECIPE))
+    return list(map(int, ranks[:count]))
 
 
 def _lower(problem: Problem, knobs: Knobs) -> ir.Attribute:

@@ -110,7 +110,8 @@ class Family:
         """A thread's copies share one address only if they are a constant distance apart."""
         rows, chunks = self._stage_shape(points, role)
         threads, is_copied = self.threads(points), self.access(role) is not Access.GATHERED
-        overhangs = self.problem.nest.volume(role) % points[f"tile_{role}"] != 0
+        nest = self.problem.nest
+        overhangs = (nest.volume(role) % points[f"tile_{role}"] != 0) | (not nest.is_static(role))
         is_irregular = (threads % chunks != 0) | (overhangs & (self.access(role) is Access.ALONG_K))
         return np.asarray(ceil_div(rows * chunks, threads) * (is_irregular & is_copied))
 

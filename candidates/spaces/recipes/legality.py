@@ -7,7 +7,7 @@ import numpy as np
 from candidates.choices import Order, SharedLayout
 from candidates.points import Mask, Points, divisors, powers_of_two
 from candidates.problem import Role
-from candidates.recipes.geometry import Access, overhang_axis
+from candidates.recipes.geometry import Access, inner_extents, overhang_axis
 from candidates.recipes.recipe import CHUNK_BYTES, MMA_COLUMNS, MMA_ROWS, Schedule, Tail
 from candidates.spaces.recipes.family import Family
 from candidates.tiling import split_points, tile_sizes
@@ -78,14 +78,17 @@ def _splits(family: Family, role: Role, unit: int) -> Points:
 
 def _tiles(family: Family, role: Role, unit: int) -> list[int]:
     nest = family.problem.nest
-    dividing = tile_sizes(nest.extents(role), 1, _MAX_TILE)
+    dividing = tile_sizes(inner_extents(nest, role), 1, _MAX_TILE)
     exact = [tile for tile in dividing if tile % unit == 0]
     if overhang_axis(family.problem, role) is not None:
-        return sorted({*exact, *_overhanging_tiles(nest.volume(role))})
+        row = 1 if nest.is_static(role) else math.prod(inner_extents(nest, role))
+        whole = (tile for tile in _overhanging_tiles(nest.volume(role)) if tile % row == 0)
+        if tiles := sorted({*exact, *whole}):
+            return tiles
     if family.access(role) is Access.ACROSS_K or max(exact, default=0) >= _AMPLE_TILE:
         return exact
     # Such as the pixels of 14x14 images. Rounding up to two units lets two warps share the tile.
-    useful = [tile for tile in dividing if tile >= min(unit, nest.volume(role))]
+    useful = [tile for tile in dividing if tile >= min(unit, dividing[-1])]
     return sorted({math.ceil(tile / step) * step for tile in useful for step in (unit, 2 * unit)})
 
 

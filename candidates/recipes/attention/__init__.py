@@ -1,0 +1,1 @@
+"""Flash attention on NVIDIA's tensor cores."""

@@ -1,0 +1,61 @@
+"""What every family reads from its root's operands."""
+
+from collections.abc import Callable, Sequence
+
+from iree.compiler import ir
+
+from candidates.indexing import loop_sizes, operand_subscripts, static_shape
+from candidates.problem import Tensor
+
+ShapeOf = Callable[[ir.Value], Sequence[int]]
+
+_FLOW_LOAD = "iree_tensor_ext.dispatch.tensor.load"
+_BUFFER_LOAD = "iree_codegen.load_from_buffer"
+_WHOLE_VIEWS = ("memref.expand_shape", "memref.collapse_shape", "amdgpu.fat_raw_buffer_cast")
+
+
+def typical_loops(
+    op: ir.Operation, shape_of: ShapeOf | None
+) -> tuple[tuple[int, ...], frozenset[int]]:
+    """The `sizes` and the `dynamic` of a loop nest."""
+    static = loop_sizes(op)
+    dynamic = frozenset(loop for loop, size in enumerate(static) if size < 0)
+    typical = loop_sizes(op, list(map(shape_of, op.operands))) if dynamic and shape_of else static
+    sizes = (
+        1 << (max(size, 1) - 1).bit_length() if loop in dynamic else size
+        for loop, size in enumerate(typical)
+    )
+    return tuple(sizes), dynamic
+
+
+def element_type(value: ir.Value) -> str:
+    return str(getattr(value.type, "element_type", value.type))
+
+
+def tensors(op: ir.Operation) -> tuple[Tensor, ...]:
+    found = []
+    for operand, axes in zip(op.operands, operand_subscripts(op), strict=True):
+        shape = static_shape(operand)
+        last_dynamic = max((axis for axis, size in enumerate(shape) if size < 0), default=-1)
+        subscripts = tuple(tuple(axis.items()) for axis in axes)
+        found.append(Tensor(tuple(max(size, 1) for size in shape), subscripts, last_dynamic))
+    return tuple(found)
+
+
+def is_whole_buffer(value: ir.Value) -> bool:
+    if not isinstance(value, ir.OpResult):
+        return False
+    op = value.owner.operation
+    if op.name == _FLOW_LOAD:
+        # The dispatch tensor's type has no Python class. It prints as <access:tensor type>.
+        is_shifted = (
+            any(op.attributes["static_offsets"]) or max(op.attributes["static_strides"]) > 1
+        )
+        return f":{value.type}>" in str(op.operands[0].type) and not is_shifted
+    if op.name in (_BUFFER_LOAD, *_WHOLE_VIEWS):
+        return is_whole_buffer(op.operands[0])
+    return bool(op.name == "hal.interface.binding.subspan")
+
+
+def enclosing_function(op: ir.Operation) -> ir.Operation:
+    return op if op.name == "func.func" else enclosing_function(op.parent.operation)

@@ -1,0 +1,87 @@
+"""Reductions along rows on a GPU, by `VectorDistribute`: softmax, and layer and group norms."""
+
+import functools
+
+import numpy as np
+from iree.compiler import ir
+
+from candidates import attributes
+from candidates.attributes import Entry
+from candidates.cost import streaming_time_us
+from candidates.points import Points, ceil_div, powers_of_two
+from candidates.problem import Reduction
+from candidates.space import Knob, Knobs, Space
+from candidates.target import GpuTarget
+from candidates.tiling import per_loop
+
+_KNOBS = tuple(map(Knob, ("subgroups_m", "subgroups_k", "vector", "unroll")))
+_MAX_ROWS = 8
+_MAX_VECTOR = 8
+_MAX_UNROLL = 10
+_MAX_THREAD_ELEMENTS = 64
+_ELEMENT_BYTES = 4  # read and written
+
+
+def reduction_space(problem: Reduction, target: GpuTarget) -> Space:
+    """A step along a row has `unroll` vectors for each thread of `subgroups_k` subgroups."""
+    nest, lanes = problem.nest, target.subgroup_size
+    rows = [
+        n
+        for n in powers_of_two(_MAX_ROWS)
+        if n == 1 or (nest.m and nest.is_divided_by(nest.m[-1], n))
+    ]
+    points = Points.of_rows(["subgroups_m"], zip(rows)).vary(
+        subgroups_k=range(1, target.max_threads // lanes + 1),
+        vector=powers_of_two(_MAX_VECTOR),
+        unroll=range(1, _MAX_UNROLL + 1),
+    )
+    along, length = points["subgroups_k"], nest.volume("k")
+    step = along * lanes * points["vector"] * points["unroll"]
+    is_exact = (length % step == 0) & nest.is_static("k")
+    is_plain = (
+        (points["unroll"] == 1) & (along & (along - 1) == 0) & (step < 2 * max(length, lanes))
+    )
+    points = points.select(
+        (is_exact if is_exact.any() else is_plain & (length % points["vector"] == 0))
+        & (points["subgroups_m"] * along * lanes <= target.max_threads)
+        & (points["vector"] * points["unroll"] <= _MAX_THREAD_ELEMENTS)
+    )
+
+    along, each = points["subgroups_k"], points["vector"] * points["unroll"]
+    traffic = _ELEMENT_BYTES * nest.volume("m") * length * (1 + 1 / points["vector"])
+    # Subgroups that share a row meet at a barrier, which costs about as much as one more step.
+    steps = ceil_div(length, along * lanes * each) * len(problem.row_ops) + (along > 1)
+    workgroups = nest.volume("m") // points["subgroups_m"]
+    threads = points["subgroups_m"] * along * lanes
+    estimate = streaming_time_us(target.chip, np.asarray(traffic), workgroups, threads, steps)
+    return Space(_KNOBS, points, estimate, functools.partial(_lower, problem, target))
+
+
+def _lower(problem: Reduction, target: GpuTarget, knobs: Knobs) -> ir.Attribute:
+    nest, lanes = problem.nest, target.subgroup_size
+    rows, along, vector, unroll = (int(knobs[knob.name]) for knob in _KNOBS)
+    (row,), loops = nest.k, list(range(len(nest.sizes)))
+    across = dict.fromkeys(nest.m[-1:], rows)
+
+    def config(reduces: bool) -> dict[str, Entry]:
+        level = "partial_reduction" if reduces else "serial"
+        return {
+            level: per_loop(nest, {row: along * lanes * vector * unroll}),
+            "thread": per_loop(nest, {row: vector}),
+            "lane_basis": [per_loop(nest, {row: lanes}, default=1), loops],
+            "subgroup_basis": [per_loop(nest, across | {row: along}, default=1), loops],
+        }
+
+    root = config(reduces=True) | {"workgroup": per_loop(nest, dict.fromkeys(nest.m, 1) | across)}
+    if others := [each for each in problem.row_ops if each.position != problem.outline.root]:
+        root[attributes.OTHER_OPS] = [
+            [each.position, attributes.gpu_lowering_config(config(each.reduces))] for each in others
+        ]
+    launch = attributes.GpuLaunch(
+        pipeline="VectorDistribute",
+        threads=rows * along * lanes,
+        subgroup_size=lanes,
+        implicit_gemm=False,
+        pad_shared_memory=True,
+    )
+    return attributes.gpu_compilation_info(root, launch)

@@ -1,0 +1,252 @@
+"""A model's public functions, and valid sizes for their dynamic dimensions."""
+
+import bisect
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from iree.compiler import ir
+
+from candidates import mlir
+from candidates.indexing import static_shape
+from tuner.dims import Dims
+from tuner.element_types import BUFFER_TYPES, FLOAT_TYPES
+from tuner.errors import InputError
+from tuner.inputs.source import Source
+from tuner.inputs.tensors import Input
+from tuner.invocation import InputForm
+from tuner.ranges import Range
+from tuner.sizing import Sizer, origin
+
+_ASYNC = "$async"
+_VIEW = "!hal.buffer_view"
+_MOST_AWKWARD = 400
+
+Place = tuple[int, int | None]  # an argument, and its axis unless it is a number itself
+Sizes = Mapping[ir.Value, int]  # of the values that the function reads from its arguments
+
+
+@dataclass(frozen=True)
+class _Dimension:
+    place: Place
+    names: tuple[str, ...]  # the first is shown
+    read: ir.Value  # the size that the caller gives it
+    used: ir.Value  # the size that the function then takes it to have, which may come from another
+    is_batch: bool
+
+
+class EntryPoint:
+    def __init__(self, source: Source, name: str, wrapper: ir.Operation, body: ir.Operation):
+        """IREE may have put the function's `body` behind a `wrapper` that waits for it."""
+        self.name, self.body, self._source = name, body, source
+        self._arguments = list(mlir.body(body).arguments)[: len(mlir.body(wrapper).arguments)]
+        self.imports = {
+            self._arguments.index(op.operands[0]): op
+            for op in mlir.nested_ops(body, "hal.tensor.import")
+            if op.operands[0] in self._arguments
+        }
+        self._dimensions = list(self._find_dimensions())
+
+    @property
+    def names(self) -> list[tuple[str, ...]]:
+        """All the names of each dynamic dimension."""
+        return [each.names for each in self._dimensions]
+
+    def uses_defaults(self, dims: Dims) -> bool:
+        return dims.unnamed is None and any(
+            self._asked(group, dims) is None for group in self._groups().values()
+        )
+
+    def sizes_for(self, dims: Dims) -> list[Sizes]:
+        """The nearest valid sizes to each of those that are asked for."""
+        asked = {
+            root: self._asked(group, dims) or (group[0], dims.unnamed_sizes)
+            for root, group in self._groups().items()
+        }
+        count = max((len(sizes) for _, sizes in asked.values()), default=1)
+        found = (
+            {root: _solve(root, dim, sizes[i % len(sizes)]) for root, (dim, sizes) in asked.items()}
+            for i in range(count)
+        )
+        return [
+            self._completed(dict(each)) for each in dict.fromkeys(tuple(f.items()) for f in found)
+        ]
+
+    def sizes_of(self, inputs: Sequence[Input]) -> Sizes:
+        """Those of the user's own inputs, which must be what the function takes."""
+        if len(inputs) != len(self._arguments):
+            count = len(self._arguments)
+            raise InputError(
+                f"{self.name} takes {count} --input values, and {len(inputs)} are given."
+            )
+        for position, given in enumerate(inputs):
+            op = self.imports.get(position)
+            wanted = op.result.type if op else self._arguments[position].type
+            if not _fits(given, wanted):
+                found = (
+                    "x".join(map(str, [*given.shape, given.dtype]))
+                    if isinstance(given, np.ndarray)
+                    else given
+                )
+                raise InputError(
+                    f"--input {position + 1} of {self.name} must be {wanted}, not {found}."
+                )
+        sizes = {}
+        for each in self._dimensions:
+            (position, axis), given = each.place, inputs[each.place[0]]
+            sizes[each.read] = int(given) if axis is None else np.shape(inputs[position])[axis]
+        if sizes != (valid := self._completed({root: _valid(root, sizes[root]) for root in sizes})):
+            named = ", ".join(f"{name}={size}" for name, size in self.describe(valid))
+            raise InputError(f"{self.name} does not take inputs of these sizes. It takes {named}.")
+        return sizes
+
+    def awkward_sizes(self, chosen: Sequence[Sizes]) -> list[Sizes]:
+        """The smallest valid sizes, and an odd number of each dimension's smallest step."""
+        smallest, odd = {}, {}
+        for root, (dimension, *_) in self._groups().items():
+            smallest[root] = _solve(root, dimension, 1)
+            step = _used(dimension, {root: smallest[root]})
+            steps = min(max(_used(dimension, each) for each in chosen), _MOST_AWKWARD) // step
+            odd[root] = _solve(root, dimension, max((steps - 2) | 1, 3) * step)
+        return [self._completed(each) for each in (smallest, odd) if each]
+
+    def describe(self, sizes: Sizes) -> tuple[tuple[str, int], ...]:
+        return tuple({each.names[0]: sizes[each.read] for each in self._dimensions}.items())
+
+    def forms(self, sizes: Sizes, index_limits: Mapping[int, int]) -> tuple[InputForm, ...] | None:
+        """None if an argument is neither a tensor nor a number."""
+        forms, sizer = [], Sizer(sizes, lambda _: 1)
+        for position, argument in enumerate(self._arguments):
+            if op := self.imports.get(position):
+                shape = sizer.fill(static_shape(op.result), op.opview.target_dims)
+                element = str(op.result.type.element_type)
+                forms.append(InputForm(shape, element, index_limit=index_limits.get(position)))
+            elif str(argument.type) == _VIEW:
+                forms.append(InputForm((1,), ""))
+            elif isinstance(argument.type, ir.IndexType | ir.IntegerType | ir.FloatType):
+                forms.append(InputForm(None, str(argument.type), sizes.get(argument, 1)))
+            else:
+                return None
+        return tuple(forms)
+
+    def _find_dimensions(self) -> Iterator[_Dimension]:
+        for position, argument in enumerate(self._arguments):
+            if isinstance(argument.type, ir.IndexType):
+                yield self._dimension((position, None), argument, argument, False)
+            elif op := self.imports.get(position):
+                axes = [axis for axis, size in enumerate(static_shape(op.result)) if size < 0]
+                read = list(op.opview.target_dims)
+                for axis, given, used in zip(axes, read, _sizes_in_use(op) or read, strict=True):
+                    yield self._dimension(
+                        (position, axis), given, used, axis == 0 and len(axes) > 1
+                    )
+
+    def _dimension(self, place: Place, read: ir.Value, used: ir.Value, leads: bool) -> _Dimension:
+        numbered = "arg" + ".".join(str(each) for each in place if each is not None)
+        own = dict(self._source.dim_names).get(place)
+        names = (*filter(None, [own]), numbered)
+        qualified = (f"{self.name}.{each}" for each in names)
+        is_batch = "batch" in own.lower() if own else leads
+        return _Dimension(place, (*names, *qualified), read, used, is_batch)
+
+    def _groups(self) -> dict[ir.Value, list[_Dimension]]:
+        """The dimensions that follow from each free one, the largest first."""
+        free = {each.read for each in self._dimensions}
+        groups: dict[ir.Value, list[_Dimension]] = {}
+        for each in self._dimensions:
+            sources = _sources(each.used) & free
+            if len(sources) == 1:
+                groups.setdefault(sources.pop(), []).append(each)
+        for root, group in groups.items():
+            group.sort(key=lambda each: -_used(each, {root: 2**20}))
+        return groups
+
+    def _asked(
+        self, group: Sequence[_Dimension], dims: Dims
+    ) -> tuple[_Dimension, tuple[int, ...]] | None:
+        for each in group:
+            if sizes := dims.named_sizes(each.names):
+                return each, sizes
+        has_others = not all(each.is_batch for each in self._dimensions)
+        return (group[0], (1,)) if group[0].is_batch and has_others else None
+
+    def _completed(self, free: Sizes) -> Sizes:
+        return {each.read: _used(each, free) for each in self._dimensions}
+
+
+def find_entry_points(source: Source, functions: Mapping[str, ir.Operation]) -> list[EntryPoint]:
+    def is_public(op: ir.Operation) -> bool:
+        is_private = "sym_visibility" in op.attributes and "private" in str(
+            op.attributes["sym_visibility"]
+        )
+        return not is_private and len(op.regions[0].blocks) > 0
+
+    return [
+        EntryPoint(source, name, op, functions.get(name + _ASYNC, op))
+        for name, op in functions.items()
+        if is_public(op) and not (name.endswith(_ASYNC) and name.removesuffix(_ASYNC) in functions)
+    ]
+
+
+def _fits(given: Input, wanted: ir.Type) -> bool:
+    if not isinstance(wanted, ir.RankedTensorType):
+        is_number = not isinstance(given, np.ndarray)
+        return (str(wanted) == _VIEW) != is_number
+    if not isinstance(given, np.ndarray) or given.ndim != wanted.rank:
+        return False
+    name = str(wanted.element_type)
+    is_same_type = given.dtype == BUFFER_TYPES.get(name) or (
+        name not in FLOAT_TYPES
+        and given.dtype.kind in "iub"
+        and given.itemsize == max(wanted.element_type.width // 8, 1)
+    )
+    return is_same_type and all(
+        b < 0 or a == b for a, b in zip(given.shape, wanted.shape, strict=True)
+    )
+
+
+def _sizes_in_use(imported: ir.Operation) -> list[ir.Value]:
+    """An exporter that knows two dimensions to be related may never look at one of them."""
+    count = len(imported.opview.target_dims)
+    for use in imported.result.uses:
+        user = use.owner.operation
+        if user.name == "flow.tensor.reshape":
+            return list(user.operands)[1 : 1 + count]
+        if user.name == "flow.dispatch":
+            before = itertools.takewhile(
+                lambda each: each != imported.result, user.opview.arguments
+            )
+            first = sum(size < 0 for each in before for size in static_shape(each))
+            return list(user.opview.argument_dims)[first : first + count]
+    return []
+
+
+def _sources(value: ir.Value) -> set[ir.Value]:
+    found: set[ir.Value] = set()
+
+    def note(each: ir.Value) -> int:
+        found.add(each)
+        return 1
+
+    Sizer({}, note).number(value)
+    return found
+
+
+def _used(dimension: _Dimension, free: Sizes) -> int:
+    return int(Sizer(free, lambda _: 1).number(dimension.used))
+
+
+def _solve(root: ir.Value, dimension: _Dimension, size: int) -> int:
+    """The least valid value of a free dimension at which this one reaches the size."""
+    candidates = range(1, 2 * size + 2**16)
+    reach = bisect.bisect_left(candidates, size, key=lambda each: _used(dimension, {root: each}))
+    return _valid(root, candidates[reach] if reach < len(candidates) else size)
+
+
+def _valid(root: ir.Value, value: int) -> int:
+    for use in root.uses:
+        for result in use.owner.operation.results:
+            if origin(result) == root:
+                value = Range.of(result).fit(value)
+    return max(value, 1)

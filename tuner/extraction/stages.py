@@ -1,0 +1,110 @@
+"""Has IREE compile a program part of the way, to see it as one of its stages does."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from iree.compiler import ir
+
+from candidates import mlir
+from tuner.compiler import Compiler
+from tuner.errors import InputError
+from tuner.extraction.cache import Cache, Compiled
+from tuner.failures import Failure
+from tuner.inputs.source import Source
+from tuner.toolchain import Toolchain
+
+FLOW = "flow"
+
+_FLOW_FLAGS = (
+    "--compile-to=flow",
+    # Weights play no part in tuning, and would fill this process's memory.
+    "--mlir-elide-elementsattrs-if-larger=4096",
+    "--mlir-elide-resource-strings-if-larger=65536",
+)
+
+
+@dataclass(frozen=True)
+class Stages:
+    toolchain: Toolchain
+    compiler: Compiler
+    cache: Cache = field(default_factory=Cache)
+
+    def flow(self, source: Source) -> Compiled:
+        """The program with its dispatches formed, under the name `FLOW`."""
+        flags = [*self.toolchain.flags, *_FLOW_FLAGS]
+
+        def make() -> dict[str, str]:
+            output = self.compiler.run(source.program, flags)
+            if isinstance(output, Failure):
+                raise InputError(f"IREE cannot compile {source.name}: {output.detail}")
+            return {FLOW: output.decode()}
+
+        return self.cache.get(source.program, flags, make)
+
+    def executables(self, flow: str) -> dict[str, str]:
+        """Each one by name, with the offsets and ranges that its callers give it."""
+        flags = [*self.toolchain.flags, "--compile-from=flow", "--compile-to=executable-sources"]
+
+        def make() -> dict[str, str]:
+            with tempfile.TemporaryDirectory(prefix="iree-tune-") as folder:
+                dump = f"--iree-hal-dump-executable-sources-to={folder}"
+                self.compiler.run(flow, [*flags, dump], keep_output=False)
+                texts = [each.read_text(encoding="utf-8") for each in Path(folder).iterdir()]
+            return {text.partition("@")[2].split()[0].strip('"'): text for text in texts}
+
+        return self.cache.get(flow, flags, make).texts
+
+    def configured(self, programs: Sequence[str]) -> list[str | Failure]:
+        """The kernel of each standalone dispatch as a spec sees it, with IREE's own config on it.
+
+        They are compiled together, which is many times quicker than one by one.
+        """
+        if not programs:
+            return []
+        flags = [*self.toolchain.flags, "--compile-to=executable-configurations"]
+        joined = _joined(programs)
+
+        def make() -> dict[str, str]:
+            output = self.compiler.run(joined, flags)
+            return {"": output.detail} if isinstance(output, Failure) else _kernels(output)
+
+        kernels = self.cache.get(joined, flags, make).texts
+        if all(_name(position) in kernels for position in range(len(programs))):
+            return [kernels[_name(position)] for position in range(len(programs))]
+        if len(programs) == 1:
+            return [Failure.of_compile(kernels.get("", "it was folded away"))]
+        half = len(programs) // 2
+        return [*self.configured(programs[:half]), *self.configured(programs[half:])]
+
+
+def _name(position: int) -> str:
+    return f"dispatch_{position}"
+
+
+@mlir.context()
+def _joined(programs: Sequence[str]) -> str:
+    parts = []
+    for position, program in enumerate(programs):
+        module = ir.Module.parse(program)
+        executable, caller = (each.operation for each in module.body.operations)
+        old, new = mlir.symbol_name(executable), _name(position)
+        ir.SymbolTable.replace_all_symbol_uses(old, new, module.operation)
+        ir.SymbolTable.set_symbol_name(executable, new)
+        ir.SymbolTable.set_symbol_name(caller, f"main_{position}")
+        # Equal executables would be merged, and with them their callers' ranges.
+        function = next(mlir.nested_ops(executable, "func.func"))
+        function.attributes["iree_tune.position"] = ir.StringAttr.get(new)
+        parts += [op.get_asm(use_local_scope=True) for op in (executable, caller)]
+    return "\n".join(parts)
+
+
+@mlir.context()
+def _kernels(output: bytes) -> dict[str, str]:
+    module = ir.Module.parse(output)
+    return {
+        mlir.symbol_name(executable): function.get_asm(use_local_scope=True)
+        for executable in mlir.nested_ops(module.operation, "hal.executable")
+        for function in mlir.nested_ops(executable, "func.func")
+    }

@@ -1,0 +1,137 @@
+"""Reads a model whose dispatches IREE has formed: what it calls, how often and at what sizes."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from iree.compiler import ir
+
+from candidates import mlir
+from candidates.errors import UntunableError
+from tuner.dims import Dims
+from tuner.errors import InputError, suggestion
+from tuner.extraction.calls import Call, HostWalk
+from tuner.extraction.entry_points import EntryPoint, Sizes, find_entry_points
+from tuner.inputs.source import Source
+from tuner.inputs.tensors import Input
+from tuner.invocation import Invocation, Weight
+from tuner.reference.indices import index_limits
+from tuner.signature import sizer_for
+from tuner.sizing import Number
+
+Scalars = tuple[Number, ...]
+Key = tuple[str, str]  # an executable, and one of its exports
+
+_PARAMETER = re.compile(r'#(?:flow|stream)\.parameter\.named<(?:(".*?")::)?(".*?")[,>]')
+
+
+@dataclass(frozen=True)
+class Request:
+    """How the user calls a model."""
+
+    function: str | None = None
+    dims: Dims = field(default_factory=Dims)
+    inputs: Sequence[Input] = ()
+
+
+@dataclass
+class Use:
+    """One kernel, and the numbers that it is called with."""
+
+    export: ir.Operation
+    function: ir.Operation
+    calls: dict[Scalars, Counter[Invocation]] = field(default_factory=lambda: defaultdict(Counter))
+    awkward: dict[Scalars, None] = field(default_factory=dict)
+    count: int = 0  # in one call of each chosen entry point
+
+
+class Survey:
+    def __init__(self, source: Source, module: ir.Operation, request: Request) -> None:
+        self._source, self._request = source, request
+        self._top = [each.operation for each in mlir.body(module).operations]
+        self._functions = {mlir.symbol_name(op): op for op in self._top if op.name == "util.func"}
+        self.uses = dict(self._kernels())
+        self.invocations: list[Invocation] = []
+        entry_points = find_entry_points(source, self._functions)
+        chosen = self._choose(entry_points)
+        self.dim_names = [names for each in chosen for names in each.names]
+        is_asked = not request.inputs
+        self.uses_default_sizes = is_asked and any(e.uses_defaults(request.dims) for e in chosen)
+        for each in entry_points:
+            self._follow(each, each in chosen)
+        for initializer in (op for op in self._top if op.name == "util.initializer"):
+            for call in HostWalk(self._functions, {}).calls(initializer):
+                self._record(call, None)
+
+    def weights(self) -> list[Weight]:
+        found = {}
+        for op in self._top:
+            if op.name == "util.global" and "initial_value" in op.attributes:
+                named = _PARAMETER.match(str(op.attributes["initial_value"]))
+                tensor = op.attributes["type"].value
+                if named and isinstance(tensor, ir.RankedTensorType):
+                    scope, key = (ir.Attribute.parse(each or '""').value for each in named.groups())
+                    shape, element = tuple(tensor.shape), str(tensor.element_type)
+                    found[scope, key] = Weight(scope, key, shape, element)
+        return list(found.values())
+
+    def _kernels(self) -> Iterator[tuple[Key, Use]]:
+        for executable in (op for op in self._top if op.name == "flow.executable"):
+            parts = [each.operation for each in mlir.body(executable).operations]
+            modules = (mlir.body(op).operations for op in parts if op.name == "builtin.module")
+            functions = {mlir.symbol_name(op.operation): op.operation for m in modules for op in m}
+            for export in (op for op in parts if op.name == "flow.executable.export"):
+                if function := functions.get(export.attributes["function_ref"].value):
+                    key = mlir.symbol_name(executable), mlir.symbol_name(export)
+                    yield key, Use(export, function)
+
+    def _choose(self, entry_points: Sequence[EntryPoint]) -> Sequence[EntryPoint]:
+        wanted, names = self._request.function, [each.name for each in entry_points]
+        if self._source.is_model and wanted is not None:
+            if wanted not in names:
+                hint = suggestion(wanted, names)
+                raise InputError(f"{self._source.name} has no function '{wanted}'. {hint}")
+            return [entry_points[names.index(wanted)]]
+        if self._source.is_model and self._request.inputs and len(names) > 1:
+            raise InputError(f"--input needs --function. Choose from {', '.join(names)}.")
+        return entry_points
+
+    def _follow(self, entry: EntryPoint, is_chosen: bool) -> None:
+        inputs = self._request.inputs if is_chosen and self._source.is_model else ()
+        chosen = [entry.sizes_of(inputs)] if inputs else entry.sizes_for(self._request.dims)
+        for position, sizes in enumerate(chosen):
+            calls = HostWalk(self._functions, sizes).calls(entry.body)
+            invocation = self._invocation(entry, sizes, calls) if is_chosen else None
+            for call in calls:
+                self._record(call, invocation, is_counted=is_chosen and position == 0)
+        for sizes in entry.awkward_sizes(chosen):
+            for call in HostWalk(self._functions, sizes).calls(entry.body):
+                if use := self.uses.get((call.executable, call.export)):
+                    use.awkward[call.scalars] = None
+
+    def _invocation(self, entry: EntryPoint, sizes: Sizes, calls: Sequence[Call]) -> Invocation:
+        forms = entry.forms(sizes, self._index_limits(calls))
+        self.invocations.append(Invocation(self._source, entry.name, entry.describe(sizes), forms))
+        return self.invocations[-1]
+
+    def _record(self, call: Call, invocation: Invocation | None, is_counted: bool = False) -> None:
+        if use := self.uses.get((call.executable, call.export)):
+            count = call.count * self._source.calls
+            use.calls[call.scalars].update({invocation: count} if invocation else {})
+            use.count += count * is_counted
+
+    def _index_limits(self, calls: Sequence[Call]) -> Mapping[int, int]:
+        """For each input whose elements index memory. Only 0 is safe once they are computed on."""
+        limits: dict[int, int] = {}
+        for call in calls:
+            use = self.uses.get((call.executable, call.export))
+            if use and any(call.origins):
+                with suppress(UntunableError):
+                    own = index_limits(use.function, sizer_for(use.function, call.scalars))
+                    for position, origins in enumerate(call.origins):
+                        for argument, is_direct in origins.items() if position in own else ():
+                            limit = own[position] if is_direct else 1
+                            limits[argument] = min(limit, limits.get(argument, limit))
+        return limits

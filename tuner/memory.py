@@ -1,0 +1,50 @@
+"""Leaves out the dispatches that this machine has too little memory to tune."""
+
+from dataclasses import replace
+
+from tuner import host
+from tuner.device.discovery import Device
+from tuner.device.workload import OUTPUT_COPIES
+from tuner.dispatch import Case, Dispatch, Found, Inventory, Skipped
+from tuner.errors import InputError
+from tuner.reference.fixture import reference_bytes
+
+_USABLE_MEMORY = 0.9
+
+
+def within_memory(inventory: Inventory, device: Device) -> Inventory:
+    """Refuses a shape that was asked for by name; in a model or a suite, skips the dispatch."""
+    found: list[Dispatch | Skipped] = []
+    for dispatch in (*inventory.dispatches, *inventory.bystanders):
+        shortage = _shortage(dispatch, device)
+        is_named = any(each.source.shape and not each.source.in_suite for each in dispatch.sites)
+        if shortage and is_named:
+            raise InputError(f"{dispatch.name} is {shortage}. Tune a smaller shape.")
+        found.append(Skipped.of(dispatch, shortage) if shortage else dispatch)
+    found += inventory.skipped
+    # One with no cases is not profiled either.
+    found = [replace(each, cases=()) if _shortage(each, device) else each for each in found]
+    return Inventory.of(found, inventory.models)
+
+
+def _shortage(found: Found, device: Device) -> str | None:
+    return next(filter(None, (_shortage_at(case, device) for case in found.cases)), None)
+
+
+def _shortage_at(case: Case, device: Device) -> str | None:
+    on_device = sum(
+        each.elements * each.element_bytes * (OUTPUT_COPIES if each.is_output else 1)
+        for each in case.arguments
+    )
+    on_host = reference_bytes(case.arguments) + (on_device if device.is_cpu else 0)
+    limits = (
+        (on_host, host.memory_bytes(), "the host"),
+        (on_device, device.memory_bytes, device.uri),
+    )
+    for needed, available, place in limits:
+        if available and needed > _USABLE_MEMORY * available:
+            return (
+                f"too large for memory: it needs {needed / 2**30:.1f} GiB, "
+                f"and {place} has {available / 2**30:.1f}"
+            )
+    return None

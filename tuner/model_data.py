@@ -1,0 +1,106 @@
+"""The weights and inputs that a model is run with: the user's, and seeded ones for the rest."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import iree.runtime as rt
+import numpy as np
+
+from candidates.mlir import bit_width
+from tuner.element_types import BUFFER_TYPES, FLOAT_TYPES, Array
+from tuner.errors import InputError
+from tuner.files import read_head
+from tuner.inputs.tensors import Input
+from tuner.invocation import InputForm, Weight
+
+ParameterFile = tuple[str, Path]  # with its scope
+
+_MAX_PARAMETER_BYTES = 2**42
+_POOL_SLACK = 2**16  # so that weights of one shape start at different places in their pool
+
+
+def parameter_file(text: str) -> ParameterFile:
+    """Reads `--parameters`, which is FILE or SCOPE=FILE."""
+    scope, _, name = ("", "", text) if Path(text).exists() else text.partition("=")
+    scope, path = (scope, Path(name).expanduser()) if name else ("", Path(scope).expanduser())
+    read_head(path, 1, _MAX_PARAMETER_BYTES)
+    _keys_in(path)
+    return scope, path.absolute()
+
+
+def missing_weights(weights: Sequence[Weight], files: Sequence[ParameterFile]) -> list[Weight]:
+    given = {(scope, key) for scope, path in files for key in _keys_in(path)}
+    return [each for each in weights if (each.scope, each.key) not in given]
+
+
+def weight_bytes(weight: Weight) -> int:
+    return math.ceil(math.prod(weight.shape) * bit_width(weight.element_type) / 8)
+
+
+def write_seeded_weights(weights: Sequence[Weight], seed: int, folder: Path) -> list[ParameterFile]:
+    """Weights of one spread are windows of one pool, so billions of them take seconds."""
+    rng, alike = np.random.default_rng(seed), defaultdict(list)
+    for weight in weights:
+        alike[weight.element_type, _bounds(weight)].append(weight)
+    indices: dict[str, rt.ParameterIndex] = defaultdict(rt.ParameterIndex)
+    for (name, bounds), members in alike.items():
+        size = math.ceil(bit_width(name) / 8)
+        pool = _uniform(name, bounds, max(map(weight_bytes, members)) // size + _POOL_SLACK, rng)
+        for weight in members:
+            start = int(rng.integers(_POOL_SLACK)) * size
+            window = pool.view(np.uint8)[start : start + weight_bytes(weight)]
+            indices[weight.scope].add_buffer(weight.key, window)
+    files = [(scope, folder / f"seeded_{i}.irpa") for i, scope in enumerate(indices)]
+    for scope, path in files:
+        indices[scope].create_archive_file(str(path))
+    return files
+
+
+def seeded_inputs(forms: Sequence[InputForm], seed: int) -> list[Input]:
+    """Integers are valid indices where they index memory, and otherwise 1, as in a mask."""
+    rng = np.random.default_rng(seed)
+
+    def draw(form: InputForm) -> Input:
+        name = form.element_type
+        if form.shape is None:
+            return float(form.value) if name in FLOAT_TYPES else form.value
+        dtype = BUFFER_TYPES.get(name, np.int8)
+        if form.index_limit:
+            return np.asarray(rng.integers(0, form.index_limit, form.shape)).astype(dtype)
+        if name in FLOAT_TYPES:
+            return _uniform(name, (-1, 1), math.prod(form.shape), rng).reshape(form.shape)
+        return np.ones(form.shape, dtype)
+
+    return list(map(draw, forms))
+
+
+def _bounds(weight: Weight) -> tuple[float, float]:
+    """These keep activations near 1 from layer to layer."""
+    if weight.element_type not in FLOAT_TYPES:
+        return 0, 2
+    if sum(size > 1 for size in weight.shape) > 1:
+        fan_in = math.prod(weight.shape[1:])
+        bound = 2.0 ** round(math.log2(math.sqrt(3 / fan_in)) - 0.5)
+        return -bound, bound
+    return (-0.125, 0.125) if "bias" in weight.key else (0.5, 1.5)
+
+
+def _uniform(name: str, bounds: tuple[float, float], count: int, rng: np.random.Generator) -> Array:
+    low, high = bounds
+    values = rng.random(count, np.float32) * np.float32(high - low) + np.float32(low)
+    return np.asarray(values.astype(BUFFER_TYPES.get(name, np.uint8)))
+
+
+def _keys_in(path: Path) -> list[str]:
+    index = rt.ParameterIndex()
+    try:
+        index.load(str(path))
+    except (ValueError, RuntimeError, IndexError) as error:
+        cause = str(error).split(";")[-1].strip()
+        raise InputError(
+            f"Cannot read the parameters in {path} ({cause}). "
+            "They must be an .irpa, .safetensors or .gguf file."
+        ) from error
+    return [key for key, _ in index.items()]

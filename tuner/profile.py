@@ -1,0 +1,146 @@
+"""Measures every dispatch as IREE compiles it by default, to see where a model's time goes."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import wait
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from candidates.target import Target
+from tuner.device.workload import BufferData, Timing, Workload
+from tuner.dispatch import Case, Found
+from tuner.element_types import BUFFER_TYPES, FLOAT_TYPES
+from tuner.errors import DispatchError
+from tuner.failures import Failure
+from tuner.invocation import Invocation
+from tuner.kernels import Kernel
+from tuner.lab import DEFAULT_RUN_TIMEOUT_S, Lab
+from tuner.reference.inputs import indices
+from tuner.roofline import roofline_us
+from tuner.signature import Argument
+
+_PATTERN_ELEMENTS = 65_521  # a prime, so that no two rows of a tensor are alike
+_USUAL_SLOWDOWN = 4  # of a dispatch that was not measured, against the roofline
+
+
+@dataclass(frozen=True)
+class Rates:
+    """Of a measured dispatch. Times are for one call."""
+
+    time_us: float
+    share: float  # of the time of all that were measured
+    tflops: float | None
+    gb_per_s: float
+    roofline_us: float
+
+
+@dataclass(frozen=True)
+class Profile:
+    target: Target
+    measured_us: Mapping[Case, float] = field(default_factory=dict)
+    failures: Mapping[Found, str] = field(default_factory=dict)
+
+    def time_us(self, case: Case) -> float:
+        return self.measured_us.get(case) or _USUAL_SLOWDOWN * roofline_us(case, self.target)
+
+    def rates(self, dispatches: Sequence[Found]) -> dict[Found, Rates]:
+        measured = [
+            d for d in dispatches if d.cases and all(c in self.measured_us for c in d.cases)
+        ]
+        totals_us = self.spent_us(measured)
+        # Shapes are parts of one workload here, each with its calls.
+        is_one_model = len({each.source for each in totals_us}) == 1
+
+        def of(found: Found) -> Rates:
+            time_us, spent_us = found.typical(self.time_us), self.spent_us([found])
+            return Rates(
+                time_us=time_us,
+                share=share_of(spent_us, totals_us)
+                if is_one_model
+                else spent_us.total() / totals_us.total(),
+                tflops=found.flops / time_us / 1e6 or None,
+                gb_per_s=found.typical(lambda case: case.traffic_bytes) / time_us / 1e3,
+                roofline_us=found.typical(lambda case: roofline_us(case, self.target)),
+            )
+
+        return {each: of(each) for each in measured}
+
+    def spent_us(self, dispatches: Sequence[Found]) -> Counter[Invocation]:
+        return by_invocation(dispatches, self.time_us)
+
+
+def by_invocation(
+    dispatches: Sequence[Found], time_us: Callable[[Case], float]
+) -> Counter[Invocation]:
+    """The time that all the calls of these dispatches take, in each call of a model."""
+    totals: Counter[Invocation] = Counter()
+    for case in (case for each in dispatches for case in each.cases):
+        totals.update({each: calls * time_us(case) for each, calls in case.calls.items()})
+    return totals
+
+
+def share_of(part: Mapping[Invocation, float], whole: Mapping[Invocation, float]) -> float:
+    """Each input counts alike, and within it each way of calling it."""
+    ways = Counter(each.source for each in whole)
+    return sum(part[each] / whole[each] / ways[each.source] for each in part if whole[each])
+
+
+def measure_profile(
+    lab: Lab,
+    dispatches: Sequence[Found],
+    target: Target,
+    seed: int,
+    should_stop: Callable[[], bool],
+) -> Profile:
+    """Results are not checked here, but every operand that indexes memory is valid."""
+    defaults = {each: lab.default_of(each) for each in dispatches if each.cases}
+    while lab.measures_on_host and not should_stop() and wait(defaults.values(), 0.1).not_done:
+        pass  # compiling would disturb the timings
+    measured_us, failures, rng = {}, {}, np.random.default_rng(seed)
+    for found, default in defaults.items():
+        if should_stop():
+            break
+        _, kernel = default.result()
+        for case in found.cases:
+            result = kernel if isinstance(kernel, Failure) else _measure(lab, case, kernel, rng)
+            if isinstance(result, Timing):
+                measured_us[case] = result.time_us
+            else:
+                failures[found] = str(result)
+    return Profile(target, measured_us, failures)
+
+
+def _measure(
+    lab: Lab, case: Case, kernel: Kernel, rng: np.random.Generator
+) -> Timing | Failure | str:
+    with tempfile.TemporaryDirectory(dir=lab.builder.scratch) as folder:
+        buffers = tuple(
+            _pattern(each, case.index_limits.get(i), Path(folder, str(i)), rng)
+            for i, each in enumerate(case.arguments)
+        )
+        workload, runner = Workload(buffers, {}, case.scalars), lab.runners[0]
+        try:
+            return runner.measure(workload, kernel.binary, DEFAULT_RUN_TIMEOUT_S)
+        except DispatchError as error:
+            return str(error)
+        finally:
+            runner.forget(workload)
+
+
+def _pattern(
+    argument: Argument, index_limit: int | None, file: Path, rng: np.random.Generator
+) -> BufferData:
+    count, name = min(argument.elements, _PATTERN_ELEMENTS), argument.element_type
+    if name not in BUFFER_TYPES:
+        values = np.zeros(count * argument.element_bytes, np.uint8)
+    elif index_limit:
+        values = indices(Argument((count,), name, argument.access), rng, index_limit)
+    else:
+        values = rng.uniform(*(-1, 1) if name in FLOAT_TYPES else (1, 8), count).astype(
+            BUFFER_TYPES[name]
+        )
+    values.tofile(file)
+    return BufferData(argument.elements, name, argument.element_bytes, file, None)

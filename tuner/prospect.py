@@ -1,0 +1,85 @@
+"""How much of a model's time a group of dispatches still promises to give back."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+from candidates.problem import Problem
+from tuner.campaign import Campaign, Prepared
+from tuner.dispatch import Dispatch
+from tuner.group_tuning import Decision
+from tuner.invocation import Invocation
+from tuner.profile import Profile, by_invocation, share_of
+from tuner.results import GroupResult
+from tuner.roofline import roofline_us
+
+_LEAST_HEADROOM = 0.1  # the roofline is only nominal, and caches can beat it
+_DIMINISHING = 1.5  # a trial's worth falls with this power of the number before it
+
+
+@dataclass(eq=False)
+class Prospect:
+    """It goes from `preparing` to `campaign`, to `deciding` and to `result`."""
+
+    group: Sequence[Dispatch]
+    default_us: Mapping[Invocation, float]
+    headroom: float  # the share of that time which lies above the roofline
+    is_urgent: bool  # the model does not compile without an entry for it
+    preparing: Future[Prepared | GroupResult] | None = None
+    campaign: Campaign | None = None
+    deciding: Future[Decision] | None = None
+    result: GroupResult | None = None
+
+    @staticmethod
+    def of(group: Sequence[Dispatch], profile: Profile, is_urgent: bool) -> "Prospect":
+        default_us = profile.spent_us(group)
+        least_us = by_invocation(group, lambda case: roofline_us(case, profile.target))
+        return Prospect(group, default_us, 1 - least_us.total() / default_us.total(), is_urgent)
+
+    @property
+    def problem(self) -> Problem:
+        return self.group[0].problem
+
+    @property
+    def is_searching(self) -> bool:
+        return bool(self.campaign and not (self.deciding or self.result))
+
+    @property
+    def saved_share(self) -> float:
+        return 1 - self.campaign.remaining_share if self.campaign else 0.0
+
+    def recoverable_share(self, totals_us: Mapping[Invocation, float]) -> float:
+        """Of the time that the models take as a whole."""
+        left = max(self.headroom - self.saved_share, _LEAST_HEADROOM * (1 - self.saved_share))
+        return left * share_of(self.default_us, totals_us)
+
+    def promise(self, totals_us: Mapping[Invocation, float]) -> float:
+        """What its next trial may be expected to save."""
+        trials = self.campaign.asked if self.campaign else 0
+        if self.is_urgent and not trials:
+            return math.inf
+        return float(self.recoverable_share(totals_us) / (1 + trials) ** _DIMINISHING)
+
+    def distance_to(self, other: "Prospect") -> float:
+        """Between their sizes, in doublings. It is infinite unless one config could fit both."""
+        ours, theirs = self.problem, other.problem
+        if (ours.kind, ours.types, ours.indexing_maps) != (
+            theirs.kind,
+            theirs.types,
+            theirs.indexing_maps,
+        ):
+            return math.inf
+        pairs = zip(ours.nest.sizes, theirs.nest.sizes, strict=True)
+        return sum(abs(math.log2(a / b)) for a, b in pairs)
+
+
+def projected_us(
+    totals_us: Mapping[Invocation, float], prospects: Sequence[Prospect]
+) -> Counter[Invocation]:
+    """The models' times, if each search's best so far holds."""
+    left = Counter(totals_us)
+    for each in prospects:
+        left.subtract({key: each.saved_share * time_us for key, time_us in each.default_us.items()})
+    return left

@@ -1,0 +1,172 @@
+"""Gives each trial to the group of dispatches that promises the most of a model's time for it."""
+
+import functools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from typing import Any
+
+from candidates.errors import UntunableError
+from candidates.space import Candidate, Knobs
+from tuner.budget import Budget
+from tuner.campaign import Campaign, Prepared
+from tuner.dispatch import Dispatch
+from tuner.errors import DispatchError
+from tuner.finals import expected_seconds
+from tuner.group_tuning import GroupTuner
+from tuner.invocation import Invocation
+from tuner.loop import TrialLoop
+from tuner.preparation import Preparer
+from tuner.profile import share_of
+from tuner.progress import Progress
+from tuner.prospect import Prospect, projected_us
+from tuner.results import GroupResult, Verdict
+
+_FIRST_TRIALS = 4  # what a search gets once it is begun, so that beginning it was worth while
+_POLL_S = 0.1
+
+
+class Scheduler:
+    def __init__(
+        self,
+        prospects: Sequence[Prospect],
+        totals_us: Mapping[Invocation, float],
+        tuner: GroupTuner,
+        preparer: Preparer,
+        budget: Budget,
+        progress: Progress,
+    ) -> None:
+        self._prospects, self._totals_us, self._tuner = prospects, totals_us, tuner
+        self._preparer, self._budget, self._progress = preparer, budget, progress
+        self._lab = tuner.lab
+        # Without a time limit every search runs its course, so few need be open at a time.
+        self._finishes_first = not budget.is_limited
+        self._finals_scale = 1.0  # their measured time, over that expected
+
+    def run(self) -> None:
+        """Leaves a result in each prospect that was reached."""
+        TrialLoop(self._lab, self, self._show).run(self._must_stop)
+        for each in self._prospects:
+            if each.preparing and each.preparing.cancel():
+                each.preparing = None
+        if any(each.is_searching for each in self._prospects):
+            self._progress.stage("re-measuring the best against the defaults")
+        while True:
+            self._advance(is_over=True)
+            if not (running := self._running()):
+                return
+            wait(running, _POLL_S, FIRST_COMPLETED)
+
+    def choose(self, count: int) -> list[tuple[Campaign, Candidate]]:
+        self._advance(is_over=False)
+        totals_us = projected_us(self._totals_us, self._prospects)
+        chosen: list[tuple[Campaign, Candidate]] = []
+        while len(chosen) < count and (prospect := self._most_promising(totals_us)):
+            assert prospect.campaign
+            chosen.append((prospect.campaign, prospect.campaign.ask(self._seeds(prospect))))
+        return chosen
+
+    def is_done(self) -> bool:
+        return all(each.result for each in self._prospects)
+
+    def abandon(self, campaign: Campaign, error: DispatchError) -> None:
+        prospect = next(each for each in self._prospects if each.campaign is campaign)
+        self._finish(prospect, GroupResult.of_error(prospect.group, error))
+
+    def _most_promising(self, totals_us: Mapping[Invocation, float]) -> Prospect | None:
+        """On the way, it starts to prepare those that promise more than any open search."""
+
+        def priority(each: Prospect) -> tuple[bool, float]:
+            is_young = bool(each.campaign and each.campaign.asked < _FIRST_TRIALS)
+            return is_young or (self._finishes_first and each.is_searching), each.promise(totals_us)
+
+        for each in sorted(self._prospects, key=priority, reverse=True):
+            if not (each.preparing or each.campaign or each.result) and self._may_prepare():
+                each.preparing = self._lab.start_chore(functools.partial(self._prepare, each.group))
+                self._open_if_prepared(each)
+            if each.campaign and each.is_searching and each.campaign.asked < each.campaign.limit:
+                return each
+        return None
+
+    def _may_prepare(self) -> bool:
+        preparing = sum(each.preparing is not None for each in self._prospects)
+        return preparing < math.ceil(self._lab.jobs / 2) and not self._must_stop()
+
+    def _prepare(self, group: Sequence[Dispatch]) -> Prepared | GroupResult:
+        try:
+            return self._preparer.prepare(group)
+        except (UntunableError, DispatchError) as error:
+            return GroupResult.of_error(group, error)
+
+    def _advance(self, is_over: bool) -> None:
+        for each in self._prospects:
+            self._open_if_prepared(each)
+            if each.campaign and each.is_searching:
+                is_spent = (
+                    each.campaign.asked >= each.campaign.limit and not each.campaign.in_flight
+                )
+                if is_over or is_spent:
+                    self._start_finals(each, each.campaign)
+            if each.campaign and each.deciding and each.deciding.done():
+                decision, each.deciding = each.deciding.result(), None
+                if self._lab.measures_on_host and decision.seconds:
+                    self._finals_scale = decision.seconds / self._finals_s(each.campaign)
+                self._finish(each, self._tuner.conclude(each.campaign, decision))
+
+    def _open_if_prepared(self, prospect: Prospect) -> None:
+        if prospect.preparing and prospect.preparing.done():
+            prepared, prospect.preparing = prospect.preparing.result(), None
+            if isinstance(prepared, GroupResult):
+                self._finish(prospect, prepared)
+            else:
+                self._lab.resources.callback(prepared.test_data.close)
+                prospect.campaign = self._tuner.begin(prepared, len(self._prospects) == 1)
+
+    def _start_finals(self, prospect: Prospect, campaign: Campaign) -> None:
+        if campaign.history:
+            prospect.deciding = self._lab.start_chore(self._tuner.finals_for(campaign))
+        else:
+            reason = self._budget.why_spent
+            self._finish(
+                prospect, GroupResult.without_entry(prospect.group, Verdict.SKIPPED, reason)
+            )
+
+    def _finish(self, prospect: Prospect, result: GroupResult) -> None:
+        prospect.result = result
+        if prospect.campaign and not prospect.campaign.in_flight:
+            prospect.campaign.prepared.test_data.close()
+        for each in result.results.values():
+            self._progress.finished(each)
+
+    def _seeds(self, prospect: Prospect) -> Iterator[Knobs]:
+        others = {each: prospect.distance_to(each) for each in self._prospects if each.campaign}
+        for other in sorted(others, key=others.__getitem__):
+            if other is not prospect and others[other] < math.inf and other.campaign:
+                yield from filter(None, [other.campaign.best_knobs])
+
+    def _must_stop(self) -> bool:
+        searches = [
+            each.campaign for each in self._prospects if each.campaign and each.is_searching
+        ]
+        # A run always gets as far as its first trials, if it has any time at all.
+        has_begun = any(len(each.history) >= _FIRST_TRIALS for each in searches)
+        finals_s = self._finals_scale * sum(map(self._finals_s, searches)) if has_begun else 0
+        return self._budget.is_spent or self._budget.remaining_s <= finals_s
+
+    def _finals_s(self, campaign: Campaign) -> float:
+        return expected_seconds(self._lab, campaign.prepared.subjects, campaign.remaining_share)
+
+    def _running(self) -> list[Future[Any]]:
+        return [job for each in self._prospects for job in (each.preparing, each.deciding) if job]
+
+    def _show(self) -> None:
+        campaigns = [each.campaign for each in self._prospects if each.campaign]
+        left_us, per_search = (
+            projected_us(self._totals_us, self._prospects),
+            self._tuner.trial_limit,
+        )
+        unopened = sum(not (each.campaign or each.result) for each in self._prospects)
+        limit = per_search and per_search * unopened + sum(each.limit for each in campaigns)
+        inputs = len({each.source for each in self._totals_us})
+        speedup = inputs / share_of(left_us, self._totals_us)
+        self._progress.searching(sum(len(each.history) for each in campaigns), limit, speedup)

@@ -1,0 +1,70 @@
+"""A dispatch whose default has been compiled, found right, and timed."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tuner.device.runner import USUAL_SAMPLES, DeviceRunner
+from tuner.device.workload import Timing, Workload
+from tuner.dispatch import Case, Dispatch, across_sizes
+from tuner.failures import Failure
+from tuner.kernels import Kernel
+
+_LEAST_RUN_TIMEOUT_S = 10
+_RUN_TIMEOUT_IN_DEFAULTS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Sized:
+    case: Case
+    workload: Workload
+    default_us: float
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    dispatch: Dispatch
+    harness: str
+    default: Kernel
+    sizes: tuple[Sized, ...]
+    awkward: tuple[Workload, ...] = ()
+
+    @property
+    def default_us(self) -> float:
+        return across_sizes([each.default_us for each in self.sizes])
+
+    @property
+    def timeout_s(self) -> float:
+        """A kernel that takes longer than this to verify and time counts as hung."""
+        slowest_us = max(each.default_us for each in self.sizes)
+        return _LEAST_RUN_TIMEOUT_S + _RUN_TIMEOUT_IN_DEFAULTS * slowest_us / 1e6
+
+    def measure(
+        self,
+        runner: DeviceRunner,
+        kernel: Kernel,
+        cutoffs_us: Sequence[float] | None = None,
+        samples: int = USUAL_SAMPLES,
+    ) -> list[Timing] | Failure:
+        """Verifies and times a kernel at each size."""
+        timings = []
+        for size, cutoff in zip(
+            self.sizes, cutoffs_us or [math.inf] * len(self.sizes), strict=True
+        ):
+            result = runner.measure(size.workload, kernel.binary, self.timeout_s, cutoff, samples)
+            if isinstance(result, Failure):
+                return _at(size.workload, result)
+            timings.append(result)
+        return timings
+
+    def check_awkward_sizes(self, runner: DeviceRunner, kernel: Kernel) -> Failure | None:
+        for workload in self.awkward:
+            result = runner.measure(workload, kernel.binary, self.timeout_s, samples=0)
+            if isinstance(result, Failure):
+                return _at(workload, result)
+        return None
+
+
+def _at(workload: Workload, failure: Failure) -> Failure:
+    sizes = ", ".join(map(str, workload.scalars))
+    return Failure(failure.cause, f"at sizes {sizes}, {failure.detail}") if sizes else failure
