@@ -185,14 +185,14 @@ class Attention(Outlined):
 
 @dataclass(frozen=True)
 class Elementwise(Outlined):
-    """In `nest`, n is the loop that the result is stored along, and m has the others.
+    """In `nest`, n is the last loop, which neighbouring threads share out, and m has the others.
 
-    If an input is stored along another loop, as in a transpose, that one is the last of m.
+    If an operand is stored along another loop, as in a transpose, that one is the last of m.
     """
 
     kind: ClassVar[str] = "elementwise"
 
-    transposed_inputs: tuple[int, ...]
+    transposed_operands: tuple[int, ...]
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from tuner.inputs import read_inputs
 from tuner.kernels import KernelBuilder
 from tuner.toolchain import Toolchain, describe_target
 
+UNKNOWN = "?"
 BY_DEFAULT, PLAIN = Allowed(), Allowed(recipes=False)
 GPU_TARGETS = ("sm_80", "sm_89", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201")
 
@@ -206,12 +207,18 @@ SABOTAGE = {
 }
 
 
+def loop_sizes(text):
+    """From such as `b2 m64`."""
+    return {each[0]: int(each[1:]) for each in text.split()}
+
+
 def attention_model(layouts, sizes, dynamic="", dtype="f16", mask=None, body="", score="%x"):
     """`layouts` spells the loops of the query, the key, the value, any mask and the result."""
+    sizes = loop_sizes(sizes)
     loops, (*inputs, output) = [n for n in "bgmnhk" if n in sizes], layouts.split()
 
     def tensor(layout, element=dtype):
-        return f"tensor<{''.join(f'{chr(63) if n in dynamic else sizes[n]}x' for n in layout)}{element}>"
+        return f"tensor<{''.join(f'{UNKNOWN if n in dynamic else sizes[n]}x' for n in layout)}{element}>"
 
     types = [*map(tensor, inputs[:3]), *(tensor(each, mask or dtype) for each in inputs[3:])]
     names = [f"%in{i}" for i in range(len(inputs))]

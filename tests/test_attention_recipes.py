@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from gpu_emulator import DTYPES, Workgroup
 from iree.compiler import ir
-from programs import attention_model, inventory, ranks_with, saved, target_of
+from programs import attention_model, inventory, loop_sizes, ranks_with, saved, target_of
 
 from candidates import mlir
 from candidates.allowed import Allowed
@@ -20,16 +20,16 @@ from candidates.spaces import build_space
 SCALE = 0.2
 # Loops are b and g (heads), m (queries), n (a value's head), h (a key's head) and k (keys).
 FORMS = {
-    "prefill": ("bmh bkh bkn bmn", dict(b=2, m=64, k=128, h=32, n=32), "", {}),
-    "ragged": ("bmh bkh bkn bmn", dict(b=2, m=37, k=77, h=16, n=48), "", {}),
-    "turned values": ("bmh bkh bnk bmn", dict(b=2, m=32, k=88, h=32, n=16), "", {}),
-    "turned keys": ("bmh bhk kbn bmn", dict(b=2, m=32, k=72, h=32, n=32), "", {"dtype": "bf16"}),
-    "masked": ("bmh bkh bkn mk bmn", dict(b=2, m=40, k=99, h=16, n=16), "", {}),
-    "boolean mask": ("bmh bkh bkn bmk bmn", dict(b=2, m=16, k=64, h=16, n=16), "", {"mask": "i1"}),
-    "grouped extend": ("bgmh bkh bkn bgmn", dict(b=2, g=4, m=5, k=200, h=32, n=32), "k", {}),
-    "decode": ("bh bkh bkn bk bn", dict(b=3, k=150, h=32, n=32), "k", {"mask": "f32"}),
-    "dynamic": ("bgmh bkh kbn bgmk bgmn", dict(b=2, g=2, m=45, k=45, h=16, n=16), "mk", {}),
-    "one key": ("bmh bkh bkn bmn", dict(b=2, m=1, k=1, h=16, n=16), "mk", {}),
+    "prefill": ("bmh bkh bkn bmn", "b2 m64 k128 h32 n32", "", {}),
+    "ragged": ("bmh bkh bkn bmn", "b2 m37 k77 h16 n48", "", {}),
+    "turned values": ("bmh bkh bnk bmn", "b2 m32 k88 h32 n16", "", {}),
+    "turned keys": ("bmh bhk kbn bmn", "b2 m32 k72 h32 n32", "", {"dtype": "bf16"}),
+    "masked": ("bmh bkh bkn mk bmn", "b2 m40 k99 h16 n16", "", {}),
+    "boolean mask": ("bmh bkh bkn bmk bmn", "b2 m16 k64 h16 n16", "", {"mask": "i1"}),
+    "grouped extend": ("bgmh bkh bkn bgmn", "b2 g4 m5 k200 h32 n32", "k", {}),
+    "decode": ("bh bkh bkn bk bn", "b3 k150 h32 n32", "k", {"mask": "f32"}),
+    "dynamic": ("bgmh bkh kbn bgmk bgmn", "b2 g2 m45 k45 h16 n16", "mk", {}),
+    "one key": ("bmh bkh bkn bmn", "b2 m1 k1 h16 n16", "mk", {}),
 }
 
 
@@ -102,8 +102,11 @@ def assert_right(problem, recipe, sizes, workgroup):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_drawn_recipes_give_the_softmax_of_the_scores_times_the_values(form):
-    layouts, by_name, dynamic, types = FORMS[form]
-    problem, rng = problem_of(layouts, by_name, dynamic, types), random.Random(form)
+    problem, by_name, rng = (
+        problem_of(*FORMS[form]),
+        loop_sizes(FORMS[form][1]),
+        random.Random(form),
+    )
     space = build_space(problem, target_of("sm_80"), Allowed())
     nest = problem.nest
     actual = {loop: by_name["k" if loop in nest.k else "m"] for loop in nest.dynamic}
@@ -116,7 +119,7 @@ def test_drawn_recipes_give_the_softmax_of_the_scores_times_the_values(form):
 
 
 def test_queries_that_iree_has_split_into_pages_are_tiled_across_pages():
-    problem = problem_of("bgmh bkh bkn bgmn", dict(b=1, g=3, m=16, k=32, h=16, n=16), "g", {})
+    problem = problem_of("bgmh bkh bkn bgmn", "b1 g3 m16 k32 h16 n16", "g", {})
     assert problem.nest.dynamic == set(problem.nest.m[:1])
     space = build_space(problem, target_of("sm_80"), Allowed())
     recipe = AttentionRecipe.of(space.knobs_at(ranks_with(space, pipeline="Recipe", tile_m=32)[0]))

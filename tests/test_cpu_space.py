@@ -69,7 +69,7 @@ def test_every_form_is_right_on_odd_sizes(open_lab):
     forms = {ODD_COLUMNS: FORMS, ODD_ROWS: ["packed"]}
     plan, lab = open_lab(*forms)
     for dispatch in plan.inventory.dispatches:
-        with lab.prepare(dispatch, seed=0) as subject:
+        with lab.prepare(dispatch, plan.checks) as subject:
             assert_random_points_are_right(lab, subject, forms[dispatch.name])
 
 
@@ -82,7 +82,7 @@ def assert_random_points_are_right(lab, subject, forms):
         kernel = lab.builder.build(subject.harness, spec)
         assert isinstance(kernel, Kernel), (candidate, kernel)
         assert kernel != subject.default
-        result = lab.runners[0].measure(subject.workload, kernel.binary, 60, cutoff_us=0)
+        result = lab.runners[0].measure(subject.sizes[0].workload, kernel.binary, 60, cutoff_us=0)
         assert isinstance(result, Timing), (candidate, result)
 
 

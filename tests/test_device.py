@@ -10,7 +10,7 @@ from tuner.device.workload import Timing
 from tuner.element_types import BUFFER_TYPES
 from tuner.errors import DispatchError
 from tuner.failures import Cause
-from tuner.lab import Lab
+from tuner.kernels import KernelBuilder
 
 GEMM = "gemm:40x64x32,f32,nn"
 
@@ -18,11 +18,11 @@ GEMM = "gemm:40x64x32,f32,nn"
 @pytest.fixture
 def bench(open_lab):
     plan, lab = open_lab(GEMM)
-    with lab.prepare(plan.inventory.dispatches[0], seed=0) as subject:
+    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as subject:
 
         def measure(harness=subject.harness, timeout_s=60, **options):
             binary = lab.builder.build(harness, None).binary
-            return lab.runners[0].measure(subject.workload, binary, timeout_s, **options)
+            return lab.runners[0].measure(subject.sizes[0].workload, binary, timeout_s, **options)
 
         yield measure
 
@@ -56,11 +56,13 @@ def test_a_hopeless_kernel_is_abandoned_but_still_verified(bench):
 
 def test_a_write_past_the_end_is_caught(open_lab):
     plan, lab = open_lab(GEMM)
-    with lab.prepare(plan.inventory.dispatches[0], seed=0) as subject:
+    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as subject:
         # Expecting one element fewer makes the kernel's last store a stray one.
-        expected = subject.workload.buffers[-1].expected.file
+        expected = subject.sizes[0].workload.buffers[-1].expected.file
         expected.write_bytes(expected.read_bytes()[:-4])
-        failure = lab.runners[0].measure(replace(subject.workload), subject.default.binary, 60)
+        failure = lab.runners[0].measure(
+            replace(subject.sizes[0].workload), subject.default.binary, 60
+        )
     assert failure.detail.startswith("1 element")
 
 
@@ -70,22 +72,24 @@ def test_a_write_past_the_end_is_caught(open_lab):
 def test_one_element_that_is_a_little_off_is_caught(dtype, error, open_lab):
     plan, lab = open_lab(f"gemm:70x130x256,{dtype},bias")
     dispatch = plan.inventory.dispatches[0]
-    with lab.prepare(dispatch, seed=0) as subject:
-        file = subject.workload.buffers[-1].expected.file
-        values = np.fromfile(file, BUFFER_TYPES[dispatch.arguments[-1].element_type])
+    with lab.prepare(dispatch, plan.checks) as subject:
+        file = subject.sizes[0].workload.buffers[-1].expected.file
+        values = np.fromfile(file, BUFFER_TYPES[dispatch.cases[0].arguments[-1].element_type])
         values[5000] += error
         values.tofile(file)
-        failure = lab.runners[0].measure(replace(subject.workload), subject.default.binary, 60)
+        failure = lab.runners[0].measure(
+            replace(subject.sizes[0].workload), subject.default.binary, 60
+        )
     assert failure.detail.startswith("1 element")
 
 
 def test_the_default_is_checked_too(open_lab, monkeypatch):
     plan, lab = open_lab(GEMM)
     wrong = lab.builder.build(SABOTAGE["wrong"](harness_of(GEMM)), None)
-    monkeypatch.setattr(Lab, "_build_default", lambda *_: (harness_of(GEMM), wrong))
+    monkeypatch.setattr(KernelBuilder, "build", lambda *_: wrong)
     with (
         pytest.raises(DispatchError, match=r"default failed.*wrong-result"),
-        lab.prepare(plan.inventory.dispatches[0], seed=0),
+        lab.prepare(plan.inventory.dispatches[0], plan.checks),
     ):
         pass
 
@@ -102,16 +106,19 @@ def test_the_host_timer_leaves_out_submission_overhead_and_stalls(monkeypatch):
 
 def test_a_change_in_the_last_bits_between_runs_is_caught(open_lab, monkeypatch):
     plan, lab = open_lab(GEMM)
-    with lab.prepare(plan.inventory.dispatches[0], seed=0) as subject:
+    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as subject:
         nudged = replaced(subject.harness, "arith.constant 0.000000e+00", "arith.constant 1.0e-6")
         steady, nearly = subject.default.binary, lab.builder.build(nudged, None).binary
         bench = Bench("local-sync")
-        bench.load(subject.workload)
-        assert bench.check_repeatable(steady, 5) is bench.check_repeatable(nearly, 5) is None
+        bench.load(workload := subject.sizes[0].workload)
+        key = workload.key
+        assert (
+            bench.check_repeatable(key, steady, 5) is bench.check_repeatable(key, nearly, 5) is None
+        )
 
-        launches = iter([bench._launcher(each) for each in (steady, steady, steady, nearly)])
-        monkeypatch.setattr(bench, "_launcher", lambda _: lambda n: n and next(launches)(n))
-        failure = bench.check_repeatable(steady, 5)
+        launches = iter([bench._launcher(key, each) for each in (steady, steady, steady, nearly)])
+        monkeypatch.setattr(bench, "_launcher", lambda *_: lambda n: n and next(launches)(n))
+        failure = bench.check_repeatable(key, steady, 5)
     assert failure.cause is Cause.WRONG_RESULT
     assert "between runs 1 and 4" in failure.detail
 
@@ -119,5 +126,5 @@ def test_a_change_in_the_last_bits_between_runs_is_caught(open_lab, monkeypatch)
 @pytest.mark.parametrize("name", ["two results", "accumulating"])
 def test_the_harness_gives_every_argument_its_own_buffer(name, open_lab):
     plan, lab = open_lab(saved(FUSED[name]))
-    with lab.prepare(plan.inventory.dispatches[0], seed=0) as subject:
+    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as subject:
         assert subject.default_us > 0

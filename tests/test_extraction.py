@@ -73,7 +73,7 @@ def test_the_problem_read_from_the_ir_is_the_shape_that_was_written(shape):
 def test_a_shape_keeps_its_own_words():
     padded = dispatch_of("conv:2x8x8x16,filters=16,kernel=3,pad=1")
     pointwise = dispatch_of("conv:2x8x8x16,filters=16,kernel=1")
-    assert (padded.description["h"], padded.arguments[0].shape[1]) == (8, 10)
+    assert (padded.description["h"], padded.cases[0].arguments[0].shape[1]) == (8, 10)
     assert (pointwise.kind, pointwise.problem.kind) == ("conv", "gemm")
 
 
@@ -87,7 +87,7 @@ def test_an_accumulating_gemm_updates_its_operand():
     arguments = {"a": "8x4xf32", "b": "4x8xf32", "c": "8x8xf32"}
     model = function("main", arguments, matmul("r", "a", "b", 8, 8, 4, init="c"), "r", "8x8xf32")
     (dispatch,) = inventory(saved(model)).dispatches
-    assert dispatch.arguments[-1].access is Access.UPDATE
+    assert dispatch.cases[0].arguments[-1].access is Access.UPDATE
 
 
 def test_dynamic_shapes_are_skipped_with_the_reason():

@@ -41,7 +41,10 @@ def finals(open_lab):
         for each in map(space.candidate, [0, ranks_with(space, vector_m=1, vector_n=1)[0]])
     )
     with ExitStack() as stack:
-        subjects = [stack.enter_context(lab.prepare(each, 0)) for each in plan.inventory.dispatches]
+        subjects = [
+            stack.enter_context(lab.prepare(each, plan.checks))
+            for each in plan.inventory.dispatches
+        ]
         handicapped = [replace(each, default=kernel(lab, each, slow)) for each in subjects]
         yield lab, subjects, handicapped, fast, slow
 
@@ -52,9 +55,9 @@ def kernel(lab, subject, trial):
 
 
 def hold_finals(lab, subjects, finalists):
-    failures = []
-    outcome = Finals(lab, subjects, 0, lambda *both: failures.append(both)).decide(finalists)
-    return outcome, [(trial, failure.cause) for trial, failure in failures]
+    finals = Finals(lab, subjects, 0, lambda *_: None)
+    outcome = finals.decide(finalists)
+    return outcome, [(trial, failure.cause) for trial, failure in finals.disqualified]
 
 
 def test_the_finals_and_not_the_search_choose_the_winner(finals):
@@ -107,8 +110,8 @@ def test_a_finalist_that_fails_now_and_then_costs_only_itself(
     broken = lab.builder.build(SABOTAGE[sabotage](subject.harness), None).binary
     turns, measure = iter([flaky] * sound_runs + [broken]), DeviceRunner.measure
 
-    def sometimes(runner, workload, binary, _, **options):
-        return measure(runner, workload, next(turns) if binary == flaky else binary, 3, **options)
+    def sometimes(runner, workload, binary, _, *options):
+        return measure(runner, workload, next(turns) if binary == flaky else binary, 3, *options)
 
     monkeypatch.setattr(DeviceRunner, "measure", sometimes)
     win, failures = hold_finals(lab, [subject], [fast, second])

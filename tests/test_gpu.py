@@ -14,6 +14,7 @@ from programs import (
     target_of,
 )
 
+from benchmarks.llama_layer import Layer, layer_module
 from candidates import mlir
 from candidates.allowed import Allowed
 from candidates.recipes import steps
@@ -22,6 +23,7 @@ from candidates.spaces.matrix_core.lowering import lower
 from tuner.device.discovery import find_devices
 from tuner.device.workload import Timing
 from tuner.failures import Cause
+from tuner.lab import Checks
 from tuner.recipe_check import first_failure
 
 DEVICE = find_devices()[0]
@@ -45,11 +47,11 @@ def test_layouts_types_and_odd_sizes_tune_without_a_failure(cli):
 def test_wrong_kernels_hangs_and_faults_each_cost_one_trial(open_lab):
     shape = "gemm:128x128x128"
     plan, lab = open_lab(shape, device=DEVICE.uri)
-    with lab.prepare(plan.inventory.dispatches[0], seed=0) as subject:
+    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as subject:
 
         def measure(harness):
             binary = lab.builder.build(harness, None).binary
-            return lab.runners[0].measure(subject.workload, binary, timeout_s=3)
+            return lab.runners[0].measure(subject.sizes[0].workload, binary, timeout_s=3)
 
         harnesses = [edit(subject.harness) for edit in SABOTAGE.values()]
         harnesses.append(harness_of("gemm:16777216x128x128", DEVICE.target))
@@ -71,9 +73,9 @@ def test_a_real_miscompile_is_caught(open_lab):
         problem = dispatch_of(shape, target).problem
         config = str(lower(problem, target_of(target), knobs | {"promote": "inputs"}))
     plan, lab = open_lab(shape, device=DEVICE.uri)
-    with lab.prepare(plan.inventory.dispatches[0], seed=0) as subject:
+    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as subject:
         kernel = lab.builder.build(subject.harness, spec_of(shape, target, config))
-        failure = lab.runners[0].measure(subject.workload, kernel.binary, timeout_s=30)
+        failure = lab.runners[0].measure(subject.sizes[0].workload, kernel.binary, timeout_s=30)
     assert failure.cause is Cause.WRONG_RESULT
 
 
@@ -118,7 +120,7 @@ def test_one_tf32_pass_needs_its_own_tolerance_and_three_do_not(open_lab):
 
     def passes(kernel_precision, check_precision):
         config = space_of(shape, DEVICE.target, Allowed(True, kernel_precision)).candidate(0).config
-        with lab.prepare(plan.inventory.dispatches[0], 0, check_precision) as subject:
+        with lab.prepare(plan.inventory.dispatches[0], Checks(0, check_precision)) as subject:
             return first_failure(lab, [subject], spec_of(shape, DEVICE.target, config)) is None
 
     assert passes(Precision.tf32, Precision.tf32)
@@ -131,11 +133,11 @@ def test_a_recipe_without_its_barriers_is_caught(open_lab):
     shape = "gemm:2048x2048x2048"
     spec = spec_of(shape, DEVICE.target, space_of(shape, DEVICE.target).candidate(0).config)
     plan, lab = open_lab(shape, device=DEVICE.uri)
-    with lab.prepare(plan.inventory.dispatches[0], seed=0) as subject:
+    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as subject:
 
         def failure(spec):
             binary = lab.builder.build(subject.harness, spec).binary
-            return lab.runners[0].check_repeatable(subject.workload, binary, 30, runs=200)
+            return lab.runners[0].check_repeatable(subject.sizes[0].workload, binary, 30, runs=200)
 
         assert failure(spec) is None
         assert failure(replaced(spec, "nvvm.barrier", "")).cause is Cause.WRONG_RESULT
@@ -161,3 +163,27 @@ def test_where_recipes_do_not_work_the_search_goes_on_with_configs(invoke, monke
     done = invoke("tune", "gemm:128x1280x2048", "--trials=16", "--json")
     assert "Going on with plain configs" in done.stderr
     assert "stages" not in json.loads(done.stdout)["dispatches"][0]["winner"]["knobs"]
+
+
+ATTENTIONS = [
+    "attention:4x300x333x64",
+    "attention:8x256x256x128,bf16,causal,group=4",
+    "attention:8x1x?x64,masked,group=4",
+    "attention:4x?x?x64,causal",
+]
+
+
+def test_every_form_of_attention_and_a_dynamic_gemm_tune(cli):
+    done = cli("tune", *ATTENTIONS, "gemm:?x512x256,bias", "--dim=48,256", "--trials=12", "--json")
+    assert "Recipes do not work" not in done.stderr
+    for each in json.loads(done.stdout)["dispatches"]:
+        assert each["default_us"] and each["failures"] == {}, each
+
+
+def test_a_decoder_layer_is_tuned_whole_and_agrees_with_its_default(cli):
+    layer = saved(layer_module(Layer(heads=8, key_heads=2, head_size=64, hidden=1024)))
+    report = json.loads(cli("tune", layer, "--dim=256", "--trials=8", "--json").stdout)
+    searched = {each["kind"] for each in report["dispatches"] if each["trials"]}
+    assert searched == {"gemm", "attention", "reduction", "elementwise"}
+    (model,) = report["models"]
+    assert model["speedup"] > 1 and model["error"]["relative"] < 0.01

@@ -1,19 +1,21 @@
 """The trial loop on the real compiler and CPU runtime, with some kernels swapped for bad ones."""
 
 from collections import Counter
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 import pytest
 from programs import SABOTAGE, space_of
 
+from tuner.campaign import Campaign, Prepared
 from tuner.device.runner import DeviceRunner
 from tuner.failures import Cause
 from tuner.history import History
 from tuner.kernels import KernelBuilder
-from tuner.lab import Subject
 from tuner.loop import TrialLoop
 from tuner.search import Search
 from tuner.store import Conditions, Store
+from tuner.subject import Subject
 from tuner.trial import Outcome, count_failures
 
 GEMM = "gemm:32x64x16,f32,nn"
@@ -30,6 +32,18 @@ class TamperingBuilder(KernelBuilder):
         return super().build(*edit(program, spec))
 
 
+@dataclass
+class OneSearch:
+    campaign: Campaign
+
+    def choose(self, count):
+        room = min(count, self.campaign.limit - self.campaign.asked)
+        return [(self.campaign, self.campaign.ask([])) for _ in range(room)]
+
+    def is_done(self):
+        return len(self.campaign.history) == self.campaign.limit
+
+
 @pytest.fixture
 def run_loop(open_lab, tmp_path, monkeypatch):
     monkeypatch.setattr(Subject, "timeout_s", 3)
@@ -44,15 +58,16 @@ def run_loop(open_lab, tmp_path, monkeypatch):
         lab.open_devices()
         lab.measures_on_host = runners == 1  # several runners stand in for several GPUs
         with (
-            lab.prepare(plan.inventory.dispatches[0], 0) as subject,
+            lab.prepare(plan.inventory.dispatches[0], plan.checks) as subject,
             Store(tmp_path / "db") as store,
         ):
             monkeypatch.setattr(DeviceRunner, "measure", counting)
             lab.builder = TamperingBuilder(**vars(lab.builder), edits=list(edits))
             dispatch_id = store.register(GEMM, Conditions("", "", (), "", "", ""))
             history = History(store, dispatch_id, space_of(GEMM))
-            loop = TrialLoop(lab, subject, Search(space_of(GEMM), 4, 0), history, lambda: None)
-            loop.run(count, lambda: should_stop(history))
+            prepared = Prepared([subject], space_of(GEMM), None, ExitStack())
+            campaign = Campaign(prepared, history, Search(space_of(GEMM), 4, 0), count)
+            TrialLoop(lab, OneSearch(campaign), lambda: None).run(lambda: should_stop(history))
             assert store.trials(dispatch_id) == history.trials
         return history, measured
 

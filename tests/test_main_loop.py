@@ -21,7 +21,7 @@ from candidates.recipes.emit import Index
 from candidates.recipes.geometry import Geometry
 from candidates.recipes.main_loop import build_main_loop
 from candidates.recipes.recipe import Precision, Recipe, Schedule, Tail
-from candidates.recognition import op_kind, recognize
+from candidates.recognition import PRODUCTS, op_kind, recognize
 from candidates.spaces.recipes import recipe_space
 from candidates.spaces.recipes.family import Family
 from tuner.inputs.shape import GemmShape, parse_shape
@@ -56,7 +56,7 @@ RECIPE = Recipe(
 def problem_of(shape):
     """Skips the compile that finds the dispatch, which takes longer than emulating it."""
     module = ir.Module.parse(shape_module(parse_shape(shape)))
-    (root,) = (op for op in mlir.nested_ops(module.operation) if op_kind(op))
+    (root,) = (op for op in mlir.nested_ops(module.operation) if op_kind(op) in PRODUCTS)
     return dataclasses.replace(recognize(root), reads_whole_buffers=True)
 
 

@@ -6,6 +6,7 @@ from programs import BY_DEFAULT, PLAIN, half_matmul, layers, replaced, saved
 from candidates.spaces import build_space
 from candidates.spaces.recipes import best_recipes
 from candidates.spec import SpecEntry, render_spec
+from tuner.builds import Builds
 from tuner.device.discovery import find_devices
 from tuner.entry import Entry
 from tuner.harness import build_harness
@@ -15,6 +16,12 @@ from tuner.plan import make_plan
 from tuner.proof import prove
 from tuner.toolchain import Toolchain
 from tuner.trial import Outcome, Standing, Trial
+
+
+def reasons(lab, spec, entry):
+    builds = Builds(lab, [entry])
+    builds.spec = lambda kept: spec if kept else render_spec([])
+    return " ".join(each.reason for each in prove(lab, builds, (entry,)).values())
 
 
 @pytest.fixture(params=["host", "sm_80", "gfx942"])
@@ -34,7 +41,7 @@ def proving(request):
 
             def faults(spec=spec, reached=reached):
                 entry = Entry(Trial({}, config, Outcome.MEASURED), reached)
-                return " ".join(prove(lab, spec, [entry]).values())
+                return reasons(lab, spec, entry)
 
             yield faults, spec, reached
 
@@ -43,13 +50,13 @@ def test_a_sound_spec_is_proven_and_each_kind_of_rot_is_not(proving):
     faults, spec, reached = proving
     assert faults() == ""
     assert "did not apply" in faults(spec=replaced(spec, "[64] :", "[65] :"))
-    assert "does not compile with the spec" in faults(spec=spec[:-10])
+    assert "does not compile with it" in faults(spec=spec[:-10])
     first = next(iter(reached))
     assert "was not verified" in faults(reached={first: reached[first]})
     assert "verified kernel" in faults(reached=reached | {first: Standing(2, 1, "another binary")})
 
     Path("model.mlir").write_text("broken")
-    assert "even without a spec" in faults()
+    assert "even without it" in faults()
     Path("model.mlir").write_text(layers(32))
     assert "did not apply" in faults()
 
@@ -82,7 +89,7 @@ def test_a_recipe_is_withdrawn_where_the_model_misaligns_a_tensor(head, is_align
             spec = render_spec([SpecEntry(dispatch.problem, best.config)])
             standing = Standing(2, 1, lab.builder.build(harness, spec).digest)
             entry = Entry(Trial(best.knobs, best.config, Outcome.MEASURED), {dispatch: standing})
-            return " ".join(prove(lab, spec, [entry]).values())
+            return reasons(lab, spec, entry)
 
         assert faults(BY_DEFAULT) == "" if is_aligned else "aligned to 16" in faults(BY_DEFAULT)
         assert is_aligned or faults(PLAIN) == ""

@@ -19,7 +19,7 @@ def run_reference(shape):
     dispatch, rng = dispatch_of(shape), np.random.default_rng(0)
     buffers = [
         rng.uniform(-3, 3, each.shape).astype(BUFFER_TYPES[each.element_type])
-        for each in dispatch.arguments
+        for each in dispatch.cases[0].arguments
     ]
     with mlir.context():
         module = ir.Module.parse(dispatch.ir)
@@ -63,7 +63,8 @@ def test_convolution_matches_its_definition(layout):
 
 def test_inputs_follow_the_seed(tmp_path):
     def first_input(seed):
-        buffers = FixtureWriter().write(dispatch_of("gemm:5x6x7").ir, seed, tmp_path)
+        dispatch = dispatch_of("gemm:5x6x7")
+        buffers = FixtureWriter().write(dispatch.ir, dispatch.cases[0], seed, tmp_path)
         return buffers[0].initial.read_bytes()
 
     assert first_input(1) == first_input(1) != first_input(2)
@@ -136,7 +137,7 @@ ACCUMULATING = function(
 def test_the_reference_agrees_with_iree(model, open_lab):
     plan, lab = open_lab(saved(model))
     (dispatch,) = plan.inventory.dispatches
-    with lab.prepare(dispatch, seed=0) as subject:
+    with lab.prepare(dispatch, plan.checks) as subject:
         assert subject.default_us > 0
 
 
@@ -154,7 +155,7 @@ def test_a_check_that_could_not_fail_is_refused(epilogue, open_lab):
     plan, lab = open_lab(saved(with_epilogue(epilogue)))
     with (
         pytest.raises(UntunableError, match="no random inputs"),
-        lab.prepare(plan.inventory.dispatches[0], 0),
+        lab.prepare(plan.inventory.dispatches[0], plan.checks),
     ):
         pass
 
@@ -179,7 +180,7 @@ SHIFTED = """%whole = arith.fptosi %scaled : f32 to i32
 )
 def test_no_kernel_is_held_to_a_result_that_mlir_leaves_undefined(ops, tmp_path):
     (dispatch,) = inventory(saved(with_epilogue(SCALED + ops))).dispatches
-    assert FixtureWriter().write(dispatch.ir, 0, tmp_path) is None
+    assert FixtureWriter().write(dispatch.ir, dispatch.cases[0], 0, tmp_path) is None
 
 
 @pytest.mark.parametrize(("sign", "low", "high"), [("s", -128, 127), ("u", 0, 255)])
@@ -192,7 +193,7 @@ def test_a_clamped_conversion_may_use_its_whole_range(sign, low, high, tmp_path)
       %real = arith.{sign}itofp %i : i8 to f32
       %r = arith.mulf %real, %x : f32"""
     (dispatch,) = inventory(saved(with_epilogue(SCALED + ops))).dispatches
-    assert FixtureWriter().write(dispatch.ir, 0, tmp_path)
+    assert FixtureWriter().write(dispatch.ir, dispatch.cases[0], 0, tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -212,11 +213,11 @@ def test_a_quantiser_cannot_hide_a_kernel_that_ignores_its_inputs(scale, zero_po
   %r = arith.fptosi %scaled : tensor<32x48xf32> to tensor<32x48xi8>"""
     model = function("main", {"a": "32x128xi8", "b": "128x48xi8"}, body, "r", "32x48xi8")
     plan, lab = open_lab(saved(model))
-    with lab.prepare(plan.inventory.dispatches[0], 0) as subject:
+    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as subject:
         blind = inventory(saved(replaced(model, f"{scale:f}", "1.0e-12"))).dispatches[0]
         harness = build_harness(blind.ir, plan.toolchain, lab.builder.compiler)
         result = lab.runners[0].measure(
-            subject.workload, lab.builder.build(harness, None).binary, 60
+            subject.sizes[0].workload, lab.builder.build(harness, None).binary, 60
         )
     assert result.cause is Cause.WRONG_RESULT
 

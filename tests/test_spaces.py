@@ -149,8 +149,10 @@ def test_a_register_tile_that_does_not_divide_the_rows_is_offered_and_right(open
     (rank,) = ranks_with(space_of(shape), tile_m=24, tile_n=32, vector_m=6, vector_n=16, vector_k=1)
     kernel = build(shape, "host", space_of(shape).candidate(rank).config)
     plan, lab = open_lab(shape)
-    with lab.prepare(plan.inventory.dispatches[0], seed=0) as subject:
-        assert isinstance(lab.runners[0].measure(subject.workload, kernel.binary, 60), Timing)
+    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as subject:
+        assert isinstance(
+            lab.runners[0].measure(subject.sizes[0].workload, kernel.binary, 60), Timing
+        )
 
 
 def test_the_ranking_fits_the_tile_to_the_problem():

@@ -27,7 +27,7 @@ from tuner.model_data import (
     write_seeded_weights,
 )
 from tuner.plan import Plan
-from tuner.proof import Faults
+from tuner.proof import Fault, Faults
 from tuner.results import ModelResult
 from tuner.worker import Worker, WorkerError
 
@@ -47,6 +47,7 @@ class _NotRunError(Exception):
 class _Finding:
     results: Sequence[ModelResult] = ()
     harm: str = ""  # completes "with its entry, ..."
+    is_only_slow: bool = False
 
 
 class Confirmation:
@@ -72,7 +73,7 @@ class Confirmation:
             return [
                 ModelResult(each, note=f"not run: {reason}") for each in self._model.invocations
             ], {}
-        return (), {culprit: f"with its entry, {finding.harm}"}
+        return (), {culprit: Fault(f"with its entry, {finding.harm}", not finding.is_only_slow)}
 
     def _find_obstacle(self) -> str:
         if any(each.inputs is None for each in self._model.invocations):
@@ -102,7 +103,8 @@ class Confirmation:
             for invocation in self._model.invocations:
                 result, harm = self._run(worker, invocation)
                 if harm:
-                    return _Finding(harm=f"{invocation.label} of {source.name} {harm}")
+                    is_timed = result.tuned_ms is not None
+                    return _Finding((), f"{invocation.label} of {source.name} {harm}", is_timed)
                 results.append(result)
         except WorkerError as error:
             self._is_loaded = False

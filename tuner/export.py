@@ -72,7 +72,9 @@ def export(
         del readable[dispatch]
     entries, displaced = _one_for_each_matcher(readable)
     faults = _prove(entries, setup, jobs)
-    left_out += [_stale(readable[d], why) for entry, why in faults.items() for d in entry.standings]
+    left_out += [
+        _stale(readable[d], why.reason) for entry, why in faults.items() for d in entry.standings
+    ]
     kept = tuple(entry for entry in entries if entry not in faults)
     return Export(setup, kept, (*left_out, *displaced))
 

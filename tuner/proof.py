@@ -1,7 +1,7 @@
 """Proves that a finished spec compiles the user's own inputs, and applies as it was verified."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from tuner.application import Build
 from tuner.builds import Builds, first_culprit
@@ -13,7 +13,16 @@ from tuner.inputs.source import Source
 from tuner.kernels import Kernel, KernelBuilder
 from tuner.lab import Lab
 
-Faults = dict[Entry, str]
+
+@dataclass(frozen=True)
+class Fault:
+    """Why an entry is dropped."""
+
+    reason: str
+    is_defect: bool = True  # and not just a win that the model does not bear out
+
+
+Faults = dict[Entry, Fault]
 
 
 def prove(lab: Lab, builds: Builds, entries: tuple[Entry, ...]) -> Faults:
@@ -63,7 +72,7 @@ def _check_source(builds: Builds, entries: tuple[Entry, ...], source: Source) ->
         and entry.trial.config == found.config
         and not _is_in_baseline(builds, source, executable, found.config)
     }
-    return misaligned | missed | stray
+    return {entry: Fault(reason) for entry, reason in (misaligned | missed | stray).items()}
 
 
 def _is_in_baseline(builds: Builds, source: Source, executable: str, config: str) -> bool:
@@ -80,8 +89,11 @@ def _blame_for_build(
         return isinstance(builds.start(source, kept).result(), Failure)
 
     if fails(()):
-        return dict.fromkeys(own, f"{source.name} does not compile even without it ({failure})")
-    return {first_culprit(entries, fails): f"{source.name} does not compile with it ({failure})"}
+        return dict.fromkeys(
+            own, Fault(f"{source.name} does not compile even without it ({failure})")
+        )
+    culprit = first_culprit(entries, fails)
+    return {culprit: Fault(f"{source.name} does not compile with it ({failure})")}
 
 
 def check_kernel(builder: KernelBuilder, spec: str, entry: Entry, dispatch: Dispatch) -> Faults:
@@ -90,4 +102,4 @@ def check_kernel(builder: KernelBuilder, spec: str, entry: Entry, dispatch: Disp
     kernel = harness if isinstance(harness, Failure) else builder.build(harness, spec)
     if isinstance(kernel, Kernel) and kernel.digest == entry.standings[dispatch].digest:
         return {}
-    return {entry: f"the spec does not give {dispatch.name} the verified kernel"}
+    return {entry: Fault(f"the spec does not give {dispatch.name} the verified kernel")}

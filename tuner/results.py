@@ -115,7 +115,11 @@ class GroupResult:
     def after(self, effort: Effort) -> "GroupResult":
         return GroupResult(self._changed(effort=effort), self.entry)
 
-    def withdrawn(self, reason: str) -> "GroupResult":
+    def withdrawn(self, reason: str, is_defect: bool) -> "GroupResult":
+        if not is_defect:
+            defaults_us = {each: result.default_us or 0 for each, result in self.results.items()}
+            effort = next(iter(self.results.values())).effort
+            return GroupResult.default_kept(defaults_us, reason).after(effort)
         lost = {"tuned_us": None, "winner": None, "error": None, "sizes": ()}
         return GroupResult(self._changed(verdict=Verdict.FAILED, reason=reason, **lost))
 

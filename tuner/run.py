@@ -164,8 +164,8 @@ class Run:
         to_run = [] if self._options.no_model_run or self._budget.interrupted else models
         confirmations = [Confirmation(plan, lab, builds, each, plan.checks) for each in to_run]
         while kept and (faults := prove(lab, builds, kept) or self._confirm(confirmations, kept)):
-            for entry, reason in faults.items():
-                self._progress.stage(f"dropping {next(iter(entry.standings)).name}: {reason}")
+            for entry, fault in faults.items():
+                self._progress.stage(f"dropping {next(iter(entry.standings)).name}: {fault.reason}")
                 tuner.forget(entry.standings)  # or `export` would bring the entry back
             self._dropped |= faults
             kept = tuple(each for each in kept if each not in faults)
@@ -192,7 +192,9 @@ class Run:
     def _result(self) -> RunResult:
         plan, unreached, entries = self._plan, self._budget.why_spent, self._gather()
         outcomes = (
-            each.withdrawn(self._dropped[each.entry]) if each.entry in self._dropped else each
+            each.withdrawn(fault.reason, fault.is_defect)
+            if each.entry and (fault := self._dropped.get(each.entry))
+            else each
             for each in self._outcomes.values()
         )
         results = {k: v for each in outcomes for k, v in each.results.items()}

@@ -14,16 +14,11 @@ def elementwise(op: ir.Operation, shape_of: ShapeOf | None) -> Elementwise:
     (sizes, dynamic), tensors = operands.typical_loops(op, shape_of), operands.tensors(op)
     if not tensors[-1].loops:
         raise UntunableError("it computes a single element")
-    *others, stored = tensors[-1].loops
-    inputs = tensors[: -len(op.results)]
-    transposed = {
-        position: each.loops[-1]
-        for position, each in enumerate(inputs)
-        if stored in each.loops[:-1]
-    }
-    read = next(iter(transposed.values()), stored)
-    rows = sorted(others, key=lambda loop: loop == read)
-    nest = LoopNest(sizes, (), tuple(rows), (stored,), (), (read, read, stored), dynamic)
+    *others, lanes = range(len(sizes))
+    transposed = {i: each.loops[-1] for i, each in enumerate(tensors) if lanes in each.loops[:-1]}
+    across = next(iter(transposed.values()), lanes)
+    rows = tuple(sorted(others, key=lambda loop: loop == across))
+    nest = LoopNest(sizes, (), rows, (lanes,), (), (across, across, lanes), dynamic)
     return Elementwise(
         types=_types(op),
         indexing_maps=str(indexing_maps(op)),
@@ -33,7 +28,7 @@ def elementwise(op: ir.Operation, shape_of: ShapeOf | None) -> Elementwise:
         tensors=tensors,
         reads_whole_buffers=False,
         outline=Outline.of(operands.enclosing_function(op), op),
-        transposed_inputs=tuple(transposed),
+        transposed_operands=tuple(transposed),
     )
 
 

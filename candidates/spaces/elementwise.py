@@ -25,7 +25,7 @@ _SECTOR_BYTES = 32
 
 
 class Staging(IntEnum):
-    """How a transposed input reaches its threads."""
+    """How a transposed operand gets between memory and its threads."""
 
     direct = 0
     shared = 1
@@ -38,9 +38,9 @@ _KNOBS = (*map(Knob, _SIZES), Knob.among("staging", Staging))
 def elementwise_space(problem: Elementwise, target: GpuTarget) -> Space:
     nest = problem.nest
     points = _splits(nest, "m").cross(_splits(nest, "n"))
-    points = points.vary(staging=Staging if problem.transposed_inputs else [Staging.direct])
+    points = points.vary(staging=Staging if problem.transposed_operands else [Staging.direct])
     threads, tile = _threads(points), points["tile_m"] * points["tile_n"]
-    staged = tile * len(problem.transposed_inputs) * bit_width(problem.types.lhs) // 8
+    staged = tile * len(problem.transposed_operands) * bit_width(problem.types.lhs) // 8
     is_direct = points["staging"] == Staging.direct
     keep = (
         (threads <= min(_MAX_THREADS, target.max_threads))
@@ -84,7 +84,7 @@ def _estimate_us(problem: Elementwise, target: GpuTarget, points: Points) -> Flo
         return np.asarray(np.maximum(1, _SECTOR_BYTES / (run * size)) + 2 / (vector * size))
 
     cost = waste(points["tile_n"], points["vector_n"])
-    if problem.transposed_inputs:
+    if problem.transposed_operands:
         lanes_down = np.maximum(target.subgroup_size * points["vector_n"] // points["tile_n"], 1)
         run = np.where(is_direct, lanes_down * points["vector_m"], points["tile_m"])
         cost += waste(np.minimum(run, points["tile_m"]), np.where(is_direct, points["vector_m"], 4))
@@ -106,7 +106,7 @@ def _lower(problem: Elementwise, target: GpuTarget, knobs: Knobs) -> ir.Attribut
         "thread": per_loop(nest, vectors, default=1),
     }
     if knobs["staging"] == Staging.shared.name:
-        config["promote_operands"] = problem.transposed_inputs
+        config["promote_operands"] = problem.transposed_operands
     subgroups = math.ceil(tile_m * tile_n / (vector_m * vector_n) / target.subgroup_size)
     launch = attributes.GpuLaunch(
         pipeline="TileAndFuse",

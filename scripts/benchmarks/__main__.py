@@ -1,6 +1,17 @@
 import typer
 
-from benchmarks import chart, cpu_layouts, headline, sanitizer, spaces, timer, triton, tuning, unet
+from benchmarks import (
+    chart,
+    cpu_layouts,
+    headline,
+    models,
+    sanitizer,
+    spaces,
+    timer,
+    triton,
+    tuning,
+    unet,
+)
 
 app = typer.Typer(no_args_is_help=True, add_completion=False)
 app.command(context_settings={"ignore_unknown_options": True})(headline.headline)
@@ -9,7 +20,9 @@ for command in (
     chart.chart,
     unet.unet,
     sanitizer.sanitizer,
-    tuning.model,
+    models.step,
+    models.llama,
+    models.listing,
     tuning.throughput,
     tuning.cpu,
     cpu_layouts.cpu_layouts,

@@ -31,15 +31,6 @@ class Tuned:
         return float(sum(each[field] for each in self.report["dispatches"]))
 
 
-def model(path: Path) -> None:
-    """A model's three costliest dispatches, and a count of what the stock compiler applies."""
-    with tune(str(path), "--top=3") as run:
-        expected = sum(each["status"] == "tuned" for each in run.report["dispatches"])
-        expected += len(run.report["also_reached"])
-        print(f"configured {count_applied(path, run)} of {expected} expected dispatches")
-        print(f"tuned and proved in {run.wall_s:.0f} s, with a peak of {run.peak_mib:.0f} MiB")
-
-
 def throughput() -> None:
     """Candidates compiled, verified and measured per second, on the UNet's largest GEMMs."""
     with tune(*_UNET_GEMMS) as run:

@@ -11,6 +11,9 @@ from candidates.problem import Attention
 
 _SHARED_BYTES_PER_CYCLE = 128
 _SOFTMAX_CYCLES = 1 / 12  # for each score
+_ROW_CYCLES = 1.5  # in each step, to agree on a row's maximum
+_RESCALE_CYCLES = 1 / 64  # and for each of its outputs
+_CACHE_SHARE = 0.4
 _LAUNCH_US = 2.0
 
 
@@ -31,11 +34,13 @@ def time_us(problem: Attention, chip: Chip, points: Points, demand: Demand) -> F
     m, n, k = points["tile_m"], points["tile_n"], points["tile_k"]
     widths, element_bytes = problem.head_size + n, 2
     math = m * k * (widths / demand.macs_per_cycle + _SOFTMAX_CYCLES)
+    math += m * points["subgroups_k"] * (_ROW_CYCLES + n * _RESCALE_CYCLES)
     # Each subgroup along m reads all of a step's keys and values.
     shared = k * widths * element_bytes * (1 + points["subgroups_m"]) / _SHARED_BYTES_PER_CYCLE
-    busy = np.maximum.reduce([math, shared, k * widths * element_bytes / chip.cache_bytes])
+    loads = k * widths * element_bytes / (_CACHE_SHARE * chip.cache_bytes)
+    busy = np.sqrt(math**2 + shared**2 + loads**2)
     idle_schedulers = SCHEDULERS_PER_UNIT / np.minimum(demand.subgroups, SCHEDULERS_PER_UNIT)
-    alone = 1.3 * busy * idle_schedulers + demand.waiting_cycles
+    alone = 0.8 * busy * idle_schedulers + demand.waiting_cycles
 
     limit = np.minimum(chip.registers_per_thread, chip.register_file // demand.threads)
     registers = np.minimum(demand.registers, limit)

@@ -21,7 +21,15 @@ _MAX_TILE = 256
 _MAX_SUBGROUPS = 8
 _PADDING_BYTES = 8
 _MATRIX_SHARE = 0.2
-_NAMES = ("intrinsic_qk", "intrinsic_pv", "tile_m", "subgroups_m", "tile_n", "tile_k")
+_NAMES = (
+    "intrinsic_qk",
+    "intrinsic_pv",
+    "tile_m",
+    "subgroups_m",
+    "subgroups_k",
+    "tile_n",
+    "tile_k",
+)
 
 
 def points(problem: Attention, target: GpuTarget) -> tuple[Points, Floats]:
@@ -100,7 +108,9 @@ def _tilings(problem: Attention, target: GpuTarget, qk: Intrinsic, pv: Intrinsic
 
     rows = split_points("m", tiles("m", qk.m), qk.m, _MAX_SUBGROUPS, "subgroups")
     return rows.vary(tile_n=tiles("n", pv.n), tile_k=tiles("k", max(qk.n, pv.k))).assign(
-        intrinsic_qk=target.intrinsics.index(qk), intrinsic_pv=target.intrinsics.index(pv)
+        subgroups_k=1,
+        intrinsic_qk=target.intrinsics.index(qk),
+        intrinsic_pv=target.intrinsics.index(pv),
     )
 
 
