@@ -58,8 +58,8 @@ def open_lab():
     """Gives the plan for some inputs and a lab to try it in."""
     with ExitStack() as stack:
 
-        def open_(*inputs, device="local-sync", runners=1):
-            plan = stack.enter_context(make_plan(inputs, Options(device=(device,)), True))
+        def open_(*inputs, device="local-sync", runners=1, **options):
+            plan = stack.enter_context(make_plan(inputs, Options((device,), **options), True))
             lab = Lab(plan.toolchain, list(plan.devices) * runners, plan.scratch, 2, 60)
             return plan, stack.enter_context(lab)
 

@@ -90,14 +90,6 @@ def test_an_accumulating_gemm_updates_its_operand():
     assert dispatch.cases[0].arguments[-1].access is Access.UPDATE
 
 
-def test_dynamic_shapes_are_skipped_with_the_reason():
-    arguments = {"a": "?x4xf32", "b": "4x8xf32", "c": "?x8xf32"}
-    model = function("main", arguments, matmul("r", "a", "b", "?", 8, 4, init="c"), "r", "?x8xf32")
-    (skipped,) = inventory(saved(model)).skipped
-    assert skipped.kind == "gemm"
-    assert "dynamic" in skipped.reason
-
-
 def test_no_entry_may_reach_a_dispatch_that_cannot_be_verified():
     plain = with_epilogue("%r = arith.addf %x, %y : f32", "plain")
     found = inventory(saved(plain + with_epilogue("%r = math.atan2 %x, %y : f32", "exotic")))

@@ -37,11 +37,11 @@ def test_trials_and_failures_come_back_whole():
 def test_every_condition_is_part_of_the_key():
     with Store(DB) as store:
         changed = [
-            replace(CONDITIONS, **{each.name: getattr(CONDITIONS, each.name) * 2})
+            replace(CONDITIONS, **{each.name: getattr(CONDITIONS, each.name) * 2 or "x"})
             for each in fields(Conditions)
         ]
         ids = {store.register("x", each) for each in [CONDITIONS, *changed]}
-    assert len(ids) == 7
+    assert len(ids) == 1 + len(fields(Conditions))
 
 
 def test_runs_may_create_and_fill_one_store_at_once():

@@ -1,0 +1,172 @@
+"""Whole models on the CPU: running them with the spec, and dropping the entries that do harm."""
+
+import json
+from pathlib import Path
+
+import iree.runtime as rt
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from programs import EASY_WIN, SLOW_DEFAULT, function, matmul, replaced, saved
+
+from tuner import builds
+from tuner.builds import Builds, first_culprit
+from tuner.errors import InputError
+from tuner.failures import Cause, Failure
+from tuner.inputs.tensors import read_input
+from tuner.kernels import KernelBuilder
+
+CPU = "--device=local-sync"
+TOY_LLAMA = Path(__file__).parents[2] / "shared" / "models" / "toy_llama_bs1.mlir"
+WEIGHT = 'util.global private @w = #flow.parameter.named<"model"::"w"> : tensor<128x96xf32>\n'
+MODEL = WEIGHT + function(
+    "main",
+    {"x": "128x128xf32", "v": "96x64xf32"},
+    "\n  %w = util.global.load @w : tensor<128x96xf32>"
+    + matmul("h", "x", "w", 128, 96, 128)
+    + matmul("r", "h", "v", 128, 64, 96),
+    "r",
+    "128x64xf32",
+)
+
+
+@pytest.fixture
+def tune(invoke):
+    def run(*arguments, code=0):
+        done = invoke("tune", *arguments, CPU, "--trials=2", "--json", code=code)
+        return json.loads(done.stdout)
+
+    return run
+
+
+def statuses(report):
+    return {each["problem"]["n"]: each["status"] for each in report["dispatches"]}
+
+
+def test_the_model_is_run_on_seeded_data_and_the_gain_is_as_predicted(tune):
+    (model,) = tune(saved(MODEL), SLOW_DEFAULT)["models"]
+    assert (model["function"], model["note"]) == ("main", "with seeded 1 weights and inputs")
+    assert model["speedup"] > 1.5 and model["predicted_ms"] != model["tuned_ms"]
+    assert model["error"]["relative"] < 1e-5
+
+
+def test_the_users_own_inputs_and_weights_are_used(tune):
+    index = rt.ParameterIndex()
+    index.add_buffer("w", np.zeros((128, 96), "f"))
+    index.create_archive_file("my weights.irpa")
+    np.save("x.npy", np.ones((128, 128), "f"))
+    given = "--input=@x.npy", "--input=96x64xf32=2", "--parameters=model=my weights.irpa"
+    (model,) = tune(saved(MODEL), SLOW_DEFAULT, "--function=main", "--top=1", *given)["models"]
+    assert "all alike" in model["note"]  # as only those weights make them
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--input=128x128xf32=1"], "takes 2 --input values"),
+        (["--input=128x128xf32=1", "--input=96x64xf16=1"], "must be tensor<96x64xf32>"),
+        (["--input=@gone.npy"], "No such file"),
+        (["--parameters=model=model.mlir"], ".irpa"),
+        (["--start-spec=model.mlir"], "not a tuning spec"),
+    ],
+)
+def test_bad_data_is_refused_before_any_tuning(options, cause, invoke):
+    assert cause in " ".join(invoke("tune", saved(MODEL), CPU, *options, code=2).stderr.split())
+
+
+@given(st.lists(st.integers(-99, 99), min_size=2, max_size=6), st.sampled_from([" ", ",", ", "]))
+def test_an_input_reads_as_iree_run_module_takes_it(values, separator):
+    listed = separator.join(map(str, values))
+    assert read_input(f"1x{len(values)}xi32=[{listed}]").tolist() == [values]
+    assert read_input(f'"2xF16={values[0]}"').tolist() == values[:1] * 2
+
+
+@given(st.text("0129xfi=[] ,.-e", max_size=12))
+def test_any_input_gives_a_value_or_a_clear_error(text):
+    try:
+        assert isinstance(read_input(text), int | float | np.ndarray)
+    except InputError as error:
+        assert "--input" in str(error)
+
+
+@given(st.integers(1, 70).flatmap(lambda n: st.tuples(st.just(n), st.integers(0, n - 1))))
+def test_a_culprit_is_found_in_few_builds(case):
+    (count, culprit), tried = case, []
+    assert first_culprit(range(count), lambda kept: tried.append(kept) or culprit in kept) == culprit
+    assert len(tried) <= count.bit_length()
+
+
+_SLOWER = replaced(
+    MODEL,
+    "  return %r :",
+    """  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %turns = arith.constant 2000 : index
+  %s = scf.for %i = %c0 to %turns step %c1 iter_args(%t = %r) -> tensor<128x64xf32> {
+    %u = arith.negf %t : tensor<128x64xf32>
+    scf.yield %u : tensor<128x64xf32>
+  }
+  return %s :""",
+)
+
+
+@pytest.mark.parametrize(
+    ("harmed", "reason", "status"),
+    [
+        ("broken", "does not compile with it", "failed"),
+        (replaced(MODEL, "constant 0.0", "constant 0.5"), "gives outputs that differ", "failed"),
+        (_SLOWER, "ms without", "default-kept"),
+    ],
+    ids=["build", "numerics", "latency"],
+)
+def test_an_entry_that_harms_the_model_is_named_and_dropped(
+    harmed, reason, status, tune, monkeypatch
+):
+    build = builds.build_with_spec
+
+    def harming(builder, program, spec):
+        return build(builder, harmed if "gemm_128x64x96" in spec else program, spec)
+
+    monkeypatch.setattr(builds, "build_with_spec", harming)
+    report = tune(saved(MODEL), SLOW_DEFAULT, code=int(status == "failed"))
+    assert statuses(report) == {96: "tuned", 64: status}
+    assert reason in report["dispatches"][1]["reason"]
+    assert "gemm_128x64x96" not in Path("tuning_spec.mlir").read_text()
+    assert report["models"][0]["speedup"] > 1
+
+
+def test_a_default_that_does_not_compile_in_the_model_gets_a_stand_in(tune, monkeypatch):
+    def only_with_a_spec(_, executable, spec):
+        is_broken = "128x64x96" in executable and "gemm_128x64x96" not in (spec or "")
+        return Failure(Cause.COMPILE_ERROR, "no layout") if is_broken else None
+
+    monkeypatch.setattr(KernelBuilder, "check_executable", only_with_a_spec)
+    report = tune(saved(MODEL), "--top=1", "--no-model-run")
+    assert statuses(report)[64] == "tuned"
+    assert "stands in for it" in report["dispatches"][1]["reason"]
+    assert report["models"] == []
+
+
+def test_a_spec_to_start_from_is_the_baseline_and_keeps_its_other_entries(tune, invoke):
+    (first,) = tune(*EASY_WIN, "-o", "start.mlir")["dispatches"]
+    other = "gemm:128x64x96,f32,nn"
+    again, new = tune(*EASY_WIN, other, "--start-spec=start.mlir")["dispatches"]
+    assert again["default_us"] < first["default_us"] / 1.5
+    assert new["status"] == "tuned"
+    tune(other, SLOW_DEFAULT, "--start-spec=tuning_spec.mlir")  # in place
+    assert Path("tuning_spec.mlir").read_text().count("match.contraction") == 2
+    compared = invoke("compare", *EASY_WIN, other, CPU, "--spec=tuning_spec.mlir", "--json")
+    assert [each["status"] for each in json.loads(compared.stdout)["dispatches"]] == ["tuned"] * 2
+
+
+def test_exact_takes_only_the_defaults_very_bits(tune):
+    (result,) = tune(*EASY_WIN, "--exact")["dispatches"]
+    assert (result["status"], result["error"]) == ("tuned", {"largest": 0, "relative": 0})
+
+
+@pytest.mark.skipif(not TOY_LLAMA.exists(), reason="the real models are not here")
+def test_prefill_and_decode_of_a_real_llama_agree(tune):
+    models = tune(TOY_LLAMA, SLOW_DEFAULT, "--top=1", "--dim=64")["models"]
+    assert [each["function"] for each in models] == ["prefill_bs1", "decode_bs1"]
+    assert all(each["error"]["relative"] < 0.02 and "seeded" in each["note"] for each in models)
