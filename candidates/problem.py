@@ -126,6 +126,10 @@ class Problem:
         """The loops of the matrix product that `TileAndFuse` tiles."""
         return self.nest
 
+    @property
+    def has_gemm_form(self) -> bool:
+        return True
+
 
 @dataclass(frozen=True)
 class Gemm(Problem):
@@ -138,7 +142,8 @@ class Conv(Problem):
 
     kind: ClassVar[str] = "conv"
 
-    implicit_gemm: LoopNest = field(compare=False)
+    # IREE has none for a dynamic batch.
+    implicit_gemm: LoopNest | None = field(compare=False)
     is_strided: bool
 
     @property
@@ -147,7 +152,11 @@ class Conv(Problem):
 
     @property
     def gemm_nest(self) -> LoopNest:
-        return self.implicit_gemm
+        return self.implicit_gemm or self.nest
+
+    @property
+    def has_gemm_form(self) -> bool:
+        return self.implicit_gemm is not None
 
 
 @dataclass(frozen=True)

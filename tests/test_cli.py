@@ -126,7 +126,7 @@ def test_a_terminal_gets_live_progress():
                 shown += os.read(reader, 4096)
     os.close(reader)
     assert process.returncode == 0
-    assert b"/12 trials, best" in shown
+    assert b"/12 trials, about" in shown
 
 
 def test_list(cli):

@@ -19,6 +19,7 @@ from tuner.compiler import executable, iree_version
 from tuner.errors import InputError
 from tuner.export import export
 from tuner.setups import Wanted, choose_setup
+from tuner.proof import Fault
 from tuner.store import Conditions, Store
 from tuner.trial import Outcome, Standing, Trial
 
@@ -93,7 +94,7 @@ def test_a_recipe_is_left_out_if_it_would_reach_another_layout():
 
 
 def test_a_win_that_fails_its_proof_is_not_exported(invoke, monkeypatch):
-    monkeypatch.setattr(run, "prove", lambda lab, spec, entries: dict.fromkeys(entries, "a fault"))
+    monkeypatch.setattr(run, "prove", lambda *given: dict.fromkeys(given[-1], Fault("a fault")))
     done = invoke("tune", *EASY_WIN, "--trials=2", "--device=local-task", "--db", DB, code=1)
     assert "a fault" in done.stdout
     assert stored_wins() == []

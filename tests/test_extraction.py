@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from programs import dispatch_of, function, inventory, layers, matmul, saved, with_epilogue
 
+from candidates.recognition import PRODUCTS
 from tuner.compiler import Compiler
 from tuner.errors import InputError
 from tuner.inputs import read_inputs
@@ -153,7 +154,8 @@ def test_the_unet_has_the_shapes_and_calls_of_the_sdxl_suite():
     assert {each.kind for each in found.skipped}.isdisjoint({"gemm", "conv"})
 
     def calls_by_work(dispatches):
-        return sum((Counter({each.problem.flops: each.calls}) for each in dispatches), Counter())
+        products = (each for each in dispatches if each.kind in PRODUCTS)
+        return sum((Counter({each.problem.flops: each.calls}) for each in products), Counter())
 
     suite = inventory("suite:sdxl", target="sm_80")
     assert calls_by_work(found.dispatches) == calls_by_work(suite.dispatches)

@@ -178,9 +178,9 @@ def test_the_steps_follow_the_installed_pipeline():
         action for step in (*ordered, steps.STACK_TEMPORARIES) for action in step.actions
     ):
         if isinstance(action, steps.Pass) and action.name not in ("canonicalize", "cse"):
-            options = next((found.split() for name, found in stock if name == action.name), None)
-            assert options is not None, f"{action.name} is gone, or has moved"
-            assert {f"{k}={v}".lower() for k, v in action.options.items()} <= set(options)
+            wanted = {f"{k}={v}".lower() for k, v in action.options.items()}
+            found = (name == action.name and wanted <= {*options.split()} for name, options in stock)
+            assert any(found), f"{action} is gone, or has moved"
 
 
 def test_a_spec_holds_each_distinct_recipe_once_and_names_its_iree():

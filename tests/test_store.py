@@ -110,6 +110,6 @@ def test_only_failures_that_may_pass_are_retried(cause):
 
         assert len(History(store, dispatch_id, space)) == 1
         retrying = History(store, dispatch_id, space, retry_failed=True)
-        assert len(retrying) == (cause in (Cause.COMPILE_ERROR, Cause.WRONG_RESULT))
+        assert len(retrying) == (cause in (Cause.COMPILE_ERROR, Cause.WRONG_RESULT, Cause.INEXACT))
         retrying.add(sound)
         assert bool(retrying.fastest(8)) == (cause is not Cause.WRONG_RESULT)

@@ -48,12 +48,9 @@ def convolution(op: ir.Operation, shape_of: ShapeOf | None) -> Conv:
     sizes, dynamic = typical_loops(op, shape_of)
     if not dynamic <= {*list(dims.batch)[:1]}:
         raise UntunableError("only the batch of a convolution may be dynamic")
-    igemm = iree_codegen.get_igemm_generic_conv_details(op)
-    if igemm is None or not dims.output_channel:
-        raise UntunableError("IREE cannot write this convolution as an implicit GEMM")
-    maps, bounds = linalg.get_indexing_maps(op), igemm.igemm_loop_bounds
-    gemm_sizes = [size if size > 0 else sizes[dims.batch[0]] for size in bounds]
-    gemm_dynamic = frozenset(loop for loop, size in enumerate(bounds) if size < 0)
+    if not dims.output_channel:
+        raise UntunableError("convolutions with a single filter are not supported")
+    maps = linalg.get_indexing_maps(op)
     groups = (
         dims.batch,
         dims.output_image,
@@ -78,9 +75,16 @@ def convolution(op: ir.Operation, shape_of: ShapeOf | None) -> Conv:
         description=_describe_conv(op, dims, nest),
         tensors=tensors(op),
         reads_whole_buffers=_reads_whole_buffers(op),
-        implicit_gemm=_contraction_nest(igemm.igemm_contraction_maps, gemm_sizes, gemm_dynamic),
+        implicit_gemm=_implicit_gemm(op),
         is_strided=any(stride > 1 for stride in dims.strides),
     )
+
+
+def _implicit_gemm(op: ir.Operation) -> LoopNest | None:
+    igemm = iree_codegen.get_igemm_generic_conv_details(op)
+    if igemm is None:
+        return None
+    return _contraction_nest(igemm.igemm_contraction_maps, igemm.igemm_loop_bounds, frozenset())
 
 
 def _describe_conv(

@@ -77,7 +77,7 @@ def _take_arguments(function: ir.Operation, workload: dict[int, ir.Value]) -> No
         )
         if len(sizes):
             with ir.InsertionPoint(binding):
-                buffer = flow.DispatchTieShapeOp(buffer.type, buffer, sizes).result
+                buffer = flow.DispatchTieShapeOp(buffer, sizes).result
         if is_buffer(binding.result):
             binding.result.replace_all_uses_with(buffer)
         for access, views in list(_accesses(binding.result, ())):
