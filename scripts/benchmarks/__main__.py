@@ -10,7 +10,6 @@ from benchmarks import (
     timer,
     triton,
     tuning,
-    unet,
 )
 
 app = typer.Typer(no_args_is_help=True, add_completion=False)
@@ -18,7 +17,6 @@ app.command(context_settings={"ignore_unknown_options": True})(headline.headline
 for command in (
     triton.triton,
     chart.chart,
-    unet.unet,
     sanitizer.sanitizer,
     models.step,
     models.llama,

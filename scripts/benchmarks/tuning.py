@@ -1,6 +1,7 @@
 """Benchmarks that run `iree-tune tune` as a user would, each time with an empty store."""
 
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -12,10 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from candidates.sequences import APPLIED_MARK
-from tuner.compiler import Compiler
 from tuner.errors import ExitCode
-from tuner.failures import Failure
 
 _UNET_GEMMS = ("gemm:2048x10240x1280", "gemm:2048x1280x5120", "gemm:2048x1280x1280")
 
@@ -56,19 +54,10 @@ def memory(trials: int = 10_000) -> None:
         print(f"{run.peak_mib:.0f} MiB after {run.total('trials'):.0f} trials")
 
 
-def count_applied(path: Path, run: Tuned) -> int:
-    """The dispatches of a model that the stock compiler configures, given the printed flags."""
-    flags = [*run.report["apply_flags"], "--compile-to=executable-configurations"]
-    configured = Compiler().run(path, flags)
-    if isinstance(configured, Failure):
-        raise SystemExit(f"{path} does not compile with the spec: {configured}")
-    return configured.decode().count(APPLIED_MARK)
-
-
 @contextmanager
 def tune(*arguments: str, keep_going: bool = False) -> Iterator[Tuned]:
     """With `keep_going`, a failed dispatch ends the benchmark after the block, not before it."""
-    with tempfile.TemporaryDirectory() as folder:
+    with _results_folder() as folder:
         files = [f"--{name}={folder}/{name}" for name in ("db", "output", "report")]
         start, peak_mib = time.monotonic(), 0.0
         with subprocess.Popen(
@@ -86,6 +75,16 @@ def tune(*arguments: str, keep_going: bool = False) -> Iterator[Tuned]:
         yield Tuned(report, Path(folder, "output"), wall_s, peak_mib)
     if process.returncode:
         raise SystemExit(process.returncode)
+
+
+@contextmanager
+def _results_folder() -> Iterator[str]:
+    """A new folder within `BENCH_RESULTS` keeps the store, the spec and the report."""
+    if parent := os.environ.get("BENCH_RESULTS"):
+        yield tempfile.mkdtemp(dir=parent)
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            yield folder
 
 
 def _peak_mib(pid: int) -> float:
