@@ -18,8 +18,8 @@ from tuner import run
 from tuner.compiler import executable, iree_version
 from tuner.errors import InputError
 from tuner.export import export
-from tuner.setups import Wanted, choose_setup
 from tuner.proof import Fault
+from tuner.setups import Wanted, choose_setup
 from tuner.store import Conditions, Store
 from tuner.trial import Outcome, Standing, Trial
 

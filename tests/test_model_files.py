@@ -44,7 +44,15 @@ def gemm(name, m):
 
 def dump(model, target, stage):
     flags = [*Toolchain(target).flags, f"--iree-hal-dump-executable-{stage}-to={stage}"]
-    Compiler().run(model, [*flags, "--compile-to=hal" if stage == "benchmarks" else "--compile-to=executable-configurations"])
+    Compiler().run(
+        model,
+        [
+            *flags,
+            "--compile-to=hal"
+            if stage == "benchmarks"
+            else "--compile-to=executable-configurations",
+        ],
+    )
     return sorted(map(str, Path(stage).glob("*.mlir")))
 
 
@@ -109,7 +117,9 @@ def test_onnx_is_imported_with_the_names_of_its_dimensions():
     weight = onnx.numpy_helper.from_array(np.arange(512, dtype="f").reshape(16, 32), "w")
     product = helper.make_node("MatMul", ["x", "w"], ["y"])
     graph = helper.make_graph([product], "main", [states("x", 16)], [states("y", 32)], [weight])
-    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 11)]), "my model.ONNX")
+    onnx.save(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 11)]), "my model.ONNX"
+    )
 
     found = inventory("my model.ONNX", dims=["Tokens=24"])
     (model,) = found.models

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from programs import EASY_WIN, SLOW_DEFAULT, function, matmul, replaced, saved
 
 from tuner import builds
-from tuner.builds import Builds, first_culprit
+from tuner.builds import first_culprit
 from tuner.errors import InputError
 from tuner.failures import Cause, Failure
 from tuner.inputs.tensors import read_input
@@ -93,7 +93,9 @@ def test_any_input_gives_a_value_or_a_clear_error(text):
 @given(st.integers(1, 70).flatmap(lambda n: st.tuples(st.just(n), st.integers(0, n - 1))))
 def test_a_culprit_is_found_in_few_builds(case):
     (count, culprit), tried = case, []
-    assert first_culprit(range(count), lambda kept: tried.append(kept) or culprit in kept) == culprit
+    assert (
+        first_culprit(range(count), lambda kept: tried.append(kept) or culprit in kept) == culprit
+    )
     assert len(tried) <= count.bit_length()
 
 

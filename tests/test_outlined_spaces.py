@@ -46,7 +46,9 @@ ATTENTIONS = {
 
 def model_of(bodies):
     arguments = {"a": "64x64xf32"}
-    return "".join(function(name, arguments, body, "r", "64x64xf32") for name, body in bodies.items())
+    return "".join(
+        function(name, arguments, body, "r", "64x64xf32") for name, body in bodies.items()
+    )
 
 
 def applied(program, target, entries):
@@ -58,7 +60,9 @@ def applied(program, target, entries):
 
 def assert_each_applies_where_it_should(program, target, dispatches, choose):
     configs = {each.problem: choose(each.problem) for each in dispatches}
-    expected = {site.executable: configs[each.problem] for each in dispatches for site in each.sites}
+    expected = {
+        site.executable: configs[each.problem] for each in dispatches for site in each.sites
+    }
     assert applied(program, target, [SpecEntry(*each) for each in configs.items()]) == expected
 
 
@@ -102,7 +106,9 @@ def test_attention_that_changes_its_scores_has_its_own_entry_and_no_recipe():
     plain, changed = inventory(saved(model), target="sm_80").dispatches
     spaces = [build_space(e.problem, target_of("sm_80"), BY_DEFAULT) for e in (plain, changed)]
     assert [len(ranks_with(each, pipeline="Recipe")) > 0 for each in spaces] == [True, False]
-    assert_each_applies_where_it_should(model, "sm_80", [plain], lambda _: spaces[0].candidate(0).config)
+    assert_each_applies_where_it_should(
+        model, "sm_80", [plain], lambda _: spaces[0].candidate(0).config
+    )
 
 
 @pytest.mark.parametrize("target", ["sm_80", "gfx942"])

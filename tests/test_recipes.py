@@ -179,7 +179,9 @@ def test_the_steps_follow_the_installed_pipeline():
     ):
         if isinstance(action, steps.Pass) and action.name not in ("canonicalize", "cse"):
             wanted = {f"{k}={v}".lower() for k, v in action.options.items()}
-            found = (name == action.name and wanted <= {*options.split()} for name, options in stock)
+            found = (
+                name == action.name and wanted <= {*options.split()} for name, options in stock
+            )
             assert any(found), f"{action} is gone, or has moved"
 
 

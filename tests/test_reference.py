@@ -12,6 +12,8 @@ from tuner.failures import Cause
 from tuner.harness import build_harness
 from tuner.reference.fixture import FixtureWriter
 from tuner.reference.interpreter import interpret
+from tuner.reference.tolerance import epsilon, relative_tolerance
+from tuner.signature import sizer_for
 from tuner.slicing import read_program
 
 
@@ -226,3 +228,34 @@ def test_a_sum_too_coarse_to_check_is_skipped():
     body = matmul("r", "a", "b", 8, 8, 8192, element="bf16")
     model = function("main", {"a": "8x8192xbf16", "b": "8192x8xbf16"}, body, "r", "8x8xbf16")
     assert "too coarsely" in inventory(saved(model)).skipped[0].reason
+
+
+@pytest.mark.parametrize("narrow", ["f16", "bf16"])
+def test_the_tolerance_covers_an_epilogue_that_rounds_at_every_step(narrow):
+    wide, tensor = "tensor<1024x1024xf32>", f"tensor<1024x1024x{narrow}>"
+    body = f"""{matmul("p", "a", "b", 1024, 1024, 8)}
+  %one = arith.constant dense<1.0> : {tensor}
+  %x = arith.truncf %p : {wide} to {tensor}
+  %minus = arith.negf %x : {tensor}
+  %power = math.exp %minus : {tensor}
+  %sum = arith.addf %power, %one : {tensor}
+  %sigmoid = arith.divf %one, %sum : {tensor}
+  %silu = arith.mulf %sigmoid, %x : {tensor}
+  %r = arith.mulf %silu, %up : {tensor}"""
+    arguments = {"a": "1024x8xf32", "b": "8x1024xf32", "up": f"1024x1024x{narrow}"}
+    model = function("main", arguments, body, "r", f"1024x1024x{narrow}")
+    (dispatch,), rng = inventory(saved(model)).dispatches, np.random.default_rng(0)
+    buffers = [
+        rng.uniform(-1, 1, each.shape).astype(BUFFER_TYPES[each.element_type])
+        for each in dispatch.cases[0].arguments
+    ]
+    with mlir.context():
+        module = ir.Module.parse(dispatch.ir)
+        contents = read_program(module)
+        tolerance = relative_tolerance(contents.function, sizer_for(contents.function, ()))
+        sums = interpret(contents.function, buffers, {})[contents.root.result]
+        expected = buffers[-1].astype(float)
+        nudged = sums * np.float32(1 + epsilon(narrow) / 4)  # some now round the other way
+        interpret(contents.function, buffers, {contents.root.result: nudged})
+    errors = np.abs(buffers[-1].astype(float) - expected) / (np.abs(expected) + expected.std())
+    assert 2 * epsilon(narrow) < errors.max() < tolerance

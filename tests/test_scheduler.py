@@ -55,7 +55,9 @@ def test_searches_overlap_beside_a_device_and_seed_one_another(invoke, monkeypat
         self.measures_on_host = False
 
     monkeypatch.setattr(lab.Lab, "__init__", as_if_on_a_gpu)
-    monkeypatch.setattr(Search, "suggest", lambda s, knobs: seeds.append(knobs) or suggest(s, knobs))
+    monkeypatch.setattr(
+        Search, "suggest", lambda s, knobs: seeds.append(knobs) or suggest(s, knobs)
+    )
     done = invoke("tune", LARGE, SIMILAR, SLOW_DEFAULT, CPU, "--trials=16", "--jobs=2", "--json")
     results = json.loads(done.stdout)["dispatches"]
     assert [(each["trials"], each["failures"]) for each in results] == [(16, {})] * 2

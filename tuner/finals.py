@@ -241,6 +241,7 @@ def expected_seconds(lab: Lab, subjects: Sequence[Subject], tuned_share: float) 
     (heats, final), finalists = _rounds(subjects), 0.75 * FINALISTS
     sample_s = _HOST_SAMPLE_S if lab.measures_on_host else _DEVICE_SAMPLE_S
     total = len(subjects) * finalists * _COMPILE_S / lab.jobs
+    total += subjects[0].reference_s / lab.reference_workers
     for size in (size for each in subjects for size in each.sizes):
         default_s = 2 * size.default_us / 1e6  # once to verify it, and once to time it
         total += (heats + final) * (sample_s + default_s)

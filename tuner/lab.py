@@ -1,8 +1,11 @@
 """The processes that a run works with, and getting a dispatch ready for trials on them."""
 
+import functools
+import itertools
 import math
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, contextmanager
@@ -17,14 +20,14 @@ from tuner.device.checker import checker_program
 from tuner.device.discovery import Device
 from tuner.device.ptx_cache import PtxCache
 from tuner.device.runner import DeviceRunner
-from tuner.device.workload import Workload
+from tuner.device.workload import BufferData, Workload
 from tuner.dispatch import Case, Dispatch, Found
 from tuner.errors import DefaultError, DispatchError
 from tuner.failures import Failure
 from tuner.harness import build_harness
 from tuner.kernels import Kernel, KernelBuilder
 from tuner.reference.fixture import FixtureWriter
-from tuner.subject import Sized, Subject
+from tuner.subject import Drawn, Sized, Subject
 from tuner.toolchain import Toolchain
 from tuner.worker import WorkerError, WorkerPool
 
@@ -60,12 +63,12 @@ class Lab:
         self._built_lock = threading.Lock()
         # Processes close before pools, whose threads would otherwise wait for them.
         self.resources = resources = ExitStack()
-        self._chores = self._pool(jobs)
+        self.reference_workers = workers = min(math.ceil(jobs / 2), _MAX_FIXTURE_WORKERS)
+        self._chores, self._reference_pool = self._pool(jobs), self._pool(workers)
         self.compile_pool, self.device_pool = self._pool(jobs), self._pool(len(devices))
         self.runners = [
             resources.enter_context(closing(DeviceRunner(device, scratch))) for device in devices
         ]
-        workers = min(math.ceil(jobs / 2), _MAX_FIXTURE_WORKERS)
         # One alone may use every core. Several must leave them to the compilers.
         environment = {"OPENBLAS_NUM_THREADS": "2"} if workers > 1 else {}
         self._fixtures = WorkerPool(FixtureWriter, workers, environment)
@@ -112,43 +115,60 @@ class Lab:
         return self._once(found.ir, build)
 
     @contextmanager
-    def prepare(
-        self, dispatch: Dispatch, checks: Checks, stand_in: str | None = None
-    ) -> Iterator[Subject]:
-        """Test data lasts for the block. `stand_in` is a spec that takes the default's place.
+    def prepare(self, dispatch: Dispatch, checks: Checks) -> Iterator[Subject]:
+        """`draw` and then `subject`."""
+        with self.draw(dispatch, checks) as drawn, self.subject(drawn) as subject:
+            yield subject
 
-        Raises `UntunableError` if results cannot be checked, and `DefaultError` unless the
-        default is right.
-        """
-        built = self.default_of(dispatch)
-        with self._test_data(dispatch, [*dispatch.cases, *dispatch.awkward_cases], checks) as data:
-            harness, default = built.result()
-            if isinstance(harness, Failure):
-                raise DispatchError(f"IREE's default does not compile ({harness})")
-            default = default if stand_in is None else self.builder.build(harness, stand_in)
-            if isinstance(default, Failure):
-                raise DefaultError(f"IREE's default does not compile ({default})")
-            if checks.exact:
-                data = [replace(each, exactly_as=default.binary) for each in data]
+    @contextmanager
+    def draw(self, dispatch: Dispatch, checks: Checks, awkward: bool = True) -> Iterator[Drawn]:
+        """Its files last for the block. Raises `UntunableError` if results cannot be checked."""
+        default, count = self.default_of(dispatch), len(dispatch.cases)
+        cases = [*dispatch.cases, *(dispatch.awkward_cases if awkward else ())]
+        outputs = {each.element_type for each in cases[0].arguments if each.is_output}
+        compiling = {name: self._checker(name) for name in outputs}
+        with tempfile.TemporaryDirectory(
+            dir=self.builder.scratch, ignore_cleanup_errors=True
+        ) as at:
+            write = functools.partial(self._write_fixture, dispatch, checks, at)
+            written, seconds = zip(*self._reference_pool.map(write, cases), strict=True)
+            if not all(written[:count]):
+                raise UntunableError("no random inputs tell a wrong result from a right one")
+            wait([default])  # a compile must not disturb what is timed next
+            checkers = {name: each.result() for name, each in compiling.items()}
+            # An awkward size may have nothing to tell, as when a softmax has one element.
+            pairs = zip(written, cases, strict=True)
+            workloads = [Workload(each, checkers, case.scalars) for each, case in pairs if each]
+            yield Drawn(dispatch, workloads, checks.exact, sum(seconds[:count]))
+
+    @contextmanager
+    def subject(self, drawn: Drawn, stand_in: str | None = None) -> Iterator[Subject]:
+        """Raises `DefaultError` unless the default, or a spec that takes its place, is right."""
+        dispatch, data = drawn.dispatch, drawn.workloads
+        harness, default = self.default_of(dispatch).result()
+        if isinstance(harness, Failure):
+            raise DispatchError(f"IREE's default does not compile ({harness})")
+        default = default if stand_in is None else self.builder.build(harness, stand_in)
+        if isinstance(default, Failure):
+            raise DefaultError(f"IREE's default does not compile ({default})")
+        if drawn.is_exact:
+            data = [replace(each, exactly_as=default.binary) for each in data]
+        with self._unloading(data):
             times_us = [self._time_default(each, default) for each in data]
             sizes = tuple(map(Sized, dispatch.cases, data, times_us))
-            try:
-                yield Subject(dispatch, harness, default, sizes, tuple(data[len(sizes) :]))
-            finally:
-                self._unload(data)
+            awkward = tuple(data[len(sizes) :])
+            yield Subject(dispatch, harness, default, sizes, awkward, drawn.reference_s)
 
     @contextmanager
     def redraw(self, subject: Subject, checks: Checks) -> Iterator[Subject]:
         """The same subject with other inputs."""
-        with self._test_data(subject.dispatch, subject.dispatch.cases, checks) as data:
+        with self.draw(subject.dispatch, checks, awkward=False) as drawn:
             sizes = tuple(
                 replace(size, workload=replace(size.workload, buffers=fresh.buffers))
-                for size, fresh in zip(subject.sizes, data, strict=True)
+                for size, fresh in zip(subject.sizes, drawn.workloads, strict=True)
             )
-            try:
+            with self._unloading([each.workload for each in sizes]):
                 yield replace(subject, sizes=sizes)
-            finally:
-                self._unload([each.workload for each in sizes])
 
     def _time_default(self, workload: Workload, default: Kernel) -> float:
         timing = self.runners[0].measure(workload, default.binary, DEFAULT_RUN_TIMEOUT_S)
@@ -156,29 +176,18 @@ class Lab:
             raise DefaultError(f"IREE's default failed its check ({timing})")
         return timing.time_us
 
-    @contextmanager
-    def _test_data(
-        self, dispatch: Dispatch, cases: Sequence[Case], checks: Checks
-    ) -> Iterator[list[Workload]]:
-        outputs = {each.element_type for each in cases[0].arguments if each.is_output}
-        compiling = {name: self._checker(name) for name in outputs}
+    def _write_fixture(
+        self, dispatch: Dispatch, checks: Checks, parent: str, case: Case
+    ) -> tuple[tuple[BufferData, ...] | None, float]:
+        """With the seconds that it took."""
+        start, folder = time.monotonic(), Path(tempfile.mkdtemp(dir=parent))
         tf32 = checks.precision is Precision.tf32  # three passes must do as well as f32
-        with tempfile.TemporaryDirectory(dir=self.builder.scratch) as folder:
-            written = []
-            for case in cases:
-                own = Path(tempfile.mkdtemp(dir=folder))
-                arguments = dispatch.ir, replace(case, calls={}), checks.seed, own, tf32
-                try:
-                    written.append(self._fixtures.call(None, FixtureWriter.write, *arguments))
-                except WorkerError as error:
-                    raise DispatchError(f"the reference failed ({error})") from error
-            if not all(written[: len(dispatch.cases)]):
-                raise UntunableError("no random inputs tell a wrong result from a right one")
-            wait([self.default_of(dispatch)])  # a compile must not disturb what is timed next
-            checkers = {name: each.result() for name, each in compiling.items()}
-            # An awkward size may have nothing to tell, as when a softmax has one element.
-            pairs = zip(written, cases, strict=True)
-            yield [Workload(buffers, checkers, case.scalars) for buffers, case in pairs if buffers]
+        arguments = dispatch.ir, replace(case, calls={}), checks.seed, folder, tf32
+        try:
+            buffers = self._fixtures.call(None, FixtureWriter.write, *arguments)
+        except WorkerError as error:
+            raise DispatchError(f"the reference failed ({error})") from error
+        return buffers, time.monotonic() - start
 
     def _checker(self, element_type: str) -> Future[bytes]:
         def build() -> bytes:
@@ -197,9 +206,12 @@ class Lab:
                 self._built[key] = self.compile_pool.submit(build)
             return self._built[key]
 
-    def _unload(self, workloads: Sequence[Workload]) -> None:
-        for runner in self.runners:
-            for workload in workloads:
+    @contextmanager
+    def _unloading(self, workloads: Sequence[Workload]) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            for runner, workload in itertools.product(self.runners, workloads):
                 runner.forget(workload)
 
     def _pool(self, threads: int) -> ThreadPoolExecutor:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from candidates.allowed import Allowed
@@ -21,7 +21,7 @@ from tuner.lab import Checks, Lab
 from tuner.plan import Plan
 from tuner.progress import Progress
 from tuner.recipe_check import first_failure, recipe_fault
-from tuner.subject import Subject
+from tuner.subject import Drawn, Subject
 
 # Neighbours in a ranking tend to fail alike, so the attempts are spread out.
 _STAND_IN_RANKS = (0, 1, 3, 7, 15, 31, 63, 127)
@@ -43,48 +43,43 @@ class Preparer:
         allowed = self.plan.allowed if is_alike else Allowed(recipes=False)
         space = build_space(group[0].problem, self.plan.target, allowed)
         with ExitStack() as test_data:
+            drawn = []
+            for dispatch in group:
+                with _naming(dispatch, group):
+                    drawn.append(test_data.enter_context(self.lab.draw(dispatch, self.checks)))
             try:
                 if fault := next(filter(None, map(self.broken.get, group)), None):
                     raise DefaultError(f"IREE's default does not compile ({fault})")
-                repair, subjects = None, self._subjects(group, None, test_data)
+                repair, subjects = None, self._subjects(drawn, None, test_data)
             except DefaultError as fault:
-                repair, subjects = self._repaired(group, space, fault, test_data)
+                repair, subjects = self._repaired(drawn, space, fault, test_data)
             space = self._without_broken_recipes(space, subjects, repair)
             return Prepared(subjects, space, repair, test_data.pop_all())
 
     def _subjects(
-        self, group: Sequence[Dispatch], stand_in: str | None, test_data: ExitStack
+        self, drawn: Sequence[Drawn], stand_in: str | None, test_data: ExitStack
     ) -> list[Subject]:
-        subjects = []
+        subjects, group = [], [each.dispatch for each in drawn]
         with ExitStack() as own:
-            for dispatch in group:
-                try:
-                    subjects.append(
-                        own.enter_context(self.lab.prepare(dispatch, self.checks, stand_in))
-                    )
-                except (UntunableError, DispatchError) as error:
-                    if len(group) == 1:
-                        raise
-                    raise type(error)(
-                        f"its entry reaches {dispatch.name}, where {error}"
-                    ) from error
+            for each in drawn:
+                with _naming(each.dispatch, group):
+                    subjects.append(own.enter_context(self.lab.subject(each, stand_in)))
             test_data.enter_context(own.pop_all())
         return subjects
 
     def _repaired(
-        self, group: Sequence[Dispatch], space: Space, fault: DefaultError, test_data: ExitStack
+        self, drawn: Sequence[Drawn], space: Space, fault: DefaultError, test_data: ExitStack
     ) -> tuple[Repair, list[Subject]]:
         """A candidate that agrees with the reference also shows that the reference is right."""
+        group = [each.dispatch for each in drawn]
         if self.checks.exact and group[0] not in self.broken:
             raise fault  # there are no right bits to be exactly as
         builder, models = self.lab.builder, self.plan.inventory.models
         for candidate in _stand_ins(space):
             spec = render_spec([SpecEntry(group[0].problem, candidate.config)])
             if not any(failure_in_model(builder, models, each, spec) for each in group):
-                try:
-                    return Repair(candidate, str(fault)), self._subjects(group, spec, test_data)
-                except DefaultError:
-                    continue
+                with suppress(DefaultError):
+                    return Repair(candidate, str(fault)), self._subjects(drawn, spec, test_data)
         raise fault
 
     def _without_broken_recipes(
@@ -99,6 +94,17 @@ class Preparer:
             f"({fault}). Going on with plain configs."
         )
         return build_space(problem, self.plan.target, Allowed(recipes=False))
+
+
+@contextmanager
+def _naming(dispatch: Dispatch, group: Sequence[Dispatch]) -> Iterator[None]:
+    """An error stops the whole group, so it says which of them it is about."""
+    try:
+        yield
+    except (UntunableError, DispatchError) as error:
+        if len(group) == 1:
+            raise
+        raise type(error)(f"its entry reaches {dispatch.name}, where {error}") from error
 
 
 def _stand_ins(space: Space) -> Iterator[Candidate]:

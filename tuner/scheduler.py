@@ -149,8 +149,11 @@ class Scheduler:
             each.campaign for each in self._prospects if each.campaign and each.is_searching
         ]
         # A run always gets as far as its first trials, if it has any time at all.
-        has_begun = any(len(each.history) >= _FIRST_TRIALS for each in searches)
-        finals_s = self._finals_scale * sum(map(self._finals_s, searches)) if has_begun else 0
+        if not any(len(each.history) >= _FIRST_TRIALS for each in searches):
+            return self._budget.is_spent
+        finals_s = self._finals_scale * sum(map(self._finals_s, searches))
+        if self._lab.reference_workers > 1:  # however many there are, one draws each reference
+            finals_s += max(each.lead.reference_s for each in searches)
         return self._budget.is_spent or self._budget.remaining_s <= finals_s
 
     def _finals_s(self, campaign: Campaign) -> float:

@@ -14,6 +14,16 @@ _LEAST_RUN_TIMEOUT_S = 10
 _RUN_TIMEOUT_IN_DEFAULTS = 12
 
 
+@dataclass(frozen=True)
+class Drawn:
+    """Inputs and the outputs that they should give: at each size, and then at awkward ones."""
+
+    dispatch: Dispatch
+    workloads: Sequence[Workload]
+    is_exact: bool
+    reference_s: float  # what drawing them again takes, without the awkward ones
+
+
 @dataclass(frozen=True, eq=False)
 class Sized:
     case: Case
@@ -28,6 +38,7 @@ class Subject:
     default: Kernel
     sizes: tuple[Sized, ...]
     awkward: tuple[Workload, ...] = ()
+    reference_s: float = 0.0
 
     @property
     def default_us(self) -> float:

@@ -3,6 +3,7 @@
 import functools
 import math
 import threading
+from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -35,6 +36,7 @@ class DeviceRunner:
         environment = cache_environment(scratch) | BLAS_ENVIRONMENT
         self._worker = Worker(functools.partial(Bench, device.uri), environment)
         self._loaded: dict[int, int] = {}  # each workload's bytes, the latest used last
+        self._forgotten: deque[int] = deque()
         self._room = _USABLE_MEMORY * (device.memory_bytes or host.memory_bytes())
         self.turn = threading.RLock()
 
@@ -66,9 +68,8 @@ class DeviceRunner:
         return self._try(workload, timeout_s, Bench.difference, expected, found)
 
     def forget(self, workload: Workload) -> None:
-        """Its buffers are freed when the next workload is loaded."""
-        with self.turn:
-            self._loaded.pop(workload.key, None)
+        """Its buffers are freed when the next workload is loaded. It never waits for a turn."""
+        self._forgotten.append(workload.key)
 
     def measure_vendor(self, routine: Routine) -> VendorTiming | NoVendor:
         """One sample, by the timer that times the kernels."""
@@ -102,6 +103,8 @@ class DeviceRunner:
             return result
 
     def _load(self, workload: Workload) -> None:
+        while self._forgotten:
+            self._loaded.pop(self._forgotten.popleft(), None)
         if self._loaded.pop(workload.key, None) is None:
             while self._loaded and sum(self._loaded.values()) + workload.device_bytes > self._room:
                 del self._loaded[next(iter(self._loaded))]

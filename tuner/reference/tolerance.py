@@ -16,6 +16,8 @@ from tuner.sizing import Sizer
 
 _LOOSEST_USEFUL = 0.3
 _TF32_EPSILON = 2.0**-10
+_MOST_ROUNDINGS = 8
+_ROUNDING_OPS = ("arith.addf", "arith.subf", "arith.mulf", "arith.divf", "arith.truncf", "math.")
 
 
 def relative_tolerance(function: ir.Operation, sizer: Sizer, tf32: bool = False) -> float:
@@ -25,8 +27,11 @@ def relative_tolerance(function: ir.Operation, sizer: Sizer, tf32: bool = False)
     # A product's inputs are exact, however narrow. Elsewhere, every step may round.
     rounded = ops[ops.index(root) :] if kind in PRODUCTS else ops
     types = {element_type(result) for op in rounded for result in op.results}
-    roundings = 2 if kind in PRODUCTS else 8 if kind == Attention.kind else 4
-    rounding = roundings * max((epsilon(name) for name in types), default=0)
+    coarsest = max(map(epsilon, types), default=0)
+    least = 2 if kind in PRODUCTS else _MOST_ROUNDINGS if kind == Attention.kind else 4
+    # Once two results differ by one rounding, each later step may round them further apart.
+    steps = sum(_rounds_to(op, coarsest) for op in rounded)
+    rounding = coarsest * min(max(least, steps), _MOST_ROUNDINGS)
     if tf32 and kind in PRODUCTS and element_type(root.operands[0]) == "f32":
         rounding += 2 * 2 * _TF32_EPSILON  # both inputs are rounded
 
@@ -41,6 +46,10 @@ def relative_tolerance(function: ir.Operation, sizer: Sizer, tf32: bool = False)
     if tolerance > _LOOSEST_USEFUL:
         raise UntunableError("it rounds too coarsely to tell a wrong result from a right one")
     return tolerance
+
+
+def _rounds_to(op: ir.Operation, step: float) -> bool:
+    return bool(op.name.startswith(_ROUNDING_OPS)) and epsilon(element_type(op.result)) == step
 
 
 def summed_terms(root: ir.Operation, sizer: Sizer) -> int:

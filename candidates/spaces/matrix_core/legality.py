@@ -32,7 +32,9 @@ def _is_lowered_right(family: Family) -> bool:
     if intrinsic.shares_lanes and family.target.arch.startswith("gfx90"):
         return False  # the target lists the sparse forms, which came only with gfx942
     if family.is_tile_and_fuse:
-        return family.problem.has_gemm_form and not (intrinsic.virtual and intrinsic.has_outer_tiles)
+        return family.problem.has_gemm_form and not (
+            intrinsic.virtual and intrinsic.has_outer_tiles
+        )
     if isinstance(family.problem, Conv) and family.problem.is_strided:
         return False
     if any(map(nest.ends_dynamic, _ROLES)):
