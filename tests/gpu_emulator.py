@@ -87,7 +87,7 @@ def _only(threads, users):
 
 
 class Workgroup:
-    """Leaves what it finds in `results` (the first is `sums`), `shared_bytes` and `bank_conflicts`."""
+    """Fills `results` (the first is `sums`), `shared_bytes` and `bank_conflicts`."""
 
     def __init__(self, threads):
         self.threads = self.active = np.arange(threads)

@@ -218,7 +218,8 @@ def attention_model(layouts, sizes, dynamic="", dtype="f16", mask=None, body="",
     loops, (*inputs, output) = [n for n in "bgmnhk" if n in sizes], layouts.split()
 
     def tensor(layout, element=dtype):
-        return f"tensor<{''.join(f'{UNKNOWN if n in dynamic else sizes[n]}x' for n in layout)}{element}>"
+        shape = "".join(f"{UNKNOWN if n in dynamic else sizes[n]}x" for n in layout)
+        return f"tensor<{shape}{element}>"
 
     types = [*map(tensor, inputs[:3]), *(tensor(each, mask or dtype) for each in inputs[3:])]
     names = [f"%in{i}" for i in range(len(inputs))]
@@ -232,11 +233,13 @@ def attention_model(layouts, sizes, dynamic="", dtype="f16", mask=None, body="",
         f"  %{n} = tensor.dim %in0, %at_{n} : {types[0]}\n  "
         for n in unknown
     )
-    return f"""func.func @main({", ".join(map("{}: {}".format, names, types))}) -> {tensor(output)} {{
+    arguments = ", ".join(map("{}: {}".format, names, types))
+    return f"""func.func @main({arguments}) -> {tensor(output)} {{
   {"".join(dims)}%scale = arith.constant 0.2 : f32
   %empty = tensor.empty({", ".join(f"%{n}" for n in unknown)}) : {tensor(output)}
   %out = iree_linalg_ext.attention <indexing_maps = [{", ".join(maps)}]>
-      ins({", ".join([*names[:3], "%scale", *names[3:]])} : {", ".join([*types[:3], "f32", *types[3:]])})
+      ins({", ".join([*names[:3], "%scale", *names[3:]])}
+        : {", ".join([*types[:3], "f32", *types[3:]])})
       outs(%empty : {tensor(output)}) {{
     ^bb0(%x: f32):
       {body}

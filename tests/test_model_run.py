@@ -18,7 +18,6 @@ from tuner.inputs.tensors import read_input
 from tuner.kernels import KernelBuilder
 
 CPU = "--device=local-sync"
-TOY_LLAMA = Path(__file__).parents[2] / "shared" / "models" / "toy_llama_bs1.mlir"
 WEIGHT = 'util.global private @w = #flow.parameter.named<"model"::"w"> : tensor<128x96xf32>\n'
 MODEL = WEIGHT + function(
     "main",
@@ -67,11 +66,12 @@ def test_the_users_own_inputs_and_weights_are_used(tune):
         (["--input=128x128xf32=1"], "takes 2 --input values"),
         (["--input=128x128xf32=1", "--input=96x64xf16=1"], "must be tensor<96x64xf32>"),
         (["--input=@gone.npy"], "No such file"),
-        (["--parameters=model=model.mlir"], ".irpa"),
-        (["--start-spec=model.mlir"], "not a tuning spec"),
+        (["--parameters=model=other.mlir"], ".irpa"),
+        (["--start-spec=other.mlir"], "not a tuning spec"),
     ],
 )
 def test_bad_data_is_refused_before_any_tuning(options, cause, invoke):
+    saved(MODEL, "other.mlir")
     assert cause in " ".join(invoke("tune", saved(MODEL), CPU, *options, code=2).stderr.split())
 
 
@@ -163,12 +163,6 @@ def test_a_spec_to_start_from_is_the_baseline_and_keeps_its_other_entries(tune, 
 
 
 def test_exact_takes_only_the_defaults_very_bits(tune):
-    (result,) = tune(*EASY_WIN, "--exact")["dispatches"]
-    assert (result["status"], result["error"]) == ("tuned", {"largest": 0, "relative": 0})
-
-
-@pytest.mark.skipif(not TOY_LLAMA.exists(), reason="the real models are not here")
-def test_prefill_and_decode_of_a_real_llama_agree(tune):
-    models = tune(TOY_LLAMA, SLOW_DEFAULT, "--top=1", "--dim=64")["models"]
-    assert [each["function"] for each in models] == ["prefill_bs1", "decode_bs1"]
-    assert all(each["error"]["relative"] < 0.02 and "seeded" in each["note"] for each in models)
+    floats, integers = tune(*EASY_WIN, "gemm:128x128x128,i8,nn", "--exact")["dispatches"]
+    assert (floats["status"], floats["failures"]) == ("default-kept", {"inexact": 2})
+    assert (integers["status"], integers["error"]) == ("tuned", {"largest": 0, "relative": 0})

@@ -93,6 +93,14 @@ def test_each_form_of_attention_compiles_with_irees_own_pipelines(form, target):
         assert_each_applies_where_it_should(program, target, [dispatch], lambda _, c=config: c)
 
 
+@pytest.mark.parametrize("target", ["sm_80", "gfx942"])
+def test_scalar_attention_has_a_lane_along_the_keys_for_each_subgroup(target):
+    """Otherwise IREE's kernel is wrong, which only a GPU can show."""
+    points = space_of(ATTENTIONS["decode"], target, PLAIN).points
+    lanes = target_of(target).subgroup_size // points["lanes_head"]
+    assert (points["subgroups_k"] <= lanes).all() and (points["subgroups_k"] == lanes).any()
+
+
 def test_both_intrinsics_of_attention_are_knobs():
     space = space_of(ATTENTIONS["prefill"], "gfx942")
     pairs = set(zip(space.points["intrinsic_qk"], space.points["intrinsic_pv"], strict=True))

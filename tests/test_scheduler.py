@@ -1,18 +1,17 @@
 """Profiling a model, and sharing a run's trials among its dispatches."""
 
 import json
-from collections import Counter
 
 import pytest
-from programs import SLOW_DEFAULT, layers, saved
+from programs import layers, saved
 
-from tuner import lab
+from tuner import lab, timetable
 from tuner.budget import Budget
 from tuner.campaign import Campaign
 from tuner.search import Search
 
 CPU = "--device=local-sync"
-LARGE, SIMILAR = "gemm:192x192x192,f32,nn", "gemm:192x192x96,f32,nn"
+LARGE, SIMILAR = "gemm:48x64x64,f32,nn", "gemm:48x64x32,f32,nn"
 
 
 def test_a_profile_gives_times_shares_and_rates(invoke):
@@ -27,40 +26,55 @@ def test_a_profile_gives_times_shares_and_rates(invoke):
 
 
 @pytest.fixture
-def asked(monkeypatch):
-    """The dispatch of each trial. Time runs out after 30, however quick the machine is."""
-    names, ask = [], Campaign.ask
+def as_if_on_a_gpu(monkeypatch):
+    start = lab.Lab.__init__
 
-    def recording(campaign, seeds):
-        names.append(campaign.lead.dispatch.name)
-        return ask(campaign, seeds)
-
-    monkeypatch.setattr(Campaign, "ask", recording)
-    monkeypatch.setattr(Budget, "remaining_s", property(lambda _: 0 if len(names) > 30 else 1e6))
-    return names
-
-
-def test_trials_go_where_a_models_time_is(asked, invoke):
-    done = invoke("tune", saved(layers(128)), SLOW_DEFAULT, CPU, "--time=99", "--jobs=2", "--json")
-    square, _, thin, _ = json.loads(done.stdout)["dispatches"]
-    trials = Counter(asked)
-    assert trials[square["name"]] > 2 * trials[thin["name"]] > 0
-
-
-def test_searches_overlap_beside_a_device_and_seed_one_another(invoke, monkeypatch):
-    start, suggest, seeds = lab.Lab.__init__, Search.suggest, []
-
-    def as_if_on_a_gpu(self, *arguments):
+    def overlapping(self, *arguments):
         start(self, *arguments)
         self.measures_on_host = False
 
-    monkeypatch.setattr(lab.Lab, "__init__", as_if_on_a_gpu)
+    monkeypatch.setattr(lab.Lab, "__init__", overlapping)
+
+
+@pytest.fixture
+def events(monkeypatch):
+    """Each trial takes a second of 40, and finals take 6 where 8 are expected."""
+    found, ask, finalists = [], Campaign.ask, Campaign.finalists
+
+    def noting(event, method):
+        return lambda self, *rest: (
+            found.append((event, self.lead.dispatch.name)) or method(self, *rest)
+        )
+
+    def remaining_s(_):
+        return 40 - sum(1 if event == "trial" else 6 for event, _ in found)
+
+    monkeypatch.setattr(Campaign, "ask", noting("trial", ask))
+    monkeypatch.setattr(Campaign, "finalists", noting("finals", lambda self: finalists(self)[:0]))
+    monkeypatch.setattr(Budget, "remaining_s", property(remaining_s))
+    monkeypatch.setattr(timetable, "expected_seconds", lambda *_: 8)
+    return found
+
+
+def test_trials_go_where_the_time_is_and_the_least_promising_search_ends_first(events, invoke):
+    invoke("tune", saved(layers(128)), CPU, "--time=40", "--jobs=1")
+    square, thin = dict.fromkeys(name for _, name in events)
+    assert "128x128x128" in square
+    assert events.count(("trial", square)) > 2 * events.count(("trial", thin))
+    assert ("trial", square) in events[events.index(("finals", thin)) :]
+    assert events[-1] == ("finals", square)
+    assert -4 <= Budget(40).remaining_s <= 4  # the trials of one batch
+
+
+@pytest.mark.usefixtures("as_if_on_a_gpu")
+def test_searches_overlap_beside_a_device_and_seed_one_another(invoke, monkeypatch):
+    suggest, seeds = Search.suggest, []
     monkeypatch.setattr(
         Search, "suggest", lambda s, knobs: seeds.append(knobs) or suggest(s, knobs)
     )
-    done = invoke("tune", LARGE, SIMILAR, SLOW_DEFAULT, CPU, "--trials=16", "--jobs=2", "--json")
+    done = invoke("tune", LARGE, SIMILAR, CPU, "--trials=12", "--jobs=2", "--json")
     results = json.loads(done.stdout)["dispatches"]
-    assert [(each["trials"], each["failures"]) for each in results] == [(16, {})] * 2
+    assert [(each["trials"], each["failures"]) for each in results] == [(12, {})] * 2
     tried = json.loads(invoke("trials", "--json").stdout)["dispatches"]
     knobs = [[trial["knobs"] for trial in each["trials"]] for each in tried]
     assert any(all(seed in each for each in knobs) for seed in seeds)

@@ -5,14 +5,29 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tuner.errors import InputError
-from tuner.inputs.shape import ACCUMULATORS, ConvShape, GemmShape, parse_shape
+from tuner.inputs.shape import (
+    ACCUMULATORS,
+    DYNAMIC,
+    AttentionShape,
+    ConvShape,
+    GemmShape,
+    parse_shape,
+)
 
 size = st.integers(1, 200)
+any_size = size | st.just(DYNAMIC)
 small_pair = st.tuples(st.integers(1, 3), st.integers(1, 3))
 dtype = st.sampled_from(list(ACCUMULATORS))
 epilogue = st.lists(st.sampled_from(["bias", "residual", "relu"]), unique=True).map(tuple)
 gemms = st.builds(
-    GemmShape, size, size, size, size, dtype, st.sampled_from(["nn", "nt", "tn", "tt"]), epilogue
+    GemmShape,
+    any_size,
+    any_size,
+    size,
+    size,
+    dtype,
+    st.sampled_from(["nn", "nt", "tn", "tt"]),
+    epilogue,
 )
 convs = st.builds(
     ConvShape,
@@ -28,9 +43,19 @@ convs = st.builds(
     layout=st.sampled_from(["nhwc", "nchw"]),
     epilogue=epilogue,
 )
+attentions = st.builds(
+    AttentionShape,
+    batch=size.map(lambda heads: 4 * heads),
+    queries=any_size,
+    keys=any_size,
+    head=size,
+    dtype=st.sampled_from(["f16", "bf16", "f32"]),
+    mask=st.sampled_from(["unmasked", "causal", "masked"]),
+    group=st.sampled_from([1, 2, 4]),
+)
 
 
-@given(gemms | convs)
+@given(gemms | convs | attentions)
 def test_a_shape_reads_back_however_it_is_typed(shape):
     text = str(shape)
     assert parse_shape(text) == shape
@@ -39,8 +64,17 @@ def test_a_shape_reads_back_however_it_is_typed(shape):
 
 
 @given(
-    st.sampled_from(["gemm:", "conv:", "gemm:8x8x8,", "conv:1x8x8x8,filters=4,kernel="]),
-    st.text() | st.text("0123456789x,=-²٣ "),
+    st.sampled_from(
+        [
+            "gemm:",
+            "conv:",
+            "attention:",
+            "gemm:8x8x8,",
+            "conv:1x8x8x8,filters=4,kernel=",
+            "attention:8x8x8x8,group=",
+        ]
+    ),
+    st.text() | st.text("0123456789x?,=-²٣ "),
 )
 def test_any_text_is_refused_clearly_or_read_to_a_stable_shape(prefix, rest):
     with suppress(InputError):

@@ -11,6 +11,7 @@ from tuner.errors import InputError
 from tuner.failures import Cause, Failure
 from tuner.history import History
 from tuner.store import Conditions, Store
+from tuner.store.schema import FORMAT
 from tuner.trial import Outcome, Standing, Trial
 
 DB = Path("results?#%.db")
@@ -74,8 +75,9 @@ def test_a_file_that_is_not_ours_to_write_is_left_untouched(make, cause):
     assert DB.read_bytes() == before
 
 
-def test_a_store_of_format_1_opens():
-    execute((Path(__file__).parent / "data" / "store_format_1.sql").read_text())
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_store_of_every_format_opens(version):
+    execute((Path(__file__).parent / "data" / f"store_format_{version}.sql").read_text())
     with Store(DB, create=False) as store:
         (dispatch,) = store.dispatches()
         assert store.register(dispatch.name, dispatch.conditions) == dispatch.id

@@ -13,6 +13,7 @@ from tuner.search import Search
 from tuner.subject import Subject
 from tuner.trial import Outcome, Trial
 
+FIRST_TRIALS = 4  # what a search gets once it is begun, so that beginning it was worth while
 _SEED_INTERVAL = 3  # trials
 _TRUSTED_TRIALS = 6  # before a search's best is worth passing on
 _FEWEST_FINALISTS = 4
@@ -84,6 +85,10 @@ class Campaign:
                     break
         self.in_flight += 1
         return self._search.ask()
+
+    def close(self) -> None:
+        """The trials in flight are its last."""
+        self.limit = self.asked
 
     def note_times(self, config: str, times_us: Sequence[float]) -> None:
         self.best_by_size_us = list(map(min, self.best_by_size_us, times_us))

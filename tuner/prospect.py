@@ -43,6 +43,15 @@ class Prospect:
         return self.group[0].problem
 
     @property
+    def is_active(self) -> bool:
+        return bool((self.preparing or self.campaign) and not self.result)
+
+    @property
+    def wants_trials(self) -> bool:
+        campaign = self.campaign
+        return bool(campaign and self.is_searching and campaign.asked < campaign.limit)
+
+    @property
     def is_searching(self) -> bool:
         return bool(self.campaign and not (self.deciding or self.result))
 

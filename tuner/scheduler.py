@@ -9,10 +9,9 @@ from typing import Any
 from candidates.errors import UntunableError
 from candidates.space import Candidate, Knobs
 from tuner.budget import Budget
-from tuner.campaign import Campaign, Prepared
+from tuner.campaign import FIRST_TRIALS, Campaign, Prepared
 from tuner.dispatch import Dispatch
 from tuner.errors import DispatchError
-from tuner.finals import expected_seconds
 from tuner.group_tuning import GroupTuner
 from tuner.invocation import Invocation
 from tuner.loop import TrialLoop
@@ -21,8 +20,8 @@ from tuner.profile import share_of
 from tuner.progress import Progress
 from tuner.prospect import Prospect, projected_us
 from tuner.results import GroupResult, Verdict
+from tuner.timetable import Timetable
 
-_FIRST_TRIALS = 4  # what a search gets once it is begun, so that beginning it was worth while
 _POLL_S = 0.1
 
 
@@ -41,7 +40,7 @@ class Scheduler:
         self._lab = tuner.lab
         # Without a time limit every search runs its course, so few need be open at a time.
         self._finishes_first = not budget.is_limited
-        self._finals_scale = 1.0  # their measured time, over that expected
+        self._timetable = Timetable(prospects, self._lab, budget)
 
     def run(self) -> None:
         """Leaves a result in each prospect that was reached."""
@@ -60,6 +59,8 @@ class Scheduler:
     def choose(self, count: int) -> list[tuple[Campaign, Candidate]]:
         self._advance(is_over=False)
         totals_us = projected_us(self._totals_us, self._prospects)
+        while self._close_least_promising(totals_us):
+            self._advance(is_over=False)
         chosen: list[tuple[Campaign, Candidate]] = []
         while len(chosen) < count and (prospect := self._most_promising(totals_us)):
             assert prospect.campaign
@@ -73,24 +74,38 @@ class Scheduler:
         prospect = next(each for each in self._prospects if each.campaign is campaign)
         self._finish(prospect, GroupResult.of_error(prospect.group, error))
 
+    def _close_least_promising(self, totals_us: Mapping[Invocation, float]) -> bool:
+        """Finals mostly load the device, so the better searches can go on beside them."""
+        still_open = [each for each in self._prospects if each.wants_trials]
+        ending = sum(bool(each.campaign and each.is_active) for each in self._prospects)
+        is_full = ending - len(still_open) >= self._timetable.finals_at_once
+        if is_full or not (still_open and self._timetable.is_short):
+            return False
+        least = min(still_open, key=lambda each: each.promise(totals_us))
+        assert least.campaign
+        least.campaign.close()
+        return True
+
     def _most_promising(self, totals_us: Mapping[Invocation, float]) -> Prospect | None:
         """On the way, it starts to prepare those that promise more than any open search."""
 
         def priority(each: Prospect) -> tuple[bool, float]:
-            is_young = bool(each.campaign and each.campaign.asked < _FIRST_TRIALS)
+            is_young = bool(each.campaign and each.campaign.asked < FIRST_TRIALS)
             return is_young or (self._finishes_first and each.is_searching), each.promise(totals_us)
 
+        may_prepare = self._may_prepare()
         for each in sorted(self._prospects, key=priority, reverse=True):
-            if not (each.preparing or each.campaign or each.result) and self._may_prepare():
+            if may_prepare and not (each.is_active or each.result):
                 each.preparing = self._lab.start_chore(functools.partial(self._prepare, each.group))
                 self._open_if_prepared(each)
-            if each.campaign and each.is_searching and each.campaign.asked < each.campaign.limit:
+                may_prepare = self._may_prepare()
+            if each.wants_trials:
                 return each
         return None
 
     def _may_prepare(self) -> bool:
         preparing = sum(each.preparing is not None for each in self._prospects)
-        return preparing < math.ceil(self._lab.jobs / 2) and not self._must_stop()
+        return preparing < math.ceil(self._lab.jobs / 2) and self._timetable.has_room_for_a_search
 
     def _prepare(self, group: Sequence[Dispatch]) -> Prepared | GroupResult:
         try:
@@ -101,16 +116,12 @@ class Scheduler:
     def _advance(self, is_over: bool) -> None:
         for each in self._prospects:
             self._open_if_prepared(each)
-            if each.campaign and each.is_searching:
-                is_spent = (
-                    each.campaign.asked >= each.campaign.limit and not each.campaign.in_flight
-                )
-                if is_over or is_spent:
-                    self._start_finals(each, each.campaign)
+            is_busy = each.wants_trials or (each.campaign and each.campaign.in_flight)
+            if each.campaign and each.is_searching and (is_over or not is_busy):
+                self._start_finals(each, each.campaign)
             if each.campaign and each.deciding and each.deciding.done():
                 decision, each.deciding = each.deciding.result(), None
-                if self._lab.measures_on_host and decision.seconds:
-                    self._finals_scale = decision.seconds / self._finals_s(each.campaign)
+                self._timetable.note_finals(each.campaign, decision.seconds)
                 self._finish(each, self._tuner.conclude(each.campaign, decision))
 
     def _open_if_prepared(self, prospect: Prospect) -> None:
@@ -145,19 +156,11 @@ class Scheduler:
                 yield from filter(None, [other.campaign.best_knobs])
 
     def _must_stop(self) -> bool:
-        searches = [
-            each.campaign for each in self._prospects if each.campaign and each.is_searching
-        ]
-        # A run always gets as far as its first trials, if it has any time at all.
-        if not any(len(each.history) >= _FIRST_TRIALS for each in searches):
-            return self._budget.is_spent
-        finals_s = self._finals_scale * sum(map(self._finals_s, searches))
-        if self._lab.reference_workers > 1:  # however many there are, one draws each reference
-            finals_s += max(each.lead.reference_s for each in searches)
-        return self._budget.is_spent or self._budget.remaining_s <= finals_s
-
-    def _finals_s(self, campaign: Campaign) -> float:
-        return expected_seconds(self._lab, campaign.prepared.subjects, campaign.remaining_share)
+        timetable = self._timetable
+        active = sum(each.is_active for each in self._prospects)
+        if not active:
+            return not timetable.has_room_for_a_search
+        return self._budget.is_spent or (active <= timetable.finals_at_once and timetable.is_short)
 
     def _running(self) -> list[Future[Any]]:
         return [job for each in self._prospects for job in (each.preparing, each.deciding) if job]

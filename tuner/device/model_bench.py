@@ -64,11 +64,11 @@ class ModelBench:
                 program.call(function, *arguments)
             return (time.perf_counter() - start) / calls
 
-        calls = math.ceil(_SAMPLE_S / min(seconds(each, 1) for each in self._programs))
+        calls = [math.ceil(_SAMPLE_S / seconds(each, 1)) for each in self._programs]
         times: list[list[float]] = [[], []]
         for turn in range(rounds):
             for side in (turn % 2, 1 - turn % 2):
-                times[side].append(1000 * seconds(self._programs[side], calls))
+                times[side].append(1000 * seconds(self._programs[side], calls[side]))
         return times
 
     def _outputs(self, program: Program, function: str, inputs: Sequence[Input]) -> list[Array]:

@@ -41,6 +41,8 @@ def points(problem: Attention, target: GpuTarget) -> tuple[Points, Floats]:
         & (found["tile_n"] % span == 0)
         & (np.maximum(head, found["tile_n"]) <= _MAX_VECTORS * span)
         & (threads <= target.max_threads)
+        # IREE merges the subgroups' sums wrongly unless each has a lane along the keys to itself.
+        & (found["subgroups_k"] * found["lanes_head"] <= target.subgroup_size)
     )
     return found, time_us(problem, target.chip, found, _demand(problem, target, found))
 

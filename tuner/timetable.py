@@ -1,0 +1,45 @@
+"""Keeps enough of a run's time for the finals of every search that it begins."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from tuner.budget import Budget
+from tuner.campaign import FIRST_TRIALS, Campaign
+from tuner.finals import expected_seconds
+from tuner.lab import Lab
+from tuner.prospect import Prospect
+
+
+class Timetable:
+    def __init__(self, prospects: Sequence[Prospect], lab: Lab, budget: Budget) -> None:
+        self._prospects, self._lab, self._budget = prospects, lab, budget
+        self._scale = 1.0  # the finals' measured time, over that expected
+        self.finals_at_once = 1 if lab.measures_on_host else lab.reference_workers
+
+    @property
+    def is_short(self) -> bool:
+        """Whether some finals must start now."""
+        return self._spare_s(newcomers=0) <= 0
+
+    @property
+    def has_room_for_a_search(self) -> bool:
+        preparing = sum(each.preparing is not None for each in self._prospects)
+        return not self._budget.is_spent and self._spare_s(newcomers=preparing + 1) > 0
+
+    def note_finals(self, campaign: Campaign, seconds: float) -> None:
+        if self._lab.measures_on_host and seconds:  # elsewhere, that includes waiting for others
+            self._scale = seconds / self._finals_s(campaign)
+
+    def _spare_s(self, newcomers: int) -> float:
+        begun = [each.campaign for each in self._prospects if each.campaign]
+        # A run always gets as far as its first trials, if it has any time at all.
+        if not any(len(each.history) >= FIRST_TRIALS for each in begun):
+            return self._budget.remaining_s
+        ahead = [each.campaign for each in self._prospects if each.campaign and not each.result]
+        needed_s = sum(map(self._finals_s, ahead)) + newcomers * fmean(map(self._finals_s, begun))
+        if self.finals_at_once > 1:  # however many workers there are, one draws each reference
+            needed_s += max((each.lead.reference_s for each in ahead), default=0)
+        return self._budget.remaining_s - self._scale * needed_s
+
+    def _finals_s(self, campaign: Campaign) -> float:
+        return expected_seconds(self._lab, campaign.prepared.subjects, campaign.remaining_share)
