@@ -52,6 +52,7 @@ def events(monkeypatch):
     monkeypatch.setattr(Campaign, "ask", noting("trial", ask))
     monkeypatch.setattr(Campaign, "finalists", noting("finals", lambda self: finalists(self)[:0]))
     monkeypatch.setattr(Budget, "remaining_s", property(remaining_s))
+    monkeypatch.setattr(timetable, "_PROOF_S", 0)
     monkeypatch.setattr(timetable, "expected_seconds", lambda *_: 8)
     return found
 

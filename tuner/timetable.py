@@ -1,4 +1,4 @@
-"""Keeps enough of a run's time for the finals of every search that it begins."""
+"""Keeps enough of a run's time for the finals and the proof of every search that it begins."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -9,11 +9,13 @@ from tuner.finals import expected_seconds
 from tuner.lab import Lab
 from tuner.prospect import Prospect
 
+_PROOF_S = 3.0  # of one core, to compile a dispatch's winner alone and in its input
+
 
 class Timetable:
     def __init__(self, prospects: Sequence[Prospect], lab: Lab, budget: Budget) -> None:
         self._prospects, self._lab, self._budget = prospects, lab, budget
-        self._scale = 1.0  # the finals' measured time, over that expected
+        self._measured_s = self._expected_s = 0.0  # of the finals so far
         self.finals_at_once = 1 if lab.measures_on_host else lab.reference_workers
 
     @property
@@ -28,7 +30,8 @@ class Timetable:
 
     def note_finals(self, campaign: Campaign, seconds: float) -> None:
         if self._lab.measures_on_host and seconds:  # elsewhere, that includes waiting for others
-            self._scale = seconds / self._finals_s(campaign)
+            self._measured_s += seconds
+            self._expected_s += self._finals_s(campaign)
 
     def _spare_s(self, newcomers: int) -> float:
         begun = [each.campaign for each in self._prospects if each.campaign]
@@ -39,7 +42,10 @@ class Timetable:
         needed_s = sum(map(self._finals_s, ahead)) + newcomers * fmean(map(self._finals_s, begun))
         if self.finals_at_once > 1:  # however many workers there are, one draws each reference
             needed_s += max((each.lead.reference_s for each in ahead), default=0)
-        return self._budget.remaining_s - self._scale * needed_s
+        subjects = sum(len(each.prepared.subjects) for each in begun)
+        needed_s += subjects * _PROOF_S / self._lab.jobs
+        scale = self._measured_s / self._expected_s if self._expected_s else 1
+        return self._budget.remaining_s - scale * needed_s
 
     def _finals_s(self, campaign: Campaign) -> float:
         return expected_seconds(self._lab, campaign.prepared.subjects, campaign.remaining_share)
