@@ -29,10 +29,12 @@ def nested_ops(root: ir.Operation, name: str | None = None) -> Iterator[ir.Opera
     """The ops inside `root` at any depth, in source order; with `name`, only those so named."""
     for region in root.regions:
         for block in region.blocks:
-            for op in block.operations:
-                if name in (None, op.operation.name):
-                    yield op.operation
-                yield from nested_ops(op.operation, name)
+            for view in block.operations:
+                op = view.operation
+                if name is None or op.name == name:
+                    yield op
+                if len(op.regions):
+                    yield from nested_ops(op, name)
 
 
 def body(op: ir.Operation) -> ir.Block:

@@ -15,6 +15,7 @@ from tuner.errors import MachineError
 from tuner.failures import Cause, Failure
 from tuner.watchdog import killing_if_stalled
 
+NO_VERIFIER = "--verify=false"
 ONE_THREAD = "--mlir-disable-threading"
 
 _MAX_DETAIL = 300

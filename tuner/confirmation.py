@@ -16,7 +16,7 @@ from tuner.device.model_bench import Agreement, ModelBench
 from tuner.device.ptx_cache import cache_environment
 from tuner.dispatch import Model
 from tuner.entry import Entry
-from tuner.finals import is_real_gain
+from tuner.finals import ATTEMPTS, NOISE, is_real_gain
 from tuner.inputs.tensors import Input
 from tuner.invocation import Invocation
 from tuner.lab import Checks, Lab
@@ -135,10 +135,17 @@ class Confirmation:
                 f"gives outputs that differ by {agreement.difference.relative:.2g} of their size",
             )
         rounds = _SLOW_ROUNDS if agreement.baseline_ms > _SLOW_MS else _ROUNDS
-        default_ms, tuned_ms = worker.call(_TIMEOUT_S, ModelBench.race, *call, rounds)
-        result = replace(result, default_ms=median(default_ms), tuned_ms=median(tuned_ms))
-        if is_real_gain(tuned_ms, default_ms):
-            return result, f"takes {result.tuned_ms:.3g} ms, and {result.default_ms:.3g} ms without"
+        default_ms: list[float] = []
+        tuned_ms: list[float] = []
+        for _ in range(ATTEMPTS):  # again, while it looks slower but noise could explain that
+            before, after = worker.call(_TIMEOUT_S, ModelBench.race, *call, rounds)
+            default_ms, tuned_ms = default_ms + before, tuned_ms + after
+            default, tuned = median(default_ms), median(tuned_ms)
+            result = replace(result, default_ms=default, tuned_ms=tuned)
+            if is_real_gain(tuned_ms, default_ms):
+                return result, f"takes {tuned:.3g} ms, and {default:.3g} ms without"
+            if tuned < NOISE * default:
+                break
         return result, ""
 
     def _inputs(self, invocation: Invocation) -> Sequence[Input]:

@@ -23,8 +23,8 @@ from tuner.trial import Standing, Trial
 
 FINALISTS = 8
 NOISE = 1.02  # a smaller ratio of two times counts as none
+ATTEMPTS = 4
 _FALSE_WIN_RATE = 0.01  # over all attempts
-_ATTEMPTS = 4
 _ROUNDS = (7, 21)  # of the heats, and of each attempt to confirm the leader
 _SLOW_ROUNDS = (2, 9)
 _SLOW_US = 100_000
@@ -130,7 +130,7 @@ class Finals:
 
     def _confirm(self, leader: _Entrant) -> Entry | NoWin | None:
         """Races the default, and again while the lead is unclear. None if the leader fails."""
-        for _ in range(_ATTEMPTS):
+        for _ in range(ATTEMPTS):
             if not self._race([leader], self._final_rounds):
                 return None
             if not leader.gains:
@@ -233,7 +233,7 @@ def is_real_gain(default_us: Sequence[float], tuned_us: Sequence[float]) -> bool
     pairs = list(zip(default_us, tuned_us, strict=True))
     losses = sum(before < NOISE * after for before, after in pairs)
     by_chance = sum(math.comb(len(pairs), fewer) for fewer in range(losses + 1)) / 2 ** len(pairs)
-    return bool(by_chance <= _FALSE_WIN_RATE / _ATTEMPTS)
+    return bool(by_chance <= _FALSE_WIN_RATE / ATTEMPTS)
 
 
 def expected_seconds(lab: Lab, subjects: Sequence[Subject], tuned_share: float) -> float:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tuner import harness
-from tuner.compiler import ONE_THREAD, Compiler
+from tuner.compiler import NO_VERIFIER, ONE_THREAD, Compiler
 from tuner.device.ptx_cache import PtxCache
 from tuner.failures import Failure
 from tuner.toolchain import Toolchain
@@ -60,7 +60,7 @@ class KernelBuilder:
                 (folder / "spec.mlir").write_text(spec, encoding="utf-8")
                 flags = self.toolchain.flags_with_spec(folder / "spec.mlir")
             if not self.verify_ir:
-                flags.append("--verify=false")
+                flags.append(NO_VERIFIER)
             if self.ptx_cache:
                 flags.append(f"--iree-hal-dump-executable-binaries-to={folder}")
             binary = self.compiler.run(program, [*flags, *more], self.timeout_s)

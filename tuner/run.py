@@ -29,7 +29,7 @@ from tuner.spec_file import spec_header
 from tuner.store import Store
 
 # Compiling, loading and running a model take about this many times as long as its front end.
-_PROOF_IN_FRONT_ENDS = 4
+_PROOF_IN_FRONT_ENDS = 7
 _LEAST_SHARE = 0.001  # of a model's time that a memory-bound dispatch must promise
 
 

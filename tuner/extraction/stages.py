@@ -8,7 +8,7 @@ from pathlib import Path
 from iree.compiler import ir
 
 from candidates import mlir
-from tuner.compiler import Compiler
+from tuner.compiler import NO_VERIFIER, Compiler
 from tuner.errors import InputError
 from tuner.extraction.cache import Cache, Compiled
 from tuner.failures import Failure
@@ -17,6 +17,7 @@ from tuner.toolchain import Toolchain
 
 FLOW = "flow"
 
+_INVALID_MODULE = b'"builtin.module"('  # MLIR prints IR that does not verify in its generic form
 _FLOW_FLAGS = (
     "--compile-to=flow",
     # Weights play no part in tuning, and would fill this process's memory.
@@ -36,7 +37,10 @@ class Stages:
         flags = [*self.toolchain.flags, *_FLOW_FLAGS]
 
         def make() -> dict[str, str]:
-            output = self.compiler.run(source.program, flags)
+            # Verifying after every pass takes half of the time, and matters only if one fails.
+            output = self.compiler.run(source.program, [*flags, NO_VERIFIER])
+            if isinstance(output, Failure) or _INVALID_MODULE in output:
+                output = self.compiler.run(source.program, flags)
             if isinstance(output, Failure):
                 raise InputError(f"IREE cannot compile {source.name}: {output.detail}")
             return {FLOW: output.decode()}
@@ -50,7 +54,7 @@ class Stages:
         def make() -> dict[str, str]:
             with tempfile.TemporaryDirectory(prefix="iree-tune-") as folder:
                 dump = f"--iree-hal-dump-executable-sources-to={folder}"
-                self.compiler.run(flow, [*flags, dump], keep_output=False)
+                self.compiler.run(flow, [*flags, dump, NO_VERIFIER], keep_output=False)
                 texts = [each.read_text(encoding="utf-8") for each in Path(folder).iterdir()]
             return {text.partition("@")[2].split()[0].strip('"'): text for text in texts}
 
