@@ -85,6 +85,12 @@ def test_a_recipe_or_a_tf32_win_is_exported_only_where_it_is_allowed():
     assert (kept, "is a recipe" in left_out[GEMM]) == ([], True)
 
 
+@pytest.mark.parametrize("shape", ["gemm:?x256x128,bias", "attention:4x?x?x64,causal"])
+def test_a_win_with_dynamic_sizes_is_exported(shape):
+    save_win(shape)
+    assert exported() == ([[shape]], {})
+
+
 def test_a_recipe_is_left_out_if_it_would_reach_another_layout():
     whole, sliced = "gemm:64x64x64,nn", saved(SLICED, "sliced.mlir")
     save_win(sliced)
