@@ -48,4 +48,8 @@ def symbol_name(op: ir.Operation) -> str:
 @functools.cache
 @context()
 def bit_width(element_type: str) -> int:
-    return int(ir.Type.parse(element_type).width)
+    """IREE stores an index in 64 bits."""
+    parsed = ir.Type.parse(element_type)
+    if isinstance(parsed, ir.ComplexType):
+        return 2 * bit_width(str(parsed.element_type))
+    return 64 if isinstance(parsed, ir.IndexType) else int(parsed.width)

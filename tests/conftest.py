@@ -23,9 +23,11 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def _own_folders(tmp_path, monkeypatch, request):
-    """No test touches the user's store or writes into the clone."""
+    """No test touches the user's store, or writes more than bytecode into the clone."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("PYTHONPATH", str(request.config.rootpath), prepend=":")
+    # Every worker imports the package, and compiling it each time would add minutes.
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     monkeypatch.chdir(tmp_path)
 
 

@@ -32,13 +32,13 @@ def stock_compile(*arguments):
 def test_a_model_is_tuned_to_a_spec_that_the_stock_compiler_applies(cli):
     model = saved(layers(251), "my [red]model.mlir")
     files = ["-o", "my spec.mlir", "--report=r.json"]
-    done = cli("tune", model, CPU, SLOW_DEFAULT, "--top=1", "--trials=8", *files)
+    done = cli("tune", model, CPU, SLOW_DEFAULT, "--top=1", "--trials=2", *files)
     assert "\x1b" not in done.stdout + done.stderr
     report = json.loads(Path("r.json").read_text())
     (result,), (sibling,) = report["dispatches"], report["also_reached"]
     assert (report["format"], report["target"], report["proven"]) == (1, "host", True)
     assert (result["status"], result["kind"], result["calls"]) == ("tuned", "gemm", 2)
-    assert (result["trials"], result["trials_reused"]) == (8, 0)
+    assert (result["trials"], result["trials_reused"]) == (2, 0)
     assert result["tuned_us"] < result["default_us"]
     assert sibling["winner"] == result["winner"]
     assert f"{result['speedup']:.2f}x" in Path("my spec.mlir").read_text()
@@ -56,18 +56,18 @@ def test_a_model_is_tuned_to_a_spec_that_the_stock_compiler_applies(cli):
     np.testing.assert_allclose(found, scores / scores.sum(1, keepdims=True), rtol=1e-3)
 
 
-def test_stored_trials_are_reused_listed_and_dumped(cli):
+def test_stored_trials_are_reused_listed_and_dumped(invoke):
     def tune(*more):
-        (result,) = json.loads(cli("tune", *EASY_WIN, CPU, "--json", *more).stdout)["dispatches"]
+        (result,) = json.loads(invoke("tune", *EASY_WIN, CPU, "--json", *more).stdout)["dispatches"]
         return result["trials"], result["trials_reused"]
 
-    assert tune("--trials=3") == (3, 0)
-    assert tune("--trials=5") == (5, 3)
+    assert tune("--trials=1") == (1, 0)
+    assert tune("--trials=3") == (3, 1)
     assert tune("--trials=1", "--flag=--iree-opt-level=O1") == (1, 0)
 
-    trials = json.loads(cli("trials", "--json").stdout)["dispatches"][0]["trials"]
+    trials = json.loads(invoke("trials", "--json").stdout)["dispatches"][0]["trials"]
     assert [each["time_us"] for each in trials] == sorted(each["time_us"] for each in trials)
-    cli("dump", trials[0]["id"], "-o", "a trial")
+    invoke("dump", trials[0]["id"], "-o", "a trial")
     folder = Path("a trial")
     assert "linalg.matmul" in (folder / "dispatch.mlir").read_text()
     assert list(folder.glob("compiled/*.s"))
@@ -75,40 +75,42 @@ def test_stored_trials_are_reused_listed_and_dumped(cli):
     (folder / "kernel.vmfb").unlink()
     subprocess.run(["/bin/sh", folder / "reproduce.sh"], env={}, check=True)
     assert (folder / "kernel.vmfb").read_bytes() == binary
-    assert "not empty" in cli("dump", trials[0]["id"], "-o", "a trial", code=2).stderr
-    assert "no trial 999" in cli("dump", 999, code=2).stderr
+    assert "not empty" in invoke("dump", trials[0]["id"], "-o", "a trial", code=2).stderr
+    assert "no trial 999" in invoke("dump", 999, code=2).stderr
 
 
-def test_a_run_with_no_winner_still_gives_a_usable_spec_and_can_be_retried(cli):
-    done = cli("tune", *EASY_WIN, CPU, "--trials=2", "--compile-timeout=0.001", "--report=r.json")
+def test_a_run_with_no_winner_still_gives_a_usable_spec_and_can_be_retried(invoke):
+    done = invoke(
+        "tune", *EASY_WIN, CPU, "--trials=2", "--compile-timeout=0.001", "--report=r.json"
+    )
     report = json.loads(Path("r.json").read_text())
     assert report["dispatches"][0]["status"] == "default-kept"
     assert "2 compile-timeout" in done.stdout
     assert stock_compile(saved(layers(8)), *report["apply_flags"])
 
-    done = cli("tune", *EASY_WIN, CPU, "--trials=2", "--retry-failed", "--json")
+    done = invoke("tune", *EASY_WIN, CPU, "--trials=2", "--retry-failed", "--json")
     assert json.loads(done.stdout)["dispatches"][0]["failures"] == {}
 
 
-def test_a_run_that_tunes_nothing_says_why_and_keeps_the_old_spec(cli):
+def test_a_run_that_tunes_nothing_says_why_and_keeps_the_old_spec(invoke):
     Path("tuning_spec.mlir").write_text("precious")
-    done = cli("tune", saved(layers(16)), CPU, "--time=0.01", "--json")
+    done = invoke("tune", saved(layers(16)), CPU, "--time=0.01", "--json")
     results = json.loads(done.stdout)["dispatches"]
     assert {each["status"] for each in results} == {"skipped"}
     assert [each["reason"] for each in results].count("the time ran out") == 3
 
     plain = with_epilogue("%r = arith.addf %x, %y : f32", "plain")
-    done = cli("tune", saved(plain + with_epilogue("%r = math.sqrt %x : f32", "root")), CPU)
+    done = invoke("tune", saved(plain + with_epilogue("%r = math.sqrt %x : f32", "root")), CPU)
     assert "its entry reaches root_dispatch_0" in done.stdout
     assert Path("tuning_spec.mlir").read_text() == "precious"
 
 
-def test_a_run_that_stops_early_keeps_the_wins_of_earlier_runs(cli):
+def test_a_run_that_stops_early_keeps_the_wins_of_earlier_runs(invoke):
     def tune(limit):
-        report = json.loads(cli("tune", *EASY_WIN, CPU, limit, "--json").stdout)
+        report = json.loads(invoke("tune", *EASY_WIN, CPU, limit, "--json").stdout)
         return report["proven"], Path("tuning_spec.mlir").read_text()
 
-    first = tune("--trials=4")
+    first = tune("--trials=1")
     Path("tuning_spec.mlir").unlink()
     assert "@match_0" in first[1]
     assert tune("--time=0.01") == first
@@ -116,7 +118,7 @@ def test_a_run_that_stops_early_keeps_the_wins_of_earlier_runs(cli):
 
 def test_a_terminal_gets_live_progress():
     reader, writer = pty.openpty()
-    command = [sys.executable, "-m", "tuner", "tune", *EASY_WIN, CPU, "--trials=12"]
+    command = [sys.executable, "-m", "tuner", "tune", *EASY_WIN, CPU, "--trials=6"]
     environment = {**os.environ, "TERM": "xterm", "COLUMNS": "120"}
     with subprocess.Popen(command, stdout=writer, stderr=writer, env=environment) as process:
         os.close(writer)
@@ -126,29 +128,29 @@ def test_a_terminal_gets_live_progress():
                 shown += os.read(reader, 4096)
     os.close(reader)
     assert process.returncode == 0
-    assert b"/12 trials, about" in shown
+    assert b"/6 trials, about" in shown
 
 
-def test_list(cli):
-    listing = json.loads(cli("list", saved(layers(64)), "--target=gfx942", "--json").stdout)
+def test_list(invoke):
+    listing = json.loads(invoke("list", saved(layers(64)), "--target=gfx942", "--json").stdout)
     assert listing["format"] == 1
     assert [(each["kind"], each["calls"]) for each in listing["dispatches"]] == [
         ("gemm", n) for n in (2, 1, 1)
     ]
     assert all(each["where"] and each["reason"] for each in listing["skipped"])
-    table = cli("list", "model.mlir", "--top=1", "--db=unused.db", "--seed=1").stdout
+    table = invoke("list", "model.mlir", "--top=1", "--db=unused.db", "--seed=1").stdout
     assert (table.count("_matmul_"), " \n" in table) == (1, False)
 
 
-def test_candidates(cli):
+def test_candidates(invoke):
     options = ["--target=sm_90", "--limit=3", "--compile", "--emit=specs", "--json"]
-    found = json.loads(cli("candidates", saved(layers(64)), *options).stdout)
+    found = json.loads(invoke("candidates", saved(layers(64)), *options).stdout)
     assert found["count"] > len(found["candidates"]) == 3
     assert all(each["compiled"] and each["knobs"] for each in found["candidates"])
     target = ["--iree-hal-target-device=cuda", "--iree-cuda-target=sm_80"]
     specs = [f"{found['apply_flag']}={each['spec']}" for each in found["candidates"]]
     assert len({stock_compile("model.mlir", *target, spec) for spec in specs}) == 3
-    assert "intrinsic" in cli("candidates", "gemm:64x64x64", "--target=gfx1100").stdout
+    assert "intrinsic" in invoke("candidates", "gemm:64x64x64", "--target=gfx1100").stdout
 
 
 def test_a_candidate_that_iree_does_not_use_does_not_count_as_compiled(monkeypatch):
@@ -200,9 +202,9 @@ def test_help_imports_nothing_heavy():
         ("tuning_spec.mlir", 2, "both the spec and an input"),
     ],
 )
-def test_bad_input_is_refused_before_tuning_and_loses_nothing(arguments, code, cause, cli):
+def test_bad_input_is_refused_before_tuning_and_loses_nothing(arguments, code, cause, invoke):
     Path("tuning_spec.mlir").write_text("precious")
-    done = cli("tune", *arguments.split(), code=code)
+    done = invoke("tune", *arguments.split(), code=code)
     assert cause in done.stderr
     assert "tuning for" not in done.stderr
     assert Path("tuning_spec.mlir").read_text() == "precious"

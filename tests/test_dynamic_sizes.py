@@ -116,7 +116,7 @@ def test_a_kernel_that_is_right_only_at_the_chosen_size_is_caught(open_lab):
     assert {rows % 2 for rows, _ in first_shapes(dispatch.awkward_cases)} == {1}
     with lab.prepare(dispatch, plan.checks) as subject:
         rounding = "%mask = arith.constant -8 : index\n%rows = arith.andi %number0, %mask : index\n"
-        harness = replaced(subject.harness, "@operands(%number0)", "@operands(%rows)")
+        harness = replaced(subject.harness, "@operands(%number0", "@operands(%rows")
         harness = replaced(harness, "%count = ", rounding + "%count = ")
         careless = lab.builder.build(harness, None)
         assert isinstance(subject.measure(runner, careless)[0], Timing)

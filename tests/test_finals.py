@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from programs import SABOTAGE, ranks_with, replaced, space_of
+from programs import EASY_WIN, SABOTAGE, ranks_with, replaced, space_of
 
 from candidates.spec import SpecEntry, render_spec
 from tuner.device.runner import DeviceRunner
@@ -133,7 +133,7 @@ def test_the_finals_run_on_inputs_that_the_search_never_saw(invoke, monkeypatch)
         return measure(runner, workload, *arguments, **options)
 
     monkeypatch.setattr(DeviceRunner, "measure", recording)
-    invoke("tune", "gemm:32x32x32,f32,nn", "--trials=1", "--device=local-sync")
+    invoke("tune", *EASY_WIN, "--trials=1", "--device=local-sync")
     search, finals = dict.fromkeys(inputs)
     assert inputs == [search] * inputs.count(search) + [finals] * inputs.count(finals)
     assert inputs.count(search) <= 2 < inputs.count(finals)

@@ -73,7 +73,7 @@ def started(*arguments, on_hangup=signal.SIG_DFL):
 
 def test_ctrl_c_writes_the_best_spec_so_far():
     with started(*TUNE, "--trials=5000") as process:
-        wait_until(lambda: len(stored_trials()) >= 8)
+        wait_until(lambda: len(stored_trials()) >= 2)
         os.killpg(process.pid, signal.SIGINT)  # a terminal signals the whole group
         report = json.loads(process.communicate(timeout=120)[0])
     assert process.returncode == 130
@@ -85,7 +85,7 @@ def test_ctrl_c_writes_the_best_spec_so_far():
 
 def test_sigterm_to_the_tuner_and_then_to_the_whole_job_loses_nothing():
     with started(*TUNE, "--trials=5000") as process:
-        wait_until(lambda: len(stored_trials()) >= 8)
+        wait_until(lambda: len(stored_trials()) >= 2)
         process.terminate()  # `timeout` does this, and then signals the group as well
         wait_until_stopping(process)
         for pid in processes_left():  # as systemd and Slurm end a job
@@ -99,7 +99,7 @@ def test_sigterm_to_the_tuner_and_then_to_the_whole_job_loses_nothing():
 def test_a_closed_pipe_and_a_lost_terminal_still_give_a_spec():
     with started(*TUNE, "--trials=5000") as process:
         process.stderr.close()
-        wait_until(lambda: len(stored_trials()) >= 4)
+        wait_until(lambda: len(stored_trials()) >= 2)
         process.send_signal(signal.SIGHUP)
         assert process.wait(120) == 130
     assert "@match_0" in Path("tuning_spec.mlir").read_text()

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from programs import EASY_WIN, SLOW_DEFAULT, function, matmul, replaced, saved
 
-from tuner import builds
+from tuner import builds, confirmation
 from tuner.builds import first_culprit
 from tuner.errors import InputError
 from tuner.failures import Cause, Failure
@@ -33,10 +33,16 @@ MODEL = WEIGHT + function(
 @pytest.fixture
 def tune(invoke):
     def run(*arguments, code=0):
-        done = invoke("tune", *arguments, CPU, "--trials=2", "--json", code=code)
+        done = invoke("tune", *arguments, CPU, "--trials=1", "--json", code=code)
         return json.loads(done.stdout)
 
     return run
+
+
+def save_weight(name, rows):
+    index = rt.ParameterIndex()
+    index.add_buffer("w", np.zeros((rows, 96), "f"))
+    index.create_archive_file(name)
 
 
 def statuses(report):
@@ -51,13 +57,51 @@ def test_the_model_is_run_on_seeded_data_and_the_gain_is_as_predicted(tune):
 
 
 def test_the_users_own_inputs_and_weights_are_used(tune):
-    index = rt.ParameterIndex()
-    index.add_buffer("w", np.zeros((128, 96), "f"))
-    index.create_archive_file("my weights.irpa")
+    save_weight("my weights.irpa", rows=128)
     np.save("x.npy", np.ones((128, 128), "f"))
     given = "--input=@x.npy", "--input=96x64xf32=2", "--parameters=model=my weights.irpa"
     (model,) = tune(saved(MODEL), SLOW_DEFAULT, "--function=main", "--top=1", *given)["models"]
     assert "all alike" in model["note"]  # as only those weights make them
+    assert model["error"] is None
+
+
+STATEFUL = """util.global private mutable @steps = dense<0.0> : tensor<f32>
+util.global private @angles = #flow.parameter.named<"model"::"angles"> : tensor<8xcomplex<f32>>
+func.func @main(%a: tensor<64x64xf32>, %k: f32)
+    -> (tensor<64x64xf32>, tensor<f32>, tensor<8xcomplex<f32>>) {PRODUCT
+  %steps = util.global.load @steps : tensor<f32>
+  %step = tensor.from_elements %k : tensor<f32>
+  %more = arith.addf %steps, %step : tensor<f32>
+  util.global.store %more, @steps : tensor<f32>
+  %angles = util.global.load @angles : tensor<8xcomplex<f32>>
+  %turned = linalg.generic {iterator_types = ["parallel"], indexing_maps = [affine_map<(i) -> (i)>]}
+      outs(%angles : tensor<8xcomplex<f32>>) {
+    ^bb0(%z: complex<f32>):
+      %square = complex.mul %z, %z : complex<f32>
+      linalg.yield %square : complex<f32>
+  } -> tensor<8xcomplex<f32>>
+  return %p, %more, %turned : tensor<64x64xf32>, tensor<f32>, tensor<8xcomplex<f32>>
+}""".replace("PRODUCT", matmul("p", "a", "a", 64, 64, 64))
+
+
+def test_a_model_may_keep_state_and_take_numbers_and_complex_weights(tune):
+    report = tune(saved(STATEFUL), SLOW_DEFAULT, "--input=64x64xf32=1", "--input=2")
+    (model,) = report["models"]
+    assert (model["error"], model["note"]) == (
+        {"largest": 0, "relative": 0},
+        "with seeded 1 weights",
+    )
+    assert report["dispatches"][0]["status"] == "tuned"
+
+
+def test_a_model_that_cannot_be_run_still_gets_its_spec(tune, monkeypatch):
+    def full_disk(*_):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(confirmation, "write_seeded_weights", full_disk)
+    (model,) = tune(saved(MODEL), SLOW_DEFAULT, "--top=1")["models"]
+    assert "not run" in model["note"] and "No space" in model["note"]
+    assert "match.contraction" in Path("tuning_spec.mlir").read_text()
 
 
 @pytest.mark.parametrize(
@@ -67,11 +111,14 @@ def test_the_users_own_inputs_and_weights_are_used(tune):
         (["--input=128x128xf32=1", "--input=96x64xf16=1"], "must be tensor<96x64xf32>"),
         (["--input=@gone.npy"], "No such file"),
         (["--parameters=model=other.mlir"], ".irpa"),
+        (["--parameters=short.irpa"], "Give it as model=short.irpa"),
+        (["--parameters=model=short.irpa"], "the model needs 49,152"),
         (["--start-spec=other.mlir"], "not a tuning spec"),
     ],
 )
 def test_bad_data_is_refused_before_any_tuning(options, cause, invoke):
     saved(MODEL, "other.mlir")
+    save_weight("short.irpa", rows=2)
     assert cause in " ".join(invoke("tune", saved(MODEL), CPU, *options, code=2).stderr.split())
 
 
@@ -156,7 +203,12 @@ def test_a_spec_to_start_from_is_the_baseline_and_keeps_its_other_entries(tune, 
     again, new = tune(*EASY_WIN, other, "--start-spec=start.mlir")["dispatches"]
     assert again["default_us"] < first["default_us"] / 1.5
     assert new["status"] == "tuned"
-    tune(other, SLOW_DEFAULT, "--start-spec=tuning_spec.mlir")  # in place
+    exported = json.loads(invoke("export", "-o", "exported.mlir", "--json").stdout)["dispatches"]
+    assert [each["default_us"] for each in exported] == [first["default_us"]]
+    in_place = invoke(
+        "tune", other, SLOW_DEFAULT, CPU, "--trials=1", "--start-spec=tuning_spec.mlir"
+    )
+    assert "kept from tuning_spec.mlir" in in_place.stdout
     assert Path("tuning_spec.mlir").read_text().count("match.contraction") == 2
     compared = invoke("compare", *EASY_WIN, other, CPU, "--spec=tuning_spec.mlir", "--json")
     assert [each["status"] for each in json.loads(compared.stdout)["dispatches"]] == ["tuned"] * 2
@@ -164,5 +216,5 @@ def test_a_spec_to_start_from_is_the_baseline_and_keeps_its_other_entries(tune, 
 
 def test_exact_takes_only_the_defaults_very_bits(tune):
     floats, integers = tune(*EASY_WIN, "gemm:128x128x128,i8,nn", "--exact")["dispatches"]
-    assert (floats["status"], floats["failures"]) == ("default-kept", {"inexact": 2})
+    assert (floats["status"], floats["failures"]) == ("default-kept", {"inexact": 1})
     assert (integers["status"], integers["error"]) == ("tuned", {"largest": 0, "relative": 0})

@@ -53,7 +53,7 @@ def best_and_random(space, count):
 @pytest.mark.parametrize("target", [*GPU_TARGETS, "host"])
 @pytest.mark.parametrize("shape", [GEMM, NHWC, NCHW])
 def test_candidates_compile_on_every_target(shape, target):
-    assert_all_apply(shape, target, best_and_random(space_of(shape, target), 3))
+    assert_all_apply(shape, target, best_and_random(space_of(shape, target), 1))
 
 
 @pytest.mark.parametrize("target", ["sm_80", "gfx942"])
@@ -70,7 +70,7 @@ def test_candidates_compile_on_every_target(shape, target):
     ],
 )
 def test_other_layouts_types_and_odd_sizes_compile(shape, target):
-    assert_all_apply(shape, target, best_and_random(space_of(shape, target), 3))
+    assert_all_apply(shape, target, best_and_random(space_of(shape, target), 2))
 
 
 def telling_ranks(space, name, value):

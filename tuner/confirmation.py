@@ -4,7 +4,7 @@ import functools
 import tempfile
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
@@ -21,6 +21,7 @@ from tuner.inputs.tensors import Input
 from tuner.invocation import Invocation
 from tuner.lab import Checks, Lab
 from tuner.model_data import (
+    as_argument,
     missing_weights,
     seeded_inputs,
     weight_bytes,
@@ -66,14 +67,21 @@ class Confirmation:
             if self._obstacle:
                 raise _NotRunError(self._obstacle)
             finding = self._examine(entries)
-            if not finding.harm:
-                return finding.results, {}
-            culprit = first_culprit(entries, lambda kept: bool(self._examine(kept).harm))
+            return finding.results, self._blame(entries, finding) if finding.harm else {}
         except _NotRunError as reason:
-            return [
-                ModelResult(each, note=f"not run: {reason}") for each in self._model.invocations
-            ], {}
-        return (), {culprit: Fault(f"with its entry, {finding.harm}", not finding.is_only_slow)}
+            invocations = self._model.invocations
+            return [ModelResult(each, note=f"not run: {reason}") for each in invocations], {}
+
+    def _blame(self, entries: Sequence[Entry], finding: _Finding) -> Faults:
+        own = tuple(each for each in entries if each.reaches(self._model.source))
+        if not own:
+            return {}
+        culprit = first_culprit(own, lambda kept: bool(self._examine(kept).harm))
+        again = self._examine(own[: own.index(culprit) + 1])
+        if not again.harm and finding.is_only_slow:
+            return {}  # it was noise
+        finding = again if again.harm else finding
+        return {culprit: Fault(f"with its entry, {finding.harm}", not finding.is_only_slow)}
 
     def _find_obstacle(self) -> str:
         if any(each.inputs is None for each in self._model.invocations):
@@ -86,7 +94,10 @@ class Confirmation:
     def _start_worker(self, lab: Lab) -> Worker[ModelBench]:
         plan, folder = self._plan, Path(tempfile.mkdtemp(dir=self._plan.scratch))
         missing = missing_weights(self._model.weights, plan.parameters)
-        files = [*plan.parameters, *write_seeded_weights(missing, self._checks.seed, folder)]
+        try:
+            files = [*plan.parameters, *write_seeded_weights(missing, self._checks.seed, folder)]
+        except (OSError, RuntimeError, MemoryError) as error:
+            raise _NotRunError(f"its seeded weights cannot be written ({error})") from error
         self._seeded_weights = len(missing)
         bench = functools.partial(ModelBench, plan.devices[0].uri, files)
         return lab.resources.enter_context(closing(Worker(bench, cache_environment(plan.scratch))))
@@ -97,19 +108,12 @@ class Confirmation:
         self._load_baseline(worker)
         if not isinstance(tuned, Build):
             return _Finding(harm=f"{source.name} does not compile ({tuned})")
-        results = []
         try:
-            worker.call(_TIMEOUT_S, ModelBench.load, tuned.file, False)
-            for invocation in self._model.invocations:
-                result, harm = self._run(worker, invocation)
-                if harm:
-                    is_timed = result.tuned_ms is not None
-                    return _Finding((), f"{invocation.label} of {source.name} {harm}", is_timed)
-                results.append(result)
+            agreements = worker.call(_TIMEOUT_S, ModelBench.load_tuned, tuned.file)
+            return self._wrong_outputs(agreements) or self._race_all(worker, agreements)
         except WorkerError as error:
             self._is_loaded = False
             return _Finding(harm=f"{source.name} fails ({error})")
-        return _Finding(results)
 
     def _load_baseline(self, worker: Worker[ModelBench]) -> None:
         baseline = self._builds.start(self._model.source, ()).result()
@@ -117,39 +121,43 @@ class Confirmation:
             raise _NotRunError(f"it does not compile without the spec ({baseline})")
         if not self._is_loaded:
             try:
-                worker.call(_TIMEOUT_S, ModelBench.load, baseline.file, True)
-                for each in self._model.invocations:
-                    worker.call(_TIMEOUT_S, ModelBench.try_out, each.function, self._inputs(each))
-            except WorkerError as error:
+                calls = [(each.function, self._inputs(each)) for each in self._model.invocations]
+                worker.call(_TIMEOUT_S, ModelBench.load_baseline, baseline.file, calls)
+            except (WorkerError, MemoryError) as error:
                 advice = "" if self._plan.inputs else "; it may need your own --input"
                 raise _NotRunError(f"it fails without the spec ({error}){advice}") from error
             self._is_loaded = True
 
-    def _run(self, worker: Worker[ModelBench], invocation: Invocation) -> tuple[ModelResult, str]:
-        call = invocation.function, self._inputs(invocation)
-        agreement = worker.call(_TIMEOUT_S, ModelBench.compare, *call)
-        result = ModelResult(invocation, error=agreement.difference, note=self._note(agreement))
-        if agreement.is_telling and agreement.difference.relative > self._allowed(agreement):
-            return (
-                result,
-                f"gives outputs that differ by {agreement.difference.relative:.2g} of their size",
+    def _wrong_outputs(self, agreements: Sequence[Agreement]) -> _Finding | None:
+        for invocation, each in zip(self._model.invocations, agreements, strict=True):
+            if each.is_telling and each.difference.relative > self._allowed(each):
+                gap = f"gives outputs that differ by {each.difference.relative:.2g} of their size"
+                return _Finding(harm=f"{self._name(invocation)} {gap}")
+        return None
+
+    def _race_all(self, worker: Worker[ModelBench], agreements: Sequence[Agreement]) -> _Finding:
+        results, harm = [], ""
+        for position, each in enumerate(agreements):
+            invocation = self._model.invocations[position]
+            default, tuned, is_slower = _race(worker, position, each.baseline_ms)
+            error, note = each.difference if each.is_telling else None, self._note(each)
+            results.append(
+                ModelResult(invocation, default_ms=default, tuned_ms=tuned, error=error, note=note)
             )
-        rounds = _SLOW_ROUNDS if agreement.baseline_ms > _SLOW_MS else _ROUNDS
-        default_ms: list[float] = []
-        tuned_ms: list[float] = []
-        for _ in range(ATTEMPTS):  # again, while it looks slower but noise could explain that
-            before, after = worker.call(_TIMEOUT_S, ModelBench.race, *call, rounds)
-            default_ms, tuned_ms = default_ms + before, tuned_ms + after
-            default, tuned = median(default_ms), median(tuned_ms)
-            result = replace(result, default_ms=default, tuned_ms=tuned)
-            if is_real_gain(tuned_ms, default_ms):
-                return result, f"takes {tuned:.3g} ms, and {default:.3g} ms without"
-            if tuned < NOISE * default:
-                break
-        return result, ""
+            if is_slower:
+                harm = (
+                    f"{self._name(invocation)} takes {tuned:.3g} ms, and {default:.3g} ms without"
+                )
+        return _Finding(results, harm, is_only_slow=True)
+
+    def _name(self, invocation: Invocation) -> str:
+        return f"{invocation.label} of {self._model.source.name}"
 
     def _inputs(self, invocation: Invocation) -> Sequence[Input]:
-        return self._plan.inputs or seeded_inputs(invocation.inputs or (), self._checks.seed)
+        forms = invocation.inputs or ()
+        if self._plan.inputs:
+            return list(map(as_argument, self._plan.inputs, forms))
+        return seeded_inputs(forms, self._checks.seed)
 
     def _allowed(self, agreement: Agreement) -> float:
         noise = _NOISE_ROOM * agreement.noise.relative
@@ -168,3 +176,17 @@ class Confirmation:
         seeded = [f"{self._seeded_weights} weights"] * bool(self._seeded_weights)
         seeded += ["inputs"] * (not self._plan.inputs)
         return f"with seeded {' and '.join(seeded)}" if seeded else ""
+
+
+def _race(worker: Worker[ModelBench], position: int, about_ms: float) -> tuple[float, float, bool]:
+    """A call's milliseconds without the spec and with it, and whether that is surely slower."""
+    rounds = _SLOW_ROUNDS if about_ms > _SLOW_MS else _ROUNDS
+    default_ms: list[float] = []
+    tuned_ms: list[float] = []
+    for _ in range(ATTEMPTS):  # again, while it looks slower but noise could explain that
+        before, after = worker.call(_TIMEOUT_S, ModelBench.race, position, rounds)
+        default_ms, tuned_ms = default_ms + before, tuned_ms + after
+        is_slower = is_real_gain(tuned_ms, default_ms)
+        if is_slower or median(tuned_ms) < NOISE * median(default_ms):
+            break
+    return median(default_ms), median(tuned_ms), is_slower

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from candidates.recipes.lowering import recipe_in
 from candidates.spec import SpecEntry
 from tuner.dispatch import Dispatch
+from tuner.inputs.source import Source
 from tuner.trial import Standing, Trial
 
 
@@ -18,6 +19,9 @@ class Entry:
     @property
     def is_recipe(self) -> bool:
         return recipe_in(self.trial.config) is not None
+
+    def reaches(self, source: Source) -> bool:
+        return any(site.source == source for each in self.standings for site in each.sites)
 
     def for_spec(self) -> SpecEntry:
         gains = (

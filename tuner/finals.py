@@ -209,7 +209,7 @@ class Finals:
         }
         default = results[None]
         if isinstance(default, Failure):
-            raise DispatchError(f"IREE's default failed its check in the finals ({default})")
+            raise DispatchError(f"{self._lab.baseline} failed in the finals ({default})")
         for entrant in entrants:
             result = results[entrant]
             if isinstance(result, Failure):

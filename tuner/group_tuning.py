@@ -53,7 +53,7 @@ class GroupTuner:
         if len(wins) < len(group) or len({trial.config for trial, _ in wins.values()}) > 1:
             return None
         winner = wins[group[0]][0]
-        if self.lab.start_spec or why_not_allowed(winner.config, self.plan.allowed):
+        if not self._stores_wins or why_not_allowed(winner.config, self.plan.allowed):
             return None
         entry = Entry(winner, {each: standing for each, (_, standing) in wins.items()})
         trials = self.store.trials(self._id(group[0]))
@@ -61,7 +61,7 @@ class GroupTuner:
         return result.after(Effort(len(trials), len(trials), count_failures(trials)))
 
     def forget(self, group: Iterable[Dispatch]) -> None:
-        for dispatch in group:
+        for dispatch in group if self._stores_wins else ():
             self.store.forget_win(self._id(dispatch))
 
     def begin(self, prepared: Prepared, is_alone: bool) -> Campaign:
@@ -87,6 +87,11 @@ class GroupTuner:
         if self.options.trials or self.options.time:
             return self.options.trials
         return DEFAULT_CPU_TRIALS if self.lab.measures_on_host else DEFAULT_GPU_TRIALS
+
+    @property
+    def _stores_wins(self) -> bool:
+        """The store's wins are over IREE's default, of which a start spec's finals say nothing."""
+        return self.lab.start_spec is None
 
     def _decide(self, prepared: Prepared, finalists: Sequence[Trial]) -> Decision:
         if not finalists:
@@ -120,14 +125,13 @@ class GroupTuner:
                 )
             outcome = replace(outcome, stand_in=repair.stand_in.config)
         if isinstance(outcome, Entry):
-            for dispatch, standing in outcome.standings.items():
+            for dispatch, standing in outcome.standings.items() if self._stores_wins else ():
                 self.store.save_win(self._id(dispatch), outcome.trial, standing)
             reason = f"{repair.fault}; a config that is right stands in for it" if repair else ""
             return GroupResult.won(outcome, reason)
         if all(trial.time_us is None for trial in history.trials):
             return GroupResult.default_kept(defaults, _why_all_failed(history))
-        if self.lab.start_spec is None:  # or an earlier win may be just what was not beaten
-            self.forget(defaults)
+        self.forget(defaults)
         return GroupResult.default_kept(defaults, outcome.reason)
 
     def _id(self, dispatch: Dispatch) -> int:

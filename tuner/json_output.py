@@ -121,6 +121,8 @@ def trials(found: Sequence[tuple[StoredDispatch, Sequence[Trial]]]) -> str:
                 "device": dispatch.conditions.device,
                 "iree_version": dispatch.conditions.iree_version,
                 "flags": dispatch.conditions.flags,
+                "sizes": dispatch.conditions.sizes.split(),
+                "exact": bool(dispatch.conditions.exactly_as),
                 "trials": list(map(_trial, its_trials)),
             }
             for dispatch, its_trials in found

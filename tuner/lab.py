@@ -58,6 +58,7 @@ class Lab:
     ) -> None:
         """With a `start_spec`, a dispatch's default is what that spec makes of it."""
         self.jobs, self.start_spec = jobs, start_spec
+        self.baseline = "IREE's default" if start_spec is None else "the start spec's kernel"
         self.measures_on_host = devices[0].is_cpu
         self._built: dict[Hashable, Future[Any]] = {}
         self._built_lock = threading.Lock()
@@ -150,7 +151,7 @@ class Lab:
             raise DispatchError(f"IREE's default does not compile ({harness})")
         default = default if stand_in is None else self.builder.build(harness, stand_in)
         if isinstance(default, Failure):
-            raise DefaultError(f"IREE's default does not compile ({default})")
+            raise DefaultError(f"{self.baseline} does not compile ({default})")
         if drawn.is_exact:
             data = [replace(each, exactly_as=default.binary) for each in data]
         with self._unloading(data):
@@ -173,7 +174,7 @@ class Lab:
     def _time_default(self, workload: Workload, default: Kernel) -> float:
         timing = self.runners[0].measure(workload, default.binary, DEFAULT_RUN_TIMEOUT_S)
         if isinstance(timing, Failure):
-            raise DefaultError(f"IREE's default failed its check ({timing})")
+            raise DefaultError(f"{self.baseline} failed its check ({timing})")
         return timing.time_us
 
     def _write_fixture(

@@ -26,13 +26,34 @@ def parameter_file(text: str) -> ParameterFile:
     scope, _, name = ("", "", text) if Path(text).exists() else text.partition("=")
     scope, path = (scope, Path(name).expanduser()) if name else ("", Path(scope).expanduser())
     read_head(path, 1, _MAX_PARAMETER_BYTES)
-    _keys_in(path)
+    _sizes_in(path)
     return scope, path.absolute()
 
 
 def missing_weights(weights: Sequence[Weight], files: Sequence[ParameterFile]) -> list[Weight]:
-    given = {(scope, key) for scope, path in files for key in _keys_in(path)}
+    given = {(scope, key) for scope, path in files for key in _sizes_in(path)}
     return [each for each in weights if (each.scope, each.key) not in given]
+
+
+def check_parameters(weights: Sequence[Weight], files: Sequence[ParameterFile]) -> None:
+    """Refuses a file that would be ignored, or that would fail the model run after the tuning."""
+    missing = missing_weights(weights, files)
+    for scope, path in files:
+        sizes = _sizes_in(path)
+        supplied = [each for each in weights if each.scope == scope and each.key in sizes]
+        if missing and not supplied:
+            wanted = missing[0]
+            advice = f" Give it as {wanted.scope}={path.name}." * (wanted.key in sizes)
+            raise InputError(
+                f"{path} supplies none of the model's weights, "
+                f"such as '{wanted.key}' in the scope '{wanted.scope}'.{advice}"
+            )
+        for each in supplied:
+            if sizes[each.key] < weight_bytes(each):
+                raise InputError(
+                    f"'{each.key}' has {sizes[each.key]:,} bytes in {path}, "
+                    f"and the model needs {weight_bytes(each):,}."
+                )
 
 
 def weight_bytes(weight: Weight) -> int:
@@ -46,7 +67,7 @@ def write_seeded_weights(weights: Sequence[Weight], seed: int, folder: Path) -> 
         alike[weight.element_type, _bounds(weight)].append(weight)
     indices: dict[str, rt.ParameterIndex] = defaultdict(rt.ParameterIndex)
     for (name, bounds), members in alike.items():
-        size = math.ceil(bit_width(name) / 8)
+        size = np.dtype(BUFFER_TYPES.get(name, np.uint8)).itemsize
         pool = _uniform(name, bounds, max(map(weight_bytes, members)) // size + _POOL_SLACK, rng)
         for weight in members:
             start = int(rng.integers(_POOL_SLACK)) * size
@@ -58,6 +79,12 @@ def write_seeded_weights(weights: Sequence[Weight], seed: int, folder: Path) -> 
     return files
 
 
+def as_argument(given: Input, form: InputForm) -> Input:
+    """A whole number serves as a float."""
+    is_float = form.shape is None and form.element_type in FLOAT_TYPES
+    return float(given) if is_float else given
+
+
 def seeded_inputs(forms: Sequence[InputForm], seed: int) -> list[Input]:
     """Integers are valid indices where they index memory, and otherwise 1, as in a mask."""
     rng = np.random.default_rng(seed)
@@ -65,7 +92,7 @@ def seeded_inputs(forms: Sequence[InputForm], seed: int) -> list[Input]:
     def draw(form: InputForm) -> Input:
         name = form.element_type
         if form.shape is None:
-            return float(form.value) if name in FLOAT_TYPES else form.value
+            return as_argument(form.value, form)
         dtype = BUFFER_TYPES.get(name, np.int8)
         if form.index_limit:
             return np.asarray(rng.integers(0, form.index_limit, form.shape)).astype(dtype)
@@ -93,7 +120,8 @@ def _uniform(name: str, bounds: tuple[float, float], count: int, rng: np.random.
     return np.asarray(values.astype(BUFFER_TYPES.get(name, np.uint8)))
 
 
-def _keys_in(path: Path) -> list[str]:
+def _sizes_in(path: Path) -> dict[str, int]:
+    """The bytes of each parameter, by its key."""
     index = rt.ParameterIndex()
     try:
         index.load(str(path))
@@ -103,4 +131,4 @@ def _keys_in(path: Path) -> list[str]:
             f"Cannot read the parameters in {path} ({cause}). "
             "They must be an .irpa, .safetensors or .gguf file."
         ) from error
-    return [key for key, _ in index.items()]
+    return {key: entry.length for key, entry in index.items()}

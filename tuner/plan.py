@@ -23,7 +23,7 @@ from tuner.inputs.source import Source
 from tuner.inputs.tensors import Input, read_input
 from tuner.lab import Checks, Lab
 from tuner.memory import within_memory
-from tuner.model_data import ParameterFile, parameter_file
+from tuner.model_data import ParameterFile, check_parameters, parameter_file
 from tuner.options import Options
 from tuner.spec_file import read_start_spec, spec_digest
 from tuner.store import Conditions
@@ -93,6 +93,7 @@ def make_plan(
         inventory = extract(
             sources, Stages(toolchain, compiler, cache), target, options.jobs, request
         )
+        check_parameters([w for each in inventory.models for w in each.weights], parameters)
         # Elsewhere there are no recipes, and so no TF32 to loosen a check for.
         allowed = options.allowed if toolchain.driver == "cuda" else Allowed(recipes=False)
         checks = Checks(options.seed, allowed.precision, options.exact)

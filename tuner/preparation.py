@@ -49,7 +49,7 @@ class Preparer:
                     drawn.append(test_data.enter_context(self.lab.draw(dispatch, self.checks)))
             try:
                 if fault := next(filter(None, map(self.broken.get, group)), None):
-                    raise DefaultError(f"IREE's default does not compile ({fault})")
+                    raise DefaultError(f"{self.lab.baseline} does not compile ({fault})")
                 repair, subjects = None, self._subjects(drawn, None, test_data)
             except DefaultError as fault:
                 repair, subjects = self._repaired(drawn, space, fault, test_data)

@@ -51,5 +51,11 @@ def read_start_spec(path: Path) -> str:
     return text
 
 
+@mlir.context()
+def count_rules(spec: str) -> int:
+    module = ir.Module.parse(spec)
+    return len(rules_of(module.operation) or ())
+
+
 def spec_digest(text: str | None) -> str:
     return "default" if text is None else hashlib.sha256(text.encode()).hexdigest()

@@ -27,9 +27,10 @@ def show_trials(db: Path, fragment: str, only_failed: bool, as_json: bool) -> No
     if not found:
         print_line("No stored trial matches.")
     for dispatch, trials in found:
-        print_line(
-            f"{dispatch.name} for {dispatch.conditions.target} on {dispatch.conditions.device}"
-        )
+        under = dispatch.conditions
+        parts = [f"{dispatch.name} for {under.target} on {under.device}"]
+        parts += [f"at sizes {under.sizes}"] * bool(under.sizes)
+        print_line(", ".join(parts + ["exact"] * bool(under.exactly_as)))
         rows = (
             [str(each.id), each.status, number(each.time_us), pairs(each.knobs), each.detail]
             for each in trials

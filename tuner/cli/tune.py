@@ -3,7 +3,6 @@
 import statistics
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 import typer
 
@@ -20,6 +19,7 @@ from tuner.options import Options
 from tuner.plan import make_plan
 from tuner.results import DispatchResult, ModelResult, RunResult, Verdict
 from tuner.run import Run
+from tuner.spec_file import count_rules
 from tuner.store import Store
 
 
@@ -43,7 +43,7 @@ def run_tune(inputs: Sequence[str], options: Options, as_json: bool) -> None:
         sys.stdout.write(json_output.report(result))
     else:
         _print_results(result)
-    _print_next_step(result, options.output, kept_old_spec, stderr=as_json)
+    _print_next_step(result, options, kept_old_spec, stderr=as_json)
     if result.interrupted:
         raise typer.Exit(ExitCode.INTERRUPTED)
     if result.any_failed:
@@ -119,14 +119,21 @@ def _row(result: DispatchResult) -> list[str]:
     ]
 
 
-def _print_next_step(result: RunResult, spec: Path, kept_old_spec: bool, stderr: bool) -> None:
+def _print_next_step(
+    result: RunResult, options: Options, kept_old_spec: bool, stderr: bool
+) -> None:
+    spec = options.output
+    inherited = count_rules(result.spec) - result.entries if options.start_spec else 0
     if kept_old_spec:
         print_line(f"\nNo win was confirmed, so {spec} was left as it was.", stderr)
         return
     if not result.entries:
-        why = "nothing beat the default" if result.is_conclusive else "nothing was tuned"
-        summary = f"no entries, as {why}"
+        baseline, new = ("the start spec", " new") if options.start_spec else ("the default", "")
+        why = f"nothing beat {baseline}" if result.is_conclusive else "nothing was tuned"
+        summary = f"no{new} entries, as {why}"
     else:
         proof = "proven to apply" if result.proven else "NOT yet proven to apply"
         summary = f"{count_entries(result.entries)}, {proof}"
+    if inherited:
+        summary += f", and {inherited} kept from {options.start_spec}"
     print_how_to_apply(spec, summary, result.apply_flags, stderr)

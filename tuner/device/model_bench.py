@@ -14,6 +14,8 @@ from tuner.difference import Difference
 from tuner.element_types import Array
 from tuner.inputs.tensors import Input
 
+Call = tuple[str, Sequence[Input]]  # a function, and its inputs
+
 _SAMPLE_S = 0.02
 
 
@@ -27,35 +29,44 @@ class Agreement:
     baseline_ms: float  # roughly
 
 
+@dataclass(frozen=True)
+class _Expected:
+    outputs: list[Array]
+    noise: Difference
+    milliseconds: float
+
+
 class ModelBench:
-    """The first build that is loaded is the baseline."""
+    """A model may keep state, so each build makes the same calls first, as soon as it is loaded."""
 
     def __init__(self, uri: str, parameters: Sequence[tuple[str, Path]]) -> None:
         self._runtime = Runtime(uri, parameters)
         self._programs: list[Program] = []
+        self._calls: Sequence[Call] = ()
+        self._expected: list[_Expected] = []
 
-    def load(self, build: Path, is_baseline: bool) -> None:
-        del self._programs[0 if is_baseline else 1 :]  # frees its weights first
+    def load_baseline(self, build: Path, calls: Sequence[Call]) -> None:
+        self._programs, self._calls = [self._runtime.load(build)], calls
+        self._expected = [self._run_twice(self._programs[0], each) for each in calls]
+
+    def load_tuned(self, build: Path) -> list[Agreement]:
+        """How it agrees with the baseline in each call."""
+        del self._programs[1:]  # frees its weights first
         self._programs.append(self._runtime.load(build))
+        found = (self._run_twice(self._programs[1], each).outputs for each in self._calls)
+        return [
+            Agreement(
+                Difference.worst(map(Difference.between, expected.outputs, outputs)),
+                expected.noise,
+                any(map(_is_telling, expected.outputs)),
+                expected.milliseconds,
+            )
+            for expected, outputs in zip(self._expected, found, strict=True)
+        ]
 
-    def try_out(self, function: str, inputs: Sequence[Input]) -> None:
-        self._outputs(self._programs[0], function, inputs)
-
-    def compare(self, function: str, inputs: Sequence[Input]) -> Agreement:
-        baseline, tuned = self._programs
-        start = time.perf_counter()
-        first = self._outputs(baseline, function, inputs)
-        baseline_ms = 1000 * (time.perf_counter() - start)
-        again, found = (self._outputs(each, function, inputs) for each in (baseline, tuned))
-        return Agreement(
-            Difference.worst(map(Difference.between, first, found)),
-            Difference.worst(map(Difference.between, first, again)),
-            any(map(_is_telling, first)),
-            baseline_ms,
-        )
-
-    def race(self, function: str, inputs: Sequence[Input], rounds: int) -> list[list[float]]:
-        """The milliseconds of a call of each build, in each round. They take turns to go first."""
+    def race(self, position: int, rounds: int) -> list[list[float]]:
+        """Each build's milliseconds for one call, in each round. Each goes first in turn."""
+        function, inputs = self._calls[position]
         arguments = list(map(self._argument, inputs))
 
         def seconds(program: Program, calls: int) -> float:
@@ -71,11 +82,20 @@ class ModelBench:
                 times[side].append(1000 * seconds(self._programs[side], calls[side]))
         return times
 
+    def _run_twice(self, program: Program, call: Call) -> _Expected:
+        first, start = self._outputs(program, *call), time.perf_counter()
+        again = self._outputs(program, *call)
+        milliseconds = 1000 * (time.perf_counter() - start)
+        return _Expected(
+            first, Difference.worst(map(Difference.between, first, again)), milliseconds
+        )
+
     def _outputs(self, program: Program, function: str, inputs: Sequence[Input]) -> list[Array]:
         """A model may write into its inputs, so each run has fresh ones."""
         results = program.call(function, *map(self._argument, inputs))
         is_tensor = (isinstance(each, rt.HalBufferView) for each in results)
-        return [self._runtime.download(r) if next(is_tensor) else np.asarray(r) for r in results]
+        arrays = (self._runtime.download(r) if next(is_tensor) else np.asarray(r) for r in results)
+        return [each.view(each.real.dtype) if each.ndim else each for each in arrays]  # if complex
 
     def _argument(self, value: Input) -> int | float | rt.HalBufferView:
         return self._runtime.upload(value) if isinstance(value, np.ndarray) else value

@@ -85,7 +85,7 @@ class EntryPoint:
             wanted = op.result.type if op else self._arguments[position].type
             if not _fits(given, wanted):
                 found = (
-                    "x".join(map(str, [*given.shape, given.dtype]))
+                    f"a tensor of {'x'.join(map(str, [*given.shape, given.dtype]))}"
                     if isinstance(given, np.ndarray)
                     else given
                 )
@@ -191,15 +191,16 @@ def find_entry_points(source: Source, functions: Mapping[str, ir.Operation]) -> 
 
 def _fits(given: Input, wanted: ir.Type) -> bool:
     if not isinstance(wanted, ir.RankedTensorType):
-        is_number = not isinstance(given, np.ndarray)
-        return (str(wanted) == _VIEW) != is_number
+        if isinstance(given, np.ndarray):
+            return str(wanted) == _VIEW
+        return isinstance(wanted, ir.FloatType) or (str(wanted) != _VIEW and isinstance(given, int))
     if not isinstance(given, np.ndarray) or given.ndim != wanted.rank:
         return False
     name = str(wanted.element_type)
     is_same_type = given.dtype == BUFFER_TYPES.get(name) or (
         name not in FLOAT_TYPES
         and given.dtype.kind in "iub"
-        and given.itemsize == max(wanted.element_type.width // 8, 1)
+        and given.itemsize == max(mlir.bit_width(name) // 8, 1)
     )
     return is_same_type and all(
         b < 0 or a == b for a, b in zip(given.shape, wanted.shape, strict=True)
