@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 from typer.testing import CliRunner
 
 from tuner.cli import app
+from tuner.compiler import Compiler
 from tuner.lab import Lab
 from tuner.options import Options
 from tuner.plan import make_plan
@@ -29,6 +30,29 @@ def _own_folders(tmp_path, monkeypatch, request):
     # Every worker imports the package, and compiling it each time would add minutes.
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     monkeypatch.chdir(tmp_path)
+
+
+_outputs = {}
+
+
+@pytest.fixture(autouse=True)
+def _compile_each_program_once(monkeypatch):
+    """Most runs begin with the same few compiles. One that names no file always gives the same."""
+    run = Compiler.run
+
+    def remembering(self, source, flags, *limits, **options):
+        if (
+            limits not in [(), (None,)]
+            or options
+            or not isinstance(source, str)
+            or "/" in str(flags)
+        ):
+            return run(self, source, flags, *limits, **options)
+        if not isinstance(_outputs.get(key := (source, *flags)), bytes):
+            _outputs[key] = run(self, source, flags)
+        return _outputs[key]
+
+    monkeypatch.setattr(Compiler, "run", remembering)
 
 
 @pytest.fixture

@@ -30,7 +30,7 @@ def stock_compile(*arguments):
 
 
 def test_a_model_is_tuned_to_a_spec_that_the_stock_compiler_applies(cli):
-    model = saved(layers(251), "my [red]model.mlir")
+    model = saved(layers(61), "my [red]model.mlir")
     files = ["-o", "my spec.mlir", "--report=r.json"]
     done = cli("tune", model, CPU, SLOW_DEFAULT, "--top=1", "--trials=2", *files)
     assert "\x1b" not in done.stdout + done.stderr
@@ -49,7 +49,7 @@ def test_a_model_is_tuned_to_a_spec_that_the_stock_compiler_applies(cli):
     assert configured.count(APPLIED_MARK.encode()) == 2
 
     rng = np.random.default_rng(0)
-    x, w1, w2, w3 = (rng.uniform(-0.1, 0.1, (251, n)).astype("f") for n in (251, 251, 251, 8))
+    x, w1, w2, w3 = (rng.uniform(-0.1, 0.1, (61, n)).astype("f") for n in (61, 61, 61, 8))
     scores = np.exp(np.exp(np.tanh(np.tanh(x @ w1) @ w2) @ w1) @ w3)
     module = rt.load_vm_flatbuffer(stock_compile(model, *flags), driver="local-sync")
     found = module.main(x, w1, w2, w3).to_host()

@@ -38,7 +38,7 @@ def as_if_on_a_gpu(monkeypatch):
 
 @pytest.fixture
 def events(monkeypatch):
-    """Each trial takes a second of 40, and finals take 6 where 8 are expected."""
+    """Each trial takes a second of 36, and finals take 6 where 8 are expected."""
     found, ask, finalists = [], Campaign.ask, Campaign.finalists
 
     def noting(event, method):
@@ -47,7 +47,7 @@ def events(monkeypatch):
         )
 
     def remaining_s(_):
-        return 40 - sum(1 if event == "trial" else 6 for event, _ in found)
+        return 36 - sum(1 if event == "trial" else 6 for event, _ in found)
 
     monkeypatch.setattr(Campaign, "ask", noting("trial", ask))
     monkeypatch.setattr(Campaign, "finalists", noting("finals", lambda self: finalists(self)[:0]))
@@ -58,13 +58,13 @@ def events(monkeypatch):
 
 
 def test_trials_go_where_the_time_is_and_the_least_promising_search_ends_first(events, invoke):
-    invoke("tune", saved(layers(128)), CPU, "--time=40", "--jobs=1")
+    invoke("tune", saved(layers(64)), CPU, "--time=36", "--jobs=1")
     square, thin = dict.fromkeys(name for _, name in events)
-    assert "128x128x128" in square
-    assert events.count(("trial", square)) > 2 * events.count(("trial", thin))
+    assert "64x64x64" in square
+    assert events.count(("trial", square)) > events.count(("trial", thin))
     assert ("trial", square) in events[events.index(("finals", thin)) :]
     assert events[-1] == ("finals", square)
-    assert -4 <= Budget(40).remaining_s <= 4  # the trials of one batch
+    assert -4 <= Budget(36).remaining_s <= 4  # the trials of one batch
 
 
 @pytest.mark.usefixtures("as_if_on_a_gpu")

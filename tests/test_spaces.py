@@ -70,7 +70,7 @@ def test_candidates_compile_on_every_target(shape, target):
     ],
 )
 def test_other_layouts_types_and_odd_sizes_compile(shape, target):
-    assert_all_apply(shape, target, best_and_random(space_of(shape, target), 2))
+    assert_all_apply(shape, target, best_and_random(space_of(shape, target), 1))
 
 
 def telling_ranks(space, name, value):

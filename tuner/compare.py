@@ -29,7 +29,10 @@ from tuner.store import Conditions, Win
 from tuner.subject import Subject
 
 _ROUNDS = 11
-_NO_WIN = "the store has no win for this device, flags, --dim and --exact; `tune` with the same"
+_NO_WIN = (
+    "the store has no win for this device and these flags, --dim and --exact; "
+    "run `iree-tune tune` with them"
+)
 _UNCHANGED = "the spec leaves its binary unchanged; run `iree-tune tune` on this input"
 
 
