@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -36,23 +37,24 @@ _outputs = {}
 
 
 @pytest.fixture(autouse=True)
-def _compile_each_program_once(monkeypatch):
-    """Most runs begin with the same few compiles. One that names no file always gives the same."""
+def _compile_each_program_once(monkeypatch, request):
+    """Most runs repeat the same compiles. Those that write no file always give the same."""
     run = Compiler.run
 
-    def remembering(self, source, flags, *limits, **options):
-        if (
-            limits not in [(), (None,)]
-            or options
-            or not isinstance(source, str)
-            or "/" in str(flags)
-        ):
-            return run(self, source, flags, *limits, **options)
-        if not isinstance(_outputs.get(key := (source, *flags)), bytes):
-            _outputs[key] = run(self, source, flags)
-        return _outputs[key]
+    def with_contents(flag):
+        name, _, file = flag.partition("=")
+        return f"{name}={hash(Path(file).read_text())}" if file.endswith("/spec.mlir") else flag
 
-    monkeypatch.setattr(Compiler, "run", remembering)
+    def remembering(self, source, flags, *limits, **options):
+        settings = (*map(with_contents, flags), *limits)
+        if options or not isinstance(source, str) or "/" in str(settings):
+            return run(self, source, flags, *limits, **options)
+        if not isinstance(_outputs.get((source, settings)), bytes):
+            _outputs[source, settings] = run(self, source, flags, *limits)
+        return _outputs[source, settings]
+
+    if request.path.name != "test_compiler.py":
+        monkeypatch.setattr(Compiler, "run", remembering)
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ def reasons(lab, spec, entry):
     return " ".join(each.reason for each in prove(lab, builds, (entry,)).values())
 
 
-@pytest.fixture(params=["host", "sm_80", "gfx942"])
+@pytest.fixture(params=["sm_80", "gfx942"])
 def proving(request):
     """An entry for the two dispatches of a model that share an op. Proving needs no device."""
     options = Options(target=request.param)

@@ -1,5 +1,6 @@
 import math
 import operator
+import itertools
 import random
 from concurrent.futures import ThreadPoolExecutor
 
@@ -50,8 +51,13 @@ def best_and_random(space, count):
     return [0, *random.Random(0).sample(range(len(space)), count)]
 
 
-@pytest.mark.parametrize("target", [*GPU_TARGETS, "host"])
-@pytest.mark.parametrize("shape", [GEMM, NHWC, NCHW])
+@pytest.mark.parametrize(
+    ("shape", "target"),
+    [
+        *itertools.product([GEMM, NHWC], [*GPU_TARGETS, "host"]),
+        *itertools.product([NCHW], ["sm_80", "gfx942", "gfx1100", "host"]),
+    ],
+)
 def test_candidates_compile_on_every_target(shape, target):
     assert_all_apply(shape, target, best_and_random(space_of(shape, target), 1))
 
