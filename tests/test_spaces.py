@@ -1,6 +1,6 @@
+import itertools
 import math
 import operator
-import itertools
 import random
 from concurrent.futures import ThreadPoolExecutor
 
