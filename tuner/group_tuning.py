@@ -61,8 +61,9 @@ class GroupTuner:
         return result.after(Effort(len(trials), len(trials), count_failures(trials)))
 
     def forget(self, group: Iterable[Dispatch]) -> None:
-        for dispatch in group if self._stores_wins else ():
-            self.store.forget_win(self._id(dispatch))
+        if self._stores_wins:
+            for dispatch in group:
+                self.store.forget_win(self._id(dispatch))
 
     def begin(self, prepared: Prepared, is_alone: bool) -> Campaign:
         lead, space, options = prepared.subjects[0].dispatch, prepared.space, self.options
@@ -92,6 +93,11 @@ class GroupTuner:
     def _stores_wins(self) -> bool:
         """The store's wins are over IREE's default, of which a start spec's finals say nothing."""
         return self.lab.start_spec is None
+
+    def _save(self, entry: Entry) -> None:
+        if self._stores_wins:
+            for dispatch, standing in entry.standings.items():
+                self.store.save_win(self._id(dispatch), entry.trial, standing)
 
     def _decide(self, prepared: Prepared, finalists: Sequence[Trial]) -> Decision:
         if not finalists:
@@ -125,8 +131,7 @@ class GroupTuner:
                 )
             outcome = replace(outcome, stand_in=repair.stand_in.config)
         if isinstance(outcome, Entry):
-            for dispatch, standing in outcome.standings.items() if self._stores_wins else ():
-                self.store.save_win(self._id(dispatch), outcome.trial, standing)
+            self._save(outcome)
             reason = f"{repair.fault}; a config that is right stands in for it" if repair else ""
             return GroupResult.won(outcome, reason)
         if all(trial.time_us is None for trial in history.trials):

@@ -77,8 +77,8 @@ class Scheduler:
     def _close_least_promising(self, totals_us: Mapping[Invocation, float]) -> bool:
         """Finals mostly load the device, so the better searches can go on beside them."""
         still_open = [each for each in self._prospects if each.wants_trials]
-        ending = sum(bool(each.campaign and each.is_active) for each in self._prospects)
-        is_full = ending - len(still_open) >= self._timetable.finals_at_once
+        unfinished = sum(bool(each.campaign and not each.result) for each in self._prospects)
+        is_full = unfinished - len(still_open) >= self._timetable.finals_at_once
         if is_full or not (still_open and self._timetable.is_short):
             return False
         least = min(still_open, key=lambda each: each.promise(totals_us))

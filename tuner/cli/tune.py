@@ -123,7 +123,6 @@ def _print_next_step(
     result: RunResult, options: Options, kept_old_spec: bool, stderr: bool
 ) -> None:
     spec = options.output
-    inherited = count_rules(result.spec) - result.entries if options.start_spec else 0
     if kept_old_spec:
         print_line(f"\nNo win was confirmed, so {spec} was left as it was.", stderr)
         return
@@ -134,6 +133,6 @@ def _print_next_step(
     else:
         proof = "proven to apply" if result.proven else "NOT yet proven to apply"
         summary = f"{count_entries(result.entries)}, {proof}"
-    if inherited:
+    if options.start_spec and (inherited := count_rules(result.spec) - result.entries):
         summary += f", and {inherited} kept from {options.start_spec}"
     print_how_to_apply(spec, summary, result.apply_flags, stderr)

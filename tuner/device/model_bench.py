@@ -47,13 +47,13 @@ class ModelBench:
 
     def load_baseline(self, build: Path, calls: Sequence[Call]) -> None:
         self._programs, self._calls = [self._runtime.load(build)], calls
-        self._expected = [self._run_twice(self._programs[0], each) for each in calls]
+        self._expected = list(map(self._expect, calls))
 
     def load_tuned(self, build: Path) -> list[Agreement]:
         """How it agrees with the baseline in each call."""
         del self._programs[1:]  # frees its weights first
         self._programs.append(self._runtime.load(build))
-        found = (self._run_twice(self._programs[1], each).outputs for each in self._calls)
+        found = (self._run_twice(self._programs[1], each)[0] for each in self._calls)
         return [
             Agreement(
                 Difference.worst(map(Difference.between, expected.outputs, outputs)),
@@ -82,13 +82,16 @@ class ModelBench:
                 times[side].append(1000 * seconds(self._programs[side], calls[side]))
         return times
 
-    def _run_twice(self, program: Program, call: Call) -> _Expected:
+    def _expect(self, call: Call) -> _Expected:
+        first, again, milliseconds = self._run_twice(self._programs[0], call)
+        noise = Difference.worst(map(Difference.between, first, again))
+        return _Expected(first, noise, milliseconds)
+
+    def _run_twice(self, program: Program, call: Call) -> tuple[list[Array], list[Array], float]:
+        """The outputs of both runs, and the milliseconds of the second."""
         first, start = self._outputs(program, *call), time.perf_counter()
         again = self._outputs(program, *call)
-        milliseconds = 1000 * (time.perf_counter() - start)
-        return _Expected(
-            first, Difference.worst(map(Difference.between, first, again)), milliseconds
-        )
+        return first, again, 1000 * (time.perf_counter() - start)
 
     def _outputs(self, program: Program, function: str, inputs: Sequence[Input]) -> list[Array]:
         """A model may write into its inputs, so each run has fresh ones."""
