@@ -11,7 +11,7 @@ from iree.compiler.dialects import transform
 from candidates import attributes, mlir
 from candidates.inherited import Inherited, Rule, inherit
 from candidates.problem import Conv, Gemm, Outlined, Problem
-from candidates.recipes.lowering import Lowering, define, recipe_in
+from candidates.recipes.lowering import Lowering, recipe_in
 from candidates.sequences import (
     APPLIED_MARK,
     ENTRY_POINT,
@@ -46,7 +46,7 @@ def render_spec(entries: Sequence[SpecEntry], header: str = "", start: str | Non
             rule, defined = _define_entry(f"{position}_{entry.problem.label}", entry)
             rules.append(rule)
             definitions += defined
-        shared = list(define(lowerings))
+        shared = _define_recipes(lowerings) if lowerings else []
         kept = inherit(start, module.operation, rules) if start else Inherited()
         rules += kept.rules
         definitions += [*kept.definitions, Definition(_build_entry_point(rules)), *shared]
@@ -63,6 +63,12 @@ def render_spec(entries: Sequence[SpecEntry], header: str = "", start: str | Non
     sequences = (_comment(each.comment) + _printed(each.op) for each in definitions)
     body = textwrap.indent("\n\n".join(sequences), "  ")
     return f"{_comment(header)}module attributes {{{', '.join(marks)}}} {{\n{body}\n}}\n"
+
+
+def _define_recipes(lowerings: Sequence[Lowering]) -> list[Definition]:
+    from candidates.recipes.definitions import define  # the GPU's dialects are slow to import
+
+    return list(define(lowerings))
 
 
 def _printed(op: ir.Operation) -> str:

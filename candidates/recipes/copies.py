@@ -10,6 +10,7 @@ from iree.compiler.dialects import memref, tensor
 
 from candidates.recipes import emit, tensor_cores
 from candidates.recipes.emit import ZERO, Index
+from candidates.recipes.footprint import shared_taps
 from candidates.recipes.geometry import Access, Input, Walk
 from candidates.recipes.recipe import Recipe
 from candidates.recipes.shared_memory import Ring
@@ -108,13 +109,6 @@ class _Gather(Copy):
 def copy_for(source: Input, tile: ir.Value, ring: Ring, recipe: Recipe, thread: Index) -> Copy:
     kind = _Gather if source.access is Access.GATHERED else _AsyncCopy
     return kind(source, tile, ring, recipe, thread)
-
-
-def shared_taps(k: Walk, tile_k: int, chunk: int) -> int:
-    """How many gathered elements share an address: a filter's row, if steps hold whole ones."""
-    taps = k.sizes[-1]
-    is_whole = taps <= chunk and tile_k % math.lcm(taps, chunk) == 0
-    return taps if is_whole else math.gcd(taps, chunk)
 
 
 def _offset(walk: Walk, flat: Index) -> Index:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from iree.compiler import ir
 from iree.compiler.dialects import iree_codegen, memref
@@ -11,33 +11,13 @@ from iree.compiler.dialects import iree_codegen, memref
 from candidates import attributes
 from candidates.choices import SharedLayout
 from candidates.linalg_builder import sizes_of
-from candidates.points import Column
 from candidates.recipes.emit import ZERO, Index, Place, named
-from candidates.recipes.geometry import Access, Geometry
+from candidates.recipes.footprint import SUM_BYTES, padded_pitch, result_pitch, stage_shape
+from candidates.recipes.geometry import Geometry
 from candidates.recipes.recipe import CHUNK_BYTES, Recipe
 
-# These sizes serve a whole table of points as well as one recipe.
-Size = TypeVar("Size", int, Column)
-
-SUM_BYTES = 4
 # The banks hold this many chunks side by side, and ldmatrix reads as many rows at once.
 _BANK_CHUNKS = 8
-
-
-def stage_shape(access: Access, free: Size, k: Size, element_bytes: int) -> tuple[Size, Size]:
-    """A stage's rows, and the chunks in each. A row is what one copy or gather runs along."""
-    rows, width = (k, free) if access is Access.ACROSS_K else (free, k)
-    return rows, width * element_bytes // CHUNK_BYTES
-
-
-def padded_pitch(chunks: Size) -> Size:
-    """Rows of an odd number of chunks all start in different banks."""
-    return chunks | 1
-
-
-def result_pitch(columns: Size) -> Size:
-    """Half a warp stores eight sums in each of four rows, and these must not share banks."""
-    return columns | 8
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,8 @@ from candidates.recipes.attention.recipe import AttentionRecipe
 from candidates.recipes.attention.tiles import Tiles
 from candidates.recipes.attention.warp import AttentionWarp
 from candidates.recipes.emit import Index
-from candidates.recipes.shared_memory import RingShape, SharedMemory, as_tensor, result_pitch
+from candidates.recipes.footprint import result_pitch
+from candidates.recipes.shared_memory import RingShape, SharedMemory, as_tensor
 
 
 def build_attention(

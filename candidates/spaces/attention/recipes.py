@@ -10,9 +10,9 @@ from candidates.points import Column, Floats, Points, ceil_div
 from candidates.problem import Attention
 from candidates.recipes.attention.geometry import CHUNK, SLICE, fits_a_recipe, query_tile
 from candidates.recipes.attention.recipe import AttentionRecipe, Queries
+from candidates.recipes.footprint import SUM_BYTES, result_pitch
 from candidates.recipes.lowering import Lowering
 from candidates.recipes.recipe import CHUNK_BYTES, MMA_ROWS, WARP_SIZE
-from candidates.recipes.shared_memory import SUM_BYTES, result_pitch
 from candidates.space import Knobs
 from candidates.spaces.attention.estimate import Demand, time_us
 from candidates.target import GpuTarget

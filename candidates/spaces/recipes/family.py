@@ -11,10 +11,15 @@ from candidates.mlir import bit_width
 from candidates.points import Column, Floats, Points, ceil_div
 from candidates.problem import Problem, Role
 from candidates.recipes import geometry
-from candidates.recipes.copies import shared_taps
+from candidates.recipes.footprint import (
+    SUM_BYTES,
+    padded_pitch,
+    result_pitch,
+    shared_taps,
+    stage_shape,
+)
 from candidates.recipes.geometry import Access
 from candidates.recipes.recipe import CHUNK_BYTES, SLICE_BYTES, WARP_SIZE, Precision, Schedule
-from candidates.recipes.shared_memory import SUM_BYTES, padded_pitch, result_pitch, stage_shape
 from candidates.target import GpuTarget
 
 _ADDRESS_REGISTERS = 32

@@ -1,0 +1,118 @@
+"""Builds the definitions that a spec must hold for its recipes."""
+
+from collections.abc import Iterable, Iterator
+
+from iree.compiler import ir
+from iree.compiler.dialects import transform
+from iree.compiler.dialects.transform import structured
+
+from candidates import attributes
+from candidates.recipes import steps, widening
+from candidates.recipes.attention.geometry import AttentionGeometry
+from candidates.recipes.attention.main_loop import build_attention
+from candidates.recipes.attention.recipe import AttentionRecipe
+from candidates.recipes.geometry import Geometry
+from candidates.recipes.lowering import Lowering
+from candidates.recipes.main_loop import build_main_loop
+from candidates.recipes.recipe import WARP_SIZE, Recipe
+from candidates.sequences import APPLIED_MARK, Definition, annotate, include, named_sequence
+
+_PIECE = 8  # elements
+
+
+def define(lowerings: Iterable[Lowering]) -> Iterator[Definition]:
+    """Builds each distinct step, recipe and main loop once, at the insertion point."""
+    distinct = list(dict.fromkeys(lowerings))
+    for step in {step.name: step for each in distinct for step in each.steps}.values():
+        yield Definition(_build_step(step), step.purpose)
+    yield from widening.define()
+    for each in distinct:
+        main_loop = f"{each.name}_main_loop"
+        knobs = ", ".join(f"{name}={value}" for name, value in each.recipe.knobs.items())
+        yield Definition(_build_recipe(each, main_loop), knobs)
+        yield Definition(_build_main_loop(each, main_loop))
+
+
+def _build_main_loop(lowering: Lowering, name: str) -> ir.Operation:
+    recipe, geometry = lowering.recipe, lowering.geometry
+    if isinstance(recipe, Recipe) and isinstance(geometry, Geometry):
+        return build_main_loop(name, geometry, recipe)
+    assert isinstance(recipe, AttentionRecipe) and isinstance(geometry, AttentionGeometry)
+    return build_attention(name, geometry, recipe)
+
+
+def _build_step(step: steps.Step) -> ir.Operation:
+    handle = transform.AnyOpType.get()
+    sequence = named_sequence(step.name, [handle], [handle], effect="consumed")
+    function = sequence.bodyTarget
+    with ir.InsertionPoint(sequence.body):
+        for action in step.actions:
+            function = _apply(action, function)
+        transform.YieldOp([function])
+    return sequence.operation
+
+
+def _apply(action: steps.Pass | steps.Patterns, function: ir.Value) -> ir.Value:
+    if isinstance(action, steps.Pass):
+        options = dict(action.options)
+        return transform.apply_registered_pass(
+            function.type, function, action.name, options=options
+        )
+    i64 = ir.IntegerType.get_signless(64)
+    settings = {name: ir.IntegerAttr.get(i64, value) for name, value in action.options.items()}
+    with ir.InsertionPoint(transform.ApplyPatternsOp(function).patterns):
+        ir.Operation.create(f"transform.apply_patterns.{action.name}", attributes=settings)
+    return function
+
+
+def _build_recipe(lowering: Lowering, main_loop: str) -> ir.Operation:
+    sequence = named_sequence(lowering.name, [transform.AnyOpType.get()], [])
+    tile, *rest = lowering.steps
+    with ir.InsertionPoint(sequence.body):
+        function = structured.MatchOp.match_op_names(sequence.bodyTarget, ["func.func"]).result
+        # IREE copies an entry's config to every op, so only now can the root alone get its tile.
+        config = attributes.workgroup_tiling(lowering.geometry.workgroup_tile)
+        annotate(_root(function), "lowering_config", config)
+        (function,) = include(tile.name, [function], [function.type])
+        _substitute(_root(function), main_loop)
+        _share_out_relayouts(function, lowering.geometry.result_rank)
+        for name in (*(step.name for step in rest), widening.NAME):
+            (function,) = include(name, [function], [function.type])
+        annotate(
+            function, "translation_info", attributes.lowered(lowering.recipe.threads, WARP_SIZE)
+        )
+        transform.YieldOp([])
+    return sequence.operation
+
+
+def _share_out_relayouts(function: ir.Value, rank: int) -> None:
+    """A store that reshapes has no thread tile of IREE's own where a workgroup's tile is ragged."""
+    stores = structured.MatchOp.match_op_names(function, ["iree_linalg_ext.map_store"]).result
+    piece = attributes.gpu_lowering_config({"thread": [1] * (rank - 1) + [_PIECE]})
+    annotate(stores, "lowering_config", piece)
+
+
+def _root(function: ir.Value) -> ir.Value:
+    marked = ir.DictAttr.get({APPLIED_MARK: attributes.flag()})
+    return structured.MatchOp(transform.AnyOpType.get(), function, op_attrs=marked).result
+
+
+def _substitute(root: ir.Value, function_name: str) -> None:
+    """Inlines a function of the spec in the root's place. These ops have no Python classes."""
+    symbol = {"symbol": ir.FlatSymbolRefAttr.get(function_name)}
+    lookup = "transform.util.lookup_nearest_symbol_from_self"
+    function = ir.Operation.create(lookup, [root.type], [], symbol).result
+    inputs = transform.GetOperandOp(transform.AnyValueType.get(), root, [], is_all=True).result
+    result = transform.GetResultOp(transform.AnyValueType.get(), root, [], is_all=True).result
+    call = ir.Operation.create(
+        "transform.util.cast_and_call",
+        [],
+        [root, inputs, result, function],
+        {
+            "inline_call": attributes.flag(),
+            "operandSegmentSizes": ir.DenseI32ArrayAttr.get([1, 1, 1, 1]),
+        },
+        regions=1,
+    )
+    with ir.InsertionPoint(call.regions[0].blocks.append()):
+        ir.Operation.create("transform.type_conversion.tensor.cast_shape_dynamic_dims")
