@@ -43,11 +43,13 @@ _RESERVED_FLAGS = {
     "--help",
     "--version",
 }
+# An executable at the stage where IREE gives each one its target.
 _PROBE = """
-func.func @probe(%x: tensor<8xf32>) -> tensor<8xf32> {
-  %y = arith.negf %x : tensor<8xf32>
-  return %y : tensor<8xf32>
+stream.executable public @probe {
+  stream.executable.export public @probe
+  builtin.module { func.func @probe() { return } }
 }"""
+_PROBE_STAGE = "--compile-from=stream", "--compile-to=executable-sources"
 
 
 @dataclass(frozen=True)
@@ -133,10 +135,10 @@ def describe_target(
 
     `units` and `arch` are the device's, where there is one.
     """
-    stage = "--compile-to=executable-sources"
-    output = compiler.run(_PROBE, [*toolchain.flags, stage])
+    output = compiler.run(_PROBE, [*toolchain.flags, *_PROBE_STAGE])
     if isinstance(output, Failure):
-        if isinstance(compiler.run(_PROBE, [*Toolchain(toolchain.target).flags, stage]), Failure):
+        bare = Toolchain(toolchain.target)
+        if isinstance(compiler.run(_PROBE, [*bare.flags, *_PROBE_STAGE]), Failure):
             raise _unknown_target(toolchain.target)
         raise InputError(f"iree-compile does not accept the given flags: {output.detail}")
     module = ir.Module.parse(output)

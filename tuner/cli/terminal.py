@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from rich import box
 from rich.console import Console
+from rich.segment import Segment, Segments
 from rich.table import Table
-from rich.text import Text
 
 from tuner.cli.streams import discard_output
 
@@ -46,7 +46,7 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     with out.capture() as captured:
         out.print(table)
     lines = map(str.rstrip, captured.get().splitlines())  # rich pads the last column
-    out.print(Text.from_ansi("\n".join(lines)), soft_wrap=True)
+    out.print(Segments(Segment(f"{line}\n") for line in lines), soft_wrap=True)
 
 
 def print_reasons(lead: str, reasons: Iterable[tuple[str, str]]) -> None:
