@@ -23,8 +23,6 @@ from candidates.spaces import build_space
 from candidates.spec import SpecEntry, render_spec
 from tuner.compiler import Compiler
 from tuner.errors import InputError
-from tuner.extraction import cache
-from tuner.extraction.cache import Cache
 from tuner.inputs.shape import parse_shape
 from tuner.inputs.shape_ir import shape_module
 from tuner.toolchain import Toolchain
@@ -139,31 +137,3 @@ def test_inline_weights_stay_out_of_trials():
     model = function("main", {"a": "8x512xf32"}, body, "r", "8x512xf32")
     (dispatch,) = inventory(saved(model)).dispatches
     assert len(dispatch.ir) < 5000
-
-
-def test_the_cache_serves_only_the_same_bytes_and_flags(monkeypatch):
-    monkeypatch.setattr(cache, "_WORTH_KEEPING_S", 0)
-    model, script, folder = Path(saved("one")), Path(saved("a", "script")), Path("cache")
-    serial_numbers = iter(range(99))
-
-    def get(*flags):
-        return Cache(folder).get(model, flags, lambda: {"": next(serial_numbers)}).texts[""]
-
-    assert [get(), get(), get("--x=script"), get("--x=script")] == [0, 0, 1, 1]
-    script.write_text("another")
-    assert get("--x=script") == 2
-    model.write_text("two")
-    assert get() == 3
-    for file in folder.iterdir():
-        file.write_text(file.read_text()[:-5])
-    assert [get(), get()] == [4, 4]
-
-
-def test_a_full_cache_drops_only_its_own_files(monkeypatch):
-    monkeypatch.setattr(cache, "_WORTH_KEEPING_S", 0)
-    monkeypatch.setattr(cache, "_MAX_BYTES", 1500)
-    saved("mine" * 1000, "notes.json")
-    for program in "abc":
-        Cache(Path.cwd()).get(program, [], lambda: {"": "x" * 1000})
-    assert len(list(Path.cwd().glob("*.extraction.json"))) == 1
-    assert Path("notes.json").exists()

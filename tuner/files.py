@@ -64,12 +64,12 @@ def check_writable(path: Path) -> None:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, content: str | bytes) -> None:
     path = path.resolve()  # write through a link instead of replacing it
     draft = _sibling(path)
     try:
-        with draft.open("x", encoding="utf-8") as file:
-            file.write(text)
+        with draft.open("xb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
         if path.exists():

@@ -1,63 +1,73 @@
-"""Keeps what the compiler made of a model, so that the next command need not wait for it."""
+"""Keeps what was made of a model, so that the next command need not wait for it."""
 
 import hashlib
-import json
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from tuner import host
 from tuner.compiler import iree_version
+from tuner.extraction.records import pack, unpack
 from tuner.files import write_atomically
+
+Value = TypeVar("Value")
 
 _FORMAT = 1
 _MAX_BYTES = 2**30
 _WORTH_KEEPING_S = 0.5
-_SUFFIX = ".extraction.json"
+_SUFFIX = ".extraction"
 
 
 @dataclass(frozen=True)
-class Compiled:
-    texts: dict[str, str]
-    seconds: float  # that making them took
+class Made(Generic[Value]):
+    value: Value
+    seconds: float  # that making it took
 
 
-@dataclass(frozen=True)
 class Cache:
-    """A file that cannot be read or written costs only the compile."""
+    """A file that cannot be read or written costs only the work that it would have saved."""
 
-    folder: Path | None = None
+    def __init__(self, folder: Path | None = None) -> None:
+        self._folder, self._may_write = folder, True
 
     def get(
-        self, program: Path | str, flags: Sequence[str], make: Callable[[], dict[str, str]]
-    ) -> Compiled:
-        file = self.folder and self.folder / f"{_key(program, flags)}{_SUFFIX}"
+        self,
+        program: Path | str,
+        settings: Sequence[str],
+        make: Callable[[], Value],
+        shared: object = None,
+    ) -> Made[Value]:
+        """`shared` is an object of this run that the value refers to. It is not stored."""
+        file = self._folder and self._folder / f"{_key(program, settings)}{_SUFFIX}"
         if file:
-            with suppress(OSError, ValueError, KeyError, TypeError):
-                stored = json.loads(file.read_bytes())
-                found = Compiled(dict(stored["texts"]), float(stored["seconds"]))
+            with suppress(OSError, ValueError):
+                found = Made(*unpack(file.read_bytes(), shared))
                 file.touch()
                 return found
         start = time.monotonic()
-        made = Compiled(make(), time.monotonic() - start)
-        if file and made.seconds >= _WORTH_KEEPING_S:
+        made = Made(make(), time.monotonic() - start)
+        if file and self._may_write and made.seconds >= _WORTH_KEEPING_S:
             with suppress(OSError):
                 file.parent.mkdir(parents=True, exist_ok=True)
-                write_atomically(file, json.dumps({"format": _FORMAT, **vars(made)}))
+                write_atomically(file, pack((made.value, made.seconds), shared))
                 _trim(file.parent)
         return made
 
+    def stop_writing(self) -> None:
+        self._may_write = False
 
-def _key(program: Path | str, flags: Sequence[str]) -> str:
+
+def _key(program: Path | str, settings: Sequence[str]) -> str:
     if isinstance(program, Path):
         with program.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256")
     else:
         digest = hashlib.sha256(program.encode())
-    # The `host` target stands for this CPU.
-    context = _FORMAT, iree_version(), host.cpu_name(), flags, list(map(_named_file, flags))
+    files, cpu = list(map(_named_file, settings)), host.cpu_name()  # `host` stands for this CPU
+    context = _FORMAT, iree_version(), cpu, settings, files
     digest.update(repr(context).encode())
     return digest.hexdigest()
 

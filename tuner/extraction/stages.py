@@ -10,12 +10,10 @@ from iree.compiler import ir
 from candidates import mlir
 from tuner.compiler import NO_VERIFIER, Compiler
 from tuner.errors import InputError
-from tuner.extraction.cache import Cache, Compiled
-from tuner.failures import Failure
+from tuner.extraction.cache import Cache, Made
+from tuner.failures import TRANSIENT_CAUSES, Failure
 from tuner.inputs.source import Source
 from tuner.toolchain import Toolchain
-
-FLOW = "flow"
 
 _INVALID_MODULE = b'"builtin.module"('  # MLIR prints IR that does not verify in its generic form
 _FLOW_FLAGS = (
@@ -32,18 +30,18 @@ class Stages:
     compiler: Compiler
     cache: Cache = field(default_factory=Cache)
 
-    def flow(self, source: Source) -> Compiled:
-        """The program with its dispatches formed, under the name `FLOW`."""
+    def flow(self, source: Source) -> Made[str]:
+        """The program with its dispatches formed."""
         flags = [*self.toolchain.flags, *_FLOW_FLAGS]
 
-        def make() -> dict[str, str]:
+        def make() -> str:
             # Verifying after every pass takes half of the time, and matters only if one fails.
             output = self.compiler.run(source.program, [*flags, NO_VERIFIER])
             if isinstance(output, Failure) or _INVALID_MODULE in output:
                 output = self.compiler.run(source.program, flags)
             if isinstance(output, Failure):
                 raise InputError(f"IREE cannot compile {source.name}: {output.detail}")
-            return {FLOW: output.decode()}
+            return output.decode()
 
         return self.cache.get(source.program, flags, make)
 
@@ -54,11 +52,11 @@ class Stages:
         def make() -> dict[str, str]:
             with tempfile.TemporaryDirectory(prefix="iree-tune-") as folder:
                 dump = f"--iree-hal-dump-executable-sources-to={folder}"
-                self.compiler.run(flow, [*flags, dump, NO_VERIFIER], keep_output=False)
+                self._compile(flow, [*flags, dump, NO_VERIFIER], keep_output=False)
                 texts = [each.read_text(encoding="utf-8") for each in Path(folder).iterdir()]
             return {text.partition("@")[2].split()[0].strip('"'): text for text in texts}
 
-        return self.cache.get(flow, flags, make).texts
+        return self.cache.get(flow, flags, make).value
 
     def configured(self, programs: Sequence[str]) -> list[str | Failure]:
         """The kernel of each standalone dispatch as a spec sees it, with IREE's own config on it.
@@ -71,16 +69,23 @@ class Stages:
         joined = _joined(programs)
 
         def make() -> dict[str, str]:
-            output = self.compiler.run(joined, flags)
+            output = self._compile(joined, flags)
             return {"": output.detail} if isinstance(output, Failure) else _kernels(output)
 
-        kernels = self.cache.get(joined, flags, make).texts
+        kernels = self.cache.get(joined, flags, make).value
         if all(_name(position) in kernels for position in range(len(programs))):
             return [kernels[_name(position)] for position in range(len(programs))]
         if len(programs) == 1:
             return [Failure.of_compile(kernels.get("", "it was folded away"))]
         half = len(programs) // 2
         return [*self.configured(programs[:half]), *self.configured(programs[half:])]
+
+    def _compile(self, text: str, flags: list[str], keep_output: bool = True) -> bytes | Failure:
+        """What follows from a compile that was killed must not outlast this command."""
+        output = self.compiler.run(text, flags, keep_output=keep_output)
+        if isinstance(output, Failure) and output.cause in TRANSIENT_CAUSES:
+            self.cache.stop_writing()
+        return output
 
 
 def _name(position: int) -> str:

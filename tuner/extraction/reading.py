@@ -1,0 +1,138 @@
+"""Reads every dispatch of one program, and tells those that can be tuned from the rest."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from iree.compiler import ir
+
+from candidates import mlir
+from candidates.errors import UntunableError
+from candidates.problem import Problem
+from candidates.recognition import OTHER, PRODUCTS, recognize, roots_of
+from candidates.spaces import check_supported
+from candidates.target import CpuTarget, Target
+from tuner.dispatch import Case, Dispatch, Found, Site, Skipped
+from tuner.errors import InputError
+from tuner.extraction.cases import case_of
+from tuner.extraction.problems import read_problems
+from tuner.extraction.stages import Stages
+from tuner.extraction.survey import Request, Survey, Use
+from tuner.inputs.source import Source
+from tuner.invocation import Invocation, Weight
+from tuner.ranges import Range
+from tuner.reference.interpreter import check_interpretable
+from tuner.signature import workload_of
+from tuner.slicing import standalone_program
+
+_MAX_AWKWARD_CASES = 4
+
+# A dispatch whose problem is still to be read, with its awkward cases.
+_Pending = tuple[Found, tuple[Case, ...]]
+_Executables = Callable[[], Mapping[str, str]]
+
+
+@dataclass(frozen=True)
+class Reading:
+    invocations: Sequence[Invocation]
+    weights: Sequence[Weight]
+    dim_names: Sequence[tuple[str, ...]]
+    uses_default_sizes: bool
+    found: Sequence[Dispatch | Skipped] = ()
+
+
+def read_flow(
+    source: Source,
+    flow: str,
+    executables: _Executables,
+    stages: Stages,
+    target: Target,
+    request: Request,
+) -> Reading:
+    reading, sliced = _survey(source, flow, executables, target, request)
+    pending = [each for each in sliced if not isinstance(each, Skipped)]
+    typical = (max(each.cases, key=lambda case: case.work).scalars for each, _ in pending)
+    problems = iter(read_problems([(each.ir, next(typical)) for each, _ in pending], stages))
+    found = [
+        each if isinstance(each, Skipped) else _with_problem(*each, next(problems), target)
+        for each in sliced
+    ]
+    if not any(each.calls for each in found):
+        raise InputError(f"{source.name} holds no dispatches, so there is nothing to tune.")
+    return replace(reading, found=found)
+
+
+@mlir.context()
+def _survey(
+    source: Source, flow: str, executables: _Executables, target: Target, request: Request
+) -> tuple[Reading, list[_Pending | Skipped]]:
+    module = ir.Module.parse(flow)
+    survey = Survey(source, module.operation, request)
+    sliced = [
+        _slice(Site(source, executable), name, use, executables, target)
+        for (executable, name), use in survey.uses.items()
+        if use.calls
+    ]
+    defaults = survey.uses_default_sizes
+    return Reading(survey.invocations, survey.weights(), survey.dim_names, defaults), sliced
+
+
+def _slice(
+    site: Site, name: str, use: Use, executables: _Executables, target: Target
+) -> _Pending | Skipped:
+    kind, roots = roots_of(use.function)
+    found = Found(name=name, kind=kind, calls=use.count, sites=(site,))
+    try:
+        ranges = _ranges(executables().get(site.executable)) if workload_of(use.function) else {}
+        cases = tuple(case_of(use.function, *each) for each in use.calls.items())
+        program = standalone_program(use.export, use.function, ranges)
+        if any(each.elements == 0 for case in cases for each in case.arguments):
+            raise UntunableError("an operand is empty at these sizes")
+        found = replace(found, ir=program, cases=cases)
+        _check_tunable(use.function, kind, roots, target)
+        others = [each for each in use.awkward if each not in use.calls][:_MAX_AWKWARD_CASES]
+        awkward = (case_of(use.function, each, {}) for each in others)
+        return found, tuple(case for case in awkward if all(a.elements for a in case.arguments))
+    except UntunableError as reason:
+        problems = tuple(_readable_problems(roots)) if kind in PRODUCTS else ()
+        found = replace(found, description=problems[0].description if problems else {})
+        return Skipped(**vars(found), reason=str(reason), problems=problems)
+
+
+def _check_tunable(
+    function: ir.Operation, kind: str, roots: Sequence[ir.Operation], target: Target
+) -> None:
+    if kind == OTHER:
+        raise UntunableError(
+            f"there is no search space for {roots[-1].name if roots else 'a copy'}"
+        )
+    if kind in PRODUCTS and len(roots) > 1:
+        raise UntunableError("it fuses several contractions")
+    if kind not in PRODUCTS and isinstance(target, CpuTarget):
+        raise UntunableError(f"{kind} dispatches are tuned only for GPUs")
+    check_interpretable(function)
+
+
+def _ranges(executable: str | None) -> dict[int, Range]:
+    module = ir.Module.parse(executable or "")
+    return {position: Range.of(each) for position, each in workload_of(module.operation).items()}
+
+
+def _readable_problems(roots: Sequence[ir.Operation]) -> Iterator[Problem]:
+    for root in roots:
+        with suppress(UntunableError):
+            yield recognize(root)
+
+
+def _with_problem(
+    found: Found, awkward: tuple[Case, ...], problem: Problem | UntunableError, target: Target
+) -> Dispatch | Skipped:
+    if isinstance(problem, UntunableError):
+        return Skipped(**vars(found), reason=str(problem))
+    described = vars(replace(found, description=problem.description))
+    dispatch = Dispatch(**described, problem=problem, awkward_cases=awkward)
+    try:
+        check_supported(problem, target)
+    except UntunableError as reason:
+        return Skipped.of(dispatch, str(reason))
+    return dispatch
