@@ -1,13 +1,21 @@
 """Profiling a model, and sharing a run's trials among its dispatches."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from programs import layers, saved
 
-from tuner import lab, timetable
+from tuner import lab, run, timetable
 from tuner.budget import Budget
-from tuner.campaign import Campaign
+from tuner.campaign import FIRST_TRIALS, Campaign
+from tuner.inputs.source import Source
+from tuner.invocation import Invocation
+from tuner.loop import TrialLoop
+from tuner.profile import Profile
+from tuner.prospect import Prospect
 from tuner.search import Search
 
 CPU = "--device=local-sync"
@@ -38,26 +46,39 @@ def as_if_on_a_gpu(monkeypatch):
 
 @pytest.fixture
 def events(monkeypatch):
-    """Each trial takes a second of 36, and finals take 6 where 8 are expected."""
-    found, ask, finalists = [], Campaign.ask, Campaign.finalists
+    """No real time counts. A trial takes a second of 36, and finals 6 where 8 are expected."""
+    found, ask = [], Campaign.ask
 
-    def noting(event, method):
-        return lambda self, *rest: (
-            found.append((event, self.lead.dispatch.name)) or method(self, *rest)
-        )
+    def asking(self, seeds):
+        found.append(("trial", self.lead.dispatch.name))
+        return ask(self, seeds)
+
+    def no_finalists(self):
+        found.append(("finals", self.lead.dispatch.name))
+        return []
+
+    def as_the_default(self, _, campaign, candidate):
+        self._compiled(campaign, candidate, campaign.lead.default)
+
+    def six_to_one(_, dispatches, target, *__):
+        """With its three calls, the square GEMM takes six times as long as the thin one."""
+        times_us = {each.cases[0]: 2000 if "64x64x64" in each.name else 1000 for each in dispatches}
+        return Profile(target, times_us)
 
     def remaining_s(_):
         return 36 - sum(1 if event == "trial" else 6 for event, _ in found)
 
-    monkeypatch.setattr(Campaign, "ask", noting("trial", ask))
-    monkeypatch.setattr(Campaign, "finalists", noting("finals", lambda self: finalists(self)[:0]))
+    monkeypatch.setattr(run, "measure_profile", six_to_one)
+    monkeypatch.setattr(Campaign, "ask", asking)
+    monkeypatch.setattr(Campaign, "finalists", no_finalists)
+    monkeypatch.setattr(TrialLoop, "_start_compile", as_the_default)
     monkeypatch.setattr(Budget, "remaining_s", property(remaining_s))
     monkeypatch.setattr(timetable, "_PROOF_S", 0)
     monkeypatch.setattr(timetable, "expected_seconds", lambda *_: 8)
     return found
 
 
-def test_trials_go_where_the_time_is_and_the_least_promising_search_ends_first(events, invoke):
+def test_trials_go_where_the_time_is_and_the_smaller_search_ends_first(events, invoke):
     invoke("tune", saved(layers(64)), CPU, "--time=36", "--jobs=1")
     square, thin = dict.fromkeys(name for _, name in events)
     assert "64x64x64" in square
@@ -65,6 +86,18 @@ def test_trials_go_where_the_time_is_and_the_least_promising_search_ends_first(e
     assert ("trial", square) in events[events.index(("finals", thin)) :]
     assert events[-1] == ("finals", square)
     assert -4 <= Budget(36).remaining_s <= 4  # the trials of one batch
+
+
+@given(st.floats(2, 100), st.integers(0, 300))
+def test_however_many_trials_were_shared_the_larger_search_has_the_better_outlook(ratio, trials):
+    call = Invocation(Source("model", ""), "main", (), ())
+    totals_us = {call: 1 + ratio}
+    small, large = (Prospect([], {call: time_us}, 1, False) for time_us in (1, ratio))
+    for each in small, large:
+        each.campaign = SimpleNamespace(asked=FIRST_TRIALS, remaining_share=1)
+    for _ in range(trials):
+        max(small, large, key=lambda each: each.promise(totals_us)).campaign.asked += 1
+    assert large.outlook(totals_us) > small.outlook(totals_us)
 
 
 @pytest.mark.usefixtures("as_if_on_a_gpu")

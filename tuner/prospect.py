@@ -56,6 +56,10 @@ class Prospect:
         return bool(self.campaign and not (self.deciding or self.result))
 
     @property
+    def trials(self) -> int:
+        return self.campaign.asked if self.campaign else 0
+
+    @property
     def saved_share(self) -> float:
         return 1 - self.campaign.remaining_share if self.campaign else 0.0
 
@@ -66,10 +70,13 @@ class Prospect:
 
     def promise(self, totals_us: Mapping[Invocation, float]) -> float:
         """What its next trial may be expected to save."""
-        trials = self.campaign.asked if self.campaign else 0
-        if self.is_urgent and not trials:
+        if self.is_urgent and not self.trials:
             return math.inf
-        return float(self.recoverable_share(totals_us) / (1 + trials) ** _DIMINISHING)
+        return float(self.recoverable_share(totals_us) / (1 + self.trials) ** _DIMINISHING)
+
+    def outlook(self, totals_us: Mapping[Invocation, float]) -> float:
+        """What all its further trials may be expected to save: the integral of its promise."""
+        return self.promise(totals_us) * (1 + self.trials) / (_DIMINISHING - 1)
 
     def distance_to(self, other: "Prospect") -> float:
         """Between their sizes, in doublings. It is infinite unless one config could fit both."""

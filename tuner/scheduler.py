@@ -81,7 +81,8 @@ class Scheduler:
         is_full = unfinished - len(still_open) >= self._timetable.finals_at_once
         if is_full or not (still_open and self._timetable.is_short):
             return False
-        least = min(still_open, key=lambda each: each.promise(totals_us))
+        # Not by promise: giving each trial to the highest leaves all of those about level.
+        least = min(still_open, key=lambda each: each.outlook(totals_us))
         assert least.campaign
         least.campaign.close()
         return True
