@@ -12,10 +12,14 @@ from programs import EASY_WIN, SLOW_DEFAULT, function, matmul, replaced, saved
 
 from tuner import builds, confirmation
 from tuner.builds import first_culprit
+from tuner.compiler import Compiler
+from tuner.device.model_bench import Agreement, ModelBench
+from tuner.difference import Difference
 from tuner.errors import InputError
 from tuner.failures import Cause, Failure
 from tuner.inputs.tensors import read_input
 from tuner.kernels import KernelBuilder
+from tuner.toolchain import Toolchain
 
 CPU = "--device=local-sync"
 WEIGHT = 'util.global private @w = #flow.parameter.named<"model"::"w"> : tensor<128x96xf32>\n'
@@ -92,6 +96,31 @@ def test_a_model_may_keep_state_and_take_numbers_and_complex_weights(tune):
         "with seeded 1 weights",
     )
     assert report["dispatches"][0]["status"] == "tuned"
+
+
+def test_state_that_shows_in_an_output_excuses_no_error():
+    def built(name, program):
+        Path(name).write_bytes(Compiler().run(program, Toolchain("host").flags))
+        return Path(name)
+
+    counter = """util.global private mutable @total = dense<0.0> : tensor<f32>
+func.func @main(%x: tensor<f32>) -> (tensor<f32>, tensor<f32>) {
+  %total = util.global.load @total : tensor<f32>
+  %more = arith.addf %total, %x : tensor<f32>
+  util.global.store %more, @total : tensor<f32>
+  return %more, %x : tensor<f32>, tensor<f32>
+}"""
+    bench, baseline = ModelBench("local-sync", []), built("baseline", counter)
+    bench.load_baseline(baseline, [("main", [np.array(size, "f")]) for size in (2, 6)])
+    assert [each.beyond(0) for each in bench.load_tuned(baseline)] == [0, 0]
+    off = built("off", replaced(counter, "dense<0.0>", "dense<1.0>"))
+    assert [each.beyond(0) for each in bench.load_tuned(off)] == pytest.approx([1 / 2, 1 / 10])
+
+
+def test_an_outputs_noise_excuses_only_that_output():
+    quiet, noisy, gap = Difference(), Difference(1, 0.1), Difference(1, 0.2)
+    assert Agreement([quiet, gap], [quiet, noisy], True, 1).beyond(0.001) == 0
+    assert Agreement([gap, quiet], [quiet, noisy], True, 1).beyond(0.001) == 0.2
 
 
 def test_a_model_that_cannot_be_run_still_gets_its_spec(tune, monkeypatch):

@@ -14,10 +14,11 @@ from tuner.application import Build
 from tuner.builds import Builds, first_culprit
 from tuner.device.model_bench import Agreement, ModelBench
 from tuner.device.ptx_cache import cache_environment
+from tuner.difference import Difference
 from tuner.dispatch import Model
+from tuner.element_types import Input
 from tuner.entry import Entry
 from tuner.finals import ATTEMPTS, NOISE, is_real_gain
-from tuner.inputs.tensors import Input
 from tuner.invocation import Invocation
 from tuner.lab import Checks, Lab
 from tuner.model_data import (
@@ -35,7 +36,6 @@ from tuner.worker import Worker, WorkerError
 _TIMEOUT_S = 1800
 _ROUNDS, _SLOW_ROUNDS, _SLOW_MS = 21, 9, 250
 _USABLE_MEMORY = 0.8
-_NOISE_ROOM = 4
 # How far outputs may move, relative to their size, by the coarsest type in the model.
 _TOLERANCES = {"f8": 0.3, "bf16": 0.1, "f16": 0.02, "tf32": 0.02, "": 0.001}
 
@@ -129,9 +129,10 @@ class Confirmation:
             self._is_loaded = True
 
     def _wrong_outputs(self, agreements: Sequence[Agreement]) -> _Finding | None:
+        tolerance = self._tolerance()
         for invocation, each in zip(self._model.invocations, agreements, strict=True):
-            if each.is_telling and each.difference.relative > self._allowed(each):
-                gap = f"gives outputs that differ by {each.difference.relative:.2g} of their size"
+            if each.is_telling and (beyond := each.beyond(tolerance)):
+                gap = f"gives outputs that differ by {beyond:.2g} of their size"
                 return _Finding(harm=f"{self._name(invocation)} {gap}")
         return None
 
@@ -140,7 +141,8 @@ class Confirmation:
         for position, each in enumerate(agreements):
             invocation = self._model.invocations[position]
             default, tuned, is_slower = _race(worker, position, each.baseline_ms)
-            error, note = each.difference if each.is_telling else None, self._note(each)
+            error = Difference.worst(each.differences) if each.is_telling else None
+            note = self._note(each)
             results.append(
                 ModelResult(invocation, default_ms=default, tuned_ms=tuned, error=error, note=note)
             )
@@ -159,16 +161,15 @@ class Confirmation:
             return list(map(as_argument, self._plan.inputs, forms))
         return seeded_inputs(forms, self._checks.seed)
 
-    def _allowed(self, agreement: Agreement) -> float:
-        noise = _NOISE_ROOM * agreement.noise.relative
+    def _tolerance(self) -> float:
         if self._checks.exact:
-            return noise
+            return 0
         found = [*self._plan.inventory.dispatches, *self._plan.inventory.skipped]
         own = (each for each in found if any(s.source == self._model.source for s in each.sites))
         types = {a.element_type for each in own for case in each.cases for a in case.arguments}
         types |= {"tf32" if self._checks.precision is Precision.tf32 else ""}
         coarsest = next(key for key in _TOLERANCES if any(each.startswith(key) for each in types))
-        return max(noise, _TOLERANCES[coarsest])
+        return _TOLERANCES[coarsest]
 
     def _note(self, agreement: Agreement) -> str:
         if not agreement.is_telling:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Input = Array | int | float  # of a model
 
 FLOAT_TYPES = {
     "f64": np.float64,

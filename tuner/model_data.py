@@ -9,10 +9,9 @@ import iree.runtime as rt
 import numpy as np
 
 from candidates.mlir import bit_width
-from tuner.element_types import BUFFER_TYPES, FLOAT_TYPES, Array
+from tuner.element_types import BUFFER_TYPES, FLOAT_TYPES, Array, Input
 from tuner.errors import InputError
 from tuner.files import read_head
-from tuner.inputs.tensors import Input
 from tuner.invocation import InputForm, Weight
 
 ParameterFile = tuple[str, Path]  # with its scope

@@ -13,6 +13,7 @@ from tuner.compiler import Compiler, iree_version
 from tuner.device.discovery import Device, choose_devices, find_devices
 from tuner.dims import Dims
 from tuner.dispatch import Dispatch, Inventory
+from tuner.element_types import Input
 from tuner.errors import InputError
 from tuner.extraction import extract
 from tuner.extraction.cache import Cache
@@ -20,7 +21,7 @@ from tuner.extraction.stages import Stages
 from tuner.extraction.survey import Request
 from tuner.inputs import read_inputs
 from tuner.inputs.source import Source
-from tuner.inputs.tensors import Input, read_input
+from tuner.inputs.tensors import read_input
 from tuner.lab import Checks, Lab
 from tuner.memory import within_memory
 from tuner.model_data import ParameterFile, check_parameters, parameter_file

@@ -11,29 +11,40 @@ import numpy as np
 
 from tuner.device.runtime import Program, Runtime
 from tuner.difference import Difference
-from tuner.element_types import Array
-from tuner.inputs.tensors import Input
+from tuner.element_types import Array, Input
 
 Call = tuple[str, Sequence[Input]]  # a function, and its inputs
 
 _SAMPLE_S = 0.02
+_NOISE_ROOM = 4
 
 
 @dataclass(frozen=True)
 class Agreement:
-    """How the outputs of a build differ from those of the baseline."""
+    """How each output of a build differs from that of the baseline."""
 
-    difference: Difference
-    noise: Difference  # between two runs of the baseline itself
+    differences: Sequence[Difference]
+    noise: Sequence[Difference]  # between two fresh starts of the baseline itself
     is_telling: bool  # whether the baseline's outputs are finite numbers, and not all the same
     baseline_ms: float  # roughly
 
+    def beyond(self, tolerance: float) -> float:
+        """The largest relative difference that neither this nor the output's own noise explains."""
+        pairs = zip(self.differences, self.noise, strict=True)
+        limits = ((gap.relative, max(tolerance, _NOISE_ROOM * own.relative)) for gap, own in pairs)
+        return max((gap for gap, limit in limits if gap > limit), default=0)
+
 
 @dataclass(frozen=True)
-class _Expected:
-    outputs: list[Array]
-    noise: Difference
-    milliseconds: float
+class _Runs:
+    """One call, made twice."""
+
+    outputs: list[Array]  # of the first
+    is_repeated: bool  # whether the second gave the same bits
+    milliseconds: float  # of the second
+
+    def against(self, other: "_Runs") -> list[Difference]:
+        return list(map(Difference.between, self.outputs, other.outputs))
 
 
 class ModelBench:
@@ -43,25 +54,27 @@ class ModelBench:
         self._runtime = Runtime(uri, parameters)
         self._programs: list[Program] = []
         self._calls: Sequence[Call] = ()
-        self._expected: list[_Expected] = []
+        self._expected: list[_Runs] = []
+        self._noise: list[list[Difference]] = []
 
     def load_baseline(self, build: Path, calls: Sequence[Call]) -> None:
-        self._programs, self._calls = [self._runtime.load(build)], calls
-        self._expected = list(map(self._expect, calls))
+        self._calls = calls
+        self._expected = again = self._start(0, build)
+        if not all(each.is_repeated for each in self._expected):
+            again = self._start(1, build)  # only a fresh start tells noise from state
+        self._noise = list(map(_Runs.against, self._expected, again))
 
     def load_tuned(self, build: Path) -> list[Agreement]:
         """How it agrees with the baseline in each call."""
-        del self._programs[1:]  # frees its weights first
-        self._programs.append(self._runtime.load(build))
-        found = (self._run_twice(self._programs[1], each)[0] for each in self._calls)
+        found = zip(self._expected, self._start(1, build), self._noise, strict=True)
         return [
             Agreement(
-                Difference.worst(map(Difference.between, expected.outputs, outputs)),
-                expected.noise,
+                expected.against(runs),
+                noise,
                 any(map(_is_telling, expected.outputs)),
                 expected.milliseconds,
             )
-            for expected, outputs in zip(self._expected, found, strict=True)
+            for expected, runs, noise in found
         ]
 
     def race(self, position: int, rounds: int) -> list[list[float]]:
@@ -82,16 +95,17 @@ class ModelBench:
                 times[side].append(1000 * seconds(self._programs[side], calls[side]))
         return times
 
-    def _expect(self, call: Call) -> _Expected:
-        first, again, milliseconds = self._run_twice(self._programs[0], call)
-        noise = Difference.worst(map(Difference.between, first, again))
-        return _Expected(first, noise, milliseconds)
+    def _start(self, side: int, build: Path) -> list[_Runs]:
+        del self._programs[side:]  # frees their weights first
+        self._programs.append(self._runtime.load(build))
+        return [self._run_twice(self._programs[side], each) for each in self._calls]
 
-    def _run_twice(self, program: Program, call: Call) -> tuple[list[Array], list[Array], float]:
-        """The outputs of both runs, and the milliseconds of the second."""
+    def _run_twice(self, program: Program, call: Call) -> _Runs:
         first, start = self._outputs(program, *call), time.perf_counter()
-        again = self._outputs(program, *call)
-        return first, again, 1000 * (time.perf_counter() - start)
+        second = self._outputs(program, *call)
+        milliseconds = 1000 * (time.perf_counter() - start)
+        is_repeated = all(a.tobytes() == b.tobytes() for a, b in zip(first, second, strict=True))
+        return _Runs(first, is_repeated, milliseconds)
 
     def _outputs(self, program: Program, function: str, inputs: Sequence[Input]) -> list[Array]:
         """A model may write into its inputs, so each run has fresh ones."""

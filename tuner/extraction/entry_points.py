@@ -11,10 +11,9 @@ from iree.compiler import ir
 from candidates import mlir
 from candidates.indexing import static_shape
 from tuner.dims import Dims
-from tuner.element_types import BUFFER_TYPES, FLOAT_TYPES
+from tuner.element_types import BUFFER_TYPES, FLOAT_TYPES, Input
 from tuner.errors import InputError
 from tuner.inputs.source import Source
-from tuner.inputs.tensors import Input
 from tuner.invocation import InputForm
 from tuner.ranges import Range
 from tuner.sizing import Sizer, origin

@@ -11,11 +11,11 @@ from iree.compiler import ir
 from candidates import mlir
 from candidates.errors import UntunableError
 from tuner.dims import Dims
+from tuner.element_types import Input
 from tuner.errors import InputError, suggestion
 from tuner.extraction.calls import Call, HostWalk
 from tuner.extraction.entry_points import EntryPoint, Sizes, find_entry_points
 from tuner.inputs.source import Source
-from tuner.inputs.tensors import Input
 from tuner.invocation import Invocation, Weight
 from tuner.reference.indices import index_limits
 from tuner.signature import sizer_for

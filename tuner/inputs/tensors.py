@@ -6,13 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from tuner.element_types import BUFFER_TYPES, Array
+from tuner.element_types import BUFFER_TYPES, Input
 from tuner.errors import InputError
 from tuner.files import read_head
 
 MAX_INPUT_BYTES = 16 * 2**30
-
-Input = Array | int | float
 
 _TENSOR = re.compile(r"((?:[0-9]{1,10}x)*)([a-z]+[0-9]\w*)(?:\s*=(.*))?", re.DOTALL | re.IGNORECASE)
 _TYPES = {name.lower(): dtype for name, dtype in BUFFER_TYPES.items()}
