@@ -1,3 +1,4 @@
+import hashlib
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -9,6 +10,7 @@ from typer.testing import CliRunner
 
 from tuner.cli import app
 from tuner.compiler import Compiler
+from tuner.files import write_atomically
 from tuner.lab import Lab
 from tuner.options import Options
 from tuner.plan import make_plan
@@ -33,25 +35,36 @@ def _own_folders(tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
 
 
-_outputs = {}
+@pytest.fixture(scope="session")
+def _outputs(tmp_path_factory, worker_id):
+    """A folder that all the processes of one test run share."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own if worker_id == "master" else own.parent) / "outputs"
+    folder.mkdir(exist_ok=True)
+    return folder
 
 
 @pytest.fixture(autouse=True)
-def _compile_each_program_once(monkeypatch, request):
+def _compile_each_program_once(_outputs, monkeypatch, request):
     """Most runs repeat the same compiles. Those that write no file always give the same."""
     run = Compiler.run
 
+    def digest(value):
+        return hashlib.sha256(repr(value).encode()).hexdigest()
+
     def with_contents(flag):
         name, _, file = flag.partition("=")
-        return f"{name}={hash(Path(file).read_text())}" if file.endswith("/spec.mlir") else flag
+        return f"{name}={digest(Path(file).read_text())}" if file.endswith("/spec.mlir") else flag
 
     def remembering(self, source, flags, *limits, **options):
-        settings = (*map(with_contents, flags), *limits)
-        if options or not isinstance(source, str) or "/" in str(settings):
+        settings = (*map(with_contents, flags), *limits, options)
+        if not isinstance(source, str) or "/" in str(settings):
             return run(self, source, flags, *limits, **options)
-        if not isinstance(_outputs.get((source, settings)), bytes):
-            _outputs[source, settings] = run(self, source, flags, *limits)
-        return _outputs[source, settings]
+        if (file := _outputs / digest((source, settings))).exists():
+            return file.read_bytes()
+        if isinstance(output := run(self, source, flags, *limits, **options), bytes):
+            write_atomically(file, output)
+        return output
 
     if request.path.name != "test_compiler.py":
         monkeypatch.setattr(Compiler, "run", remembering)

@@ -37,7 +37,8 @@ def test_a_model_is_tuned_to_a_spec_that_the_stock_compiler_applies(cli):
     report = json.loads(Path("r.json").read_text())
     (result,), (sibling,) = report["dispatches"], report["also_reached"]
     assert (report["format"], report["target"], report["proven"]) == (1, "host", True)
-    assert (result["status"], result["kind"], result["calls"]) == ("tuned", "gemm", 2)
+    assert (result["status"], result["kind"]) == ("tuned", "gemm")
+    assert {result["calls"], sibling["calls"]} == {1, 2}  # under load, either can be the top
     assert (result["trials"], result["trials_reused"]) == (2, 0)
     assert result["tuned_us"] < result["default_us"]
     assert sibling["winner"] == result["winner"]

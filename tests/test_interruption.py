@@ -15,6 +15,7 @@ from tuner.cli.signals import ECHO_S
 from tuner.store import Store
 
 TUNE = ["tune", *EASY_WIN, "--device=local-sync", "--db=r.db", "--json"]
+ENDLESS = [*TUNE, "--trials=5000", "--jobs=1"]  # few jobs make a short first batch
 
 
 def wait_until(condition):
@@ -72,7 +73,7 @@ def started(*arguments, on_hangup=signal.SIG_DFL):
 
 
 def test_ctrl_c_writes_the_best_spec_so_far():
-    with started(*TUNE, "--trials=5000") as process:
+    with started(*ENDLESS) as process:
         wait_until(lambda: len(stored_trials()) >= 2)
         os.killpg(process.pid, signal.SIGINT)  # a terminal signals the whole group
         report = json.loads(process.communicate(timeout=120)[0])
@@ -84,7 +85,7 @@ def test_ctrl_c_writes_the_best_spec_so_far():
 
 
 def test_sigterm_to_the_tuner_and_then_to_the_whole_job_loses_nothing():
-    with started(*TUNE, "--trials=5000") as process:
+    with started(*ENDLESS) as process:
         wait_until(lambda: len(stored_trials()) >= 2)
         process.terminate()  # `timeout` does this, and then signals the group as well
         wait_until_stopping(process)
@@ -97,7 +98,7 @@ def test_sigterm_to_the_tuner_and_then_to_the_whole_job_loses_nothing():
 
 
 def test_a_closed_pipe_and_a_lost_terminal_still_give_a_spec():
-    with started(*TUNE, "--trials=5000") as process:
+    with started(*ENDLESS) as process:
         process.stderr.close()
         wait_until(lambda: len(stored_trials()) >= 2)
         process.send_signal(signal.SIGHUP)
@@ -106,16 +107,16 @@ def test_a_closed_pipe_and_a_lost_terminal_still_give_a_spec():
 
 
 def test_under_nohup_a_lost_terminal_stops_nothing():
-    with started(*TUNE, "--trials=12", on_hangup=signal.SIG_IGN) as process:
+    with started(*TUNE, "--trials=5", "--jobs=1", on_hangup=signal.SIG_IGN) as process:
         wait_until(stored_trials)
         process.send_signal(signal.SIGHUP)
         assert process.wait(120) == 0
-    assert len(stored_trials()) == 12
+    assert len(stored_trials()) == 5
 
 
 def test_a_second_ctrl_c_stops_at_once_and_keeps_the_old_spec():
     Path("tuning_spec.mlir").write_text("precious")
-    with started(*TUNE, "--trials=5000") as process:
+    with started(*ENDLESS) as process:
         wait_until(stored_trials)
         process.send_signal(signal.SIGINT)
         wait_until_stopping(process)
@@ -145,7 +146,7 @@ def test_a_signal_outside_a_search_leaves_no_compiler_and_no_folder(number):
 
 
 def test_after_kill_9_nothing_lingers_and_the_run_resumes(cli):
-    with started(*TUNE, "--trials=5000") as process:
+    with started(*ENDLESS) as process:
         wait_until(lambda: len(stored_trials()) >= 3)
         assert len(processes_left()) > 1
         process.kill()

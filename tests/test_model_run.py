@@ -19,6 +19,7 @@ from tuner.errors import InputError
 from tuner.failures import Cause, Failure
 from tuner.inputs.tensors import read_input
 from tuner.kernels import KernelBuilder
+from tuner.profile import Profile
 from tuner.toolchain import Toolchain
 
 CPU = "--device=local-sync"
@@ -220,8 +221,9 @@ def test_a_default_that_does_not_compile_in_the_model_gets_a_stand_in(tune, monk
         return Failure(Cause.COMPILE_ERROR, "no layout") if is_broken else None
 
     monkeypatch.setattr(KernelBuilder, "check_executable", only_with_a_spec)
+    monkeypatch.setattr(Profile, "time_us", lambda _, case: case.flops)  # the other one is the top
     report = tune(saved(MODEL), "--top=1", "--no-model-run")
-    assert statuses(report)[64] == "tuned"
+    assert list(statuses(report)) == [96, 64] and statuses(report)[64] == "tuned"
     assert "stands in for it" in report["dispatches"][1]["reason"]
     assert report["models"] == []
 
