@@ -116,6 +116,8 @@ func.func @main(%x: tensor<f32>) -> (tensor<f32>, tensor<f32>) {
     assert [each.beyond(0) for each in bench.load_tuned(baseline)] == [0, 0]
     off = built("off", replaced(counter, "dense<0.0>", "dense<1.0>"))
     assert [each.beyond(0) for each in bench.load_tuned(off)] == pytest.approx([1 / 2, 1 / 10])
+    forgetful = built("forgetful", replaced(counter, "store %more", "store %total"))
+    assert bench.load_tuned(forgetful)[0].beyond(0) == 1 / 2  # though its first result is right
 
 
 def test_an_outputs_noise_excuses_only_that_output():

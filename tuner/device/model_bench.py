@@ -37,9 +37,9 @@ class Agreement:
 
 @dataclass(frozen=True)
 class _Runs:
-    """One call, made twice."""
+    """One call, made twice: only the second shows what the first did to the model's state."""
 
-    outputs: list[Array]  # of the first
+    outputs: list[Array]  # of both
     is_repeated: bool  # whether the second gave the same bits
     milliseconds: float  # of the second
 
@@ -105,7 +105,7 @@ class ModelBench:
         second = self._outputs(program, *call)
         milliseconds = 1000 * (time.perf_counter() - start)
         is_repeated = all(a.tobytes() == b.tobytes() for a, b in zip(first, second, strict=True))
-        return _Runs(first, is_repeated, milliseconds)
+        return _Runs([*first, *second], is_repeated, milliseconds)
 
     def _outputs(self, program: Program, function: str, inputs: Sequence[Input]) -> list[Array]:
         """A model may write into its inputs, so each run has fresh ones."""
