@@ -11,7 +11,7 @@ from programs import saved
 
 from tuner import extraction
 from tuner.compiler import Compiler
-from tuner.extraction import cache, reading
+from tuner.extraction import cache, reading, records
 from tuner.extraction.cache import Cache
 from tuner.failures import Cause, Failure
 from tuner.inputs.shape import parse_shape
@@ -83,6 +83,30 @@ def test_nothing_that_follows_from_a_killed_compile_is_kept(stage, monkeypatch):
         patches.setattr(Compiler, "run", killed)
         disturbed = everything_in(model)
     assert everything_in(model) == everything_in(model, no_cache=True) != disturbed
+
+
+def test_the_codes_version_follows_its_modules_and_no_editors_files(monkeypatch):
+    module = Path("tuner/extraction/records.py").absolute()
+    module.parent.mkdir(parents=True)
+    monkeypatch.setattr(records, "__file__", str(module))
+
+    def version_with(text):
+        module.write_text(text)
+        return records.code_version.__wrapped__()
+
+    before = version_with("one")
+    module.with_name(".#records.py").symlink_to("nowhere")
+    assert before == version_with("one") != version_with("two")
+
+
+def test_a_spoiled_value_takes_with_it_only_what_is_made_of_it():
+    store, serial_numbers = Cache(Path("cache")), iter(range(99))
+
+    def get(name, make=lambda: next(serial_numbers)):
+        return store.get(name, [], make).value
+
+    get("whole", lambda: get("part", store.spoil))
+    assert [get("other"), get("other"), get("part"), get("whole")] == [0, 0, 1, 2]
 
 
 def test_the_cache_serves_only_the_same_bytes_and_flags():

@@ -31,7 +31,7 @@ class Cache:
     """A file that cannot be read or written costs only the work that it would have saved."""
 
     def __init__(self, folder: Path | None = None) -> None:
-        self._folder, self._may_write = folder, True
+        self._folder, self._spoilings = folder, 0
 
     def get(
         self,
@@ -47,17 +47,18 @@ class Cache:
                 found = Made(*unpack(file.read_bytes(), shared))
                 file.touch()
                 return found
-        start = time.monotonic()
+        start, spoilings = time.monotonic(), self._spoilings
         made = Made(make(), time.monotonic() - start)
-        if file and self._may_write and made.seconds >= _WORTH_KEEPING_S:
+        if file and spoilings == self._spoilings and made.seconds >= _WORTH_KEEPING_S:
             with suppress(OSError):
                 file.parent.mkdir(parents=True, exist_ok=True)
                 write_atomically(file, pack((made.value, made.seconds), shared))
                 _trim(file.parent)
         return made
 
-    def stop_writing(self) -> None:
-        self._may_write = False
+    def spoil(self) -> None:
+        """Nothing that is being made at this moment will be stored."""
+        self._spoilings += 1
 
 
 def _key(program: Path | str, settings: Sequence[str]) -> str:

@@ -17,7 +17,8 @@ _PACKAGES = ("tuner", "candidates")
 def code_version() -> str:
     """Unlike the release's number, it changes with any edit to a checkout."""
     root, digest = Path(__file__).parents[2], hashlib.sha256()
-    for file in sorted(each for name in _PACKAGES for each in (root / name).rglob("*.py")):
+    # A module's name cannot start as an editor's lock file does.
+    for file in sorted(each for name in _PACKAGES for each in (root / name).rglob("[a-z_]*.py")):
         digest.update(file.read_bytes())
     return digest.hexdigest()
 

@@ -81,10 +81,10 @@ class Stages:
         return [*self.configured(programs[:half]), *self.configured(programs[half:])]
 
     def _compile(self, text: str, flags: list[str], keep_output: bool = True) -> bytes | Failure:
-        """What follows from a compile that was killed must not outlast this command."""
+        """What follows from a compile that crashed or was killed must not outlast this command."""
         output = self.compiler.run(text, flags, keep_output=keep_output)
         if isinstance(output, Failure) and output.cause in TRANSIENT_CAUSES:
-            self.cache.stop_writing()
+            self.cache.spoil()
         return output
 
 
