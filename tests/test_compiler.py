@@ -130,6 +130,9 @@ def test_flags_copied_from_a_build_may_repeat_the_target():
         ("--iree-codegen-tuning-spec-path=old.mlir", "itself"),
         ("model.mlir", "not a flag"),
         ("--no-such-flag", "no-such-flag"),
+        ("--iree-hal-default-device=none", "does not accept"),
+        ("--iree-preprocessing-pass-pipeline=builtin.module(none)", "does not accept"),
+        ("--iree-execution-model=host-only", "no kernels"),
     ],
 )
 def test_flags_that_would_mislead_the_tuner_are_refused(flag, cause):

@@ -43,13 +43,16 @@ _RESERVED_FLAGS = {
     "--help",
     "--version",
 }
-# An executable at the stage where IREE gives each one its target.
-_PROBE = """
+_PROGRAM = """
+func.func @probe(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %y = arith.negf %x : tensor<8xf32>
+  return %y : tensor<8xf32>
+}"""
+_EXECUTABLE = """
 stream.executable public @probe {
   stream.executable.export public @probe
   builtin.module { func.func @probe() { return } }
 }"""
-_PROBE_STAGE = "--compile-from=stream", "--compile-to=executable-sources"
 
 
 @dataclass(frozen=True)
@@ -135,19 +138,28 @@ def describe_target(
 
     `units` and `arch` are the device's, where there is one.
     """
-    output = compiler.run(_PROBE, [*toolchain.flags, *_PROBE_STAGE])
+    output = _probe(toolchain, compiler)
     if isinstance(output, Failure):
-        bare = Toolchain(toolchain.target)
-        if isinstance(compiler.run(_PROBE, [*bare.flags, *_PROBE_STAGE]), Failure):
+        if isinstance(_probe(Toolchain(toolchain.target), compiler), Failure):
             raise _unknown_target(toolchain.target)
         raise InputError(f"iree-compile does not accept the given flags: {output.detail}")
     module = ir.Module.parse(output)
-    attribute = iree_codegen.get_executable_variant_ops(module)[0].attributes["target"]
+    if not (variants := iree_codegen.get_executable_variant_ops(module)):
+        raise InputError("With the given flags, iree-compile makes no kernels to tune.")
+    attribute = variants[0].attributes["target"]
     if toolchain.target == HOST:
         return _cpu_target(_configuration(attribute), units or host.core_count())
     if "iree_codegen.target_info" not in _configuration(attribute):
         raise _unknown_target(toolchain.target)
     return read_gpu_target(attribute, typical_chip(arch or toolchain.target, units))
+
+
+def _probe(toolchain: Toolchain, compiler: Compiler) -> bytes | Failure:
+    """The early stages take most of the time, and only the user's flags can make them fail."""
+    flags = [*toolchain.flags, "--compile-to=executable-sources"]
+    if toolchain.user_flags:
+        return compiler.run(_PROGRAM, flags)
+    return compiler.run(_EXECUTABLE, [*flags, "--compile-from=stream"])
 
 
 def _configuration(executable_target: ir.Attribute) -> ir.DictAttr:
