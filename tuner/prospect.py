@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 
 from candidates.problem import Problem
-from tuner.campaign import Campaign, Prepared
+from tuner.campaign import FIRST_TRIALS, Campaign, Prepared
 from tuner.dispatch import Dispatch
 from tuner.group_tuning import Decision
 from tuner.invocation import Invocation
@@ -58,6 +58,10 @@ class Prospect:
     @property
     def trials(self) -> int:
         return self.campaign.asked if self.campaign else 0
+
+    @property
+    def is_young(self) -> bool:
+        return bool(self.campaign) and self.trials < FIRST_TRIALS
 
     @property
     def saved_share(self) -> float:

@@ -9,7 +9,7 @@ from typing import Any
 from candidates.errors import UntunableError
 from candidates.space import Candidate, Knobs
 from tuner.budget import Budget
-from tuner.campaign import FIRST_TRIALS, Campaign, Prepared
+from tuner.campaign import Campaign, Prepared
 from tuner.dispatch import Dispatch
 from tuner.errors import DispatchError
 from tuner.group_tuning import GroupTuner
@@ -82,7 +82,7 @@ class Scheduler:
         if is_full or not (still_open and self._timetable.is_short):
             return False
         # Not by promise: giving each trial to the highest leaves all of those about level.
-        least = min(still_open, key=lambda each: each.outlook(totals_us))
+        least = min(still_open, key=lambda each: (each.is_young, each.outlook(totals_us)))
         assert least.campaign
         least.campaign.close()
         return True
@@ -91,8 +91,8 @@ class Scheduler:
         """On the way, it starts to prepare those that promise more than any open search."""
 
         def priority(each: Prospect) -> tuple[bool, float]:
-            is_young = bool(each.campaign and each.campaign.asked < FIRST_TRIALS)
-            return is_young or (self._finishes_first and each.is_searching), each.promise(totals_us)
+            goes_first = each.is_young or (self._finishes_first and each.is_searching)
+            return goes_first, each.promise(totals_us)
 
         may_prepare = self._may_prepare()
         for each in sorted(self._prospects, key=priority, reverse=True):
