@@ -55,6 +55,7 @@ class Confirmation:
     def __init__(self, plan: Plan, lab: Lab, builds: Builds, model: Model, checks: Checks) -> None:
         """It starts on the baseline and the weights at once, beside whatever else is compiling."""
         self._plan, self._builds, self._model, self._checks = plan, builds, model, checks
+        self._missing = missing_weights(model.weights, plan.parameters)
         self._obstacle = self._find_obstacle()
         self._is_loaded = False
         if not self._obstacle:
@@ -93,12 +94,11 @@ class Confirmation:
 
     def _start_worker(self, lab: Lab) -> Worker[ModelBench]:
         plan, folder = self._plan, Path(tempfile.mkdtemp(dir=self._plan.scratch))
-        missing = missing_weights(self._model.weights, plan.parameters)
         try:
-            files = [*plan.parameters, *write_seeded_weights(missing, self._checks.seed, folder)]
+            seeded = write_seeded_weights(self._missing, self._checks.seed, folder)
         except (OSError, RuntimeError, MemoryError) as error:
             raise _NotRunError(f"its seeded weights cannot be written ({error})") from error
-        self._seeded_weights = len(missing)
+        files = [*((each.scope, each.path) for each in plan.parameters), *seeded]
         bench = functools.partial(ModelBench, plan.devices[0].uri, files)
         return lab.resources.enter_context(closing(Worker(bench, cache_environment(plan.scratch))))
 
@@ -174,7 +174,7 @@ class Confirmation:
     def _note(self, agreement: Agreement) -> str:
         if not agreement.is_telling:
             return "its outputs were not compared, as the default's are not finite, or all alike"
-        seeded = [f"{self._seeded_weights} weights"] * bool(self._seeded_weights)
+        seeded = [f"{len(self._missing)} weights"] * bool(self._missing)
         seeded += ["inputs"] * (not self._plan.inputs)
         return f"with seeded {' and '.join(seeded)}" if seeded else ""
 

@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import iree.runtime as rt
@@ -20,25 +21,31 @@ _MAX_PARAMETER_BYTES = 2**42
 _POOL_SLACK = 2**16  # so that weights of one shape start at different places in their pool
 
 
-def parameter_file(text: str) -> ParameterFile:
+@dataclass(frozen=True)
+class GivenParameters:
+    scope: str
+    path: Path
+    sizes: Mapping[str, int]  # the bytes of each parameter, by its key
+
+
+def read_parameters(text: str) -> GivenParameters:
     """Reads `--parameters`, which is FILE or SCOPE=FILE."""
     scope, _, name = ("", "", text) if Path(text).exists() else text.partition("=")
     scope, path = (scope, Path(name).expanduser()) if name else ("", Path(scope).expanduser())
     read_head(path, 1, _MAX_PARAMETER_BYTES)
-    _sizes_in(path)
-    return scope, path.absolute()
+    return GivenParameters(scope, path.absolute(), _sizes_in(path))
 
 
-def missing_weights(weights: Sequence[Weight], files: Sequence[ParameterFile]) -> list[Weight]:
-    given = {(scope, key) for scope, path in files for key in _sizes_in(path)}
+def missing_weights(weights: Sequence[Weight], files: Sequence[GivenParameters]) -> list[Weight]:
+    given = {(each.scope, key) for each in files for key in each.sizes}
     return [each for each in weights if (each.scope, each.key) not in given]
 
 
-def check_parameters(weights: Sequence[Weight], files: Sequence[ParameterFile]) -> None:
+def check_parameters(weights: Sequence[Weight], files: Sequence[GivenParameters]) -> None:
     """Refuses a file that would be ignored, or that would fail the model run after the tuning."""
     missing = missing_weights(weights, files)
-    for scope, path in files:
-        sizes = _sizes_in(path)
+    for given in files:
+        scope, path, sizes = given.scope, given.path, given.sizes
         supplied = [each for each in weights if each.scope == scope and each.key in sizes]
         if missing and not supplied:
             wanted = missing[0]
@@ -120,7 +127,6 @@ def _uniform(name: str, bounds: tuple[float, float], count: int, rng: np.random.
 
 
 def _sizes_in(path: Path) -> dict[str, int]:
-    """The bytes of each parameter, by its key."""
     index = rt.ParameterIndex()
     try:
         index.load(str(path))

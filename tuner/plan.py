@@ -24,7 +24,7 @@ from tuner.inputs.source import Source
 from tuner.inputs.tensors import read_input
 from tuner.lab import Checks, Lab
 from tuner.memory import within_memory
-from tuner.model_data import ParameterFile, check_parameters, parameter_file
+from tuner.model_data import GivenParameters, check_parameters, read_parameters
 from tuner.options import Options
 from tuner.spec_file import read_start_spec, spec_digest
 from tuner.store import Conditions
@@ -42,7 +42,7 @@ class Plan:
     scratch: Path
     start_spec: str | None
     inputs: Sequence[Input]
-    parameters: Sequence[ParameterFile]
+    parameters: Sequence[GivenParameters]
 
     def conditions(self, dispatch: Dispatch, timer: str) -> Conditions:
         """What the store files this dispatch's results under."""
@@ -73,7 +73,7 @@ def make_plan(
     with tempfile.TemporaryDirectory(prefix="iree-tune-") as folder, Compiler() as compiler:
         scratch, values = Path(folder), list(map(read_input, options.input))
         request = Request(options.function, Dims.parse(options.dim), values)
-        parameters = list(map(parameter_file, options.parameters))
+        parameters = list(map(read_parameters, options.parameters))
         start_spec = read_start_spec(options.start_spec) if options.start_spec else None
         sources = read_inputs(inputs, scratch)
         _refuse_unused_options(options, sources)
