@@ -165,7 +165,7 @@ class Confirmation:
         if self._checks.exact:
             return 0
         found = [*self._plan.inventory.dispatches, *self._plan.inventory.skipped]
-        own = (each for each in found if any(s.source == self._model.source for s in each.sites))
+        own = (each for each in found if each.executables_in(self._model.source))
         types = {a.element_type for each in own for case in each.cases for a in case.arguments}
         types |= {"tf32" if self._checks.precision is Precision.tf32 else ""}
         coarsest = next(key for key in _TOLERANCES if any(each.startswith(key) for each in types))

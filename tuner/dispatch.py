@@ -66,6 +66,9 @@ class Found:
     def flops(self) -> int:
         return round(self.typical(lambda case: case.flops))
 
+    def executables_in(self, source: Source) -> list[str]:
+        return [site.executable for site in self.sites if site.source == source]
+
     def typical(self, figure: Callable[[Case], float]) -> float:
         return across_sizes(list(map(figure, self.cases)))
 

@@ -21,7 +21,7 @@ class Entry:
         return recipe_in(self.trial.config) is not None
 
     def reaches(self, source: Source) -> bool:
-        return any(site.source == source for each in self.standings for site in each.sites)
+        return any(each.executables_in(source) for each in self.standings)
 
     def for_spec(self) -> SpecEntry:
         gains = (

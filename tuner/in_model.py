@@ -14,8 +14,8 @@ def failure_in_model(
     builder: KernelBuilder, models: Sequence[Model], dispatch: Dispatch, spec: str | None
 ) -> Failure | None:
     for model in (each for each in models if each.source.is_model):
-        for site in (each for each in dispatch.sites if each.source == model.source):
-            executable = model.executables().get(site.executable)
+        for name in dispatch.executables_in(model.source):
+            executable = model.executables().get(name)
             if executable and (failure := builder.check_executable(executable, spec)):
                 return Failure(failure.cause, f"within {model.source.name}, {failure.detail}")
     return None

@@ -43,11 +43,10 @@ def prove(lab: Lab, builds: Builds, entries: tuple[Entry, ...]) -> Faults:
 def _check_source(builds: Builds, entries: tuple[Entry, ...], source: Source) -> Faults:
     """Each entry must be on every dispatch that it was meant for, and on no other."""
     expected = {
-        site.executable: entry
+        executable: entry
         for entry in entries
         for dispatch in entry.standings
-        for site in dispatch.sites
-        if site.source == source
+        for executable in dispatch.executables_in(source)
     }
     build = builds.start(source, entries).result()
     if isinstance(build, Failure):
