@@ -9,7 +9,7 @@ from pathlib import Path
 import iree.runtime as rt
 import numpy as np
 
-from tuner.device.runtime import Program, Runtime
+from tuner.device.runtime import Program, Runtime, Value
 from tuner.difference import Difference
 from tuner.element_types import Array, Input
 
@@ -109,12 +109,16 @@ class ModelBench:
 
     def _outputs(self, program: Program, function: str, inputs: Sequence[Input]) -> list[Array]:
         """A model may write into its inputs, so each run has fresh ones."""
-        results = program.call(function, *map(self._argument, inputs))
-        is_tensor = (isinstance(each, rt.HalBufferView) for each in results)
-        arrays = (self._runtime.download(r) if next(is_tensor) else np.asarray(r) for r in results)
-        return [each.view(each.real.dtype) if each.ndim else each for each in arrays]  # if complex
+        return list(map(self._output, program.call(function, *map(self._argument, inputs))))
 
-    def _argument(self, value: Input) -> int | float | rt.HalBufferView:
+    def _output(self, result: Value) -> Array:
+        """A complex number becomes its two parts."""
+        if not isinstance(result, rt.HalBufferView):
+            return np.asarray(result)
+        array = self._runtime.download(result)
+        return array.view(array.real.dtype) if array.ndim else array
+
+    def _argument(self, value: Input) -> Value:
         return self._runtime.upload(value) if isinstance(value, np.ndarray) else value
 
 
