@@ -33,6 +33,13 @@ def test_a_profile_gives_times_shares_and_rates(invoke):
         assert each["tflops"] == pytest.approx(each["flops"] / each["time_us"] / 1e6)
 
 
+def test_the_top_is_by_time_and_calls(invoke, monkeypatch):
+    monkeypatch.setattr(Profile, "time_us", lambda _, case: case.flops or 1)
+    done = invoke("tune", saved(layers(16)), CPU, "--top=1", "--time=0.01", "--json")
+    (result,) = json.loads(done.stdout)["dispatches"]
+    assert (result["kind"], result["calls"]) == ("gemm", 2)
+
+
 @pytest.fixture
 def as_if_on_a_gpu(monkeypatch):
     start = lab.Lab.__init__
@@ -82,7 +89,7 @@ def test_trials_go_where_the_time_is_and_the_smaller_search_ends_first(events, i
     invoke("tune", saved(layers(64)), CPU, "--time=36", "--jobs=1")
     square, thin = dict.fromkeys(name for _, name in events)
     assert "64x64x64" in square
-    assert events.count(("trial", square)) > events.count(("trial", thin))
+    assert events.count(("trial", square)) > 2 * events.count(("trial", thin))
     assert ("trial", square) in events[events.index(("finals", thin)) :]
     assert events[-1] == ("finals", square)
     assert -4 <= Budget(36).remaining_s <= 4  # the trials of one batch
