@@ -5,9 +5,18 @@ from collections.abc import Callable, Sequence
 from iree.compiler import ir
 from iree.compiler.dialects import arith, linalg, tensor
 
+from candidates.indexing import Subscript
 
-def projection(rank: int, loops: Sequence[int]) -> ir.AffineMap:
-    return ir.AffineMap.get(rank, 0, [ir.AffineDimExpr.get(loop) for loop in loops])
+
+def projection(rank: int, loops: Sequence[int | Subscript]) -> ir.AffineMap:
+    return ir.AffineMap.get(rank, 0, list(map(_expression, loops)))
+
+
+def _expression(axis: int | Subscript) -> ir.AffineExpr:
+    if isinstance(axis, int):
+        return ir.AffineDimExpr.get(axis)
+    first, *rest = (ir.AffineDimExpr.get(loop) * step for loop, step in sorted(axis.items()))
+    return sum(rest, first)
 
 
 def constant(element: ir.Type, value: float) -> ir.Value:
@@ -36,18 +45,20 @@ def zeros(sizes: Sequence[int | ir.Value], element: ir.Type) -> ir.Value:
 def generic(
     inputs: Sequence[ir.Value],
     init: ir.Value,
-    loops: Sequence[Sequence[int]],
+    loops: Sequence[Sequence[int | Subscript]],
     body: Callable[..., ir.Value],
 ) -> ir.Value:
     """A `linalg.generic`. `loops` indexes each input, then the result; the rest are reduced."""
-    rank = 1 + max(loop for operand in loops for loop in operand)
+    axes = [[{a: 1} if isinstance(a, int) else a for a in operand] for operand in loops]
+    rank = 1 + max(loop for operand in axes for axis in operand for loop in axis)
+    kept = {loop for axis in axes[-1] for loop in axis}
     op = linalg.GenericOp(
         [init.type],
         inputs,
         [init],
         indexing_maps=[projection(rank, operand) for operand in loops],
         iterator_types=[
-            linalg.IteratorType.parallel if loop in loops[-1] else linalg.IteratorType.reduction
+            linalg.IteratorType.parallel if loop in kept else linalg.IteratorType.reduction
             for loop in range(rank)
         ],
     )

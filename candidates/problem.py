@@ -138,11 +138,15 @@ class Gemm(Problem):
 
 @dataclass(frozen=True)
 class Conv(Problem):
-    """`nest` is the direct convolution: pixels are m, filters n, and channels the last k."""
+    """`nest` is the direct convolution: groups are the batch, pixels m, and filters n.
+
+    Channels are the last k. A backward pass is a convolution too: for the weights' gradient, the
+    filter's taps and channels take the place of the pixels, and the pixels that of the taps.
+    """
 
     kind: ClassVar[str] = "conv"
 
-    # IREE has none for a dynamic batch.
+    # IREE has none for a dynamic batch, nor for one filter to a group.
     implicit_gemm: LoopNest | None = field(compare=False)
     is_strided: bool
 

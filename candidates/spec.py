@@ -150,7 +150,7 @@ def _match_product(op: ir.Value, problem: Problem) -> None:
         *(ir.Type.parse(name) for name in (types.lhs, types.rhs, types.accumulator)),
         indexing_maps=[item.value for item in ir.Attribute.parse(problem.indexing_maps)],
     )
-    # A convolution's further results (groups, strides, dilations) follow from its maps.
+    # A convolution's further results (strides, dilations) follow from its maps.
     # A dynamic size goes as MLIR's own number for it. IREE's -1 would match static sizes too.
     for found, expected in zip(match.results, problem.matched_sizes, strict=False):
         matchers.MatchDimsEqualOp(found, list(expected))

@@ -9,7 +9,7 @@ from candidates.recognition import PRODUCTS
 from tuner.compiler import Compiler
 from tuner.errors import InputError
 from tuner.inputs import read_inputs
-from tuner.inputs.shape import parse_shape
+from tuner.inputs.shapes import parse_shape
 from tuner.signature import Access
 from tuner.toolchain import Toolchain
 

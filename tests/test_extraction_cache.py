@@ -14,8 +14,7 @@ from tuner.compiler import Compiler
 from tuner.extraction import cache, reading, records
 from tuner.extraction.cache import Cache
 from tuner.failures import Cause, Failure
-from tuner.inputs.shape import parse_shape
-from tuner.inputs.shape_ir import shape_module
+from tuner.inputs.shapes import parse_shape, shape_module
 from tuner.options import Options
 from tuner.plan import make_plan
 

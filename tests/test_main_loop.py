@@ -24,8 +24,7 @@ from candidates.recipes.recipe import Precision, Recipe, Schedule, Tail
 from candidates.recognition import PRODUCTS, op_kind, recognize
 from candidates.spaces.recipes import recipe_space
 from candidates.spaces.recipes.family import Family
-from tuner.inputs.shape import GemmShape, parse_shape
-from tuner.inputs.shape_ir import shape_module
+from tuner.inputs.shapes import GemmShape, parse_shape, shape_module
 
 TARGET = "sm_80"
 LAST = -1
@@ -62,7 +61,7 @@ def problem_of(shape):
 
 def operands_of(shape, sample):
     shape, rng = parse_shape(shape), np.random.default_rng(0)
-    return [sample(rng, sizes).astype(DTYPES[shape.dtype]) for sizes in shape.tensors[:2]]
+    return [sample(rng, each.sizes).astype(DTYPES[each.dtype]) for each in shape.arguments.values()]
 
 
 def small_integers(rng, sizes):

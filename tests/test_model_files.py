@@ -23,8 +23,7 @@ from candidates.spaces import build_space
 from candidates.spec import SpecEntry, render_spec
 from tuner.compiler import Compiler
 from tuner.errors import InputError
-from tuner.inputs.shape import parse_shape
-from tuner.inputs.shape_ir import shape_module
+from tuner.inputs.shapes import parse_shape, shape_module
 from tuner.toolchain import Toolchain
 
 STABLEHLO = """func.func @main(%a: tensor<8x16xf32>, %b: tensor<16x32xf32>) -> tensor<8x32xf32> {

@@ -5,44 +5,47 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tuner.errors import InputError
-from tuner.inputs.shape import (
-    ACCUMULATORS,
-    DYNAMIC,
-    AttentionShape,
-    ConvShape,
-    GemmShape,
-    parse_shape,
-)
+from tuner.inputs.shapes import DYNAMIC, AttentionShape, parse_shape
 
 size = st.integers(1, 200)
 any_size = size | st.just(DYNAMIC)
-small_pair = st.tuples(st.integers(1, 3), st.integers(1, 3))
-dtype = st.sampled_from(list(ACCUMULATORS))
-epilogue = st.lists(st.sampled_from(["bias", "residual", "relu"]), unique=True).map(tuple)
-gemms = st.builds(
-    GemmShape,
-    any_size,
-    any_size,
-    size,
-    size,
-    dtype,
-    st.sampled_from(["nn", "nt", "tn", "tt"]),
-    epilogue,
-)
-convs = st.builds(
-    ConvShape,
-    n=size,
-    image=st.tuples(st.integers(7, 64), st.integers(7, 64)),
-    c=size,
-    filters=size,
-    kernel=small_pair,
-    pad=st.tuples(st.integers(0, 2), st.integers(0, 2)),
-    stride=small_pair,
-    dilation=small_pair,
-    dtype=dtype,
-    layout=st.sampled_from(["nhwc", "nchw"]),
-    epilogue=epilogue,
-)
+
+
+def words(*choices):
+    """One of each group of words, or none."""
+    groups = (st.sampled_from(["", *each.split()]) for each in choices)
+    return st.tuples(*groups).map(",".join)
+
+
+def sizes(each, count):
+    return st.lists(each, min_size=count, max_size=count).map(lambda s: "x".join(map(str, s)))
+
+
+@st.composite
+def gemms(draw):
+    variant = draw(
+        words("f16 bf16 f32", "gated-silu", "weights=i8", "chain=7", "out=f32")
+        | words("dequant", "rhs=bf8 rhs=f8e5m2fnuz", "out=bf16").map("f8,{}".format)
+        | words("out=i8").map("i8,{}".format)
+    )
+    rest = draw(words("nn tn tt routed=9", "bias", "residual", "relu"))
+    return parse_shape(f"gemm:{draw(sizes(size | st.just('?'), 4))},{variant},{rest}")
+
+
+@st.composite
+def convs(draw):
+    rank, groups = draw(st.integers(1, 3)), draw(st.integers(1, 4))
+    channels, filters = (groups * draw(st.integers(1, 3)) for _ in range(2))
+    ranges = {"kernel": (2, 3), "pad": (0, 1), "pad-end": (0, 1), "stride": (1, 3)}
+    ranges["dilation"] = 1, 2
+    settings = (f"{name}={draw(sizes(st.integers(*r), rank))}" for name, r in ranges.items())
+    rest = words("nchw", "hwcf fhwc fchw", "result=nchw", "bwd-data bwd-weight bias relu", "i8")
+    return parse_shape(
+        f"conv:{draw(st.integers(1, 3))}x{draw(sizes(st.integers(5, 9), rank))}x{channels},"
+        f"filters={filters},groups={groups},{','.join(settings)},{draw(rest)}"
+    )
+
+
 attentions = st.builds(
     AttentionShape,
     batch=size.map(lambda heads: 4 * heads),
@@ -55,7 +58,7 @@ attentions = st.builds(
 )
 
 
-@given(gemms | convs | attentions)
+@given(gemms() | convs() | attentions)
 def test_a_shape_reads_back_however_it_is_typed(shape):
     text = str(shape)
     assert parse_shape(text) == shape
@@ -91,7 +94,8 @@ def test_defaults():
 
 def test_convolution_sizes_are_the_inputs_in_any_layout():
     shape = parse_shape("conv:2x17x12x3,filters=5,kernel=3x2,pad=1,stride=2,dilation=2x1,nchw")
-    assert shape.tensors == ((2, 3, 19, 14), (5, 3, 3, 2), (2, 5, 8, 7))
+    tensors = shape.padded_lhs, shape.arguments["rhs"], shape.result
+    assert [each.sizes for each in tensors] == [(2, 3, 19, 14), (5, 3, 3, 2), (2, 5, 8, 7)]
 
 
 @pytest.mark.parametrize(
@@ -111,8 +115,15 @@ def test_convolution_sizes_are_the_inputs_in_any_layout():
         ("conv:1x8x8x8,filters=4,kernel=9", "larger than"),
         ("conv:1x8x8x8,filters=4,kernel=3,strid=2", "Did you mean stride"),
         ("conv:1x8x8x8,filters=4,kernel=3,kernel=1", "twice"),
-        ("conv:1x8x8x8,filters=4,kernel=3,groups=2", "one group"),
-        ("conv:1x8x8x8,filters=4,kernel=3,bwd-data", "forward"),
+        ("conv:1x8x8x8,filters=4,kernel=3,groups=8", "4 filters do not split"),
+        ("conv:1x8x8x8,filters=4,kernel=3x3x3", "one size for kernel=, or 2"),
+        ("conv:1x8x8x8,filters=4,kernel=3,bwd-data,bias", "no epilogue"),
+        ("conv:1x8x8x8,filters=4,kernel=3,pad=3,bwd-data", "padding must be smaller"),
+        ("gemm:8x8x8,f16,dequant", "8-bit inputs"),
+        ("gemm:8x8x8,i8,bias,dequant", "first step"),
+        ("gemm:8x8x8,f16,rhs=bf8", "rhs= cannot be 'bf8'"),
+        ("gemm:8x8x8,i8,out=f16", "Choose from i32, i8"),
+        ("gemm:8x8x8,tn,routed=4", "whole rows"),
     ],
     ids=lambda value: value[:40],
 )

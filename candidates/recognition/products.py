@@ -41,15 +41,9 @@ def gemm(op: ir.Operation, shape_of: ShapeOf | None) -> Gemm:
 def convolution(op: ir.Operation, shape_of: ShapeOf | None) -> Conv:
     _require_tensors(op)
     dims = linalg.infer_convolution_dimensions(op)
-    if dims.depth:
-        raise UntunableError("grouped and depthwise convolutions are not supported")
-    if len(dims.output_image) > 2:
-        raise UntunableError("3-D convolutions are not supported")
     sizes, dynamic = typical_loops(op, shape_of)
     if not dynamic <= {*list(dims.batch)[:1]}:
         raise UntunableError("only the batch of a convolution may be dynamic")
-    if not dims.output_channel:
-        raise UntunableError("convolutions with a single filter are not supported")
     maps = linalg.get_indexing_maps(op)
     groups = (
         dims.batch,
@@ -57,11 +51,13 @@ def convolution(op: ir.Operation, shape_of: ShapeOf | None) -> Conv:
         dims.output_channel,
         dims.filter_loop,
         dims.input_channel,
+        dims.depth,
     )
+    stored = [loop for axis in subscripts(maps[2].value) for loop in axis]
     nest = LoopNest(
         sizes=sizes,
-        batch=(),
-        m=(*dims.batch, *dims.output_image),
+        batch=tuple(dims.depth),
+        m=tuple(sorted([*dims.batch, *dims.output_image], key=stored.index)),
         n=tuple(dims.output_channel),
         k=(*dims.filter_loop, *dims.input_channel),
         contiguous=_contiguous_loops(maps),
@@ -98,16 +94,19 @@ def _describe_conv(
         if any(loop in dims.output_image for loop in axis)
     ]
     (h, kh), (w, kw) = [(1, 1), *windows][-2:]  # IREE folds axes of size 1 away
+    depth = dict(zip(("d", "kd"), windows[0], strict=True)) if len(windows) > 2 else {}
+    groups = nest.volume("batch")
     return {
         "n": "?" if nest.dynamic else math.prod(nest.sizes[loop] for loop in dims.batch),
         "h": h,
         "w": w,
-        "c": math.prod(nest.sizes[loop] for loop in dims.input_channel),
-        "f": nest.volume("n"),
+        "c": groups * math.prod(nest.sizes[loop] for loop in dims.input_channel),
+        "f": groups * nest.volume("n"),
         "kh": kh,
         "kw": kw,
-        "groups": 1,
-        "layout": "nhwc" if nest.contiguous[2] in nest.n else "nchw",
+        **depth,
+        "groups": groups,
+        "layout": "nhwc" if nest.contiguous[2] in (*nest.n, *nest.batch) else "nchw",
         "direction": "fwd",
         "dtype": str(image.element_type),
     }

@@ -16,7 +16,7 @@ from tuner.device.bench import Bench
 from tuner.device.runner import USUAL_SAMPLES
 from tuner.device.timers import HostTimer, Timer
 from tuner.device.workload import Timing
-from tuner.inputs.shape import Shape
+from tuner.inputs.shapes import Shape
 from tuner.options import Options
 from tuner.plan import make_plan
 from tuner.subject import Subject
@@ -69,7 +69,7 @@ class _Profiler:
         module = rt.VmModule.copy_buffer(self._config.vm_instance, binary)
         main = rt.load_vm_module(module, self._config).main
         rng = np.random.default_rng(0)
-        arrays = (rng.random(sizes, np.float32) - 0.5 for sizes in shape.tensors[:2])
+        arrays = (rng.random(each.sizes, np.float32) - 0.5 for each in shape.arguments.values())
         inputs = [rt.asdevicearray(self._config.device, each.astype(np.float16)) for each in arrays]
         main(*inputs)
         with profile(activities=[ProfilerActivity.CUDA]) as trace:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from candidates.recognition import PRODUCTS
 from candidates.target import Target
 from tuner.dims import Dims, matches_any
-from tuner.dispatch import Case, Dispatch, Inventory, Model, Skipped
+from tuner.dispatch import Case, Dispatch, Found, Inventory, Model, Skipped
 from tuner.errors import InputError, suggestion
 from tuner.extraction.reading import read_flow
 from tuner.extraction.records import code_version
@@ -59,11 +59,17 @@ def _named(
         return [replace(each, name=f"{source.name}:" * qualify + each.name) for each in found]
     # A shape keeps its own words, although IREE splits its padding off and folds unit sizes away.
     name, kind, description = source.name, source.shape.kind, source.shape.describe()
-    own = [each for each in found if each.kind in (kind, *PRODUCTS)]
+    own = [each for each in found if each.kind in (kind, *PRODUCTS) or _gathers(each)]
     if not own:
         reason = f"IREE simplifies it until it is no {kind}"
         own = [Skipped(name=name, kind=kind, calls=source.calls, reason=reason)]
-    return [replace(each, name=name, kind=kind, description=description) for each in own]
+    if len(own) > 1:  # as in a chain
+        return [replace(each, name=f"{name}#{i}") for i, each in enumerate(own, 1)]
+    return [replace(own[0], name=name, kind=kind, description=description)]
+
+
+def _gathers(found: Found) -> bool:
+    return any(case.index_limits for case in found.cases)
 
 
 def _refuse_unknown_names(dims: Dims, known: Sequence[tuple[str, ...]]) -> None:

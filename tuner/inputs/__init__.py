@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tuner.errors import InputError, suggestion
 from tuner.inputs.model import read_model
-from tuner.inputs.shape import SHAPE_KINDS, parse_shape
+from tuner.inputs.shapes import SHAPE_KINDS, parse_shape
 from tuner.inputs.source import Source
 from tuner.inputs.suite import read_suite
 

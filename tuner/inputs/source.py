@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from tuner.inputs.shape import Shape
-from tuner.inputs.shape_ir import dim_names, shape_module
+from tuner.inputs.shapes import Shape, dim_names, shape_module
 
 # The name of each dynamic dimension that has one, by its argument and its axis.
 DimNames = tuple[tuple[tuple[int, int | None], str], ...]

@@ -1,7 +1,7 @@
 """Reads `suite:NAME`, a list of shapes from `configs/suites`."""
 
 from tuner.errors import InputError, suggestion
-from tuner.inputs.shape import parse_shape
+from tuner.inputs.shapes import parse_shape
 from tuner.inputs.source import Source
 from tuner.shipped import read_toml, shipped_files
 

@@ -6,16 +6,16 @@ from iree.compiler import ir
 from iree.compiler.dialects import arith, linalg, tensor
 
 from candidates.linalg_builder import constant, generic, projection, sizes_of
-from tuner.inputs.shape import AttentionShape
+from tuner.inputs.shapes.attention import AttentionShape
+from tuner.inputs.shapes.values import Scope
 
 
-def build_attention(
-    shape: AttentionShape, query: ir.Value, key: ir.Value, value: ir.Value, *mask: ir.Value
-) -> ir.Value:
+def build_attention(shape: AttentionShape, scope: Scope) -> ir.Value:
+    query, key, value, *mask = (each.value for each in scope.arguments.values())
     element, rank = query.type.element_type, query.type.rank + 2
     *heads, queries, width, head, keys = range(rank)
     if shape.mask == "causal":
-        mask = (_causal_mask(sizes_of(query)[-2], sizes_of(key)[-2], element),)
+        mask = [_causal_mask(sizes_of(query)[-2], sizes_of(key)[-2], element)]
     loops = [
         [*heads, queries, head],
         [heads[0], keys, head],

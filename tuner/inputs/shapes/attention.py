@@ -1,0 +1,64 @@
+"""`attention:` shapes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from candidates.problem import Description
+from tuner.inputs.shapes.base import DYNAMIC, Operand, Shape, joined, shown, volume
+from tuner.inputs.shapes.precision import WIDE_FLOATS
+from tuner.inputs.shapes.words import Words, read_sizes
+
+_MASKS = ("unmasked", "causal", "masked")
+
+
+@dataclass(frozen=True)
+class AttentionShape(Shape):
+    kind: ClassVar[str] = "attention"
+
+    batch: int  # the queries' heads, over all sequences
+    queries: int
+    keys: int
+    head: int
+    dtype: str
+    mask: str
+    group: int  # the heads of queries that share a head of keys
+
+    def __str__(self) -> str:
+        sizes = joined((self.batch, self.queries, self.keys, self.head))
+        mask = [self.mask] * (self.mask != _MASKS[0])
+        group = [f"group={self.group}"] * (self.group > 1)
+        return ",".join([f"attention:{sizes}", self.dtype, *mask, *group])
+
+    @property
+    def arguments(self) -> dict[str, Operand]:
+        keys = self._operand("batch", "keys", "head")
+        mask = {"mask": self._operand("queries", "keys")} if self.mask == "masked" else {}
+        return {"query": self.result, "key": keys, "value": keys, **mask}
+
+    @property
+    def result(self) -> Operand:
+        return self._operand("batch", "group", "queries", "head")
+
+    @property
+    def flops(self) -> int:
+        return 4 * volume([self.batch, self.queries, self.keys, self.head])
+
+    def describe(self) -> Description:
+        fields = ("batch", "queries", "keys", "head", "mask", "group", "dtype")
+        return {name: shown(getattr(self, name)) for name in fields}
+
+    def _operand(self, *axes: str) -> Operand:
+        sizes = {"queries": self.queries, "keys": self.keys, "head": self.head}
+        group = {"group": self.group} if self.group > 1 else {}
+        return Operand.over(self.dtype, axes, sizes | group | {"batch": self.batch // self.group})
+
+
+def parse_attention(sizes: str, options: Sequence[str]) -> AttentionShape:
+    batch, queries, keys, head = read_sizes(sizes, (4,), "BATCHxQUERIESxKEYSxHEAD", dynamic=3)
+    words = Words(options, [*WIDE_FLOATS, *_MASKS], ["group"])
+    group = words.number("group", 1)
+    if batch != DYNAMIC and batch % group:
+        raise ValueError(f"its {batch} heads do not split into groups of {group}.")
+    dtype, mask = words.one_of(WIDE_FLOATS), words.one_of(_MASKS)
+    return AttentionShape(batch, queries, keys, head, dtype, mask, group)
