@@ -25,8 +25,10 @@ from tuner.dispatch import Case, Dispatch, Found
 from tuner.errors import DefaultError, DispatchError
 from tuner.failures import Failure
 from tuner.harness import build_harness
+from tuner.inputs.shapes import Shape, shape_module
 from tuner.kernels import Kernel, KernelBuilder
 from tuner.reference.fixture import FixtureWriter
+from tuner.reference.specimen import specimen
 from tuner.subject import Drawn, Sized, Subject
 from tuner.toolchain import Toolchain
 from tuner.worker import WorkerError, WorkerPool
@@ -125,6 +127,8 @@ class Lab:
     def draw(self, dispatch: Dispatch, checks: Checks, awkward: bool = True) -> Iterator[Drawn]:
         """Its files last for the block. Raises `UntunableError` if results cannot be checked."""
         default, count = self.default_of(dispatch), len(dispatch.cases)
+        for shape in filter(None, (site.source.shape for site in dispatch.sites)):
+            self._hold_to_definition(shape)
         cases = [*dispatch.cases, *(dispatch.awkward_cases if awkward else ())]
         outputs = {each.element_type for each in cases[0].arguments if each.is_output}
         compiling = {name: self._checker(name) for name in outputs}
@@ -177,6 +181,14 @@ class Lab:
             raise DefaultError(f"{self.baseline} failed its check ({timing})")
         return timing.time_us
 
+    def _hold_to_definition(self, shape: Shape) -> None:
+        small = specimen(shape)
+        if fault := self._reference(FixtureWriter.disagreement, small, shape_module(small)):
+            raise DispatchError(
+                f"the program for {small} differs from the shape's definition ({fault}), "
+                "which is a bug in iree-tune"
+            )
+
     def _write_fixture(
         self, dispatch: Dispatch, checks: Checks, parent: str, case: Case
     ) -> tuple[tuple[BufferData, ...] | None, float]:
@@ -184,11 +196,13 @@ class Lab:
         start, folder = time.monotonic(), Path(tempfile.mkdtemp(dir=parent))
         tf32 = checks.precision is Precision.tf32  # three passes must do as well as f32
         arguments = dispatch.ir, replace(case, calls={}), checks.seed, folder, tf32
+        return self._reference(FixtureWriter.write, *arguments), time.monotonic() - start
+
+    def _reference(self, method: Callable[..., Value], *arguments: object) -> Value:
         try:
-            buffers = self._fixtures.call(None, FixtureWriter.write, *arguments)
+            return self._fixtures.call(None, method, *arguments)
         except WorkerError as error:
             raise DispatchError(f"the reference failed ({error})") from error
-        return buffers, time.monotonic() - start
 
     def _checker(self, element_type: str) -> Future[bytes]:
         def build() -> bytes:

@@ -11,7 +11,7 @@ from candidates import mlir
 from candidates.indexing import loop_sizes, operand_subscripts
 from tuner.element_types import Array
 from tuner.reference import scalars
-from tuner.reference.structured import by_loop
+from tuner.reference.structured import by_loop, view_at
 
 
 def softmax(op: ir.Operation, values: dict[ir.Value, Array]) -> list[Array]:
@@ -38,7 +38,7 @@ def attention(op: ir.Operation, values: dict[ir.Value, Array]) -> list[Array]:
 
     for position in itertools.product(*(range(sizes[loop]) for loop in walked)):
         at = dict(zip(walked, position, strict=True))
-        query, key, value, scale, *rest = (_at(each, at) for each in views)
+        query, key, value, scale, *rest = (view_at(each, at) for each in views)
         scores = _matrix(query, rows, head) @ _matrix(key, head, keys) * np.float32(scale.item())
         scores = _modified(op, values, scores, at, rows, keys, sizes)
         for mask in rest[:-count]:
@@ -52,11 +52,6 @@ def attention(op: ir.Operation, values: dict[ir.Value, Array]) -> list[Array]:
             ordered = _ordered(target, [*rows, *widths])
             ordered[...] = matrix.reshape(ordered.shape)
     return results
-
-
-def _at(view: Array, at: dict[int, int]) -> Array:
-    picked = (at.get(loop) if size > 1 else None for loop, size in enumerate(view.shape))
-    return view[tuple(slice(None) if i is None else slice(i, i + 1) for i in picked)]
 
 
 def _ordered(view: Array, loops: Sequence[int]) -> Array:
@@ -96,7 +91,7 @@ def _modified(
     for step in steps:
         if step.name == "iree_linalg_ext.index":
             loop = step.attributes["dim"].value
-            along = _at(np.indices(sizes, sparse=True)[loop], at)
+            along = view_at(np.indices(sizes, sparse=True)[loop], at)
             scope[step.result] = _matrix(along, rows, keys, sizes).astype(np.int64)
         else:
             scope[step.result] = scalars.evaluate(step, [scope[each] for each in step.operands])

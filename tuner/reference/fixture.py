@@ -14,6 +14,8 @@ from candidates.problem import Elementwise
 from tuner.device.workload import BufferData, Expectation
 from tuner.dispatch import Case
 from tuner.element_types import FLOAT_TYPES, Array
+from tuner.inputs.shapes import Shape
+from tuner.reference import specimen
 from tuner.reference.inputs import RANGES, draw_buffers
 from tuner.reference.interpreter import interpret
 from tuner.reference.scalars import UndefinedResultError
@@ -51,6 +53,9 @@ class FixtureWriter:
                         for i, argument in enumerate(case.arguments)
                     )
         return None
+
+    def disagreement(self, shape: Shape, program: str) -> str | None:
+        return specimen.disagreement(shape, program)
 
 
 @dataclass(frozen=True)

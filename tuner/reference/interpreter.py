@@ -60,9 +60,21 @@ def interpret(
     sizer = sizer_for(function, numbers)
     values = dict(zip(buffers_of(function), buffers, strict=True)) | dict(given)
     values |= {each: _number(each, sizer) for each in scalars_of(function)}
+    return _evaluate(function, values, sizer)
+
+
+def interpret_program(function: ir.Operation, arguments: Sequence[Array]) -> Array:
+    """The result of a function of static tensors, before it is cut into dispatches."""
+    block = mlir.body(function)
+    *_, returning = block.operations
+    values = _evaluate(function, dict(zip(block.arguments, arguments, strict=True)), Sizer({}))
+    return values[returning.operands[0]]
+
+
+def _evaluate(function: ir.Operation, values: _Values, sizer: Sizer) -> _Values:
     with np.errstate(all="ignore"):
         for op in (each.operation for each in mlir.body(function).operations):
-            if op.name in _TERMINATORS or any(result in given for result in op.results):
+            if op.name in _TERMINATORS or any(result in values for result in op.results):
                 continue
             if _is_structured(op):
                 results = structured.evaluate(op, values)
@@ -107,6 +119,12 @@ def _store(op: ir.Operation, values: _Values, sizer: Sizer) -> Array:
     return window
 
 
+def _insert(op: ir.Operation, values: _Values, sizer: Sizer) -> Array:
+    whole = values[op.operands[1]].copy()
+    _store(op, values | {op.operands[1]: whole}, sizer)
+    return whole
+
+
 def _empty(op: ir.Operation, _: _Values, sizer: Sizer) -> Array:
     zero = np.zeros((), VALUE_TYPES[scalars.element_type(op.result)])
     return np.broadcast_to(zero, sizer.shape(op.result))
@@ -131,6 +149,7 @@ _TENSOR_OPS: dict[str, Callable[[ir.Operation, _Values, Sizer], Array]] = {
     "iree_tensor_ext.dispatch.tensor.store": _store,
     "tensor.empty": _empty,
     "tensor.extract_slice": _extract,
+    "tensor.insert_slice": _insert,
     "tensor.expand_shape": _reshape,
     "tensor.collapse_shape": _reshape,
     "tensor.pad": _pad,

@@ -80,7 +80,7 @@ def _truncate(op: ir.Operation, x: Array) -> Array:
     return x & 1 if element_type(op.result) == "i1" else x
 
 
-def _erf(x: Array) -> Array:
+def erf(x: Array) -> Array:
     """Abramowitz and Stegun's formula 7.1.26, which is within 1.5e-7."""
     x = x.astype(np.float32)
     t = 1 / (1 + 0.3275911 * np.abs(x))
@@ -143,7 +143,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "math.absf": np.abs,
     "math.ceil": np.ceil,
     "math.cos": np.cos,
-    "math.erf": _erf,
+    "math.erf": erf,
     "math.exp": np.exp,
     "math.exp2": np.exp2,
     "math.floor": np.floor,

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from iree.compiler import ir
@@ -100,6 +100,12 @@ def by_loop(array: Array, axes: Sequence[Subscript], sizes: Sequence[int]) -> Ar
     return np.lib.stride_tricks.as_strided(bits, shape, strides).view(array.dtype)
 
 
+def view_at(view: Array, at: Mapping[int, int]) -> Array:
+    """A view from `by_loop`, with some loops held at one position."""
+    picked = (at.get(loop) if size > 1 else None for loop, size in enumerate(view.shape))
+    return view[tuple(slice(None) if i is None else slice(i, i + 1) for i in picked)]
+
+
 def _contract(
     block: ir.Block, operands: list[Array], subscripts: list[list[Subscript]], sizes: Sequence[int]
 ) -> Array:
@@ -112,17 +118,27 @@ def _contract(
         by_loop(array.astype(working_type, copy=array is init), axes, sizes)
         for array, axes in zip((*factors, init), subscripts, strict=True)
     )
-    # One filter tap at a time keeps a convolution from being unfolded in memory.
-    windowed = {loop for axis in subscripts[0] if len(axis) > 1 for loop in axis}
-    taps = [loop for loop in windowed if total.shape[loop] == 1]
-    for tap in itertools.product(*(range(sizes[loop]) for loop in taps)):
-        index = [slice(None)] * len(sizes)
-        for loop, position in zip(taps, tap, strict=True):
-            index[loop] = slice(position, position + 1)
-        _accumulate(lhs[tuple(index)], rhs[tuple(index)], total)
+    walked = _walked_loops([*subscripts[0], *subscripts[1]], lhs, rhs, total)
+    for position in itertools.product(*(range(sizes[loop]) for loop in walked)):
+        at = dict(zip(walked, position, strict=True))
+        _accumulate(view_at(lhs, at), view_at(rhs, at), view_at(total, at))
     result = np.empty_like(init, order="C")
     by_loop(result, subscripts[2], sizes)[...] = total
     return result
+
+
+def _walked_loops(axes: Sequence[Subscript], lhs: Array, rhs: Array, total: Array) -> list[int]:
+    """The shorter loop of each window, which keeps a convolution from being unfolded in memory.
+
+    An image of few channels is unfolded until it is as large as the result: BLAS needs long sums.
+    """
+    sizes, walked = np.broadcast_shapes(lhs.shape, rhs.shape), []
+    unfolded = max(lhs.size, rhs.size)
+    for axis in axes:
+        if len(axis) > 1 and unfolded > total.size:
+            walked.append(min(axis, key=sizes.__getitem__))
+            unfolded //= sizes[walked[-1]]
+    return walked
 
 
 def _cast(block: ir.Block, position: int, array: Array) -> Array:
@@ -151,5 +167,10 @@ def _accumulate(lhs: Array, rhs: Array, total: Array) -> None:
 
     batch, k = loops(True, True, True), loops(True, True, False)
     m, n = loops(True, False, True), loops(False, True, True)
-    target = grouped(total, batch, m, n)
-    target += (matrices(lhs, batch, m, k) @ matrices(rhs, batch, k, n)).reshape(target.shape)
+    if not k:  # as in a depthwise convolution
+        total += lhs * rhs
+    elif not (m or n):  # as in the gradient of its weights
+        total += (lhs * rhs).sum(tuple(k), keepdims=True)
+    else:
+        target = grouped(total, batch, m, n)
+        target += (matrices(lhs, batch, m, k) @ matrices(rhs, batch, k, n)).reshape(target.shape)
