@@ -25,6 +25,12 @@ def constant(element: ir.Type, value: float) -> ir.Value:
     )
 
 
+def add(a: ir.Value, b: ir.Value) -> ir.Value:
+    """Of numbers or vectors, whole or not."""
+    is_float = isinstance(getattr(a.type, "element_type", a.type), ir.FloatType)
+    return (arith.addf if is_float else arith.addi)(a, b)
+
+
 def tensor_type(sizes: Sequence[int], element: ir.Type) -> ir.RankedTensorType:
     """Any negative size is dynamic."""
     unknown = ir.ShapedType.get_dynamic_size()

@@ -13,12 +13,14 @@ import numpy as np
 from iree.compiler import ir
 from iree.compiler.dialects.arith import CmpIPredicate
 
-DTYPES = {"f16": "f2", "bf16": ml_dtypes.bfloat16, "f32": "f4"}
-_INTEGERS = {"i1": "?", "i8": "i1", "i32": "i4", "index": "i8"}
+DTYPES = {"f16": "f2", "bf16": ml_dtypes.bfloat16, "f32": "f4", "i8": "i1", "i32": "i4"}
+DTYPES |= {"f8E4M3FN": ml_dtypes.float8_e4m3fn, "f8E5M2": ml_dtypes.float8_e5m2}
+_BYTE_TYPES = {"s8": "i8", "e4m3": "f8E4M3FN", "e5m2": "f8E5M2"}
+_INTEGERS = {"i1": "?", "index": "i8"}
 _NAN_BYTE = np.uint8(0xFF)  # repeated, it is a NaN of every float type
 _TF32_BITS = np.int32(-1 << 13)
 _NOBODY, _SEVERAL = -1, np.array([[-2]])
-_ELEMENTWISE_SUM = ["arith.addf", "linalg.yield"]
+_ELEMENTWISE_SUMS = [[add, "linalg.yield"] for add in ("arith.addf", "arith.addi")]
 _View = namedtuple("_View", "memory base offset shape strides dtype")  # `base` counts bytes
 
 
@@ -124,7 +126,7 @@ class Workgroup:
             case "arith.cmpi" if given["predicate"].value in _COMPARISONS:
                 return _COMPARISONS[given["predicate"].value]
             case "arith.bitcast" | "vector.bitcast":
-                return operator.methodcaller("view", _dtype(kind))
+                return lambda value: np.ascontiguousarray(value).view(_dtype(kind))
             case "affine.apply":
                 return _affine(given["map"].value.results[0], given["map"].value.n_dims)
             case "llvm.extractvalue":
@@ -136,8 +138,8 @@ class Workgroup:
                 return partial(self._loop, body.arguments[0], self._decode(body))
             case "scf.if" if not len(op.regions[1].blocks):
                 return partial(self._when, self._decode(op.regions[0].blocks[0]))
-            case "linalg.generic" if [each.name for each in _body(op)] == _ELEMENTWISE_SUM:
-                return lambda start, sums, _: start[0][start[1]].astype(np.float32) + sums
+            case "linalg.generic" if [each.name for each in _body(op)] in _ELEMENTWISE_SUMS:
+                return lambda start, sums, _: start[0][start[1]].astype(sums.dtype) + sums
             case "util.return":
                 return lambda *results: vars(self).update(sums=results[0], results=results)
             case "vector.broadcast":
@@ -179,6 +181,10 @@ class Workgroup:
                 return partial(self._together, _mma, _M16N8K16)
             case "nvvm.mma.sync" if str(given["multiplicandAPtxType"]).endswith("<tf32>"):
                 return partial(self._together, _mma_tf32)
+            case "nvvm.mma.sync":
+                named = (str(given[f"multiplicand{side}PtxType"]) for side in "AB")
+                types = [DTYPES[_BYTE_TYPES[each[:-1].partition("<")[2]]] for each in named]
+                return partial(self._together, _mma_bytes, types)
             case "nvvm.convert.float.to.tf32" if str(given["rnd"]).endswith("<rna>"):
                 # To nearest, with ties away from zero.
                 return lambda x: (x.view("i4") + np.isfinite(x) * np.int32(1 << 12)) & _TF32_BITS
@@ -259,7 +265,9 @@ def _view(kind):
 
 def _bind(view, tile):
     whole, slices = tile
-    memory = _Memory("the operand's buffer", whole.reshape(1, -1).view(np.uint8))
+    # A buffer starts at a multiple of 16 bytes, so the aligned chunk with its end can be read.
+    data = np.pad(whole.ravel().view(np.uint8), (0, -whole.nbytes % 16), constant_values=_NAN_BYTE)
+    memory = _Memory("the operand's buffer", data[None])
     offset = np.ravel_multi_index([each.start for each in slices], whole.shape)
     strides = [each // whole.itemsize for each in np.empty_like(whole, order="C").strides]
     is_right = (
@@ -313,10 +321,10 @@ def _unsigned(value):
 
 def _mma(layout, *fragments):
     """Scatters each warp's fragments into whole matrices, and gathers D from where C was."""
-    a, b, c = matrices = np.zeros((3, len(fragments[0]) // 32, 16, 16))
+    a, b, c = matrices = np.zeros((3, len(fragments[0]) // 32, 32, 32))
     for matrix, (rows, columns), held in zip(matrices, layout, fragments, strict=True):
         matrix[:, rows, columns] = held.reshape(len(matrix), 32, -1)
-    return (a @ b + c)[:, *_C].reshape(-1, 4).astype(np.float32, order="C")
+    return (a @ b + c)[:, *_C].reshape(-1, 4).astype(fragments[2].dtype, order="C")
 
 
 def _mma_tf32(*registers):
@@ -325,13 +333,26 @@ def _mma_tf32(*registers):
     return _mma(_M16N8K8, operands[:, :4], operands[:, 4:], np.stack(registers[6:], 1))
 
 
+def _mma_bytes(types, *registers):
+    sides = zip((registers[:4], registers[4:6]), types, strict=True)
+    a, b = (np.stack(words, 1).view(dtype) for words, dtype in sides)
+    return _mma(_M16N8K32, a, b, np.stack(registers[6:], 1))
+
+
+def _funnel_right(high, low, bits):
+    pair = _unsigned(high).astype(np.int64) << 32 | _unsigned(low)
+    return (pair >> bits % 32).astype(np.int32)
+
+
 # The row and the column of element i of each lane's fragment of A, B and C.
 _GROUP, _MEMBER = np.divmod(np.arange(32)[:, None], 4)
-_I2, _I4, _I8 = np.arange(2), np.arange(4), np.arange(8)
+_I2, _I4, _I8, _I16 = map(np.arange, (2, 4, 8, 16))
 _C = _GROUP + 8 * (_I4 >= 2), _MEMBER * 2 + _I4 % 2
 _A16 = _GROUP + 8 * (_I8 % 4 >= 2), _MEMBER * 2 + _I8 % 2 + 8 * (_I8 >= 4)
 _M16N8K16 = _A16, (_MEMBER * 2 + _I4 % 2 + 8 * (_I4 >= 2), _GROUP), _C
 _M16N8K8 = (_GROUP + 8 * (_I4 % 2), _MEMBER + 4 * (_I4 >= 2)), (_MEMBER + 4 * _I2, _GROUP), _C
+_A32 = _GROUP + 8 * (_I16 % 8 >= 4), _MEMBER * 4 + _I16 % 4 + 16 * (_I16 >= 8)
+_M16N8K32 = _A32, (_MEMBER * 4 + _I8 % 4 + 16 * (_I8 >= 4), _GROUP), _C
 
 _AFFINE = {
     ir.AffineAddExpr: operator.add,
@@ -356,6 +377,7 @@ _PLAIN_OPS = {
     "arith.subf": operator.sub,
     "arith.xori": operator.xor,
     "iree_codegen.load_from_buffer": _load_whole,
+    "llvm.intr.fshr": _funnel_right,
     "memref.extract_strided_metadata": lambda view: (view._replace(offset=0), view.offset),
     "scf.yield": lambda: None,
     "tensor.dim": lambda tile, axis: np.full_like(axis, tile[0][tile[1]].shape[axis[0]]),

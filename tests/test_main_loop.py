@@ -20,13 +20,13 @@ from candidates.points import Points
 from candidates.recipes.emit import Index
 from candidates.recipes.geometry import Geometry
 from candidates.recipes.main_loop import build_main_loop
-from candidates.recipes.recipe import Precision, Recipe, Schedule, Tail
+from candidates.recipes.recipe import Misaligned, Precision, Recipe, Schedule, Tail
 from candidates.recognition import PRODUCTS, op_kind, recognize
 from candidates.spaces.recipes import recipe_space
 from candidates.spaces.recipes.family import Family
-from tuner.inputs.shapes import GemmShape, parse_shape, shape_module
+from tuner.inputs.shapes import parse_shape, shape_module
 
-TARGET = "sm_80"
+TARGET = "sm_89"
 LAST = -1
 SEEDS = st.integers(0, 2**32)
 TYPES = st.sampled_from(["f16", "bf16", "f32"])
@@ -59,9 +59,10 @@ def problem_of(shape):
     return dataclasses.replace(recognize(root), reads_whole_buffers=True)
 
 
-def operands_of(shape, sample):
-    shape, rng = parse_shape(shape), np.random.default_rng(0)
-    return [sample(rng, each.sizes).astype(DTYPES[each.dtype]) for each in shape.arguments.values()]
+def operands_of(problem, sample):
+    rng, types = np.random.default_rng(0), (problem.types.lhs, problem.types.rhs)
+    pairs = zip(problem.tensors, types, strict=False)
+    return [sample(rng, tensor.shape).astype(DTYPES[dtype]) for tensor, dtype in pairs]
 
 
 def small_integers(rng, sizes):
@@ -69,17 +70,16 @@ def small_integers(rng, sizes):
     return rng.integers(-8, 9, sizes)
 
 
-def reference(shape, operands):
-    shape, (lhs, rhs) = parse_shape(shape), (each.astype(np.float64) for each in operands)
-    if isinstance(shape, GemmShape):
-        lhs = lhs.mT if shape.layout[0] == "t" else lhs
-        return lhs @ (rhs.mT if shape.layout[1] == "t" else rhs)
-    if shape.layout == "nhwc":
-        lhs, rhs = lhs.transpose(0, 3, 1, 2), rhs.transpose(3, 2, 0, 1)
-    spans = (np.array(shape.kernel) - 1) * shape.dilation + 1
-    windows = np.lib.stride_tricks.sliding_window_view(lhs, spans, (2, 3))
-    taps = windows[:, :, *(slice(None, None, step) for step in shape.stride + shape.dilation)]
-    return np.einsum(f"nkhwrs,ckrs->{shape.layout}", taps, rhs)
+def reference(problem, operands):
+    loops = np.indices(problem.nest.sizes, sparse=True)
+
+    def at(tensor):
+        return tuple(sum(loops[i] * step for i, step in axis) for axis in tensor.subscripts)
+
+    pairs = zip(operands, problem.tensors, strict=False)
+    lhs, rhs = (array.astype(np.float64)[at(tensor)] for array, tensor in pairs)
+    every = list(range(len(loops)))
+    return np.einsum(lhs, every, rhs, every, list(problem.tensors[2].loops))
 
 
 def workgroup_slices(problem, recipe, workgroup):
@@ -107,11 +107,10 @@ def main_loop(problem, recipe):
         yield function
 
 
-def emulate(shape, problem, recipe, workgroup=LAST, sample=small_integers, mutate=None, start=0):
+def emulate(problem, recipe, workgroup=LAST, sample=small_integers, mutate=None, start=0):
     """The outcome, and the sums that it should hold."""
-    operands = operands_of(shape, sample)
-    arrays = [*operands, reference(shape, operands)]
-    arrays = [a.reshape(tensor.shape) for a, tensor in zip(arrays, problem.tensors, strict=True)]
+    operands = operands_of(problem, sample)
+    arrays = [*operands, reference(problem, operands)]
     *tiles, (result, slices) = zip(
         arrays, workgroup_slices(problem, recipe, workgroup), strict=True
     )
@@ -123,12 +122,13 @@ def emulate(shape, problem, recipe, workgroup=LAST, sample=small_integers, mutat
     return outcome, start + result[slices]
 
 
-def assert_right(shape, problem, recipe, workgroup=LAST):
-    outcome, expected = emulate(shape, problem, recipe, workgroup, start=3)
-    np.testing.assert_array_equal(outcome.sums, expected.astype(np.float32), strict=True)
+def assert_right(problem, recipe, workgroup=LAST):
+    outcome, expected = emulate(problem, recipe, workgroup, start=3)
+    expected = expected.astype(DTYPES[problem.types.accumulator])
+    np.testing.assert_array_equal(outcome.sums, expected, strict=True)
     assert outcome.bank_conflicts == 0
     point = Points.of_rows(list(vars(recipe)), [list(vars(recipe).values())])
-    family = Family(problem, target_of(TARGET), recipe.precision)
+    family = Family(problem, target_of(TARGET), recipe.precision, recipe.misaligned)
     assert [outcome.shared_bytes] == list(family.shared_memory_bytes(point))
 
 
@@ -144,7 +144,7 @@ def assert_a_drawn_workgroup_is_right(seed, shape, problem=None, among=None):
     recipe = Recipe.of(space.knobs_at(ranks[0]))
     workgroup = rng.choice([LAST, rng.randrange(1000)])
     note(f"{shape}, workgroup {workgroup}: {recipe}")
-    assert_right(shape, problem, recipe, workgroup)
+    assert_right(problem, recipe, workgroup)
 
 
 def examples(count):
@@ -180,21 +180,55 @@ def test_a_last_tile_that_overhangs_the_rows(rows, layout, dtype, seed):
     assert_a_drawn_workgroup_is_right(seed, shape, among=lambda points: rows % points["tile_m"])
 
 
+@pytest.mark.parametrize("layout", GEMM_LAYOUTS)
+@pytest.mark.parametrize("misaligned", Misaligned, ids=lambda each: each.name)
+@examples(2)
+@given(sizes([2], [22, 44], [18, 36], [38, 76]), st.sampled_from([0, 1]), SEEDS)
+def test_unaligned_sizes(layout, misaligned, even, oddness, seed):
+    batch, *mnk = map(int, even.split("x"))
+    mnk = [size + oddness * (misaligned is not Misaligned.narrow) for size in mnk]
+    shape = "gemm:{}x{}x{}x{},{}".format(batch, *mnk, layout)
+    assert_a_drawn_workgroup_is_right(seed, shape, among=lambda p: p["misaligned"] == misaligned)
+
+
+@pytest.mark.parametrize("dtype", ["i8", "f8e4m3fn", "f8e5m2,rhs=f8e4m3fn"])
+@examples(3)
+@given(sizes([32, 21], [32, 19], [128, 68, 67]), st.sampled_from(["nt", "nt", "tn"]), SEEDS)
+def test_inputs_of_one_byte(dtype, mnk, layout, seed):
+    assert_a_drawn_workgroup_is_right(seed, f"gemm:{mnk},{dtype},{layout}")
+
+
+@pytest.mark.parametrize("layout", ["nhwc", "nhwc,fhwc", "nchw"])
+@pytest.mark.parametrize("direction", ["fwd", "bwd-data", "bwd-weight"])
+@examples(2)
+@given(
+    image=st.sampled_from(["131", "8x8", "7x5", "3x4x4"]),
+    channels=st.sampled_from(["16,filters=16", "8,filters=16,groups=2", "12,filters=6,groups=2"]),
+    stride=st.integers(1, 2),
+    seed=SEEDS,
+)
+def test_every_direction_rank_and_grouping(layout, direction, image, channels, stride, seed):
+    shape = f"conv:3x{image}x{channels},kernel=3,pad=1,stride={stride},{layout},{direction}"
+    if recipe_space(problem_of(shape), target_of(TARGET), Precision.native) is None:
+        assert math.prod(problem_of(shape).nest.extents("k")) < 16
+    else:
+        assert_a_drawn_workgroup_is_right(seed, shape)
+
+
 @pytest.mark.parametrize("layout", ["nhwc", "nchw"])
-@examples(10)
+@examples(6)
 @given(
     output=st.sampled_from([(4, 4), (2, 8), (3, 16)]),
     kernel=st.sampled_from([(3, 3), (2, 2), (2, 3), (3, 4)]),
     stride=st.tuples(st.integers(1, 2), st.integers(1, 3)),
     dilation=st.tuples(st.integers(1, 2), st.integers(1, 2)),
-    depth=st.integers(1, 2),
-    filters=st.sampled_from([16, 32]),
+    channels=st.sampled_from([4, 5, 6, 16]),
+    filters=st.sampled_from([16, 20, 32]),
     dtype=TYPES,
     seed=SEEDS,
 )
-def test_convolution(layout, output, kernel, stride, dilation, depth, filters, dtype, seed):
+def test_convolution(layout, output, kernel, stride, dilation, channels, filters, dtype, seed):
     height, width = (np.array(output) - 1) * stride + (np.array(kernel) - 1) * dilation + 1
-    channels = 16 // math.gcd(16, math.prod(kernel)) * depth  # k is made of whole slices
     window = "kernel={}x{},stride={}x{},dilation={}x{}".format(*kernel, *stride, *dilation)
     shape = f"conv:2x{height}x{width}x{channels},filters={filters},{window},{dtype},{layout}"
     assert_a_drawn_workgroup_is_right(seed, shape)
@@ -237,7 +271,7 @@ def test_real_dispatches_whose_unit_axes_iree_may_fold(shape, seed):
 def test_a_k_loop_shorter_than_the_pipeline(schedule, tail, steps, spare, rows):
     shape = f"gemm:{rows}x32x{steps * RECIPE.tile_k},tn"
     recipe = dataclasses.replace(RECIPE, stages=steps + spare, schedule=schedule, tail=tail)
-    assert_right(shape, problem_of(shape), recipe)
+    assert_right(problem_of(shape), recipe)
 
 
 @pytest.mark.parametrize("shared_layout", [SharedLayout.padded, SharedLayout.swizzled])
@@ -247,7 +281,7 @@ def test_ldmatrix_has_no_bank_conflicts_at_any_width_of_row(shared_layout, chunk
     shape = f"gemm:32x{width}x{width},nn"
     tiles = {"tile_n": width, "tile_k": width, "subgroups_k": 1, "stages": 1}
     recipe = dataclasses.replace(RECIPE, **tiles, shared_layout=shared_layout)
-    assert_right(shape, problem_of(shape), recipe)
+    assert_right(problem_of(shape), recipe)
 
 
 def test_tf32_rounds_to_nearest_and_tf32x3_is_far_closer_to_f32():
@@ -255,9 +289,7 @@ def test_tf32_rounds_to_nearest_and_tf32x3_is_far_closer_to_f32():
 
     def relative_error(precision):
         recipe = dataclasses.replace(RECIPE, precision=precision)
-        outcome, exact = emulate(
-            shape, problem_of(shape), recipe, sample=np.random.Generator.random
-        )
+        outcome, exact = emulate(problem_of(shape), recipe, sample=np.random.Generator.random)
         return np.abs(outcome.sums / exact - 1).max()
 
     tf32, tf32x3 = map(relative_error, TF32_PRECISIONS)
@@ -274,7 +306,7 @@ def emulate_mutant(name, change, positions=slice(None), **knobs):
             change(op)
 
     recipe = dataclasses.replace(RECIPE, **knobs)
-    return emulate(GEMM, problem_of(GEMM), recipe, mutate=mutate)[0]
+    return emulate(problem_of(GEMM), recipe, mutate=mutate)[0]
 
 
 def erase(op):

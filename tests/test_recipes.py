@@ -30,7 +30,7 @@ from candidates.allowed import Allowed
 from candidates.choices import Order, SharedLayout
 from candidates.recipes import lowering, steps, tensor_cores
 from candidates.recipes.lowering import Lowering, recipe_in
-from candidates.recipes.recipe import Precision, Recipe, Schedule, Tail
+from candidates.recipes.recipe import Misaligned, Precision, Recipe, Schedule, Tail
 from candidates.spaces import build_space
 from candidates.spaces.recipes import best_recipes
 from candidates.spec import SpecEntry, render_spec
@@ -106,6 +106,22 @@ def test_the_ptx_holds_what_a_recipe_promises(shape, element, transposed, gather
     assert (count(ptx, "ld.global.nc.b16") >= 16) == gathers
 
 
+@pytest.mark.parametrize(
+    ("shape", "misaligned", "instruction"),
+    [
+        ("gemm:128x128x256,i8,dequant", Misaligned.gathered, "mma.sync.aligned.m16n8k32"),
+        ("gemm:127x129x131,nn,residual", Misaligned.shifted, "shf.r"),
+        ("gemm:128x130x132,nn", Misaligned.narrow, "cp.async.ca"),
+    ],
+)
+def test_other_types_and_odd_sizes_stay_in_registers(shape, misaligned, instruction):
+    ptx = ptx_of(shape, tile_k=64, misaligned=misaligned)
+    assert count(ptx, instruction) and count(ptx, "ldmatrix") and not count(ptx, "ld.local")
+    # A ragged row has no aligned vectors. Its stores are unrolled, so that they overlap.
+    assert count(ptx, "st.global.b16") >= 8 or "i8" in shape
+    assert not count(ptx, "st.global.v") or "i8" in shape
+
+
 @pytest.mark.parametrize("stages", [1, 2, 6])
 def test_the_pipeline_is_as_deep_as_its_stages_with_one_barrier_a_step(stages):
     ptx = ptx_of(GEMM, stages=stages, schedule=Schedule.sequential)
@@ -173,10 +189,8 @@ def test_the_steps_follow_the_installed_pipeline():
     dumps = subprocess.run(command, input=harness_of(small, TARGET), capture_output=True, text=True)
     stock = iter(re.findall(r"IR Dump After \S+ ([a-z0-9-]+)(?:\{(.*)\})?", dumps.stderr))
 
-    ordered = steps.TILE, steps.VECTORIZE_EPILOGUE, steps.BUFFERIZE, steps.DISTRIBUTE_EPILOGUE
-    for action in (
-        action for step in (*ordered, steps.STACK_TEMPORARIES) for action in step.actions
-    ):
+    ordered = steps.TILE, *(each for each in steps.AFTER_MAIN_LOOP if each != steps.WALK_COLUMNS)
+    for action in (action for step in ordered for action in step.actions):
         if isinstance(action, steps.Pass) and action.name not in ("canonicalize", "cse"):
             wanted = {f"{k}={v}".lower() for k, v in action.options.items()}
             found = (
@@ -217,7 +231,7 @@ def test_recipes_are_on_by_default_and_no_recipes_gives_plain_configs(invoke):
 
 @pytest.mark.parametrize(
     ("shape", "target"),
-    [(GEMM, "gfx942"), (GEMM, "sm_75"), ("gemm:64x64x64,i8", TARGET), ("gemm:64x64x72", TARGET)],
+    [(GEMM, "gfx942"), (GEMM, "sm_75"), ("gemm:64x64x8", TARGET)],
 )
 def test_no_recipe_is_offered_where_none_could_work(shape, target):
     assert len(space_of(shape, target)) == len(space_of(shape, target, PLAIN))

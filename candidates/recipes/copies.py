@@ -1,31 +1,40 @@
 """Moves an input's tiles, one for each step along k, from global memory into its ring."""
 
 import functools
+import itertools
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
 from iree.compiler import ir
-from iree.compiler.dialects import memref, tensor
+from iree.compiler.dialects import arith, llvm, memref, vector
 
+from candidates.linalg_builder import constant
 from candidates.recipes import emit, tensor_cores
 from candidates.recipes.emit import ZERO, Index
 from candidates.recipes.footprint import shared_taps
-from candidates.recipes.geometry import Access, Input, Walk
-from candidates.recipes.recipe import Recipe
+from candidates.recipes.geometry import Input
+from candidates.recipes.global_memory import GlobalMemory, offset_in, split_offset
+from candidates.recipes.recipe import CHUNK_BYTES, Recipe
 from candidates.recipes.shared_memory import Ring
+from candidates.recipes.walks import Access
+
+_WORD_BYTES = 4
+_LOADS_IN_FLIGHT = 16
 
 
 class Copy:
     """A tile is cut into tasks, which the threads take in turns. Steps must come in order."""
 
     def __init__(
-        self, source: Input, tile: ir.Value, ring: Ring, recipe: Recipe, thread: Index
+        self, source: Input, memory: GlobalMemory, ring: Ring, recipe: Recipe, thread: Index
     ) -> None:
-        self._source, self._ring = source, ring
+        self._source, self._memory, self._ring = source, memory, ring
         self._each_task = functools.partial(each_task, thread, recipe.threads)
-        self._tile_k = recipe.tile_k
-        self._memory = _Memory(source, tile)
+        self._threads, self._tile_k = recipe.threads, recipe.tile_k
+        self._steps = source.k.length // recipe.tile_k
+        self._is_across = source.route.access is Access.ACROSS_K
+        self._begin()
 
     def start(self, step: Index, stage: Index, part: Index, parts: int) -> None:
         """Called for each of several equal parts of the copy."""
@@ -33,14 +42,41 @@ class Copy:
     def finish(self, step: Index, stage: Index) -> None:
         """Called once all its parts are started, before the next barrier."""
 
+    def copy_remainder(self, stage: Index) -> None:
+        """What is left of k after the whole steps, and zeros for the rest of a tile."""
+        ring, walk, first = self._ring, self._source.k, self._steps * self._tile_k
+        width, left = ring.chunks * ring.chunk, walk.length - first
+        with self._each_task(ring.rows * width, unroll=_LOADS_IN_FLIGHT) as (_, task):
+            row, along = task // width, task % width
+            free, k = self._free_and_k(row, along)
+            offset = self._memory.row(free) + offset_in(walk, k.at_most(left - 1) + first)
+            found, zero = self._memory.element(offset), constant(ring.element, 0)
+            buffer, indices = ring.element_at(stage, row, along)
+            element = arith.select(emit.compare(k, "ult", left), found, zero)
+            memref.store(element, buffer, emit.values(indices))
+
+    def _begin(self) -> None:
+        """Called once, before the first step."""
+
+    def _free_and_k(self, row: Index, along: Index) -> tuple[Index, Index]:
+        return (along, row) if self._is_across else (row, along)
+
+    def _following(self, step: Index) -> Index:
+        return (step + 1).at_most(self._steps - 1)
+
 
 @contextmanager
 def each_task(
-    thread: Index, threads: int, tasks: int, part: Index = ZERO, parts: int = 1
+    thread: Index,
+    threads: int,
+    tasks: int,
+    part: Index = ZERO,
+    parts: int = 1,
+    unroll: int | None = None,
 ) -> Iterator[tuple[Index, Index]]:
     """A thread's turns in one part of some tasks, and its task in each."""
     turns = math.ceil(tasks / (parts * threads))
-    with emit.loop("turn", 0, turns) as turn:
+    with emit.loop("turn", 0, turns, unroll) as turn:
         turn += part * turns
         task = turn * threads + thread
         is_ragged = tasks != parts * turns * threads
@@ -49,19 +85,74 @@ def each_task(
 
 
 class _AsyncCopy(Copy):
-    """A task is one chunk, and neighbouring threads take neighbouring chunks."""
+    """A task is one cp.async, and neighbouring threads take neighbouring ones."""
 
     def start(self, step: Index, stage: Index, part: Index, parts: int) -> None:
-        source, ring, tile_k = self._source, self._ring, self._tile_k
-        with self._each_task(ring.rows * ring.chunks, part, parts) as (_, task):
-            row, chunk = task // ring.chunks, task % ring.chunks
-            along = chunk * ring.chunk
-            is_across = source.access is Access.ACROSS_K
-            free, k, width = (along, row, ring.chunk) if is_across else (row, along, 1)
-            offset = self._memory.free_offset(free, width) + _split_offset(
-                source.k, step * tile_k, k, tile_k
+        ring, tile_k, size = self._ring, self._tile_k, self._source.route.async_bytes
+        run, runs = ring.chunk * size // CHUNK_BYTES, ring.chunks * CHUNK_BYTES // size
+        with self._each_task(ring.rows * runs, part, parts) as (_, task):
+            row, along = task // runs, task % runs * run
+            free, k = self._free_and_k(row, along)
+            offset = self._memory.row(free, run if self._is_across else 1)
+            offset += split_offset(self._source.k, step * tile_k, k, tile_k)
+            tensor_cores.copy_async(
+                self._memory.at(offset), ring.element_at(stage, row, along), size
             )
-            tensor_cores.copy_async(self._memory.at(offset), ring.at(stage, row, chunk))
+
+
+class _ShiftingCopy(Copy):
+    """A task is one chunk, which it cuts out of the two aligned chunks that it overlaps.
+
+    The registers always hold the next tile, so that its loads have a whole step to arrive.
+    """
+
+    def start(self, step: Index, stage: Index, part: Index, parts: int) -> None:
+        ring = self._ring
+        with self._each_task(ring.rows * ring.chunks, part, parts) as (turn, task):
+            low, high = (emit.load(self._held, [turn, half, 0], ring.chunk) for half in range(2))
+            skipped = self._offsets(step, task)[0] % ring.chunk * (CHUNK_BYTES // ring.chunk)
+            place = ring.at(stage, task // ring.chunks, task % ring.chunks)
+            emit.store(_chunk_within(low, high, skipped), *place)
+            self._load(self._following(step), turn, task)
+
+    def _begin(self) -> None:
+        ring = self._ring
+        turns = math.ceil(ring.rows * ring.chunks / self._threads)
+        self._held = emit.registers("overlapped", [turns, 2, ring.chunk], ring.element)
+        with self._each_task(ring.rows * ring.chunks) as (turn, task):
+            self._load(ZERO, turn, task)
+
+    def _load(self, step: Index, turn: Index, task: Index) -> None:
+        chunk, (*ends, whole_chunks) = self._ring.chunk, self._offsets(step, task)
+        for half, end in enumerate(ends):
+            place = self._memory.at(end // chunk * chunk + whole_chunks)
+            emit.store(emit.load(*place, chunk), self._held, [turn, half, 0])
+
+    def _offsets(self, step: Index, task: Index) -> tuple[Index, Index, Index]:
+        """Of a chunk's first and last elements, and a multiple of the chunk to add to both.
+
+        Keeping the steps in the third lets the rest be computed once, before the loop.
+        """
+        ring, walk, memory = self._ring, self._source.k, self._memory
+        free, k = self._free_and_k(task // ring.chunks, task % ring.chunks * ring.chunk)
+        first = memory.row(free)
+        last = memory.row(free + (ring.chunk - 1)) if self._is_across else first + (ring.chunk - 1)
+        if len(walk.sizes) == 1:
+            within, steps = offset_in(walk, k), offset_in(walk, step * self._tile_k)
+        else:
+            within, steps = split_offset(walk, step * self._tile_k, k, self._tile_k), ZERO
+        return (first + within).named("first"), (last + within).named("last"), steps
+
+
+def _chunk_within(low: ir.Value, high: ir.Value, skipped_bytes: Index) -> ir.Value:
+    """Registers cannot be indexed, so each bit of the shift picks between two of them."""
+    words = [*emit.words(low), *emit.words(high)]
+    for distance in (2, 1):
+        is_set = emit.compare(skipped_bytes // (distance * _WORD_BYTES) % 2, "eq", 1)
+        words = [arith.select(is_set, b, a) for a, b in zip(words, words[distance:], strict=False)]
+    bits = arith.index_castui(words[0].type, (skipped_bytes % _WORD_BYTES * 8).value())
+    shifted = [llvm.intr_fshr(b, a, bits) for a, b in itertools.pairwise(words)]
+    return vector.bitcast(low.type, emit.vector_of(shifted))
 
 
 class _Gather(Copy):
@@ -70,23 +161,21 @@ class _Gather(Copy):
     The registers always hold the next tile, so that its loads have a whole step to arrive.
     """
 
-    def __init__(
-        self, source: Input, tile: ir.Value, ring: Ring, recipe: Recipe, thread: Index
-    ) -> None:
-        super().__init__(source, tile, ring, recipe, thread)
-        self._taps = shared_taps(source.k, recipe.tile_k, ring.chunk)
-        self._elements = math.lcm(self._taps, ring.chunk)
-        self._tasks = ring.rows * recipe.tile_k // self._elements
-        turns = math.ceil(self._tasks / recipe.threads)
-        self._held = emit.registers("gathered", [turns, self._elements], ring.element)
-        self._load(ZERO)
-
     def finish(self, step: Index, stage: Index) -> None:
         ring, chunks = self._ring, self._elements // self._ring.chunk
         with self._each_task(self._tasks) as (turn, task), emit.loop("chunk", 0, chunks) as chunk:
             run = emit.load(self._held, [turn, chunk * ring.chunk], ring.chunk)
             emit.store(run, *ring.at(stage, task % ring.rows, task // ring.rows * chunks + chunk))
-        self._load((step + 1).at_most(self._source.k.length // self._tile_k - 1))
+        self._load(self._following(step))
+
+    def _begin(self) -> None:
+        ring = self._ring
+        self._taps = shared_taps(self._source.k, self._tile_k, ring.chunk)
+        self._elements = math.lcm(self._taps, ring.chunk)
+        self._tasks = ring.rows * self._tile_k // self._elements
+        turns = math.ceil(self._tasks / self._threads)
+        self._held = emit.registers("gathered", [turns, self._elements], ring.element)
+        self._load(ZERO)
 
     def _load(self, step: Index) -> None:
         source, rows, taps = self._source, self._ring.rows, self._taps
@@ -99,61 +188,15 @@ class _Gather(Copy):
             # The next tap, and the same tap of the next window, are a constant distance away.
             windows, within = run * taps // window, run * taps % window
             k = step * self._tile_k + task // rows * self._elements + within
-            offset = self._memory.free_offset(task % rows, 1) + _offset(source.k, k)
+            offset = self._memory.row(task % rows) + offset_in(source.k, k)
             further = windows * source.k.strides[0] + tap * source.k.strides[-1]
-            buffer, indices = self._memory.at(offset, further)
-            element = memref.load(buffer, emit.values(indices))
+            element = self._memory.element(offset, further)
             memref.store(element, self._held, emit.values([turn, run * taps + tap]))
 
 
-def copy_for(source: Input, tile: ir.Value, ring: Ring, recipe: Recipe, thread: Index) -> Copy:
-    kind = _Gather if source.access is Access.GATHERED else _AsyncCopy
-    return kind(source, tile, ring, recipe, thread)
-
-
-def _offset(walk: Walk, flat: Index) -> Index:
-    """Moves with the innermost stride, and adds a jump each time that a loop wraps around."""
-    offset = flat * walk.strides[-1]
-    for loop in reversed(range(1, len(walk.sizes))):
-        flat //= walk.sizes[loop]
-        offset += flat * (walk.strides[loop - 1] - walk.sizes[loop] * walk.strides[loop])
-    return offset
-
-
-def _split_offset(walk: Walk, start: Index, within: Index, span: int) -> Index:
-    """The offset of `start + within`, where `span` divides the first and exceeds the second."""
-    if walk.sizes[-1] % span == 0:
-        return _offset(walk, start) + within * walk.strides[-1]
-    return _offset(walk, start + within)
-
-
-class _Memory:
-    """An input's buffer, from the first element of the workgroup's tile on."""
-
-    def __init__(self, source: Input, tile: ir.Value) -> None:
-        self._element = tile.type.element_type
-        buffer = emit.buffer_of(tile, source.axis_strides)
-        self._base, start, *_ = memref.extract_strided_metadata(buffer)
-        self._start = Index.of(start)
-        self._size = 1 + source.free.reach + source.k.reach
-        self._free = source.free
-        self._present: Index | None = None  # how many of the rows exist, unless all do
-        if source.ragged_axis is not None:
-            steps = tensor.dim(tile, *emit.values([source.ragged_axis]))
-            self._present = Index.of(steps) * source.ragged_step
-        elif source.free.length < source.extent:
-            self._present = Index.of(source.free.length)
-
-    def free_offset(self, first: Index, count: int) -> Index:
-        """Rows beyond the tile read its last ones again. Their sums are never stored."""
-        if self._present is not None:
-            first = first.at_most(self._present + -count)
-        return _offset(self._free, first)
-
-    def at(self, offset: Index, further: Index = ZERO) -> emit.Place:
-        """`further` is a constant once unrolled, and becomes the instruction's own offset."""
-        rest, size = emit.binding_type([self._size], [1], self._element), self._size
-        start = (self._start + offset).value("offset")
-        unknown = ir.ShapedType.get_dynamic_stride_or_offset()
-        view = memref.reinterpret_cast(rest, self._base, [start], [], [], [unknown], [size], [1])
-        return view, [further]
+def copy_for(
+    source: Input, memory: GlobalMemory, ring: Ring, recipe: Recipe, thread: Index
+) -> Copy:
+    route = source.route
+    kind = _AsyncCopy if route.async_bytes else _ShiftingCopy if route.is_shifted else _Gather
+    return kind(source, memory, ring, recipe, thread)

@@ -1,5 +1,6 @@
 """Builds the definitions that a spec must hold for its recipes."""
 
+import math
 from collections.abc import Iterable, Iterator
 
 from iree.compiler import ir
@@ -67,15 +68,17 @@ def _apply(action: steps.Pass | steps.Patterns, function: ir.Value) -> ir.Value:
 
 def _build_recipe(lowering: Lowering, main_loop: str) -> ir.Operation:
     sequence = named_sequence(lowering.name, [transform.AnyOpType.get()], [])
-    tile, *rest = lowering.steps
+    (tile, *rest), geometry = lowering.steps, lowering.geometry
     with ir.InsertionPoint(sequence.body):
         function = structured.MatchOp.match_op_names(sequence.bodyTarget, ["func.func"]).result
         # IREE copies an entry's config to every op, so only now can the root alone get its tile.
-        config = attributes.workgroup_tiling(lowering.geometry.workgroup_tile)
+        config = attributes.workgroup_tiling(geometry.workgroup_tile)
         annotate(_root(function), "lowering_config", config)
         (function,) = include(tile.name, [function], [function.type])
         _substitute(_root(function), main_loop)
-        _share_out_relayouts(function, lowering.geometry.result_rank)
+        _share_out_relayouts(function, geometry.result_rank)
+        if isinstance(geometry, Geometry) and geometry.columns.ragged_axis is not None:
+            _share_out_ragged_rows(function, geometry, lowering.recipe.threads)
         for name in (*(step.name for step in rest), widening.NAME):
             (function,) = include(name, [function], [function.type])
         annotate(
@@ -90,6 +93,21 @@ def _share_out_relayouts(function: ir.Value, rank: int) -> None:
     stores = structured.MatchOp.match_op_names(function, ["iree_linalg_ext.map_store"]).result
     piece = attributes.gpu_lowering_config({"thread": [1] * (rank - 1) + [_PIECE]})
     annotate(stores, "lowering_config", piece)
+
+
+def _share_out_ragged_rows(function: ir.Value, geometry: Geometry, threads: int) -> None:
+    """Each thread goes down part of a column. By itself, IREE would divide for every element."""
+    *sizes, width = (size for size, *_ in geometry.result_axes)
+    down = sizes.index(max(sizes))
+    strip = math.ceil(sizes[down] / max(threads * sizes[down] // (math.prod(sizes) * width), 1))
+    axes = range(geometry.result_rank)
+    tiles = {
+        "thread": [strip if axis == down else 1 for axis in axes],
+        "reduction": [int(axis == down) for axis in axes],
+    }
+    stores = structured.MatchOp.match_op_names(function, ["tensor.parallel_insert_slice"]).result
+    last = transform.GetProducerOfOperand(function.type, stores, 0).result
+    annotate(last, "lowering_config", attributes.gpu_lowering_config(tiles))
 
 
 def _root(function: ir.Value) -> ir.Value:

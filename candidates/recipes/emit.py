@@ -10,6 +10,7 @@ from iree.compiler.dialects import affine, arith, gpu, memref, nvvm, scf, util, 
 from iree.compiler.passmanager import PassManager
 
 from candidates import attributes
+from candidates.linalg_builder import constant
 
 _Dimensions = Mapping[ir.Value, ir.AffineExpr]
 
@@ -83,14 +84,14 @@ def values(indices: Sequence[Index | int]) -> list[ir.Value]:
 
 
 @contextmanager
-def loop(name: str, start: int, stop: Index | int, unroll: bool = True) -> Iterator[Index]:
-    """LLVM does the unrolling, which keeps the spec short and its compile quick."""
+def loop(name: str, start: int, stop: Index | int, unroll: int | None = None) -> Iterator[Index]:
+    """Unrolled fully, unless told how far. LLVM does that, which keeps the spec short."""
     if stop == start + 1:
         yield Index.of(start)
         return
     op = scf.ForOp(*values([start, stop, 1]))
     op.attributes["loop_annotation"] = (
-        attributes.unrolled_fully() if unroll else attributes.unrolled_by(1)
+        attributes.unrolled_by(unroll) if unroll else attributes.unrolled_fully()
     )
     op.induction_variable.set_location(named(name))
     with ir.InsertionPoint(op.body):
@@ -116,7 +117,7 @@ def in_turns(own_turn: Index, turns: int, write: Callable[[bool], None]) -> None
         write(False)
     nvvm.barrier()
     if turns > 1:
-        with loop("turn", 1, turns, unroll=False) as turn:
+        with loop("turn", 1, turns, unroll=1) as turn:
             with when(own_turn + turn * -1, "eq", 0):
                 write(True)
             nvvm.barrier()
@@ -169,9 +170,8 @@ def buffer_of(tile: ir.Value, strides: Sequence[int | None]) -> ir.Value:
     return ir.Operation.create("bufferization.to_buffer", [view], [tile], read_only).result
 
 
-def splat(length: int, value: float) -> ir.Value:
-    run = ir.VectorType.get([length], ir.F32Type.get())
-    return arith.constant(run, ir.DenseElementsAttr.get_splat(run, ir.FloatAttr.get_f32(value)))
+def zeros(length: int, element: ir.Type) -> ir.Value:
+    return vector.broadcast(ir.VectorType.get([length], element), constant(element, 0))
 
 
 class Counter:
@@ -206,6 +206,20 @@ def store(run: ir.Value, buffer: ir.Value, indices: Sequence[Index | int]) -> No
 
 def reshaped(run: ir.Value, *shape: int) -> ir.Value:
     return vector.shape_cast(ir.VectorType.get(shape, run.type.element_type), run)
+
+
+def elements(run: ir.Value) -> list[ir.Value]:
+    return list(vector.ToElementsOp(run).results)
+
+
+def words(run: ir.Value) -> list[ir.Value]:
+    """The 32-bit registers that hold it."""
+    as_words = ir.VectorType.get([size_in_bytes(run.type) // 4], ir.IntegerType.get_signless(32))
+    return elements(vector.bitcast(as_words, run))
+
+
+def vector_of(numbers: Sequence[ir.Value]) -> ir.Value:
+    return vector.from_elements(ir.VectorType.get([len(numbers)], numbers[0].type), numbers)
 
 
 def size_in_bytes(flat: ir.VectorType) -> int:

@@ -4,8 +4,8 @@ import math
 from typing import TypeVar
 
 from candidates.points import Column
-from candidates.recipes.geometry import Access, Walk
 from candidates.recipes.recipe import CHUNK_BYTES
+from candidates.recipes.walks import Access, Walk
 
 # These sizes serve a whole table of points as well as one recipe.
 Size = TypeVar("Size", int, Column)
@@ -31,6 +31,8 @@ def result_pitch(columns: Size) -> Size:
 
 def shared_taps(k: Walk, tile_k: int, chunk: int) -> int:
     """How many gathered elements share an address: a filter's row, if steps hold whole ones."""
+    if len(k.sizes) == 1:
+        return chunk
     taps = k.sizes[-1]
     is_whole = taps <= chunk and tile_k % math.lcm(taps, chunk) == 0
     return taps if is_whole else math.gcd(taps, chunk)

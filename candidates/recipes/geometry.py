@@ -1,72 +1,28 @@
-"""Sees one workgroup's share of a GEMM or a convolution as a product of two strided matrices.
-
-`mma.sync` gives each thread neighbouring columns, so whichever of m and n is contiguous in the
-result becomes the columns, and the other the rows.
-"""
+"""Sees one workgroup's share of a GEMM or a convolution as a product of two strided matrices."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
 
 from candidates.mlir import bit_width
-from candidates.problem import LoopNest, Problem, Role, Tensor
-from candidates.recipes.recipe import CHUNK_BYTES, Recipe
-from candidates.tiling import per_loop, spread_tile, tile_sizes
-
-
-@dataclass(frozen=True)
-class Walk:
-    """Several loops counted by one flat index, and how each moves through a buffer."""
-
-    sizes: tuple[int, ...]  # outermost first
-    strides: tuple[int, ...]
-
-    @staticmethod
-    def through(tensor: Tensor, sizes: Mapping[int, int]) -> "Walk":
-        """A loop that goes on where the next one ends is merged with it."""
-        loops: list[tuple[int, int]] = []
-        for loop, size in sizes.items():
-            stride = tensor.stride(loop)
-            if loops and loops[-1][1] == size * stride:
-                loops[-1] = loops[-1][0] * size, stride
-            elif size > 1:
-                loops.append((size, stride))
-        return Walk(*zip(*loops or [(1, 0)], strict=True))
-
-    @property
-    def length(self) -> int:
-        return math.prod(self.sizes)
-
-    @property
-    def reach(self) -> int:
-        """The offset of its last element."""
-        return sum((size - 1) * step for size, step in zip(self.sizes, self.strides, strict=True))
-
-    def is_in_chunks(self, chunk: int, other_strides: Iterable[int]) -> bool:
-        """Whether it moves through whole, aligned runs of `chunk` elements."""
-        steps = (self.sizes[-1], *self.strides[:-1], *other_strides)
-        return self.strides[-1] == 1 and all(step % chunk == 0 for step in steps)
-
-
-class Access(Enum):
-    """How an input gets to shared memory."""
-
-    ALONG_K = auto()  # by cp.async
-    ACROSS_K = auto()  # by cp.async, and ldmatrix transposes it
-    GATHERED = auto()  # through registers, an element at a time
+from candidates.problem import Problem, Role
+from candidates.recipes.recipe import Recipe
+from candidates.recipes.tiles import row_and_column_roles, tile_within, tiled_loops
+from candidates.recipes.walks import Route, Walk, input_of, k_walk, route_of
+from candidates.tiling import per_loop
 
 
 @dataclass(frozen=True)
 class Input:
     position: int  # among the op's operands
+    element_type: str
     axis_strides: tuple[int | None, ...]
     extent: int  # the rows or columns that are multiplied
     free: Walk  # over those of them that the workgroup's tile has
     k: Walk  # over all of k
-    access: Access
+    route: Route
     warps: int  # that share out its rows or columns
-    # If the last tile overhangs, the axis whose size says how much of a tile is really there.
+    # If the last tile overhangs, the result's axis whose size says how much of it is really there.
     ragged_axis: int | None
     ragged_step: int  # the rows in one step along that axis
 
@@ -75,7 +31,7 @@ class Input:
 class Geometry:
     """All that a main loop depends on, beside its recipe."""
 
-    element_type: str
+    sum_type: str
     rows: Input
     columns: Input
     workgroup_tile: tuple[int, ...]  # for each loop; 0 along k
@@ -85,18 +41,20 @@ class Geometry:
     @staticmethod
     def of(problem: Problem, recipe: Recipe) -> "Geometry":
         nest, roles = problem.nest, row_and_column_roles(problem.nest)
-        sizes = {"m": recipe.tile_m, "n": recipe.tile_n}
-        warps = {"m": recipe.subgroups_m, "n": recipe.subgroups_n}
-        rows, columns = (tile_within(problem, role, sizes[role]) for role in roles)
+        rows, columns = (tile_within(nest, role, recipe.tile(role)) for role in roles)
         tile = dict.fromkeys(nest.batch, 1) | rows | columns
-        result_loops = (loop for ((loop, _),) in problem.tensors[2].subscripts)
+        result_loops = problem.tensors[2].loops
         return Geometry(
-            problem.types.lhs,
-            _input(problem, roles[0], rows, sizes[roles[0]], warps[roles[0]]),
-            _input(problem, roles[1], columns, sizes[roles[1]], warps[roles[1]]),
+            problem.types.accumulator,
+            _input(problem, recipe, roles[0], rows),
+            _input(problem, recipe, roles[1], columns),
             tuple(per_loop(nest, tile)),
             tuple((tile[each], _step(rows, each), _step(columns, each)) for each in result_loops),
         )
+
+    @property
+    def inputs(self) -> tuple[Input, Input]:
+        return self.rows, self.columns
 
     @property
     def result_rank(self) -> int:
@@ -104,7 +62,7 @@ class Geometry:
 
     @property
     def element_bytes(self) -> int:
-        return bit_width(self.element_type) // 8
+        return bit_width(self.rows.element_type) // 8
 
 
 def share_geometry(problems: Sequence[Problem]) -> bool:
@@ -114,103 +72,22 @@ def share_geometry(problems: Sequence[Problem]) -> bool:
     )
 
 
-def has_static_walks(problem: Problem) -> bool:
-    """Whether all that a tile moves through has a fixed stride, and only rows can run short."""
-    nest, (_, columns) = problem.nest, row_and_column_roles(problem.nest)
-    roles: tuple[Role, Role] = ("m", "n")
-    return (
-        nest.is_static("k")
-        and not nest.ends_dynamic(columns)
-        and all(
-            _tensor(problem, role).has_static_stride(loop)
-            for role in roles
-            for loop in (*nest.k, *_tiled_loops(nest, role))
-        )
-    )
-
-
-def row_and_column_roles(nest: LoopNest) -> tuple[Role, Role]:
-    return ("n", "m") if nest.contiguous[2] in nest.m else ("m", "n")
-
-
-def k_walk(problem: Problem, role: Role) -> Walk:
-    """Sums may run in any order, so k follows the order in which the rhs is stored."""
-    loops = sorted(problem.nest.k, key=problem.tensors[1].stride, reverse=True)
-    return _whole_walk(problem, role, loops)
-
-
-def access_of(problem: Problem, role: Role) -> Access:
-    nest, width = problem.nest, bit_width(problem.types.lhs)
-    k, free = k_walk(problem, role), _whole_walk(problem, role, nest.loops(role))
-    batch = [_tensor(problem, role).stride(loop) for loop in nest.batch]
-    chunk = CHUNK_BYTES * 8 // width
-    if k.is_in_chunks(chunk, [*free.strides, *batch]):
-        return Access.ALONG_K
-    # ldmatrix transposes only 16-bit elements.
-    if width == 16 and free.is_in_chunks(chunk, [*k.strides, *batch]):
-        return Access.ACROSS_K
-    return Access.GATHERED
-
-
-def overhang_axis(problem: Problem, role: Role) -> int | None:
-    """The last tile may overhang the rows, along their only loop or their last dynamic one."""
-    nest, axes = problem.nest, _tensor(problem, role).subscripts
-    loop, *others = _tiled_loops(nest, role)
-    is_rows = role == row_and_column_roles(nest)[0]
-    may_overhang = is_rows and (loop in nest.dynamic or not others) and ((loop, 1),) in axes
-    return axes.index(((loop, 1),)) if may_overhang else None
-
-
-def inner_extents(nest: LoopNest, role: Role) -> list[int]:
-    """Those of the loops within the role's last dynamic one."""
-    return [nest.sizes[loop] for loop in _tiled_loops(nest, role) if loop not in nest.dynamic] or [
-        1
-    ]
-
-
-def tile_within(problem: Problem, role: Role, size: int) -> dict[int, int]:
-    """The workgroup's tile, by loop. If it must divide the loops, it may fall short of `size`."""
-    nest = problem.nest
-    outermost, *inner = _tiled_loops(nest, role)
-    row = math.prod(nest.sizes[loop] for loop in inner)
-    if overhang_axis(problem, role) is not None and size >= row:
-        whole = {loop: nest.sizes[loop] for loop in inner}
-        return dict.fromkeys(nest.loops(role), 1) | {outermost: size // row} | whole
-    return spread_tile(nest, role, tile_sizes(inner_extents(nest, role), 1, size)[-1])
-
-
-def _tiled_loops(nest: LoopNest, role: Role) -> tuple[int, ...]:
-    """A tile reaches no further out than the last dynamic loop."""
-    loops = nest.loops(role)
-    return loops[max((i for i, loop in enumerate(loops) if loop in nest.dynamic), default=0) :]
-
-
-def _input(problem: Problem, role: Role, tile: Mapping[int, int], extent: int, warps: int) -> Input:
-    nest, tensor = problem.nest, _tensor(problem, role)
-    is_exact = all(nest.is_divided_by(loop, size) for loop, size in tile.items())
+def _input(problem: Problem, recipe: Recipe, role: Role, tile: Mapping[int, int]) -> Input:
+    nest, tensor = problem.nest, input_of(problem, role)
+    outermost = tiled_loops(nest, role)[0]
+    is_exact = nest.is_divided_by(outermost, tile[outermost])
     return Input(
         position="mn".index(role),
+        element_type=problem.types.lhs if role == "m" else problem.types.rhs,
         axis_strides=tensor.static_strides,
-        extent=extent,
+        extent=recipe.tile(role),
         free=Walk.through(tensor, tile),
         k=k_walk(problem, role),
-        access=access_of(problem, role),
-        warps=warps,
-        ragged_axis=None if is_exact else overhang_axis(problem, role),
-        ragged_step=_step(tile, _tiled_loops(nest, role)[0]),
+        route=route_of(problem, role, recipe.misaligned),
+        warps=recipe.subgroups_m if role == "m" else recipe.subgroups_n,
+        ragged_axis=None if is_exact else problem.tensors[2].loops.index(outermost),
+        ragged_step=_step(tile, outermost),
     )
-
-
-def _tensor(problem: Problem, role: Role) -> Tensor:
-    """The lhs for role m, and the rhs for role n."""
-    return problem.tensors["mn".index(role)]
-
-
-def _whole_walk(problem: Problem, role: Role, loops: Iterable[int]) -> Walk:
-    """A dynamic loop gets a small, odd size, so that nothing relies on its typical one."""
-    nest = problem.nest
-    sizes = {loop: 3 if loop in nest.dynamic else nest.sizes[loop] for loop in loops}
-    return Walk.through(_tensor(problem, role), sizes)
 
 
 def _step(tile: Mapping[int, int], loop: int) -> int:

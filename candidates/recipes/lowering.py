@@ -15,7 +15,7 @@ from candidates.recipes.geometry import Geometry
 from candidates.recipes.recipe import WARP_SIZE, Recipe
 
 # Raise it when the same recipe would give another kernel, so that stored trials are not reused.
-REVISION = 2
+REVISION = 3
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,14 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
 from iree.compiler import ir
-from iree.compiler.dialects import arith, nvvm, tensor
+from iree.compiler.dialects import nvvm, tensor
 
-from candidates.linalg_builder import generic, sizes_of
+from candidates.linalg_builder import add, generic, sizes_of, tensor_type
 from candidates.recipes import emit
 from candidates.recipes.copies import Copy, copy_for
 from candidates.recipes.emit import ZERO, Index
 from candidates.recipes.geometry import Geometry
+from candidates.recipes.global_memory import GlobalMemory
 from candidates.recipes.recipe import Recipe, Schedule, Tail
 from candidates.recipes.shared_memory import SharedMemory, as_tensor
 from candidates.recipes.warp import Warp
@@ -23,35 +24,34 @@ from candidates.recipes.warp import Warp
 
 def build_main_loop(name: str, geometry: Geometry, recipe: Recipe) -> ir.Operation:
     """The function takes the op's three operands, as tiles, and returns its result."""
-    element, unknown = ir.Type.parse(geometry.element_type), ir.ShapedType.get_dynamic_size()
+    unknown = ir.ShapedType.get_dynamic_size()
     inputs = [
-        ir.RankedTensorType.get([unknown] * len(each.axis_strides), element)
-        for each in sorted((geometry.rows, geometry.columns), key=lambda each: each.position)
+        tensor_type([unknown] * len(each.axis_strides), ir.Type.parse(each.element_type))
+        for each in sorted(geometry.inputs, key=lambda each: each.position)
     ]
-    ragged_step = None if geometry.rows.ragged_axis is None else geometry.rows.ragged_step
-    shape = [
-        unknown if size > 1 and rows == ragged_step else size
-        for size, rows, _ in geometry.result_axes
-    ]
-    sums = ir.RankedTensorType.get(shape, ir.F32Type.get())
+    ragged = [each.ragged_axis for each in geometry.inputs]
+    shape = [unknown if i in ragged else size for i, (size, *_) in enumerate(geometry.result_axes)]
+    sums = tensor_type(shape, ir.Type.parse(geometry.sum_type))
 
     def body(lhs: ir.Value, rhs: ir.Value, start: ir.Value) -> list[ir.Value]:
-        return [_added_to(start, _multiply([lhs, rhs], geometry, recipe), geometry)]
+        return [_added_to(start, _multiply([lhs, rhs], start, geometry, recipe), geometry)]
 
     return emit.function(name, [*inputs, sums], [sums], body)
 
 
-def _multiply(tiles: list[ir.Value], geometry: Geometry, recipe: Recipe) -> ir.Value:
+def _multiply(
+    tiles: list[ir.Value], start: ir.Value, geometry: Geometry, recipe: Recipe
+) -> ir.Value:
     """Returns the matrix of sums, in shared memory."""
     thread = emit.thread(recipe.threads)
     shared = SharedMemory.of(geometry, recipe)
     copies = [
-        copy_for(source, tiles[source.position], ring, recipe, thread)
-        for source, ring in zip((geometry.rows, geometry.columns), shared.rings, strict=True)
+        copy_for(each, GlobalMemory(each, tiles[each.position], start), ring, recipe, thread)
+        for each, ring in zip(geometry.inputs, shared.rings, strict=True)
     ]
     warp = Warp(geometry, recipe, shared.rings, thread)
-    _Pipeline(recipe, geometry.rows.k.length // recipe.tile_k, copies, warp).run()
-    result = shared.result()
+    _Pipeline(recipe, geometry.rows.k.length, copies, warp).run()
+    result = shared.result(start.type.element_type)
     warp.write_sums(result)
     return result
 
@@ -62,23 +62,27 @@ def _added_to(start: ir.Value, matrix: ir.Value, geometry: Geometry) -> ir.Value
     strides = [rows * pitch + columns for _, rows, columns in geometry.result_axes]
     sums, loops = as_tensor(matrix, start, strides), [range(start.type.rank)] * 3
     empty = tensor.empty(sizes_of(start), start.type.element_type)
-    return generic([start, sums], empty, loops, lambda a, b, _: arith.addf(a, b))
+    return generic([start, sums], empty, loops, lambda a, b, _: add(a, b))
 
 
 class _Pipeline:
     """Step s copies the tiles of step s + stages - 1, into the stage that step s - 1 has left."""
 
-    def __init__(self, recipe: Recipe, steps: int, copies: list[Copy], warp: Warp) -> None:
-        self._recipe, self._steps, self._copies, self._warp = recipe, steps, copies, warp
+    def __init__(self, recipe: Recipe, k: int, copies: list[Copy], warp: Warp) -> None:
+        self._recipe, self._copies, self._warp = recipe, copies, warp
+        self._steps, self._remainder = divmod(k, recipe.tile_k)
         self._lead = recipe.stages - 1
         self._reading = emit.Counter("reading", 0, recipe.stages)
         self._writing = emit.Counter("writing", self._lead, recipe.stages)
 
     def run(self) -> None:
+        if self._lead:
+            self._fill()
+        if self._remainder:
+            self._multiply_remainder()
         if not self._lead:
             self._run_unpipelined()
             return
-        self._fill()
         if self._recipe.schedule is Schedule.sequential:
             self._each_step(self._sequential_step)
         else:
@@ -88,7 +92,7 @@ class _Pipeline:
         nvvm.barrier()
 
     def _run_unpipelined(self) -> None:
-        with emit.loop("step", 0, self._steps, unroll=False) as step:
+        with emit.loop("step", 0, self._steps, unroll=1) as step:
             self._copy_whole(step, ZERO)
             self._await_next_stage()
             self._multiply_stage(ZERO)
@@ -102,16 +106,25 @@ class _Pipeline:
         for _ in range(self._steps, self._lead):
             nvvm.cp_async_commit_group()
 
+    def _multiply_remainder(self) -> None:
+        """It comes first, in the stage that is still free, so the steps need no test for it."""
+        stage = Index.of(self._lead)
+        for copy in self._copies:
+            copy.copy_remainder(stage)
+        nvvm.barrier()
+        self._multiply_stage(stage)
+        nvvm.barrier()
+
     def _each_step(self, body: Callable[[Index | None], None]) -> None:
         """Calls `body` for each step, with the later step whose tiles it may copy."""
         copying = max(self._steps - self._lead, 0)
         if copying and self._recipe.tail is Tail.unpeeled:
             copying = self._steps
         if copying:
-            with emit.loop("step", 0, copying, unroll=False) as step:
+            with emit.loop("step", 0, copying, unroll=1) as step:
                 body(step + self._lead)
         if copying < self._steps:
-            with emit.loop("step", copying, self._steps, unroll=False):
+            with emit.loop("step", copying, self._steps, unroll=1):
                 body(None)
 
     def _sequential_step(self, ahead: Index | None) -> None:

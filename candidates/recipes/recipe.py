@@ -6,6 +6,7 @@ from enum import IntEnum
 from typing import Any, Self
 
 from candidates.choices import Order, SharedLayout
+from candidates.problem import Role
 
 WARP_SIZE = 32
 CHUNK_BYTES = 16  # what one thread copies at a time, and one row of an `ldmatrix` matrix
@@ -36,6 +37,17 @@ class Precision(IntEnum):
     tf32 = 2
 
 
+class Misaligned(IntEnum):
+    """How an input is read that has no aligned runs of a whole chunk.
+
+    Where one way cannot serve an input, the one before it does.
+    """
+
+    gathered = 0  # an element at a time
+    shifted = 1  # as the two aligned chunks around each run, which are shifted in registers
+    narrow = 2  # by a `cp.async` of 4 or 8 bytes
+
+
 @dataclass(frozen=True)
 class Knobbed:
     """Field names are those of the knobs."""
@@ -45,7 +57,8 @@ class Knobbed:
         def typed(kind: Any, value: int | str) -> Any:
             return int(value) if kind is int else kind[value]
 
-        return cls(*(typed(each.type, knobs[each.name]) for each in fields(cls)))
+        given = (each for each in fields(cls) if each.name in knobs)
+        return cls(**{each.name: typed(each.type, knobs[each.name]) for each in given})
 
     @property
     def knobs(self) -> dict[str, int | str]:
@@ -66,10 +79,14 @@ class Recipe(Knobbed):
     shared_layout: SharedLayout
     order: Order
     precision: Precision
+    misaligned: Misaligned = Misaligned.gathered
 
     @property
     def threads(self) -> int:
         return self.subgroups_m * self.subgroups_n * self.subgroups_k * WARP_SIZE
+
+    def tile(self, role: Role) -> int:
+        return self.tile_m if role == "m" else self.tile_n
 
     @property
     def label(self) -> str:

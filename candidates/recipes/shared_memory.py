@@ -13,7 +13,7 @@ from candidates.choices import SharedLayout
 from candidates.linalg_builder import sizes_of
 from candidates.recipes.emit import ZERO, Index, Place, named
 from candidates.recipes.footprint import SUM_BYTES, padded_pitch, result_pitch, stage_shape
-from candidates.recipes.geometry import Geometry
+from candidates.recipes.geometry import Geometry, Input
 from candidates.recipes.recipe import CHUNK_BYTES, Recipe
 
 # The banks hold this many chunks side by side, and ldmatrix reads as many rows at once.
@@ -47,46 +47,50 @@ class Ring:
         shape = self.rows, self.pitch * self.chunk
         return _view(self.pool, position * CHUNK_BYTES, shape, self.element), [rows_further, ZERO]
 
+    def element_at(self, stage: Index, row: Index, along: Index) -> Place:
+        chunk, _ = self.at(stage, row, along // self.chunk)
+        return chunk, [ZERO, along % self.chunk]
+
 
 class RingShape(NamedTuple):
     stages: int
     rows: int
     chunks: int
+    element_type: str
 
 
 class SharedMemory:
     def __init__(
         self,
         rings: Sequence[RingShape],
-        element_type: str,
         layout: SharedLayout,
         result_shape: tuple[int, int],
     ) -> None:
         layouts, end = [], 0
-        for stages, rows, chunks in rings:
+        for stages, rows, chunks, element_type in rings:
             pitch = padded_pitch(chunks) if layout is SharedLayout.padded else chunks
-            layouts.append((end, rows, chunks, pitch))
+            layouts.append((ir.Type.parse(element_type), end, rows, chunks, pitch))
             end += stages * rows * pitch
         self._result_shape = result_shape
         size = max(end * CHUNK_BYTES, math.prod(result_shape) * SUM_BYTES)
         pool = _buffer_type([size], ir.IntegerType.get_signless(8))
         self._pool = memref.alloc(pool, [], [], alignment=CHUNK_BYTES, loc=named("shared"))
-        element, is_swizzled = ir.Type.parse(element_type), layout is SharedLayout.swizzled
-        self.rings = [Ring(self._pool, element, *each, is_swizzled) for each in layouts]
+        is_swizzled = layout is SharedLayout.swizzled
+        self.rings = [Ring(self._pool, *each, is_swizzled) for each in layouts]
 
     @staticmethod
     def of(geometry: Geometry, recipe: Recipe) -> "SharedMemory":
-        stages = (
-            stage_shape(source.access, source.extent, recipe.tile_k, geometry.element_bytes)
-            for source in (geometry.rows, geometry.columns)
-        )
-        rings = [RingShape(recipe.stages, *each) for each in stages]
-        result = geometry.rows.extent, result_pitch(geometry.columns.extent)
-        return SharedMemory(rings, geometry.element_type, recipe.shared_layout, result)
+        def ring(source: Input) -> RingShape:
+            access, size = source.route.access, geometry.element_bytes
+            shape = stage_shape(access, source.extent, recipe.tile_k, size)
+            return RingShape(recipe.stages, *shape, source.element_type)
 
-    def result(self) -> ir.Value:
+        result = geometry.rows.extent, result_pitch(geometry.columns.extent)
+        return SharedMemory(list(map(ring, geometry.inputs)), recipe.shared_layout, result)
+
+    def result(self, element: ir.Type) -> ir.Value:
         """It takes the rings' place, so they must be done with."""
-        return _view(self._pool, ZERO, self._result_shape, ir.F32Type.get())
+        return _view(self._pool, ZERO, self._result_shape, element)
 
 
 def as_tensor(matrix: ir.Value, like: ir.Value, strides: Sequence[int], first: int = 0) -> ir.Value:

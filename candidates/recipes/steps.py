@@ -44,13 +44,25 @@ TILE_TRANSPOSED = _tiling(
     "Gives each workgroup one tile of the result, walking down its columns.",
     True,
 )
-VECTORIZE_EPILOGUE = Step(
-    "vectorize_epilogue",
+TILE_EPILOGUE = Step(
+    "tile_epilogue",
     "Gives each thread 16-byte pieces of the tile's rows, so that stores are coalesced.",
     (
         *_CLEAN_UP,
         Pass("iree-codegen-gpu-apply-tiling-level", {"tiling-level": "thread"}),
         Pass("iree-codegen-gpu-greedily-distribute-to-threads"),
+    ),
+)
+# Only this level makes a loop that can be unrolled. IREE does not mind that nothing is reduced.
+WALK_COLUMNS = Step(
+    "walk_columns",
+    "Where rows are ragged, a thread's piece is part of a column, an element at a time.",
+    (Pass("iree-codegen-gpu-apply-tiling-level", {"tiling-level": "reduction"}),),
+)
+VECTORIZE_EPILOGUE = Step(
+    "vectorize_epilogue",
+    "Turns each piece into one vector.",
+    (
         Patterns("tensor.fold_tensor_empty"),  # a temporary need only hold one piece
         *_CLEAN_UP,
         Pass("iree-codegen-generic-vectorization", {"vectorize-map-store": True}),
@@ -92,4 +104,11 @@ STACK_TEMPORARIES = Step(
         Patterns("memref.alloc_to_alloca", {"size_limit": _TEMPORARY_BYTES}),
     ),
 )
-AFTER_MAIN_LOOP = VECTORIZE_EPILOGUE, BUFFERIZE, DISTRIBUTE_EPILOGUE, STACK_TEMPORARIES
+AFTER_MAIN_LOOP = (
+    TILE_EPILOGUE,
+    WALK_COLUMNS,
+    VECTORIZE_EPILOGUE,
+    BUFFERIZE,
+    DISTRIBUTE_EPILOGUE,
+    STACK_TEMPORARIES,
+)

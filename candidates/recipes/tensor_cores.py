@@ -4,23 +4,29 @@ from iree.compiler import ir
 from iree.compiler.dialects import arith, llvm, nvvm, vector
 
 from candidates import attributes
-from candidates.recipes.emit import Place, reshaped, values
+from candidates.recipes.emit import Place, elements, reshaped, values, vector_of, words
 from candidates.recipes.recipe import CHUNK_BYTES, MMA_COLUMNS, MMA_ROWS, SLICE_BYTES, Precision
 
 _REGISTER_BITS = 32
+_PTX_TYPES = {
+    "f32": nvvm.MMATypes.tf32,
+    "i8": nvvm.MMATypes.s8,
+    "f8E4M3FN": nvvm.MMATypes.e4m3,
+    "f8E5M2": nvvm.MMATypes.e5m2,
+}
 
 
-def copy_async(source: Place, target: Place) -> None:
-    """`cp.async` of one chunk. It bypasses L1, where nothing would be read twice."""
+def copy_async(source: Place, target: Place, size: int = CHUNK_BYTES) -> None:
+    """`cp.async` of so many bytes. A whole chunk bypasses L1, where nothing would be read twice."""
     (memory, offsets), (stage, indices) = source, target
-    elements = CHUNK_BYTES * 8 // memory.type.element_type.width
+    count = size * 8 // memory.type.element_type.width
     ir.Operation.create(
         "nvgpu.device_async_copy",
         [ir.Type.parse("!nvgpu.device.async.token")],
         [stage, *values(indices), memory, *values(offsets)],
         {
-            "dstElements": ir.IntegerAttr.get(ir.IndexType.get(), elements),
-            "bypassL1": attributes.flag(),
+            "dstElements": ir.IntegerAttr.get(ir.IndexType.get(), count),
+            **({"bypassL1": attributes.flag()} if size == CHUNK_BYTES else {}),
             "operandSegmentSizes": ir.DenseI32ArrayAttr.get([1, len(indices), 1, len(offsets), 0]),
         },
     )
@@ -46,6 +52,8 @@ def multiply_add(
     rows: ir.Value, columns: ir.Value, sums: ir.Value, precision: Precision
 ) -> ir.Value:
     """`mma.sync`, on a thread's own part of each matrix."""
+    if rows.type.element_type.width == 8:
+        return _multiply_add_words(rows, columns, sums)
     if precision is Precision.native:
         operands = [reshaped(each, each.type.shape[0] // 2, 2) for each in (rows, columns, sums)]
         shape = ir.ArrayAttr.get([_integer(64, size) for size in _shape(rows)])
@@ -55,51 +63,43 @@ def multiply_add(
         return reshaped(op.result, *sums.type.shape)
     big_rows, big_columns = _rounded_to_tf32(rows), _rounded_to_tf32(columns)
     if precision is Precision.tf32x3:  # what rounding lost is multiplied too, and added first
-        sums = _multiply_add_tf32(arith.subf(rows, big_rows), big_columns, sums)
-        sums = _multiply_add_tf32(big_rows, arith.subf(columns, big_columns), sums)
-    return _multiply_add_tf32(big_rows, big_columns, sums)
+        sums = _multiply_add_words(arith.subf(rows, big_rows), big_columns, sums)
+        sums = _multiply_add_words(big_rows, arith.subf(columns, big_columns), sums)
+    return _multiply_add_words(big_rows, big_columns, sums)
 
 
 def per_register(element: ir.Type) -> int:
     return int(_REGISTER_BITS // element.width)
 
 
-def _multiply_add_tf32(rows: ir.Value, columns: ir.Value, sums: ir.Value) -> ir.Value:
-    """IREE cannot lower the `nvgpu` form of this, whose operands have an axis of size 1."""
-    f32, i32 = ir.F32Type.get(), ir.IntegerType.get_signless(_REGISTER_BITS)
-    a, b = ([arith.bitcast(i32, each) for each in _elements(side)] for side in (rows, columns))
-    c = _elements(sums)
+def _multiply_add_words(rows: ir.Value, columns: ir.Value, sums: ir.Value) -> ir.Value:
+    """For the types whose operands are plain registers. IREE cannot lower their `nvgpu` form."""
+    total, c = sums.type.element_type, elements(sums)
+    wraps = nvvm.MMAIntOverflow.wrapped if isinstance(total, ir.IntegerType) else None
     result = nvvm.MmaOp(
-        llvm.StructType.get_literal([f32] * len(c)),
+        llvm.StructType.get_literal([total] * len(c)),
         attributes.mma_shape(*_shape(rows)),
         nvvm.MMALayout.row,
         nvvm.MMALayout.col,
-        a,
-        b,
+        words(rows),
+        words(columns),
         c,
-        multiplicandAPtxType=nvvm.MMATypes.tf32,
-        multiplicandBPtxType=nvvm.MMATypes.tf32,
+        intOverflowBehavior=wraps,
+        multiplicandAPtxType=_PTX_TYPES[str(rows.type.element_type)],
+        multiplicandBPtxType=_PTX_TYPES[str(columns.type.element_type)],
     ).result
-    return _vector([llvm.extractvalue(f32, result, [position]) for position in range(len(c))])
+    return vector_of([llvm.extractvalue(total, result, [position]) for position in range(len(c))])
 
 
 def _rounded_to_tf32(fragment: ir.Value) -> ir.Value:
     """The tensor cores would cut the extra bits off, which makes every product too small."""
     nearest = nvvm.FPRoundingMode.RNA
-    bits = (nvvm.ConvertFloatToTF32Op(each, rnd=nearest).result for each in _elements(fragment))
-    return _vector([arith.bitcast(ir.F32Type.get(), each) for each in bits])
+    bits = (nvvm.ConvertFloatToTF32Op(each, rnd=nearest).result for each in elements(fragment))
+    return vector_of([arith.bitcast(ir.F32Type.get(), each) for each in bits])
 
 
 def _shape(fragment: ir.Value) -> tuple[int, int, int]:
     return MMA_ROWS, MMA_COLUMNS, SLICE_BYTES * 8 // fragment.type.element_type.width
-
-
-def _elements(run: ir.Value) -> list[ir.Value]:
-    return list(vector.ToElementsOp(run).results)
-
-
-def _vector(elements: list[ir.Value]) -> ir.Value:
-    return vector.from_elements(ir.VectorType.get([len(elements)], elements[0].type), elements)
 
 
 def _integer(width: int, value: int) -> ir.Attribute:

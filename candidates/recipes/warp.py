@@ -1,14 +1,15 @@
 """One warp's share of the product: its fragments of the inputs, and its sums."""
 
+import functools
 from collections.abc import Sequence
 
 from iree.compiler import ir
-from iree.compiler.dialects import arith
 
+from candidates.linalg_builder import add
 from candidates.recipes import emit, tensor_cores
 from candidates.recipes.emit import Index
 from candidates.recipes.fragments import MATRIX, Fragments, Share
-from candidates.recipes.geometry import Access, Geometry, Input
+from candidates.recipes.geometry import Geometry, Input
 from candidates.recipes.recipe import (
     MMA_COLUMNS,
     MMA_ROWS,
@@ -17,6 +18,7 @@ from candidates.recipes.recipe import (
     Recipe,
 )
 from candidates.recipes.shared_memory import Ring
+from candidates.recipes.walks import Access
 
 
 class Warp:
@@ -34,9 +36,10 @@ class Warp:
             rings[1], MMA_COLUMNS, _share(columns, across), self._lane, self.slices
         )
         self._tiles = self._rows.extent // MMA_ROWS, self._columns.extent // MMA_COLUMNS
-        self._sums = emit.registers("sums", [*self._tiles, 4], ir.F32Type.get())
+        total = ir.Type.parse(geometry.sum_type)
+        self._sums = emit.registers("sums", [*self._tiles, 4], total)
         with emit.loop("i", 0, self._tiles[0]) as i, emit.loop("j", 0, self._tiles[1]) as j:
-            emit.store(emit.splat(4, 0), self._sums, [i, j, 0])
+            emit.store(emit.zeros(4, total), self._sums, [i, j, 0])
 
     def load(self, stage: Index, k_slice: Index) -> None:
         for fragments in (self._rows, self._columns):
@@ -50,9 +53,11 @@ class Warp:
             emit.store(sums, self._sums, [i, j, 0])
 
     def write_sums(self, result: ir.Value) -> None:
-        emit.in_turns(self._along_k, self._recipe.subgroups_k, lambda add: self._write(result, add))
+        emit.in_turns(
+            self._along_k, self._recipe.subgroups_k, functools.partial(self._write, result)
+        )
 
-    def _write(self, result: ir.Value, add: bool) -> None:
+    def _write(self, result: ir.Value, adds: bool) -> None:
         with (
             emit.loop("i", 0, self._tiles[0]) as i,
             emit.loop("half", 0, 2) as half,
@@ -62,11 +67,9 @@ class Warp:
             column = self._columns.first + j * MMA_COLUMNS + self._lane % 4 * 2
             place = [row.named("row"), column.named("column")]
             pair = emit.load(self._sums, [i, j, half * 2], 2)
-            emit.store(
-                arith.addf(emit.load(result, place, 2), pair) if add else pair, result, place
-            )
+            emit.store(add(emit.load(result, place, 2), pair) if adds else pair, result, place)
 
 
 def _share(source: Input, warp: Index) -> Share:
     extent = source.extent // source.warps
-    return Share(warp * extent, extent, source.access is Access.ACROSS_K)
+    return Share(warp * extent, extent, source.route.access is Access.ACROSS_K)

@@ -60,15 +60,15 @@ def _shared_memory(geometry: AttentionGeometry, recipe: AttentionRecipe) -> Shar
     def ring(operand: Operand, size: int) -> RingShape:
         is_turned = geometry.runs_along_keys(operand)
         rows, width = (size, recipe.tile_k) if is_turned else (recipe.tile_k, size)
-        return RingShape(recipe.stages, rows, width // CHUNK)
+        return RingShape(recipe.stages, rows, width // CHUNK, operand.element_type)
 
     rings = [
-        RingShape(1, recipe.tile_m, geometry.head_size // CHUNK),
+        RingShape(1, recipe.tile_m, geometry.head_size // CHUNK, geometry.query.element_type),
         ring(geometry.key, geometry.head_size),
         ring(geometry.value, geometry.value_size),
     ]
     result = recipe.tile_m, result_pitch(geometry.value_size)
-    return SharedMemory(rings, geometry.query.element_type, recipe.shared_layout, result)
+    return SharedMemory(rings, recipe.shared_layout, result)
 
 
 def _attend(
@@ -96,12 +96,12 @@ def _attend(
     nvvm.cp_async_wait_group(lead)
     nvvm.barrier()
     warp.hold_queries()
-    with emit.loop("step", 0, steps, unroll=False) as step:
+    with emit.loop("step", 0, steps, unroll=1) as step:
         nvvm.cp_async_wait_group(lead - 1)
         nvvm.barrier()
         copy(step + lead)
         warp.attend(step, step % recipe.stages, scale)
     nvvm.barrier()
-    result = shared.result()
+    result = shared.result(ir.F32Type.get())
     warp.write(result)
     return result

@@ -38,7 +38,7 @@ class Matrix:
 
     def clear(self) -> None:
         with self.each_tile() as (i, j):
-            self.set_tile(i, j, emit.splat(4, 0))
+            self.set_tile(i, j, emit.zeros(4, ir.F32Type.get()))
 
     def tile(self, i: Index, j: Index) -> ir.Value:
         return emit.load(self._held, [i, j, 0], 4)

@@ -1,15 +1,18 @@
 """Contractions and convolutions on NVIDIA's tensor cores, lowered by recipes."""
 
 import functools
+from collections.abc import Iterable
 
 import numpy as np
 from iree.compiler import ir
 
 from candidates.choices import Order, SharedLayout
-from candidates.problem import Problem
-from candidates.recipes.geometry import has_static_walks
+from candidates.points import Points
+from candidates.problem import ElementTypes, Problem
 from candidates.recipes.lowering import Lowering
-from candidates.recipes.recipe import Precision, Recipe, Schedule, Tail
+from candidates.recipes.recipe import Misaligned, Precision, Recipe, Schedule, Tail
+from candidates.recipes.tiles import row_and_column_roles
+from candidates.recipes.walks import Route, has_static_walks
 from candidates.space import Knob, Knobs, Space
 from candidates.spaces.matrix_core.knobs import Pipeline
 from candidates.spaces.recipes.estimate import estimate_us
@@ -31,28 +34,55 @@ _KNOBS = (
     Knob.among("shared_layout", SharedLayout),
     Knob.among("order", Order),
     Knob.among("precision", Precision),
+    Knob.among("misaligned", Misaligned),
 )
+_FP8 = {"f8E4M3FN", "f8E5M2"}
 
 
 def recipe_space(problem: Problem, target: Target, precision: Precision) -> Space | None:
     """None where no recipe fits. f32 needs one of the TF32 precisions, which others ignore."""
-    types, nest = problem.types, problem.nest
-    if not (isinstance(target, GpuTarget) and target.has_cp_async):
+    if not (isinstance(target, GpuTarget) and _takes_types(problem.types, target, precision)):
         return None
-    operands = ("f16", "bf16") if precision is Precision.native else ("f16", "bf16", "f32")
-    if types.lhs != types.rhs or types.lhs not in operands or types.accumulator != "f32":
+    if not _has_fixed_geometry(problem):
         return None
-    if not problem.reads_whole_buffers or nest.contiguous[2] not in (*nest.m[-1:], *nest.n[-1:]):
-        return None
-    if not has_static_walks(problem):
-        return None
-    family = Family(problem, target, precision if types.lhs == "f32" else Precision.native)
-    points = legal_points(family)
-    if not len(points):
-        return None
-    estimates = estimate_us(family, points)
-    points = points.assign(pipeline=_RECIPE_CODE, precision=family.precision).narrowed()
-    return Space(_KNOBS, points, estimates, functools.partial(_lower, problem))
+    own = precision if problem.types.lhs == "f32" else Precision.native
+    parts, estimates = [], []
+    for family in _families(problem, target, own):
+        points = legal_points(family)
+        estimates.append(estimate_us(family, points))
+        fixed = {"pipeline": _RECIPE_CODE, "precision": own, "misaligned": family.misaligned}
+        parts.append(points.assign(**fixed).narrowed())
+    points, lower = Points.concatenate(parts), functools.partial(_lower, problem)
+    return Space(_KNOBS, points, np.concatenate(estimates), lower) if len(points) else None
+
+
+def _takes_types(types: ElementTypes, target: GpuTarget, precision: Precision) -> bool:
+    always = [("f16", "f32"), ("bf16", "f32"), ("i8", "i32")]
+    allowed = always + [("f32", "f32")] * (precision is not Precision.native)
+    is_listed = types.lhs == types.rhs and (types.lhs, types.accumulator) in allowed
+    has_fp8 = any(each.types.lhs in _FP8 for each in target.intrinsics)
+    is_fp8 = has_fp8 and {types.lhs, types.rhs} <= _FP8 and types.accumulator == "f32"
+    return target.has_cp_async and (is_listed or is_fp8)
+
+
+def _has_fixed_geometry(problem: Problem) -> bool:
+    nest = problem.nest
+    return (
+        bool(nest.m and nest.n)
+        and problem.reads_whole_buffers
+        and nest.contiguous[2] in (nest.m[-1], nest.n[-1])
+        and not nest.ends_dynamic(row_and_column_roles(nest)[1])
+        and has_static_walks(problem)
+    )
+
+
+def _families(problem: Problem, target: GpuTarget, precision: Precision) -> Iterable[Family]:
+    """One for each way with misaligned inputs that makes a difference."""
+    distinct: dict[tuple[Route, ...], Family] = {}
+    for misaligned in Misaligned:
+        family = Family(problem, target, precision, misaligned)
+        distinct.setdefault(tuple(map(family.route, family.roles)), family)
+    return distinct.values()
 
 
 def is_recipe(knobs: Knobs) -> bool:

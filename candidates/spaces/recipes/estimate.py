@@ -10,8 +10,8 @@ import numpy as np
 from candidates.choices import Order, SharedLayout
 from candidates.cost import SCHEDULERS_PER_UNIT, least_traffic_bytes, resident_workgroups
 from candidates.points import Column, Floats, Points, ceil_div
-from candidates.recipes.geometry import Access
 from candidates.recipes.recipe import Precision, Schedule, Tail
+from candidates.recipes.walks import Access
 from candidates.spaces.recipes.family import Family
 
 _CACHE_LINE_BYTES = 128
@@ -25,6 +25,9 @@ _GATHER_CYCLES = 0.086  # for each element
 _ADDRESS_CYCLES = 0.12  # for each gathered element that needs an address of its own
 _SPLIT_LINE_POWER = 0.52  # of the cost of copying rows that are not whole cache lines
 _PADDING_FACTOR = 1.89  # padded rows split every line that cp.async writes
+_COPY_FACTORS = {16: 1.0, 8: 1.25, 4: 1.8, 0: 1.6}  # by the bytes of a cp.async; 0 is a shift
+_REMAINDER_CYCLES = 0.2  # for each element
+_RAGGED_ROW_FACTOR = 2.0
 
 _LATENCY_CYCLES = 1100.0
 _BARRIER_CYCLES = 34.0
@@ -57,7 +60,11 @@ def estimate_us(family: Family, points: Points) -> Floats:
         return _overlapped(_PIPE_OVERLAP, math * busiest, workgroups * shared, workgroups * loads)
 
     epilogue = elements * _EPILOGUE_CYCLES * np.sqrt(points["subgroups_k"])
-    alone = _START_CYCLES + steps * _lone_step(family, points, step(1)) + epilogue
+    epilogue *= np.where(family.overhangs(points, family.roles[1]), _RAGGED_ROW_FACTOR, 1)
+    copied = (points["tile_m"] + points["tile_n"]) * points["tile_k"]
+    remainder = (_LATENCY_CYCLES + copied * _REMAINDER_CYCLES) * family.has_remainder(points)
+    steps = steps + family.has_remainder(points)
+    alone = _START_CYCLES + remainder + steps * _lone_step(family, points, step(1)) + epilogue
 
     def wave(workgroups: Column) -> Floats:
         together = _overlapped(_WORKGROUP_OVERLAP, alone, steps * step(workgroups))
@@ -93,7 +100,8 @@ def _traffic_cycles(family: Family, points: Points) -> tuple[Floats, Floats]:
             row = points["tile_k" if access is Access.ALONG_K else f"tile_{role}"]
             pieces = _CACHE_LINE_BYTES / np.gcd(row * family.element_bytes, _CACHE_LINE_BYTES)
             rate = family.target.chip.cache_bytes * _CACHE_SHARE
-            loads += size / rate * pieces**_SPLIT_LINE_POWER * padding
+            factor = _COPY_FACTORS[family.route(role).async_bytes]
+            loads += size / rate * pieces**_SPLIT_LINE_POWER * padding * factor
     return shared, loads
 
 

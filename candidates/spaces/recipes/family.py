@@ -8,9 +8,9 @@ import numpy as np
 
 from candidates.choices import SharedLayout
 from candidates.mlir import bit_width
-from candidates.points import Column, Floats, Points, ceil_div
+from candidates.points import Column, Floats, Mask, Points, ceil_div
 from candidates.problem import Problem, Role
-from candidates.recipes import geometry
+from candidates.recipes import tiles, walks
 from candidates.recipes.footprint import (
     SUM_BYTES,
     padded_pitch,
@@ -18,12 +18,20 @@ from candidates.recipes.footprint import (
     shared_taps,
     stage_shape,
 )
-from candidates.recipes.geometry import Access
-from candidates.recipes.recipe import CHUNK_BYTES, SLICE_BYTES, WARP_SIZE, Precision, Schedule
+from candidates.recipes.recipe import (
+    CHUNK_BYTES,
+    SLICE_BYTES,
+    WARP_SIZE,
+    Misaligned,
+    Precision,
+    Schedule,
+)
+from candidates.recipes.walks import Access, Route
 from candidates.target import GpuTarget
 
 _ADDRESS_REGISTERS = 32
 _REGISTERS_PER_POINTER = 2.5
+_SHIFTING_REGISTERS = 2 * CHUNK_BYTES // 4
 
 
 @dataclass(frozen=True)
@@ -31,11 +39,12 @@ class Family:
     problem: Problem
     target: GpuTarget
     precision: Precision
+    misaligned: Misaligned
 
     @property
     def roles(self) -> tuple[Role, Role]:
         """That of `mma.sync`'s rows, and that of its columns."""
-        return geometry.row_and_column_roles(self.problem.nest)
+        return tiles.row_and_column_roles(self.problem.nest)
 
     @property
     def element_bytes(self) -> int:
@@ -45,14 +54,25 @@ class Family:
     def slice(self) -> int:
         return SLICE_BYTES // self.element_bytes
 
+    def route(self, role: Role) -> Route:
+        return walks.route_of(self.problem, role, self.misaligned)
+
     def access(self, role: Role) -> Access:
-        return geometry.access_of(self.problem, role)
+        return self.route(role).access
 
     def tile_count(self, points: Points, role: Role) -> Column:
-        def covered(size: int) -> int:
-            return math.prod(geometry.tile_within(self.problem, role, size).values())
+        def count(size: int) -> int:
+            tile = tiles.tile_within(nest, role, size)
+            return math.prod(math.ceil(nest.sizes[loop] / each) for loop, each in tile.items())
 
-        return ceil_div(self.problem.nest.volume(role), _mapped(covered, points[f"tile_{role}"]))
+        nest = self.problem.nest
+        return _mapped(count, points[f"tile_{role}"])
+
+    def overhangs(self, points: Points, role: Role) -> Mask:
+        nest, tile = self.problem.nest, points[f"tile_{role}"]
+        return np.asarray(
+            (self.tile_count(points, role) * tile != nest.volume(role)) | (not nest.is_static(role))
+        )
 
     def workgroups(self, points: Points) -> Column:
         m, n = (self.tile_count(points, role) for role in self.roles)
@@ -72,31 +92,36 @@ class Family:
         return self.warp_tile(points, "k") // self.slice
 
     def steps(self, points: Points) -> Column:
+        """The whole ones."""
         return self.problem.nest.volume("k") // points["tile_k"]
+
+    def has_remainder(self, points: Points) -> Mask:
+        return np.asarray(self.problem.nest.volume("k") % points["tile_k"] != 0)
 
     def sum_registers(self, points: Points) -> Column:
         return self.warp_tile(points, "m") * self.warp_tile(points, "n") // WARP_SIZE
 
     def gather_taps(self, points: Points, role: Role) -> Column:
-        k, chunk = geometry.k_walk(self.problem, role), CHUNK_BYTES // self.element_bytes
+        k, chunk = walks.k_walk(self.problem, role), CHUNK_BYTES // self.element_bytes
         return _mapped(lambda tile_k: shared_taps(k, tile_k, chunk), points["tile_k"])
 
-    def gathered_per_thread(self, points: Points, role: Role) -> Column:
-        """Elements in each step. Each has a register to itself."""
-        if self.access(role) is not Access.GATHERED:
-            return np.zeros(len(points), int)
-        task = np.lcm(self.gather_taps(points, role), CHUNK_BYTES // self.element_bytes)
-        elements = points[f"tile_{role}"] * points["tile_k"]
-        return ceil_div(elements, task * self.threads(points)) * task
+    def held_registers(self, points: Points, role: Role) -> Column:
+        """For the next step's tile, where that passes through registers."""
+        route, chunk = self.route(role), CHUNK_BYTES // self.element_bytes
+        elements, threads = points[f"tile_{role}"] * points["tile_k"], self.threads(points)
+        if route.access is Access.GATHERED:  # each element has one to itself
+            task = np.lcm(self.gather_taps(points, role), chunk)
+            return ceil_div(elements, task * threads) * task
+        return ceil_div(elements, chunk * threads) * _SHIFTING_REGISTERS * route.is_shifted
 
     def registers(self, points: Points) -> Floats:
         """The fewest with which a thread runs as its schedule means it to."""
         fragments = (self.warp_tile(points, "m") + self.warp_tile(points, "n")) / 4
         fragments *= np.where(points["schedule"] == Schedule.interleaved, 2, 1.25)
-        gathered = sum(self.gathered_per_thread(points, role) for role in self.roles)
+        held = sum(self.held_registers(points, role) for role in self.roles)
         pointers = sum(self._copy_pointers(points, role) for role in self.roles)
         addresses = _ADDRESS_REGISTERS + _REGISTERS_PER_POINTER * pointers
-        return np.asarray(addresses + self.sum_registers(points) + fragments + gathered)
+        return np.asarray(addresses + self.sum_registers(points) + fragments + held)
 
     def register_limit(self, points: Points) -> Column:
         chip = self.target.chip
@@ -114,11 +139,11 @@ class Family:
     def _copy_pointers(self, points: Points, role: Role) -> Column:
         """A thread's copies share one address only if they are a constant distance apart."""
         rows, chunks = self._stage_shape(points, role)
-        threads, is_copied = self.threads(points), self.access(role) is not Access.GATHERED
-        nest = self.problem.nest
-        overhangs = (nest.volume(role) % points[f"tile_{role}"] != 0) | (not nest.is_static(role))
-        is_irregular = (threads % chunks != 0) | (overhangs & (self.access(role) is Access.ALONG_K))
-        return np.asarray(ceil_div(rows * chunks, threads) * (is_irregular & is_copied))
+        route, threads = self.route(role), self.threads(points)
+        tasks = chunks * CHUNK_BYTES // (route.async_bytes or CHUNK_BYTES)  # in a row
+        is_clamped = self.overhangs(points, role) & (route.access is Access.ALONG_K)
+        is_irregular = ((threads % tasks != 0) | is_clamped) & (route.access is not Access.GATHERED)
+        return np.asarray(ceil_div(rows * tasks, threads) * is_irregular)
 
     def _stage_shape(self, points: Points, role: Role) -> tuple[Column, Column]:
         free, k = points[f"tile_{role}"], points["tile_k"]

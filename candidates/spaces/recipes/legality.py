@@ -7,13 +7,15 @@ import numpy as np
 from candidates.choices import Order, SharedLayout
 from candidates.points import Mask, Points, divisors, powers_of_two
 from candidates.problem import Role
-from candidates.recipes.geometry import Access, inner_extents, overhang_axis
 from candidates.recipes.recipe import CHUNK_BYTES, MMA_COLUMNS, MMA_ROWS, Schedule, Tail
+from candidates.recipes.tiles import inner_extents, overhang_loop, tiled_loops
+from candidates.recipes.walks import Access
 from candidates.spaces.recipes.family import Family
 from candidates.tiling import split_points, tile_sizes
 
 _MAX_TILE = 320
 _AMPLE_TILE = 64  # where one this large is exact, padding others never pays
+_AMPLE_SLICES = 2
 _MAX_WARPS = 16
 _MAX_WARP_TILE = 128
 _MAX_WARPS_K = 8
@@ -26,7 +28,9 @@ _SPARE_REGISTERS = 16
 
 
 def legal_points(family: Family) -> Points:
-    points = _tilings(family).vary(stages=_STAGES, schedule=Schedule)
+    is_async = any(family.route(role).async_bytes for role in family.roles)
+    stages = _STAGES if is_async else _STAGES[:2]  # registers are only ever one step ahead
+    points = _tilings(family).vary(stages=stages, schedule=Schedule)
     is_interleaved = points["schedule"] == Schedule.interleaved
     points = points.select(
         (points["stages"] <= family.steps(points))
@@ -56,11 +60,7 @@ def _tilings(family: Family) -> Points:
         & ((points["subgroups_k"] == 1) | needs_k)
     )
 
-    k = family.problem.nest.volume("k")
-    slices = (
-        divisors(k // family.slice, _MAX_SLICES * _MAX_WARPS_K) if k % family.slice == 0 else []
-    )
-    points = points.vary(tile_k=[count * family.slice for count in slices])
+    points = points.vary(tile_k=_k_tiles(family))
     mmas = family.slices(points) * family.sum_registers(points) // 4
     copied = (points["tile_m"] + points["tile_n"]) * points["tile_k"] * family.element_bytes
     return points.select(
@@ -76,13 +76,25 @@ def _splits(family: Family, role: Role, unit: int) -> Points:
     return points.select(family.warp_tile(points, role) <= _MAX_WARP_TILE)
 
 
+def _k_tiles(family: Family) -> list[int]:
+    """A step with a remainder is slower, so there are such only where the others are poor."""
+    k, unit = family.problem.nest.volume("k"), family.slice
+    exact = divisors(k // unit, _MAX_SLICES * _MAX_WARPS_K) if k % unit == 0 else []
+    is_ample = k % (_AMPLE_SLICES * unit) == 0
+    others = [] if is_ample else powers_of_two(min(k // unit, _MAX_SLICES * _MAX_WARPS_K))
+    return [count * unit for count in sorted({*exact, *others})]
+
+
 def _tiles(family: Family, role: Role, unit: int) -> list[int]:
     nest = family.problem.nest
     dividing = tile_sizes(inner_extents(nest, role), 1, _MAX_TILE)
     exact = [tile for tile in dividing if tile % unit == 0]
-    if overhang_axis(family.problem, role) is not None:
-        row = 1 if nest.is_static(role) else math.prod(inner_extents(nest, role))
-        whole = (tile for tile in _overhanging_tiles(nest.volume(role)) if tile % row == 0)
+    if overhang_loop(nest, role) is not None:
+        outermost, *inner = (nest.sizes[loop] for loop in tiled_loops(nest, role))
+        if role == family.roles[1] and outermost % _AMPLE_TILE == 0:
+            return exact  # a ragged row costs the epilogue more than a missing one
+        row = math.prod(inner)
+        whole = (tile for tile in _overhanging_tiles(outermost * row, unit) if tile % row == 0)
         if tiles := sorted({*exact, *whole}):
             return tiles
     if family.access(role) is Access.ACROSS_K or max(exact, default=0) >= _AMPLE_TILE:
@@ -92,10 +104,12 @@ def _tiles(family: Family, role: Role, unit: int) -> list[int]:
     return sorted({math.ceil(tile / step) * step for tile in useful for step in (unit, 2 * unit)})
 
 
-def _overhanging_tiles(rows: int) -> list[int]:
-    """Those that are the smallest to cover the rows in their number of tiles."""
-    counts = {math.ceil(rows / tile) for tile in range(MMA_ROWS, _MAX_TILE + 1, MMA_ROWS)}
-    return [math.ceil(rows / count / MMA_ROWS) * MMA_ROWS for count in counts]
+def _overhanging_tiles(extent: int, unit: int) -> list[int]:
+    """Those that are the smallest to cover the extent in their number of tiles, and round ones."""
+    counts = {math.ceil(extent / tile) for tile in range(MMA_ROWS, _MAX_TILE + 1, MMA_ROWS)}
+    least = [math.ceil(extent / count / MMA_ROWS) * MMA_ROWS for count in counts]
+    round_ones = [tile for tile in powers_of_two(min(2 * extent - 1, _MAX_TILE)) if tile >= unit]
+    return [*least, *round_ones] if extent > unit else [unit]
 
 
 def _has_two_dimensional_grid(family: Family, points: Points) -> Mask:

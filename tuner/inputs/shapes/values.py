@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from iree.compiler import ir
 from iree.compiler.dialects import arith, tensor
 
-from candidates.linalg_builder import constant, generic, sizes_of, zeros
+from candidates.linalg_builder import add, constant, generic, sizes_of, zeros
 from tuner.inputs.shapes.base import DYNAMIC, Operand
 from tuner.inputs.shapes.precision import accumulator_of, mlir_name
 
@@ -70,7 +70,7 @@ def converted(number: ir.Value, to: ir.Type) -> ir.Value:
 
 def added(a: ir.Value, b: ir.Value) -> ir.Value:
     """In the first one's type."""
-    return (arith.addf if isinstance(a.type, ir.FloatType) else arith.addi)(a, converted(b, a.type))
+    return add(a, converted(b, a.type))
 
 
 def multiplied(a: ir.Value, b: ir.Value) -> ir.Value:

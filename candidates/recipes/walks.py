@@ -1,0 +1,127 @@
+"""How a product's loops move through its inputs, and so how each gets to shared memory."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from candidates.mlir import bit_width
+from candidates.problem import Problem, Role, Tensor
+from candidates.recipes.recipe import CHUNK_BYTES, Misaligned
+from candidates.recipes.tiles import overhang_loop, tiled_loops
+
+_NARROW_BYTES = 8, 4
+
+
+@dataclass(frozen=True)
+class Walk:
+    """Several loops counted by one flat index, and how each moves through a buffer."""
+
+    sizes: tuple[int, ...]  # outermost first
+    strides: tuple[int, ...]
+
+    @staticmethod
+    def through(tensor: Tensor, sizes: Mapping[int, int]) -> "Walk":
+        """A loop that goes on where the next one ends is merged with it."""
+        loops: list[tuple[int, int]] = []
+        for loop, size in sizes.items():
+            stride = tensor.stride(loop)
+            if loops and loops[-1][1] == size * stride:
+                loops[-1] = loops[-1][0] * size, stride
+            elif size > 1:
+                loops.append((size, stride))
+        return Walk(*zip(*loops or [(1, 0)], strict=True))
+
+    @property
+    def length(self) -> int:
+        return math.prod(self.sizes)
+
+    @property
+    def reach(self) -> int:
+        """The offset of its last element."""
+        return sum((size - 1) * step for size, step in zip(self.sizes, self.strides, strict=True))
+
+    def is_in_runs(self, run: int, may_end_short: bool = False) -> bool:
+        """Whether it moves through whole runs of so many neighbouring elements."""
+        is_whole = self.sizes[-1] % run == 0 or (may_end_short and len(self.sizes) == 1)
+        return self.strides[-1] == 1 and is_whole
+
+
+class Access(Enum):
+    """What the rows of an input's stages are read along."""
+
+    ALONG_K = auto()
+    ACROSS_K = auto()  # and ldmatrix transposes them
+    GATHERED = auto()  # nothing; elements pass through registers, and are stored along k
+
+
+@dataclass(frozen=True)
+class Route:
+    access: Access
+    # What one cp.async moves. Without one, the input passes through registers.
+    async_bytes: int = 0
+
+    @property
+    def is_shifted(self) -> bool:
+        return not self.async_bytes and self.access is not Access.GATHERED
+
+
+def route_of(problem: Problem, role: Role, misaligned: Misaligned) -> Route:
+    widths = CHUNK_BYTES, *(_NARROW_BYTES if misaligned is Misaligned.narrow else ())
+    routes = [Route(access, each) for each in widths for access in _COPIED]
+    if misaligned is not Misaligned.gathered:
+        routes += map(Route, _COPIED)
+    return next((each for each in routes if _serves(each, problem, role)), Route(Access.GATHERED))
+
+
+def k_walk(problem: Problem, role: Role) -> Walk:
+    """Sums may run in any order, so k follows the order in which the rhs is stored."""
+    loops = sorted(problem.nest.k, key=problem.tensors[1].stride, reverse=True)
+    return _whole_walk(problem, role, loops)
+
+
+def has_static_walks(problem: Problem) -> bool:
+    """Whether all that a tile moves through has a fixed stride."""
+    nest = problem.nest
+    roles: tuple[Role, Role] = ("m", "n")
+    return nest.is_static("k") and all(
+        input_of(problem, role).has_static_stride(loop)
+        for role in roles
+        for loop in (*nest.k, *tiled_loops(nest, role))
+    )
+
+
+def input_of(problem: Problem, role: Role) -> Tensor:
+    """The lhs for role m, and the rhs for role n."""
+    return problem.tensors["mn".index(role)]
+
+
+_COPIED = Access.ALONG_K, Access.ACROSS_K
+
+
+def _serves(route: Route, problem: Problem, role: Role) -> bool:
+    nest, width = problem.nest, bit_width(problem.types.lhs)
+    run, loops = (route.async_bytes or CHUNK_BYTES) * 8 // width, nest.loops(role)
+    k, free = k_walk(problem, role), _whole_walk(problem, role, tiled_loops(nest, role))
+    if route.access is Access.ALONG_K:  # what is left of k after its whole steps is gathered
+        along, across, is_in_runs = k, free, k.is_in_runs(run, may_end_short=True)
+    else:
+        may_overhang = overhang_loop(nest, role) == loops[-1]
+        # Tiles that divide the loops are whole chunks wide, whatever is copied at a time.
+        tile_run = run if may_overhang else CHUNK_BYTES * 8 // width
+        is_in_runs = free.is_in_runs(tile_run, may_end_short=may_overhang and route.is_shifted)
+        along, across = free, k
+        is_in_runs &= width == 16  # ldmatrix transposes nothing else
+    untiled = {*nest.batch, *loops} - {*tiled_loops(nest, role)}
+    others = _whole_walk(problem, role, untiled)
+    is_aligned = all(
+        step % run == 0 for step in (*along.strides[:-1], *across.strides, *others.strides)
+    )
+    return is_in_runs and (is_aligned or route.is_shifted)
+
+
+def _whole_walk(problem: Problem, role: Role, loops: Iterable[int]) -> Walk:
+    """A dynamic loop gets a small, odd size, so that nothing relies on its typical one."""
+    nest = problem.nest
+    sizes = {loop: 3 if loop in nest.dynamic else nest.sizes[loop] for loop in loops}
+    return Walk.through(input_of(problem, role), sizes)
