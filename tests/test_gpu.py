@@ -87,13 +87,15 @@ def test_the_vendor_is_timed_beside_the_default(cli):
         "gemm:64x64x16384,f32,nn",  # split-K, which may take two kernels
         "conv:2x34x34x64,filters=64,kernel=3x3,stride=2",
         "conv:2x32x32x64,filters=64,kernel=3x3,pad=1,nchw",  # with kernels that transpose
+        "conv:2x32x32x64,filters=64,kernel=3x3,pad=1,stride=2,bwd-data",
         "gemm:256x256x256,i8",
+        "gemm:2x256x256x256,i8",
     ]
     *timed, integers = json.loads(cli("compare", *shapes, "--json").stdout)["dispatches"]
-    assert [each["vendor_reason"] for each in timed] == [""] * 5
+    assert [each["vendor_reason"] for each in timed] == [""] * 7
     assert all(each["default_us"] and each["vendor_us"] for each in timed)
     assert timed[0]["vendor_us"] > 2 * 2048**3 / 5e9  # no GPU does 5 PFLOP/s
-    assert integers["default_us"] and "for i8" in integers["vendor_reason"]
+    assert integers["default_us"] and "batches of i8" in integers["vendor_reason"]
 
 
 @on_nvidia

@@ -2,6 +2,7 @@ import importlib.util
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +18,15 @@ from tuner.device.runner import DeviceRunner
 from tuner.device.vendor import blas, prepare_call
 from tuner.device.vendor.call import Call
 from tuner.device.vendor.routines import Matmul, Matrices
-from tuner.device.vendor.translation import routine_for
+from tuner.device.vendor.translation import routine_for, routine_for_dispatch
+from tuner.inputs.shapes import parse_shape
+from tuner.inputs.source import Source
+from tuner.reference.definitions import definition, stored_type
 from tuner.reference.structured import evaluate
 from tuner.slicing import read_program
 
 HAS_TORCH = importlib.util.find_spec("torch") is not None
+MISMATCHED = Matmul("f32", False, (Matrices((2, 3), False), Matrices((4, 5), False)))
 GEMMS = [
     *(f"gemm:5x7x3,f32,{layout}" for layout in ("nn", "nt", "tn", "tt")),
     "gemm:2x5x7x3,f32,nt",
@@ -34,6 +39,8 @@ CONVS = {
     "conv:1x6x7x3,filters=4,kernel=3x3,pad=1,f32,nhwc": (2, 3, 1, 0),
     "conv:2x6x7x3,filters=4,kernel=3x1,f32,nchw": (0, 1, 2, 3),
     "conv:2x1x9x3,filters=4,kernel=1x3,f32,nchw": (0, 1, 2, 3),
+    "conv:2x6x7x4,filters=6,kernel=3x2,groups=2,f32,nchw": (0, 1, 2, 3),
+    "conv:2x5x6x7x3,filters=4,kernel=2x3x2,stride=1x1x2,f32,nhwc": (2, 3, 4, 1, 0),
 }
 
 
@@ -68,9 +75,9 @@ def prepare(request):
     return lambda routine: pytorch.prepare_call(routine, "cpu")
 
 
-def assert_computes(call, expected):
+def assert_computes(call, expected, atol=1e-5):
     found = in_memory_order(call.function(*call.operands))
-    np.testing.assert_allclose(found, expected, atol=1e-5)
+    np.testing.assert_allclose(found, expected, atol=atol)
 
 
 @pytest.mark.parametrize("shape", GEMMS)
@@ -110,6 +117,70 @@ def test_a_convolution_takes_the_padded_image():
     assert (routine.stride, routine.dilation, routine.channels_last) == ((2, 1), (1, 2), False)
 
 
+def routine_of(text):
+    """A shape's routine depends on no more of its dispatch, so one compile serves them all."""
+    dispatch = dispatch_of(GEMMS[0])
+    site = replace(dispatch.sites[0], source=Source.of_shape(parse_shape(text)))
+    return routine_for_dispatch(replace(dispatch, sites=(site,)))
+
+
+@pytest.mark.parametrize("direction", ["fwd", "bwd-data", "bwd-weight"])
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        "2x10x9x4,filters=6,groups=2,kernel=3x2,pad=1x0,stride=2x3,dilation=1x2,nhwc,fhwc",
+        "2x10x4,filters=4,groups=4,kernel=3,pad=1,stride=2,nchw",
+        "2x10x3,filters=4,kernel=3,pad=1,nhwc,fhwc",
+        "2x5x6x7x3,filters=4,kernel=3,pad=1,stride=1x2x2,nhwc,fhwc",
+    ],
+)
+def test_a_shapes_convolution_is_its_definition_at_its_true_sizes(sizes, direction, pytorch):
+    shape = parse_shape(f"conv:{sizes},f32,{direction}")
+    call = pytorch.prepare_call(routine_of(str(shape)), "cpu")
+    tensors = dict(zip(("filter", "image", "output"), call.operands[::-1], strict=False))
+    arguments = [
+        in_memory_order(tensors[role]).reshape(operand.sizes)
+        for role, operand in zip(shape.roles, shape.arguments.values(), strict=False)
+    ]
+    assert_computes(call, definition(shape, arguments).ravel(), atol=1e-4)
+
+
+@pytest.mark.parametrize("types", ["i8,nt", "i8,tn", "f8e4m3fn,nt,rhs=f8e5m2,out=f32"])
+def test_a_product_of_bytes_is_its_definition(types, pytorch):
+    shape = parse_shape(f"gemm:32x16x48,{types}")
+    call = pytorch.prepare_call(routine_of(str(shape)), "cpu")
+    arguments = [
+        in_memory_order(tensor.view(pytorch.torch.uint8)).view(stored_type(each.dtype))
+        for tensor, each in zip(call.operands, shape.arguments.values(), strict=False)
+    ]
+    shaped = map(np.reshape, arguments, (each.sizes for each in shape.arguments.values()))
+    assert_computes(call, definition(shape, list(shaped)).ravel())
+
+
+def test_padding_on_one_side_gives_the_shapes_output():
+    routine = routine_of("conv:2x8x8x3,filters=4,kernel=3,pad=0x2,pad-end=1,stride=2x1,nchw")
+    assert routine.output == (2, 4, 4, 9)
+
+
+def test_wide_weights_stand_in_for_i8_and_say_so(prepare):
+    assert "f32 in place of i8 weights" in prepare(routine_of("gemm:4x5x6,f32,weights=i8")).library
+
+
+def test_each_product_of_a_chain_has_its_own_routine():
+    found = map(routine_for_dispatch, inventory("gemm:4x5x6,f32,nn,chain=7").dispatches)
+    assert {each.factors[1].shape for each in found} == {(6, 5), (5, 7)}
+
+
+def test_what_pytorch_refuses_gets_a_reason(pytorch):
+    refused = {
+        MISMATCHED: "refuses it (mat1 and mat2 shapes",
+        routine_of("gemm:2x32x32x32,i8"): "batches of i8",
+        routine_of("conv:1x8x8x8,filters=8,kernel=3,i8"): "convolutions of i8",
+    }
+    for routine, reason in refused.items():
+        assert reason in pytorch.prepare_call(routine, "cpu").reason
+
+
 def test_tf32_is_off_unless_allowed(pytorch):
     problem, backends = dispatch_of(GEMMS[0]).problem, pytorch.torch.backends
     for routine, allowed in (routine_for(problem, True), True), (routine_for(problem), False):
@@ -124,9 +195,8 @@ def test_a_gpu_that_pytorch_cannot_reach_gets_a_reason():
 
 
 def test_a_library_that_fails_costs_only_its_own_time():
-    mismatched = Matmul("f32", False, (Matrices((2, 3), False), Matrices((4, 5), False)))
     with closing(DeviceRunner(find_devices()[-1], Path.cwd())) as runner:
-        assert "library failed" in runner.measure_vendor(mismatched).reason
+        assert "library failed" in runner.measure_vendor(MISMATCHED).reason
         assert runner.measure_vendor(routine_for(dispatch_of(GEMMS[0]).problem)).time_us > 0
 
 
