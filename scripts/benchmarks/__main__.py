@@ -3,6 +3,8 @@ import typer
 from benchmarks import (
     chart,
     cpu_layouts,
+    decode,
+    families,
     headline,
     models,
     sanitizer,
@@ -10,10 +12,12 @@ from benchmarks import (
     timer,
     triton,
     tuning,
+    unaligned,
 )
 
 app = typer.Typer(no_args_is_help=True, add_completion=False)
-app.command(context_settings={"ignore_unknown_options": True})(headline.headline)
+for passing_on in headline.headline, families.families, decode.decode, unaligned.unaligned:
+    app.command(context_settings={"ignore_unknown_options": True})(passing_on)
 for command in (
     triton.triton,
     chart.chart,

@@ -19,30 +19,29 @@ from tuner.inputs import read_inputs
 from tuner.json_output import Json, document
 
 HEADLINE = "suite:headline"
+Shapes = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[SHAPE]... [OPTION]...",
+        help="Other shapes than the usual, then options for both `tune` and `compare`.",
+    ),
+]
 Output = Annotated[Path | None, typer.Option(metavar="FILE", help="Save the figures as JSON.")]
 
 _SECONDS_A_SHAPE = 200 / 7  # leaves the seven room to overrun, within 30 s each
 
 
 def headline(
-    arguments: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[SHAPE]... [OPTION]...",
-            help="Other shapes than suite:headline, then options for both `tune` and `compare`.",
-        ),
-    ] = None,
+    arguments: Shapes = None,
     output: Output = None,
 ) -> None:
     """The speed-up and the share of the vendor's speed, after at most 30 s of tuning a shape."""
-    given = arguments or []
-    shapes = list(itertools.takewhile(lambda word: not word.startswith("-"), given))
-    inputs, options = shapes or [HEADLINE], given[len(shapes) :]
+    inputs, options = inputs_and_options(arguments, [HEADLINE])
     with reporting_errors(verbose=False):
         if output:
             check_writable(output)
         with tune(*inputs, f"--time={_seconds_for(inputs)}", *options, keep_going=True) as run:
-            compared, status = _compare(*inputs, *options, f"--spec={run.spec}")
+            compared, status = compare(*inputs, *options, f"--spec={run.spec}")
             figures = _figures(run, compared)
             _print(figures)
             if output:
@@ -50,12 +49,20 @@ def headline(
     raise typer.Exit(status)
 
 
+def inputs_and_options(
+    arguments: list[str] | None, usual: Sequence[str]
+) -> tuple[Sequence[str], Sequence[str]]:
+    given = arguments or []
+    inputs = list(itertools.takewhile(lambda word: not word.startswith("-"), given))
+    return inputs or usual, given[len(inputs) :]
+
+
 def _seconds_for(inputs: Sequence[str]) -> int:
     with tempfile.TemporaryDirectory() as scratch:
         return round(_SECONDS_A_SHAPE * len(read_inputs(inputs, Path(scratch))))
 
 
-def _compare(*arguments: str) -> tuple[Json, int]:
+def compare(*arguments: str) -> tuple[Json, int]:
     command = [sys.executable, "-m", "tuner", "compare", *arguments, "--json"]
     done = subprocess.run(command, stdout=subprocess.PIPE)
     if not done.stdout:
