@@ -2,6 +2,8 @@
 
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class Budget:
@@ -30,3 +32,13 @@ class Budget:
     def reserve(self, seconds: float) -> None:
         """Sets time aside for the end of the run, but never most of what is left."""
         self._end -= min(seconds, max(0, self.remaining_s) / 2)
+
+    @contextmanager
+    def holding_back(self, share: float) -> Iterator[None]:
+        """Within the block, the time runs out early, to leave this share of it for what follows."""
+        held_s = share * max(0, self.remaining_s) if self.is_limited else 0
+        self._end -= held_s
+        try:
+            yield
+        finally:
+            self._end += held_s

@@ -6,28 +6,33 @@ from concurrent.futures import Future
 from dataclasses import replace
 
 from candidates.spec import render_spec
+from candidates.split_k.rewrite import with_splits
 from tuner.application import Build, build_with_spec
-from tuner.entry import Entry
+from tuner.entry import Choice, Entry, SplitEntry
 from tuner.failures import Failure
 from tuner.inputs.source import Source
 from tuner.lab import Lab
 
 
 def spec_of(
-    kept: Sequence[Entry], entries: Sequence[Entry], start: str | None, header: str = ""
+    kept: Sequence[Choice], choices: Sequence[Choice], start: str | None, header: str = ""
 ) -> str:
     """An entry that is not kept leaves its stand-in, if the default needs one."""
+    entries = (each for each in choices if isinstance(each, Entry))
     parts = (each.for_spec() if each in kept else each.stand_in_for_spec() for each in entries)
-    return render_spec(list(filter(None, parts)), header, start)
+    split = [each for each in kept if isinstance(each, SplitEntry)]
+    pieces = dict.fromkeys(entry for each in split for entry in each.entries)
+    spec = render_spec([*filter(None, parts), *map(Entry.for_spec, pieces)], header, start)
+    return with_splits(spec, [one for each in split for one in each.splits])
 
 
 class Builds:
-    def __init__(self, lab: Lab, entries: Sequence[Entry]) -> None:
-        self._lab, self._entries = lab, entries
+    def __init__(self, lab: Lab, choices: Sequence[Choice]) -> None:
+        self._lab = lab
         self.start = functools.cache(self._start)
-        self.spec = functools.cache(lambda kept: spec_of(kept, entries, lab.start_spec))
+        self.spec = functools.cache(lambda kept: spec_of(kept, choices, lab.start_spec))
 
-    def _start(self, source: Source, kept: tuple[Entry, ...]) -> Future[Build | Failure]:
+    def _start(self, source: Source, kept: tuple[Choice, ...]) -> Future[Build | Failure]:
         """With none kept, it is the baseline."""
         builder = replace(self._lab.builder, timeout_s=None)
         if not source.is_model:  # which will never be run
@@ -37,7 +42,9 @@ class Builds:
         )
 
 
-def first_culprit(entries: Sequence[Entry], is_bad: Callable[[tuple[Entry, ...]], bool]) -> Entry:
+def first_culprit(
+    entries: Sequence[Choice], is_bad: Callable[[tuple[Choice, ...]], bool]
+) -> Choice:
     """All of them together are bad, and none is not. It halves their number until one is left."""
     good, bad = 0, len(entries)
     while bad - good > 1:

@@ -1,14 +1,15 @@
 """Times IREE's default, the tuned kernel and the vendor's library in turn, with one timer."""
 
 import random
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from statistics import median
 
 from candidates.allowed import Allowed
 from candidates.errors import UntunableError
 from candidates.recipes.recipe import Precision
 from candidates.spec import SpecEntry, render_spec
+from candidates.split_k.rewrite import has_splits
 from tuner.comparison import Comparison, Comparisons, Status
 from tuner.compiler import iree_version
 from tuner.device.timers import timer_warning
@@ -16,8 +17,8 @@ from tuner.device.vendor.call import VendorTiming
 from tuner.device.vendor.routines import NoVendor
 from tuner.device.vendor.translation import routine_for
 from tuner.device.workload import Timing
-from tuner.dispatch import Dispatch, across_sizes
-from tuner.errors import DispatchError
+from tuner.dispatch import Dispatch, Found, across_sizes
+from tuner.errors import DispatchError, InputError
 from tuner.failures import Failure
 from tuner.kernels import Kernel
 from tuner.lab import Checks, Lab
@@ -25,7 +26,9 @@ from tuner.options import Options
 from tuner.permission import why_not_allowed
 from tuner.plan import Plan
 from tuner.progress import Progress
-from tuner.store import Conditions, Win
+from tuner.split_k.changes import FrontEnd
+from tuner.split_k.sequence import first_right
+from tuner.store import Conditions, StoredDispatch, StoredSplit, Win
 from tuner.subject import Subject
 
 _ROUNDS = 11
@@ -41,8 +44,14 @@ class _NotTuned:
     reason: str
 
 
-# The text of a spec, or else the store's wins.
-Tuning = str | Sequence[Win]
+@dataclass(frozen=True)
+class Stored:
+    wins: Sequence[Win] = ()
+    splits: Mapping[StoredDispatch, StoredSplit] = field(default_factory=dict)
+
+
+# The text of a spec, or else what the store has.
+Tuning = str | Stored
 # A time, or why there is none.
 _Result = Timing | VendorTiming | Failure | NoVendor | _NotTuned
 # Takes one sample of one contender.
@@ -51,15 +60,19 @@ _Lane = Callable[[], _Result]
 
 def compare(plan: Plan, options: Options, tuning: Tuning, progress: Progress) -> Comparisons:
     device, selected = plan.devices[0], plan.inventory.top(options.top)
+    if isinstance(tuning, str) and has_splits(tuning) and plan.toolchain.why_no_splits:
+        raise InputError(
+            f"The spec has splits, but {plan.toolchain.why_no_splits}. Remove that flag."
+        )
     found = []
     with Lab(plan.toolchain, [device], plan.scratch, options.jobs, options.compile_timeout) as lab:
-        timer = lab.open_devices()
+        timer, front_end = lab.open_devices(), FrontEnd(plan, options, lab.builder.compiler)
         if warning := timer_warning(device.uri, timer):
             progress.stage(warning)
         for position, dispatch in enumerate(selected):
             progress.stage(f"[{position + 1}/{len(selected)}] {dispatch.name}")
             spec = _spec_for(dispatch, plan.conditions(dispatch, timer), tuning, plan.allowed)
-            found.append(_compare_dispatch(lab, dispatch, spec, plan.checks))
+            found.append(_compare_dispatch(lab, front_end, dispatch, spec, plan.checks))
     skipped = plan.inventory.skipped if options.top is None else ()
     found += [Comparison(each, Status.SKIPPED, each.reason) for each in skipped]
     return Comparisons(iree_version(), plan.toolchain.target, device.label, timer, tuple(found))
@@ -70,7 +83,10 @@ def _spec_for(
 ) -> str | _NotTuned:
     if isinstance(tuning, str):
         return tuning
-    win = next((each for each in tuning if each.dispatch.conditions == conditions), None)
+    split = next((s for each, s in tuning.splits.items() if each.conditions == conditions), None)
+    if split and not any(why_not_allowed(config, allowed) for config in split.configs):
+        return split.spec
+    win = next((each for each in tuning.wins if each.dispatch.conditions == conditions), None)
     if win is None:
         return _NotTuned(_NO_WIN)
     if refusal := why_not_allowed(win.trial.config, allowed):
@@ -79,25 +95,39 @@ def _spec_for(
 
 
 def _compare_dispatch(
-    lab: Lab, dispatch: Dispatch, spec: str | _NotTuned, checks: Checks
+    lab: Lab, front_end: FrontEnd, dispatch: Dispatch, spec: str | _NotTuned, checks: Checks
 ) -> Comparison:
     try:
+        pieces = _pieces(front_end, dispatch, spec)
         with lab.prepare(dispatch, checks) as subject:
             lanes = (
                 _kernel_lane(lab, subject, subject.default),
-                _kernel_lane(lab, subject, _build_tuned(lab, subject, spec)),
+                _kernel_lane(lab, subject, _build_tuned(lab, subject, spec, pieces)),
                 _vendor_lane(lab, dispatch, allow_tf32=checks.precision is Precision.tf32),
             )
-            return _conclude(dispatch, *_race(lanes, checks.seed))
+            return replace(_conclude(dispatch, *_race(lanes, checks.seed)), is_split=bool(pieces))
     except UntunableError as reason:
         return Comparison(dispatch, Status.SKIPPED, str(reason))
     except DispatchError as error:
         return Comparison(dispatch, Status.FAILED, str(error))
 
 
-def _build_tuned(lab: Lab, subject: Subject, spec: str | _NotTuned) -> Kernel | Failure | _NotTuned:
+def _pieces(front_end: FrontEnd, dispatch: Dispatch, spec: str | _NotTuned) -> Sequence[Found]:
+    """If the spec splits this dispatch, those that are new in its input."""
+    if isinstance(spec, _NotTuned) or not has_splits(spec):
+        return ()
+    change = front_end.change(dispatch.sites[0].source, spec)
+    return change.new if change.removes(dispatch) else ()
+
+
+def _build_tuned(
+    lab: Lab, subject: Subject, spec: str | _NotTuned, pieces: Sequence[Found]
+) -> Kernel | Failure | _NotTuned:
     if isinstance(spec, _NotTuned):
         return spec
+    if pieces:
+        found = first_right(lab, subject, pieces, spec)
+        return found if isinstance(found, Failure) else found.kernel
     kernel = lab.builder.build(subject.harness, spec)
     return _NotTuned(_UNCHANGED) if kernel == subject.default else kernel
 

@@ -25,6 +25,7 @@ class Comparison:
     vendor_us: float | None = None
     vendor_library: str | None = None
     vendor_reason: str = ""  # why there is no vendor's time
+    is_split: bool = False
 
     @property
     def speedup(self) -> float | None:

@@ -17,7 +17,7 @@ from tuner.device.ptx_cache import cache_environment
 from tuner.difference import Difference
 from tuner.dispatch import Model
 from tuner.element_types import Input
-from tuner.entry import Entry
+from tuner.entry import Choice
 from tuner.finals import ATTEMPTS, NOISE, is_real_gain
 from tuner.invocation import Invocation
 from tuner.lab import Checks, Lab
@@ -62,7 +62,7 @@ class Confirmation:
             builds.start(model.source, ())
             self._worker = lab.compile_pool.submit(self._start_worker, lab)
 
-    def check(self, entries: tuple[Entry, ...]) -> tuple[Sequence[ModelResult], Faults]:
+    def check(self, entries: tuple[Choice, ...]) -> tuple[Sequence[ModelResult], Faults]:
         """The model must compile with these entries."""
         try:
             if self._obstacle:
@@ -73,7 +73,7 @@ class Confirmation:
             invocations = self._model.invocations
             return [ModelResult(each, note=f"not run: {reason}") for each in invocations], {}
 
-    def _blame(self, entries: Sequence[Entry], finding: _Finding) -> Faults:
+    def _blame(self, entries: Sequence[Choice], finding: _Finding) -> Faults:
         own = tuple(each for each in entries if each.reaches(self._model.source))
         if not own:
             return {}
@@ -102,7 +102,7 @@ class Confirmation:
         bench = functools.partial(ModelBench, plan.devices[0].uri, files)
         return lab.resources.enter_context(closing(Worker(bench, cache_environment(plan.scratch))))
 
-    def _examine(self, entries: tuple[Entry, ...]) -> _Finding:
+    def _examine(self, entries: tuple[Choice, ...]) -> _Finding:
         source, worker = self._model.source, self._worker.result()
         tuned = self._builds.start(source, entries).result()
         self._load_baseline(worker)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from candidates.recipes.lowering import recipe_in
 from candidates.spec import SpecEntry
-from tuner.dispatch import Dispatch
+from candidates.split_k.rewrite import Split
+from tuner.dispatch import Dispatch, Found
 from tuner.inputs.source import Source
 from tuner.trial import Standing, Trial
 
@@ -24,14 +25,53 @@ class Entry:
         return any(each.executables_in(source) for each in self.standings)
 
     def for_spec(self) -> SpecEntry:
-        gains = (
-            f"{dispatch.name}: {each.default_us:.1f} us -> {each.tuned_us:.1f} us, "
-            f"{each.default_us / each.tuned_us:.2f}x"
-            for dispatch, each in self.standings.items()
+        return SpecEntry(
+            next(iter(self.standings)).problem, self.trial.config, _gains(self.standings)
         )
-        return SpecEntry(next(iter(self.standings)).problem, self.trial.config, "\n".join(gains))
 
     def stand_in_for_spec(self) -> SpecEntry | None:
         first = next(iter(self.standings))
         comment = f"{first.name}: in place of IREE's default, which is broken"
         return SpecEntry(first.problem, self.stand_in, comment) if self.stand_in else None
+
+
+@dataclass(frozen=True)
+class Launched:
+    """What runs in a split dispatch's place."""
+
+    product: Found
+    total: Found  # the sum of the partial products, and the epilogue
+    harness: str  # of the two in turn
+
+
+@dataclass(frozen=True, eq=False)
+class SplitEntry:
+    """A group of dispatches that are faster in pieces. Their own entry stays, but goes unused."""
+
+    splits: tuple[Split, ...]  # one for each way in which the inputs spell the op
+    entries: tuple[Entry, ...]  # of those pieces that beat their defaults
+    launched: Mapping[Dispatch, Launched]
+    standings: Mapping[Dispatch, Standing]  # of the pieces together, against the unsplit default
+
+    @property
+    def parts(self) -> int:
+        return self.splits[0].parts
+
+    @property
+    def comment(self) -> str:
+        return f"Split-K in {self.parts} parts: {_gains(self.standings)}"
+
+    def reaches(self, source: Source) -> bool:
+        return any(each.executables_in(source) for each in self.standings)
+
+
+# What a spec may keep or leave out.
+Choice = Entry | SplitEntry
+
+
+def _gains(standings: Mapping[Dispatch, Standing]) -> str:
+    return "\n".join(
+        f"{dispatch.name}: {each.default_us:.1f} us -> {each.tuned_us:.1f} us, "
+        f"{each.default_us / each.tuned_us:.2f}x"
+        for dispatch, each in standings.items()
+    )

@@ -1,9 +1,9 @@
 """Writes a spec from stored wins, keeping those that still compile to their verified binaries."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from iree.compiler import ir
@@ -24,7 +24,7 @@ from tuner.permission import why_not_allowed
 from tuner.proof import Faults, check_kernel
 from tuner.setups import Setup
 from tuner.spec_file import spec_header
-from tuner.store import Win
+from tuner.store import StoredDispatch, StoredSplit, Win
 from tuner.toolchain import Toolchain
 
 _OTHER_LAYOUT = (
@@ -77,6 +77,21 @@ def export(
     ]
     kept = tuple(entry for entry in entries if entry not in faults)
     return Export(setup, kept, (*left_out, *displaced))
+
+
+def without_splits(result: Export, splits: Mapping[StoredDispatch, StoredSplit]) -> Export:
+    """Says which splits an export lacks. Only its input can show that a split harms nothing."""
+    toolchain, device = result.setup.toolchain, result.setup.device
+    left_out = (
+        LeftOut(
+            f"the split-K of {dispatch.name}",
+            f"its {split.parts} parts can be proven only on its input; tune that again",
+        )
+        for dispatch, split in splits.items()
+        if (dispatch.conditions.target, dispatch.conditions.flags, dispatch.conditions.device)
+        == (toolchain.target, toolchain.user_flags, device)
+    )
+    return replace(result, left_out=(*result.left_out, *left_out))
 
 
 def _one_for_each_dispatch(wins: Sequence[Win], exact: bool) -> list[Win]:

@@ -6,7 +6,7 @@ leader must then beat the default again in fresh rounds, which played no part in
 
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
@@ -43,6 +43,13 @@ class NoWin:
 
 
 @dataclass(frozen=True)
+class Contender:
+    trial: Trial
+    spec: str
+    kernels: Mapping[Subject, Kernel]
+
+
+@dataclass(frozen=True)
 class _Lane:
     """A finalist's kernel for one subject, with its times and the default's."""
 
@@ -75,6 +82,11 @@ class _Entrant:
     trial: Trial
     spec: str
     lanes: dict[Subject, _Lane]
+
+    @staticmethod
+    def of(contender: Contender) -> "_Entrant":
+        lanes = {subject: _Lane(kernel) for subject, kernel in contender.kernels.items()}
+        return _Entrant(contender.trial, contender.spec, lanes)
 
     def afresh(self) -> "_Entrant":
         lanes = {each: _Lane(lane.kernel) for each, lane in self.lanes.items()}
@@ -121,7 +133,10 @@ class Finals:
         self.disqualified: list[tuple[Trial, Failure]] = []
 
     def decide(self, finalists: Sequence[Trial]) -> Entry | NoWin:
-        entrants = self._race(self._compile(finalists), self._heat_rounds)
+        return self.choose(self._compile(finalists))
+
+    def choose(self, contenders: Sequence[Contender]) -> Entry | NoWin:
+        entrants = self._race(list(map(_Entrant.of, contenders)), self._heat_rounds)
         entrants.sort(key=lambda each: median(each.tuned_us))
         for leader in (each for each in entrants if not each.slowed):
             if self._is_sound(leader) and (outcome := self._confirm(leader.afresh())):
@@ -149,7 +164,7 @@ class Finals:
                 or subject.check_awkward_sizes(self._runner, lane.kernel)
                 or self._unrepeatable(subject, lane)
             ):
-                self._disqualify(entrant, subject, failure)
+                self._disqualify(entrant.trial, subject, failure)
                 return False
         return True
 
@@ -174,24 +189,28 @@ class Finals:
         by_size = tuple(lane.by_size)
         return Standing(*lane.overall, lane.kernel.digest, by_size, Difference.worst(errors))
 
-    def _compile(self, finalists: Sequence[Trial]) -> list[_Entrant]:
-        problem, lab = self._subjects[0].dispatch.problem, self._lab
-        entrants = [_Entrant(t, render_spec([SpecEntry(problem, t.config)]), {}) for t in finalists]
-        builds = {
-            (entrant, each): lab.compile_pool.submit(lab.builder.build, each.harness, entrant.spec)
-            for entrant in entrants
-            for each in self._subjects
-        }
-        for entrant in entrants:
-            for subject in self._subjects:
-                kernel = builds[entrant, subject].result()
-                if isinstance(kernel, Failure):
-                    self._disqualify(entrant, subject, kernel)
+    def _compile(self, finalists: Sequence[Trial]) -> list[Contender]:
+        problem, lab, subjects = self._subjects[0].dispatch.problem, self._lab, self._subjects
+        specs = [render_spec([SpecEntry(problem, each.config)]) for each in finalists]
+        builds = [
+            {
+                each: lab.compile_pool.submit(lab.builder.build, each.harness, spec)
+                for each in subjects
+            }
+            for spec in specs
+        ]
+        contenders = []
+        for trial, spec, own in zip(finalists, specs, builds, strict=True):
+            # Each is awaited, as none may still be running when the race starts.
+            built = {subject: build.result() for subject, build in own.items()}
+            kernels = {subject: each for subject, each in built.items() if isinstance(each, Kernel)}
+            for subject, each in built.items():
+                if isinstance(each, Failure):
+                    self._disqualify(trial, subject, each)
                     break
-                entrant.lanes[subject] = _Lane(kernel)
-        for build in builds.values():
-            build.result()  # none may still be running when the race starts
-        return [entrant for entrant in entrants if len(entrant.lanes) == len(self._subjects)]
+            else:
+                contenders.append(Contender(trial, spec, kernels))
+        return contenders
 
     def _race(self, entrants: list[_Entrant], rounds: int) -> list[_Entrant]:
         """Returns the entrants that were right in every round."""
@@ -213,7 +232,7 @@ class Finals:
         for entrant in entrants:
             result = results[entrant]
             if isinstance(result, Failure):
-                self._disqualify(entrant, subject, result)
+                self._disqualify(entrant.trial, subject, result)
             else:
                 entrant.lanes[subject].default_us.append(default)
                 entrant.lanes[subject].tuned_us.append(result)
@@ -223,9 +242,9 @@ class Finals:
         result = subject.measure(self._runner, kernel, samples=1)
         return result if isinstance(result, Failure) else [each.time_us for each in result]
 
-    def _disqualify(self, entrant: _Entrant, subject: Subject, failure: Failure) -> None:
+    def _disqualify(self, trial: Trial, subject: Subject, failure: Failure) -> None:
         detail = f"in the finals, on {subject.dispatch.name}: {failure.detail}"
-        self.disqualified.append((entrant.trial, Failure(failure.cause, detail)))
+        self.disqualified.append((trial, Failure(failure.cause, detail)))
 
 
 def is_real_gain(default_us: Sequence[float], tuned_us: Sequence[float]) -> bool:

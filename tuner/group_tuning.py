@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from candidates.errors import UntunableError
+from tuner.builds import spec_of
 from tuner.campaign import Campaign, Prepared
 from tuner.dispatch import Dispatch
-from tuner.entry import Entry
+from tuner.entry import Entry, SplitEntry
 from tuner.errors import DispatchError
 from tuner.failures import TRANSIENT_CAUSES, Failure
 from tuner.finals import Finals, NoWin
@@ -21,7 +22,7 @@ from tuner.permission import why_not_allowed
 from tuner.plan import Plan
 from tuner.results import Effort, GroupResult
 from tuner.search import Search
-from tuner.store import Store
+from tuner.store import Store, StoredSplit
 from tuner.trial import Standing, Trial, count_failures
 
 DEFAULT_GPU_TRIALS = 256
@@ -46,6 +47,7 @@ class GroupTuner:
     checks: Checks
     timer: str
     store: Store
+    are_pieces: bool = False  # of splits, whose wins mean nothing without those
 
     def recall(self, group: Sequence[Dispatch]) -> GroupResult | None:
         """The win that an earlier run confirmed on every dispatch of this group, if one did."""
@@ -64,6 +66,18 @@ class GroupTuner:
         if self._stores_wins:
             for dispatch in group:
                 self.store.forget_win(self._id(dispatch))
+
+    def save_split(self, split: SplitEntry) -> None:
+        if self._stores_wins:
+            configs = tuple(each.trial.config for each in split.entries)
+            stored = StoredSplit(split.parts, configs, spec_of([split], [], None))
+            for dispatch in split.standings:
+                self.store.save_split(self._id(dispatch), stored)
+
+    def forget_split(self, group: Iterable[Dispatch]) -> None:
+        if self._stores_wins:
+            for dispatch in group:
+                self.store.forget_split(self._id(dispatch))
 
     def begin(self, prepared: Prepared, is_alone: bool) -> Campaign:
         lead, space, options = prepared.subjects[0].dispatch, prepared.space, self.options
@@ -92,7 +106,7 @@ class GroupTuner:
     @property
     def _stores_wins(self) -> bool:
         """The store's wins are over IREE's default, of which a start spec's finals say nothing."""
-        return self.lab.start_spec is None
+        return self.lab.start_spec is None and not self.are_pieces
 
     def _save(self, entry: Entry) -> None:
         if self._stores_wins:

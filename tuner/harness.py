@@ -5,6 +5,7 @@ check a result. A plain call allocates its output, so it can be neither poisoned
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from iree.compiler import ir
 from iree.compiler.dialects import arith, util
@@ -25,21 +26,10 @@ util.func public @run(%launches: i32{parameters}) attributes {{iree.abi.stub}} {
   %count = arith.index_cast %launches : i32 to index
   {unwrap_buffers}
   {compute_operands}
-  %device, %queue = hal.device.resolve on({affinity}) : !hal.device, i64
-  %x, %y, %z = hal.executable.calculate_workgroups device(%device : !hal.device)
-      target({entry}){workload} : index, index, index
-  %executable = hal.executable.lookup device(%device : !hal.device)
-      executable({executable}) : !hal.executable
-  %kernel = hal.executable.lookup.function target(%executable : !hal.executable)
-      function({entry}) : i64
+  %device, %queue = hal.device.resolve on({affinity}) : !hal.device, i64{look_up_kernels}
   %commands = hal.command_buffer.create device(%device : !hal.device)
       mode("OneShot") categories(Dispatch) affinity(%queue) : !hal.command_buffer
-  scf.for %launch = %zero to %count step %one {{
-    hal.command_buffer.dispatch<%commands : !hal.command_buffer>
-        target(%executable : !hal.executable)[%kernel] workgroups([%x, %y, %z])
-        {constants}bindings([{bindings}]) flags("None")
-    hal.command_buffer.execution_barrier<%commands : !hal.command_buffer>
-        source("Dispatch|CommandRetire") target("CommandIssue|Dispatch") flags("None")
+  scf.for %launch = %zero to %count step %one {{{launch_kernels}
   }}
   hal.command_buffer.finalize<%commands : !hal.command_buffer>
   %now = util.null : !hal.fence
@@ -51,42 +41,102 @@ util.func public @run(%launches: i32{parameters}) attributes {{iree.abi.stub}} {
   util.status.check_ok %status, "the kernel failed"
   util.return
 }}"""
+_LOOK_UP = """
+  %x{i}, %y{i}, %z{i} = hal.executable.calculate_workgroups device(%device : !hal.device)
+      target({entry}){workload} : index, index, index
+  %executable{i} = hal.executable.lookup device(%device : !hal.device)
+      executable({executable}) : !hal.executable
+  %kernel{i} = hal.executable.lookup.function target(%executable{i} : !hal.executable)
+      function({entry}) : i64"""
+_LAUNCH = """
+    hal.command_buffer.dispatch<%commands : !hal.command_buffer>
+        target(%executable{i} : !hal.executable)[%kernel{i}] workgroups([%x{i}, %y{i}, %z{i}])
+        {constants}bindings([{bindings}]) flags("None")
+    hal.command_buffer.execution_barrier<%commands : !hal.command_buffer>
+        source("Dispatch|CommandRetire") target("CommandIssue|Dispatch") flags("None")"""
 _UNWRAP_BUFFER = """
   %buffer{i} = hal.buffer_view.buffer<%view{i} : !hal.buffer_view> : !hal.buffer
   %length{i} = hal.buffer.length<%buffer{i} : !hal.buffer> : index"""
+_LOAD_SCRATCH = """
+  %buffer{i} = util.global.load @scratch : !hal.buffer
+  %length{i} = hal.buffer.length<%buffer{i} : !hal.buffer> : index"""
+_SCRATCH = """
+util.global private @scratch : !hal.buffer
+util.initializer {{
+  %device, %queue = hal.device.resolve on({affinity}) : !hal.device, i64
+  %allocator = hal.device.allocator<%device : !hal.device> : !hal.allocator
+  %type = hal.memory_type<"DeviceLocal"> : i32
+  %usage = hal.buffer_usage<"DispatchStorage"> : i32
+  %size = arith.constant {size} : index
+  %buffer = hal.allocator.allocate<%allocator : !hal.allocator> affinity(%queue)
+      type(%type) usage(%usage) : !hal.buffer{{%size}}
+  util.global.store %buffer, @scratch : !hal.buffer
+  util.return
+}}"""
 
 
-def build_harness(program: str, toolchain: Toolchain, compiler: Compiler) -> str | Failure:
-    """The harness of a standalone dispatch: `run(launches, its numbers, its buffers)`."""
+@dataclass(frozen=True)
+class Wiring:
+    """How static dispatches that run in turn share the caller's buffers, and one of their own."""
+
+    buffers: int  # of the caller. The harness's own comes after them
+    bindings: Sequence[Sequence[int]]  # for each dispatch, the buffer of each argument
+    scratch_bytes: int = 0
+
+
+def build_harness(
+    program: str, toolchain: Toolchain, compiler: Compiler, wiring: Wiring | None = None
+) -> str | Failure:
+    """The harness of a standalone dispatch: `run(launches, its numbers, its buffers)`.
+
+    With a `wiring`, the program holds several dispatches, and one launch runs them all.
+    """
     lowered = compiler.run(program, [*toolchain.flags, f"--compile-to={STAGE}"])
-    return lowered if isinstance(lowered, Failure) else _replace_caller(lowered)
+    return lowered if isinstance(lowered, Failure) else _replace_callers(lowered, wiring)
 
 
 @mlir.context()
-def _replace_caller(lowered: bytes) -> str | Failure:
+def _replace_callers(lowered: bytes, wiring: Wiring | None) -> str | Failure:
     module = ir.Module.parse(lowered)
     calls = list(mlir.nested_ops(module.operation, "stream.cmd.dispatch"))
-    if len(calls) != 1:
+    if len(calls) != (len(wiring.bindings) if wiring else 1):
         return Failure(Cause.COMPILE_ERROR, "the dispatch does not compile to a single kernel")
     _unpack_results(module)
-    entry = calls[0].attributes["entry_points"][0]
-    buffers = range(len(calls[0].attributes["resource_accesses"]))
+    buffers = len(calls[0].attributes["resource_accesses"])
     operands = _Operands(module, calls[0])
-    views = (f", %view{i}: !hal.buffer_view" for i in buffers)
-    run = _RUN.format(
-        parameters="".join([*operands.parameters, *views]),
-        unwrap_buffers="".join(_UNWRAP_BUFFER.format(i=i) for i in buffers),
-        compute_operands=operands.call,
-        workload=f" workload([{operands.workload}])" if operands.workload else "",
-        constants=f"constants([{operands.constants}]) " if operands.constants else "",
-        bindings=", ".join(f"(%buffer{i} : !hal.buffer)[%zero, %length{i}]" for i in buffers),
-        affinity=module.operation.attributes["stream.affinity.default"],
-        executable=ir.FlatSymbolRefAttr.get(entry.value[0]),
-        entry=entry,
-    )
+    affinity = module.operation.attributes["stream.affinity.default"]
+    run = _run(calls, wiring or Wiring(buffers, [range(buffers)]), operands, affinity)
     kept = [op.operation for op in module.body.operations if op.operation.name != "util.func"]
     parts = (op.get_asm(use_local_scope=True) for op in (*kept, *operands.functions))
     return f"module attributes {_attributes(module)} {{\n" + "\n".join([*parts, run]) + "\n}\n"
+
+
+def _run(
+    calls: Sequence[ir.Operation], wiring: Wiring, operands: "_Operands", affinity: ir.Attribute
+) -> str:
+    views = (f", %view{i}: !hal.buffer_view" for i in range(wiring.buffers))
+    buffers, scratch = [_UNWRAP_BUFFER.format(i=i) for i in range(wiring.buffers)], ""
+    if wiring.scratch_bytes:
+        buffers.append(_LOAD_SCRATCH.format(i=wiring.buffers))
+        scratch = _SCRATCH.format(affinity=affinity, size=wiring.scratch_bytes)
+    workload = f" workload([{operands.workload}])" if operands.workload else ""
+    constants = f"constants([{operands.constants}]) " if operands.constants else ""
+    look_ups, launches = [], []
+    for position, (call, bound) in enumerate(zip(calls, wiring.bindings, strict=True)):
+        i = position or ""  # a binary holds each op's line and column, and stored wins its digest
+        entry = call.attributes["entry_points"][0]
+        executable = ir.FlatSymbolRefAttr.get(entry.value[0])
+        look_ups.append(_LOOK_UP.format(i=i, entry=entry, executable=executable, workload=workload))
+        bindings = ", ".join(f"(%buffer{b} : !hal.buffer)[%zero, %length{b}]" for b in bound)
+        launches.append(_LAUNCH.format(i=i, constants=constants, bindings=bindings))
+    return scratch + _RUN.format(
+        parameters="".join([*operands.parameters, *views]),
+        unwrap_buffers="".join(buffers),
+        compute_operands=operands.call,
+        affinity=affinity,
+        look_up_kernels="".join(look_ups),
+        launch_kernels="".join(launches),
+    )
 
 
 class _Operands:

@@ -14,7 +14,7 @@ from tuner.dispatch import Dispatch, Found, Inventory, Skipped
 from tuner.export import Export
 from tuner.invocation import Invocation
 from tuner.profile import Rates
-from tuner.results import DispatchResult, ModelResult, RunResult
+from tuner.results import DispatchResult, ModelResult, RunResult, SplitResult
 from tuner.store import StoredDispatch
 from tuner.trial import Trial
 
@@ -149,7 +149,13 @@ def _result(result: DispatchResult) -> Json:
         "winner": result.winner and _winner(result.winner),
         "error": _error(result.error),
         "sizes": list(map(asdict, result.sizes)),
+        "split_k": result.split and _split(result.split),
     }
+
+
+def _split(split: SplitResult) -> Json:
+    product, total = map(_result, split.pieces)
+    return {"parts": split.parts, "unsplit_us": split.unsplit_us, "product": product, "sum": total}
 
 
 def _invocation(each: Invocation) -> Json:
@@ -187,6 +193,7 @@ def _comparison(each: Comparison) -> Json:
         "vendor_share": each.vendor_share,
         "vendor_library": each.vendor_library,
         "vendor_reason": each.vendor_reason,
+        "is_split": each.is_split,
     }
 
 

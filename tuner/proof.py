@@ -1,12 +1,12 @@
 """Proves that a finished spec compiles the user's own inputs, and applies as it was verified."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tuner.application import Build
 from tuner.builds import Builds, first_culprit
 from tuner.dispatch import Dispatch
-from tuner.entry import Entry
+from tuner.entry import Choice, Entry
 from tuner.failures import Failure
 from tuner.harness import build_harness
 from tuner.inputs.source import Source
@@ -22,7 +22,7 @@ class Fault:
     is_defect: bool = True  # and not just a win that the model does not bear out
 
 
-Faults = dict[Entry, Fault]
+Faults = dict[Choice, Fault]
 
 
 def prove(lab: Lab, builds: Builds, entries: tuple[Entry, ...]) -> Faults:
@@ -51,6 +51,19 @@ def _check_source(builds: Builds, entries: tuple[Entry, ...], source: Source) ->
     build = builds.start(source, entries).result()
     if isinstance(build, Failure):
         return _blame_for_build(builds, entries, list(expected.values()), source, build)
+    stray: Faults = {
+        entry: Fault(f"its entry also reaches {executable}, which was not verified")
+        for executable, found in build.applied.items()
+        for entry in entries
+        if executable not in expected
+        and entry.trial.config == found.config
+        and not _is_in_baseline(builds, source, executable, found.config)
+    }
+    return misapplied(expected, build, source) | stray
+
+
+def misapplied(expected: Mapping[str, Entry], build: Build, source: Source) -> Faults:
+    """The entries that are missing from their executables, or that must not be there."""
     applied = build.applied
     missed = {
         entry: f"its entry did not apply to {executable} in {source.name}"
@@ -63,15 +76,7 @@ def _check_source(builds: Builds, entries: tuple[Entry, ...], source: Source) ->
         for executable, entry in expected.items()
         if executable in applied and not applied[executable].is_aligned and entry.is_recipe
     }
-    stray = {
-        entry: f"its entry also reaches {executable}, which was not verified"
-        for executable, found in applied.items()
-        for entry in entries
-        if executable not in expected
-        and entry.trial.config == found.config
-        and not _is_in_baseline(builds, source, executable, found.config)
-    }
-    return {entry: Fault(reason) for entry, reason in (misaligned | missed | stray).items()}
+    return {entry: Fault(reason) for entry, reason in (misaligned | missed).items()}
 
 
 def _is_in_baseline(builds: Builds, source: Source, executable: str, config: str) -> bool:
@@ -84,7 +89,7 @@ def _is_in_baseline(builds: Builds, source: Source, executable: str, config: str
 def _blame_for_build(
     builds: Builds, entries: Sequence[Entry], own: Sequence[Entry], source: Source, failure: Failure
 ) -> Faults:
-    def fails(kept: tuple[Entry, ...]) -> bool:
+    def fails(kept: tuple[Choice, ...]) -> bool:
         return isinstance(builds.start(source, kept).result(), Failure)
 
     if fails(()):

@@ -8,7 +8,7 @@ from typing import Any
 from candidates.errors import UntunableError
 from candidates.problem import Description
 from tuner.difference import Difference
-from tuner.dispatch import Dispatch, Skipped
+from tuner.dispatch import Dispatch, Found
 from tuner.entry import Entry
 from tuner.failures import Cause
 from tuner.invocation import Invocation
@@ -40,6 +40,13 @@ class SizeResult:
 
 
 @dataclass(frozen=True)
+class SplitResult:
+    parts: int
+    unsplit_us: float  # of the best single kernel
+    pieces: tuple["DispatchResult", "DispatchResult"]  # the product and the sum, each by itself
+
+
+@dataclass(frozen=True)
 class DispatchResult:
     name: str
     kind: str
@@ -54,9 +61,10 @@ class DispatchResult:
     winner: Trial | None = None
     error: Difference | None = None  # of the winner's output, against the default's
     sizes: tuple[SizeResult, ...] = ()  # of a dynamic dispatch
+    split: SplitResult | None = None
 
     @staticmethod
-    def of(dispatch: Dispatch | Skipped, verdict: Verdict, reason: str) -> "DispatchResult":
+    def of(dispatch: Found, verdict: Verdict, reason: str) -> "DispatchResult":
         name, kind, calls, flops = dispatch.name, dispatch.kind, dispatch.calls, dispatch.flops
         return DispatchResult(name, kind, calls, dispatch.description, verdict, reason, flops)
 
@@ -167,6 +175,7 @@ class RunResult:
     models: tuple[ModelResult, ...]
     spec: str
     entries: int
+    splits: int
     proven: bool
     interrupted: bool
     seconds: float
@@ -180,4 +189,6 @@ class RunResult:
         """Whether its spec says something: a win, or that the default was tried and is best."""
         efforts = (each.effort for each in self.dispatches)
         timed_any = any(effort.trials > sum(effort.failures.values()) for effort in efforts)
-        return bool(self.entries) or (timed_any and not self.interrupted and not self.any_failed)
+        return bool(self.entries or self.splits) or (
+            timed_any and not self.interrupted and not self.any_failed
+        )

@@ -12,7 +12,7 @@ from tuner.compiler import iree_version
 from tuner.confirmation import Confirmation
 from tuner.device.timers import timer_warning
 from tuner.dispatch import Dispatch, Found
-from tuner.entry import Entry
+from tuner.entry import Choice, Entry, SplitEntry
 from tuner.group_tuning import GroupTuner
 from tuner.in_model import failure_in_model
 from tuner.lab import Lab
@@ -26,6 +26,8 @@ from tuner.prospect import Prospect
 from tuner.results import DispatchResult, GroupResult, ModelResult, RunResult, Verdict
 from tuner.scheduler import Scheduler
 from tuner.spec_file import spec_header
+from tuner.split_k.proof import prove_splits
+from tuner.split_k.splitter import SplitOutcome, Splitter
 from tuner.store import Store
 
 # Compiling, loading and running a model take about this many times as long as its front end.
@@ -40,6 +42,7 @@ class Run:
         self._selected = plan.inventory.top(options.top)
         self._prospects: list[Prospect] = []
         self._outcomes: dict[Problem, GroupResult] = {}
+        self._splits: list[SplitOutcome] = []
         self._dropped: Faults = {}
         self._models: Sequence[ModelResult] = ()
         self._timer = ""
@@ -58,13 +61,16 @@ class Run:
                 if warning := timer_warning(plan.devices[0].uri, self._timer):
                     self._progress.stage(warning)
                 tuner = GroupTuner(plan, options, lab, plan.checks, self._timer, store)
-                self._tune(tuner)
-                self._prove(tuner)
+                splitter = Splitter(tuner, self._budget, self._progress)
+                self._tune(tuner, splitter)
+                for outcome in splitter.tune():  # one by one, in case the run is interrupted
+                    self._splits.append(outcome)
+                self._prove(tuner, splitter)
         except KeyboardInterrupt:
             self._budget.interrupted = True
         return self._result()
 
-    def _tune(self, tuner: GroupTuner) -> None:
+    def _tune(self, tuner: GroupTuner, splitter: Splitter) -> None:
         plan, budget = self._plan, self._budget
         self._recall(tuner)  # first, so that a run that stops early loses no earlier win
         broken = self._survey(tuner.lab)
@@ -83,7 +89,8 @@ class Run:
             else:
                 self._prospects.append(prospect)
         preparer = Preparer(plan, tuner.lab, plan.checks, self._progress, broken)
-        Scheduler(self._prospects, totals_us, tuner, preparer, budget, self._progress).run()
+        with budget.holding_back(splitter.choose(self._prospects, totals_us)):
+            Scheduler(self._prospects, totals_us, tuner, preparer, budget, self._progress).run()
 
     def _recall(self, tuner: GroupTuner) -> None:
         recalled = {problem: tuner.recall(group) for problem, group in self._groups().items()}
@@ -143,15 +150,16 @@ class Run:
     def _everything(self) -> list[Found]:
         return [*self._plan.inventory.dispatches, *self._plan.inventory.skipped]
 
-    def _gather(self) -> list[Entry]:
+    def _gather(self) -> list[Choice]:
         """Takes in what the searches have found, and returns every entry."""
         for each in self._prospects:
             if each.result and not (each.result.is_skipped and each.problem in self._outcomes):
                 self._outcomes[each.problem] = each.result
         outcomes = (self._outcomes.get(problem) for problem in self._groups())
-        return [each.entry for each in outcomes if each and each.entry]
+        entries = [each.entry for each in outcomes if each and each.entry]
+        return [*entries, *(each.entry for each in self._splits if each.entry)]
 
-    def _prove(self, tuner: GroupTuner) -> None:
+    def _prove(self, tuner: GroupTuner, splitter: Splitter) -> None:
         plan, lab, entries = self._plan, tuner.lab, self._gather()
         if not entries:
             self._proven = True
@@ -163,15 +171,21 @@ class Run:
             builds.start(model.source, kept)
         to_run = [] if self._options.no_model_run or self._budget.interrupted else models
         confirmations = [Confirmation(plan, lab, builds, each, plan.checks) for each in to_run]
-        while kept and (faults := prove(lab, builds, kept) or self._confirm(confirmations, kept)):
+        sources = [each.source for each in models]
+        while kept and (
+            faults := prove(lab, builds, tuple(each for each in kept if isinstance(each, Entry)))
+            or prove_splits(lab, splitter.front_end, builds, kept, sources)
+            or self._confirm(confirmations, kept)
+        ):
             for entry, fault in faults.items():
                 self._progress.stage(f"dropping {next(iter(entry.standings)).name}: {fault.reason}")
-                tuner.forget(entry.standings)  # or `export` would bring the entry back
+                forget = tuner.forget if isinstance(entry, Entry) else tuner.forget_split
+                forget(entry.standings)  # or `export` would bring the entry back
             self._dropped |= faults
             kept = tuple(each for each in kept if each not in faults)
         self._proven = True
 
-    def _confirm(self, confirmations: Sequence[Confirmation], kept: tuple[Entry, ...]) -> Faults:
+    def _confirm(self, confirmations: Sequence[Confirmation], kept: tuple[Choice, ...]) -> Faults:
         results: list[ModelResult] = []
         for each in confirmations:
             self._progress.stage("running the model with and without the spec")
@@ -182,12 +196,11 @@ class Run:
         self._models = [replace(each, saved_ms=self._saved_ms(each, kept)) for each in results]
         return {}
 
-    def _saved_ms(self, result: ModelResult, entries: Sequence[Entry]) -> float:
+    def _saved_ms(self, result: ModelResult, entries: Sequence[Choice]) -> float:
         """By the dispatches' own times."""
-        standings = (pair for entry in entries for pair in entry.standings.items())
-        return (
-            sum(each.saved_us(dispatch, result.invocation) for dispatch, each in standings) / 1000
-        )
+        # A split comes after its dispatches' own entry, and takes its place.
+        standings = dict(pair for entry in entries for pair in entry.standings.items())
+        return sum(each.saved_us(d, result.invocation) for d, each in standings.items()) / 1000
 
     def _result(self) -> RunResult:
         plan, unreached, entries = self._plan, self._budget.why_spent, self._gather()
@@ -198,6 +211,8 @@ class Run:
             for each in self._outcomes.values()
         )
         results = {k: v for each in outcomes for k, v in each.results.items()}
+        for split in self._splits:
+            results |= split.over(results, self._dropped)
         in_order = (
             plan.inventory.dispatches
             if self._options.top is None
@@ -210,25 +225,31 @@ class Run:
         skipped = plan.inventory.skipped if self._options.top is None else ()
         selected += [DispatchResult.of(each, Verdict.SKIPPED, each.reason) for each in skipped]
         kept = [each for each in entries if each not in self._dropped]
+        splits = [each for each in kept if isinstance(each, SplitEntry)]
+        of_pieces = {entry for each in splits for entry in each.entries}
+        flags = plan.toolchain.flags_with_spec(self._options.output.absolute(), bool(splits))
         return RunResult(
             iree_version=iree_version(),
             target=plan.toolchain.target,
             device=plan.devices[0].label,
             timer=self._timer,
-            apply_flags=tuple(plan.toolchain.flags_with_spec(self._options.output.absolute())),
+            apply_flags=tuple(flags),
             dispatches=tuple(selected),
-            also_reached=tuple(each for each in results.values() if each.winner),
+            also_reached=tuple(each for each in results.values() if each.verdict is Verdict.TUNED),
             models=tuple(self._models),
-            spec=spec_of(kept, entries, plan.start_spec, self._header(bool(kept))),
-            entries=len(kept),
+            spec=spec_of(kept, entries, plan.start_spec, self._header(kept)),
+            entries=len(kept) - len(splits) + len(of_pieces),
+            splits=len(splits),
             proven=self._proven,
             interrupted=self._budget.interrupted,
             seconds=self._budget.elapsed_s,
         )
 
-    def _header(self, has_entries: bool) -> str:
-        lines = [spec_header(self._plan.toolchain, self._plan.devices[0].label)]
+    def _header(self, kept: Sequence[Choice]) -> str:
+        splits = [each for each in kept if isinstance(each, SplitEntry)]
+        lines = [spec_header(self._plan.toolchain, self._plan.devices[0].label, bool(splits))]
+        lines += (each.comment for each in splits)
         lines += filter(None, (each.source.note for each in self._plan.inventory.models))
-        if has_entries and not self._proven:
+        if kept and not self._proven:
             lines.append("Not proven: the run was stopped before it compiled the input with this.")
         return "\n".join(lines)

@@ -17,11 +17,12 @@ from tuner.toolchain import Toolchain
 _MAX_SPEC_BYTES = 64 * 2**20
 
 
-def spec_header(toolchain: Toolchain, device: str) -> str:
+def spec_header(toolchain: Toolchain, device: str, has_splits: bool = False) -> str:
+    flags = [*toolchain.flags, *toolchain.spec_flags("THIS_FILE", has_splits)]
     return (
         f"Tuning spec for {toolchain.target}, written by iree-tune {__version__}.\n"
         f"Measured on {device} with IREE {iree_version()}.\n"
-        f"Apply with: {shlex.join(toolchain.flags)} {toolchain.apply_flag}=THIS_FILE"
+        f"Apply with: {shlex.join(flags)}"
     )
 
 

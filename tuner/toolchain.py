@@ -23,6 +23,7 @@ TESTED_TARGETS = ("sm_80", "sm_89", "gfx90a", "gfx942", "gfx950", "gfx1100", "gf
 
 _SPEC_FLAG = "--iree-codegen-tuning-spec-path"
 _LIBRARY_FLAG = "--iree-codegen-transform-dialect-library"
+_PREPROCESSING_FLAG = "--iree-preprocessing-transform-spec-filename"
 _HOST_CPU_FLAG = "--iree-llvmcpu-target-cpu"
 _TARGET_FLAGS = {
     "--iree-hal-target-device",
@@ -104,9 +105,19 @@ class Toolchain:
         # CUDA accepts the tuning spec flag and silently ignores it.
         return _LIBRARY_FLAG if self.driver == "cuda" else _SPEC_FLAG
 
-    def flags_with_spec(self, spec: Path) -> list[str]:
+    @property
+    def why_no_splits(self) -> str | None:
+        if any(_flag_name(flag) == _PREPROCESSING_FLAG for flag in self.user_flags):
+            return f"a split needs {_PREPROCESSING_FLAG}, and IREE takes only yours"
+        return None
+
+    def spec_flags(self, spec: Path | str, has_splits: bool = False) -> list[str]:
+        names = [self.apply_flag, _PREPROCESSING_FLAG] if has_splits else [self.apply_flag]
+        return [f"{name}={spec}" for name in names]
+
+    def flags_with_spec(self, spec: Path, has_splits: bool = False) -> list[str]:
         self.check_spec_path(spec)
-        return [*self.flags, f"{self.apply_flag}={spec}"]
+        return [*self.flags, *self.spec_flags(spec, has_splits)]
 
     def check_spec_path(self, spec: Path) -> None:
         if self.apply_flag == _LIBRARY_FLAG and "@" in os.fspath(spec):

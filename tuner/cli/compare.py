@@ -9,19 +9,19 @@ import typer
 from tuner import json_output
 from tuner.cli.live import LiveProgress
 from tuner.cli.terminal import number, percent, print_line, print_reasons, print_table
-from tuner.compare import compare
+from tuner.compare import Stored, compare
 from tuner.comparison import Comparison, Comparisons, Status
 from tuner.errors import ExitCode
 from tuner.options import Options
 from tuner.plan import make_plan
 from tuner.spec_file import read_spec
-from tuner.store import Store, Win
+from tuner.store import Store
 
 _COLUMNS = ("Dispatch", ">Default us", ">Tuned us", ">Vendor us", ">Speed-up", ">Of vendor")
 
 
 def run_compare(inputs: Sequence[str], spec: Path | None, options: Options, as_json: bool) -> None:
-    tuning = read_spec(spec) if spec else _stored_wins(options.db)
+    tuning = read_spec(spec) if spec else _stored(options)
     with LiveProgress() as progress:
         progress.stage("finding the dispatches")
         with make_plan(inputs, options, to_measure=True) as plan:
@@ -35,11 +35,11 @@ def run_compare(inputs: Sequence[str], spec: Path | None, options: Options, as_j
         raise typer.Exit(ExitCode.CHECK_FAILED)
 
 
-def _stored_wins(db: Path) -> list[Win]:
-    if not db.exists():
-        return []
-    with Store(db, create=False) as store:
-        return store.wins()
+def _stored(options: Options) -> Stored:
+    if not options.db.exists():
+        return Stored()
+    with Store(options.db, create=False) as store:
+        return Stored(store.wins(), {} if options.no_split_k else store.splits())
 
 
 def _print_times(result: Comparisons) -> None:
@@ -65,6 +65,8 @@ def _print_notes(found: Sequence[Comparison]) -> None:
         return [(each.dispatch.name, each.reason) for each in found if each.status is status]
 
     without_vendor = [(e.dispatch.name, e.vendor_reason) for e in found if e.vendor_reason]
+    if split := [each.dispatch.name for each in found if each.is_split and each.tuned_us]:
+        print_line(f"Split-K, with both kernels and the gap between them: {', '.join(split)}")
     print_reasons("Skipped", with_status(Status.SKIPPED))
     print_reasons("No vendor time for", without_vendor)
     print_reasons("No tuned kernel for", with_status(Status.NOT_TUNED))

@@ -77,6 +77,12 @@ AllowTf32x3 = Annotated[
 Exact = Annotated[
     bool | None, Option("--exact", help="Only winners that give the default's very bits.")
 ]
+SplitK = Annotated[
+    bool | None, Option("--split-k", help="Try split-K on every static GEMM and convolution.")
+]
+NoSplitK = Annotated[
+    bool | None, Option("--no-split-k", help="Never split a long sum over two dispatches.")
+]
 Dims = Annotated[
     list[str] | None,
     Option(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 
 from tuner.device.buffers import DeviceBuffers, Snapshot
 from tuner.device.runtime import Runtime
-from tuner.device.timers import Launch, Timer, best_timer, take_sample
+from tuner.device.timers import Launch, Submission, Timer, best_timer, take_sample
 from tuner.device.vendor import prepare_call
 from tuner.device.vendor.call import VendorTiming
 from tuner.device.vendor.routines import NoVendor, Routine
@@ -81,7 +81,7 @@ class Bench:
 
     def _launcher(self, key: int, binary: bytes) -> Launch:
         program, arguments = self._load_program(binary), self._buffers[key].arguments
-        return lambda launches: program.call("run", launches, *arguments)
+        return Submission(lambda launches: program.call("run", launches, *arguments))
 
     def _run_once(self, key: int, binary: bytes) -> DeviceBuffers:
         self._buffers[key].reset_outputs()

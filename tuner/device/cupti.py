@@ -12,6 +12,8 @@ _CONCURRENT_KERNEL = 10
 _FORCED_FLUSH = 1
 _BUFFER_WORDS = 2**15
 
+Span = tuple[int, int]  # a kernel's start and end
+
 _BufferRequested = CFUNCTYPE(None, POINTER(c_void_p), POINTER(c_size_t), POINTER(c_size_t))
 _BufferCompleted = CFUNCTYPE(None, c_void_p, c_uint32, c_void_p, c_size_t, c_size_t)
 
@@ -31,7 +33,7 @@ class Cupti:
     def __init__(self, library: ctypes.CDLL) -> None:
         self._library = library
         self._lent: dict[int, ctypes.Array[c_uint64]] = {}
-        self._spans: list[tuple[int, int]] = []
+        self._spans: list[Span] = []
         self._callbacks = _BufferRequested(self._lend), _BufferCompleted(self._collect)
 
     @staticmethod
@@ -46,18 +48,13 @@ class Cupti:
                 return cupti
         return None
 
-    def kernel_durations_us(self, action: Callable[[], object]) -> list[float]:
+    def kernel_spans_ns(self, action: Callable[[], object]) -> list[Span]:
         """The kernels that `action` runs and waits for, in order."""
         self._take_spans()  # those of earlier work
         action()
-        durations, busy_until = [], 0
-        # A library's kernel may start early and wait for the one before. That time counts once.
-        for start, end in self._take_spans():
-            durations.append(max(0, end - max(start, busy_until)) / 1000)
-            busy_until = max(busy_until, end)
-        return durations
+        return self._take_spans()
 
-    def _take_spans(self) -> list[tuple[int, int]]:
+    def _take_spans(self) -> list[Span]:
         self._library.cuptiActivityFlushAll(_FORCED_FLUSH)
         spans, self._spans = sorted(self._spans), []
         return spans

@@ -3,10 +3,11 @@
 import math
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
-from tuner.device.cupti import Cupti
+from tuner.device.cupti import Cupti, Span
 
 _HOST_BATCHES = 3
 _MAX_LAUNCHES = 1500
@@ -17,6 +18,16 @@ _NO_CUPTI = (
 
 # Runs a kernel, or a library's call, this many times in a row, and waits.
 Launch = Callable[[int], object]
+
+
+@dataclass(frozen=True)
+class Submission:
+    """Launches from one of IREE's command buffers, where a program too would wait out each gap."""
+
+    launch: Launch
+
+    def __call__(self, launches: int) -> object:
+        return self.launch(launches)
 
 
 class Timer(Protocol):
@@ -54,7 +65,8 @@ class HostTimer:
 class CuptiTimer:
     """The GPU's own timestamps for each kernel, which a busy host cannot disturb.
 
-    A library's call may run several kernels, and its time is their sum.
+    A launch may run several kernels. In a `Submission`, its time is from the first one's start to
+    the last one's end. In a library's call, whose gaps are Python's, it is the sum of theirs.
     """
 
     name = "cupti"
@@ -64,12 +76,27 @@ class CuptiTimer:
         self._cupti = cupti
 
     def time_us(self, launch: Launch, launches: int) -> float:
-        durations = self._cupti.kernel_durations_us(lambda: launch(launches))
-        kernels, stray = divmod(len(durations), launches)
+        spans = self._cupti.kernel_spans_ns(lambda: launch(launches))
+        kernels, stray = divmod(len(spans), launches)
         if stray or not kernels:
-            raise RuntimeError(f"CUPTI saw {len(durations)} kernels in {launches} launches")
-        starts = range(0, len(durations), kernels)
-        return statistics.median(sum(durations[start : start + kernels]) for start in starts)
+            raise RuntimeError(f"CUPTI saw {len(spans)} kernels in {launches} launches")
+        spans = spans if isinstance(launch, Submission) else _without_gaps(spans)
+        starts = range(0, len(spans), kernels)
+        return statistics.median(_elapsed_ns(spans[at : at + kernels]) for at in starts) / 1000
+
+
+def _elapsed_ns(spans: Sequence[Span]) -> int:
+    return max(end for _, end in spans) - spans[0][0]
+
+
+def _without_gaps(spans: Sequence[Span]) -> list[Span]:
+    """A library's kernel may start early and wait for the one before. That time counts once."""
+    packed, busy_until, clock = [], 0, 0
+    for start, end in spans:
+        duration = max(0, end - max(start, busy_until))
+        packed.append((clock, clock + duration))
+        busy_until, clock = max(busy_until, end), clock + duration
+    return packed
 
 
 def best_timer(uri: str) -> Timer:

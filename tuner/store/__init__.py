@@ -48,6 +48,15 @@ class Win:
     standing: Standing
 
 
+@dataclass(frozen=True)
+class StoredSplit:
+    """A split that beat a dispatch's best single kernel."""
+
+    parts: int
+    configs: tuple[str, ...]  # of its pieces
+    spec: str  # that holds it alone
+
+
 class Store:
     """For one thread. Any number of processes may open the same file."""
 
@@ -123,6 +132,22 @@ class Store:
                    ORDER BY confirmed_at DESC, trial_id DESC, id"""
         winners = map(_dispatch, self._execute(query, {}))
         return [Win(each, *win) for each in winners if (win := self.win(each.id))]
+
+    def save_split(self, dispatch_id: int, split: StoredSplit) -> None:
+        row = asdict(split) | {"dispatch_id": dispatch_id, "configs": json.dumps(split.configs)}
+        self._execute("REPLACE INTO splits VALUES (:dispatch_id, :parts, :configs, :spec)", row)
+
+    def forget_split(self, dispatch_id: int) -> None:
+        self._execute("DELETE FROM splits WHERE dispatch_id = :id", {"id": dispatch_id})
+
+    def splits(self) -> dict[StoredDispatch, StoredSplit]:
+        query = "SELECT * FROM dispatches JOIN splits ON dispatch_id = id ORDER BY id"
+        return {
+            _dispatch(row): StoredSplit(
+                row["parts"], tuple(json.loads(row["configs"])), row["spec"]
+            )
+            for row in self._execute(query, {})
+        }
 
     def dispatches(self) -> list[StoredDispatch]:
         return list(map(_dispatch, self._execute("SELECT * FROM dispatches ORDER BY id", {})))

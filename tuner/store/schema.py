@@ -46,6 +46,13 @@ _MIGRATIONS = (
         "ALTER TABLE dispatches ADD COLUMN sizes TEXT NOT NULL DEFAULT ''",
         "ALTER TABLE dispatches ADD COLUMN exactly_as TEXT NOT NULL DEFAULT ''",
     ),
+    (
+        """CREATE TABLE splits (
+             dispatch_id INTEGER PRIMARY KEY REFERENCES dispatches,
+             parts INTEGER NOT NULL,
+             configs TEXT NOT NULL,
+             spec TEXT NOT NULL)""",
+    ),
 )
 FORMAT = len(_MIGRATIONS)
 

@@ -1,0 +1,155 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from programs import function, gemm_problem, matmul, replaced, saved, target_of
+from test_vendor import RecordedCupti
+
+from candidates.spaces import build_space
+from candidates.spaces.recipes import best_recipes
+from candidates.spec import render_spec
+from candidates.split_k.parts import may_pay, part_counts
+from candidates.split_k.rewrite import has_splits
+from tuner import finals
+from tuner.budget import Budget
+from tuner.builds import Builds
+from tuner.device.discovery import find_devices
+from tuner.device.timers import CuptiTimer, Submission
+from tuner.device.workload import Timing
+from tuner.entry import Entry, SplitEntry
+from tuner.failures import Cause, Failure
+from tuner.lab import Lab
+from tuner.options import Options
+from tuner.plan import make_plan
+from tuner.split_k.changes import FrontEnd
+from tuner.split_k.proof import prove_splits
+from tuner.split_k.proposals import Proposer
+from tuner.split_k.sequence import first_right, fitting_pairs, launched
+from tuner.subject import Subject
+from tuner.trial import Outcome, Standing, Trial
+
+FLAG = "--iree-preprocessing-transform-spec-filename"
+# K has one divisor that suits, and the softmax's name shifts with the split.
+MODEL = function(
+    "main",
+    {"a": "8x160xf32", "b": "160x8xf32"},
+    f"""{matmul("p", "a", "b", 8, 8, 160)}
+  %h = math.tanh %p : tensor<8x8xf32>
+  %e = tensor.empty() : tensor<8x8xf32>
+  %out = linalg.softmax dimension(1) ins(%h : tensor<8x8xf32>)
+      outs(%e : tensor<8x8xf32>) -> tensor<8x8xf32>""",
+    "out",
+    "8x8xf32",
+)
+
+
+def test_only_a_small_result_with_a_long_k_is_considered():
+    def considered(m, n, k, target="sm_80"):
+        return may_pay(gemm_problem(m, n, k, "nt", "f16"), target_of(target))
+
+    assert considered(64, 64, 65536)
+    assert considered(16, 1024, 16384)
+    assert not considered(2048, 1280, 5120)
+    assert not considered(16, 14336, 4096)
+    assert not considered(128, 1280, 2048)
+    assert not considered(64, 64, 65536, "host")
+
+
+@pytest.mark.parametrize(
+    ("k", "counts"), [(65536, [128, 64, 32]), (14336, [28, 16, 8]), (16 * 257, []), (8191, [])]
+)
+def test_parts_divide_k_and_keep_its_alignment(k, counts):
+    assert part_counts(gemm_problem(64, 64, k, "nt", "f16"), target_of("sm_80"), k) == counts
+
+
+def test_a_submission_is_timed_with_the_gap_between_its_kernels_but_not_between_launches():
+    cupti = RecordedCupti()
+    launch = Submission(lambda count: [cupti.run((0, 7), (10, 12)) for _ in range(count)])
+    assert CuptiTimer(cupti).time_us(launch, 3) == 12
+
+
+def test_time_that_is_held_back_comes_back():
+    budget = Budget(1000)
+    with budget.holding_back(1):
+        assert budget.is_spent
+    assert budget.remaining_s > 500
+
+
+def test_a_split_that_wins_is_written_proven_and_compared(invoke, monkeypatch):
+    measure = Subject.measure
+
+    def favouring_splits(self, runner, kernel, *limits, **options):
+        result = measure(self, runner, kernel, samples=0)
+        time_us = 1.0 if b"product" in kernel.binary else 3.0
+        return result if isinstance(result, Failure) else [Timing(time_us)]
+
+    monkeypatch.setattr(Subject, "measure", favouring_splits)
+    monkeypatch.setattr(finals, "_ROUNDS", (1, 9))
+    common = saved(MODEL), "--device=local-sync", "--json"
+    report = json.loads(invoke("tune", *common, "--split-k", "--trials=1").stdout)
+    result, (model,) = report["dispatches"][0], report["models"]
+    assert (result["status"], result["default_us"], result["tuned_us"]) == ("tuned", 3, 1)
+    assert (result["split_k"]["parts"], result["split_k"]["product"]["trials"]) == (2, 1)
+    assert report["proven"]
+    assert model["error"]["relative"] < 1e-5
+    spec = Path("tuning_spec.mlir").absolute()
+    assert report["apply_flags"][-1] == f"{FLAG}={spec}"
+    assert f"{FLAG}=THIS_FILE" in spec.read_text()
+
+    compared = json.loads(invoke("compare", *common).stdout)["dispatches"][0]
+    assert (compared["is_split"], compared["tuned_us"]) == (True, 1)
+
+
+def test_pieces_are_held_to_the_unsplit_reference(open_lab):
+    plan, lab = open_lab(saved(MODEL))
+    (whole,) = plan.inventory.dispatches
+    front_end = FrontEnd(plan, Options(), lab.builder.compiler)
+    (proposal,) = Proposer(plan, front_end, lab.compile_pool).propose([whole])
+    product, total = proposal.pieces
+    wrong = replace(total, ir=replaced(total.ir, "math.tanh", "math.exp"))
+    with lab.prepare(whole, plan.checks) as subject:
+        failure = first_right(lab, subject, [product, wrong], render_spec([]))
+        right = first_right(lab, subject, [product, wrong, total], render_spec([]))
+    assert failure.cause is Cause.WRONG_RESULT
+    assert right.launched.total is total
+
+
+def test_a_split_is_proven_with_a_recipe_and_each_kind_of_rot_is_not():
+    options = Options(target="sm_80")
+    with (
+        make_plan(["gemm:32x32x256,f16,nt,bias"], options, to_measure=False) as plan,
+        Lab(plan.toolchain, find_devices()[-1:], plan.scratch, 2, 60) as lab,
+    ):
+        (whole,), builder = plan.inventory.dispatches, replace(lab.builder, ptx_cache=None)
+        front_end = FrontEnd(plan, options, builder.compiler)
+        proposal, _ = Proposer(plan, front_end, lab.compile_pool).propose([whole])
+        both = launched(builder, next(fitting_pairs(whole, proposal.pieces)))
+        space = build_space(both.product.problem, plan.target, plan.allowed)
+        config = space.candidate(*best_recipes(space, 1)).config
+        entry = Entry(Trial({}, config, Outcome.MEASURED), {both.product: Standing(2, 1, "")})
+        digest = builder.build(both.harness, render_spec([entry.for_spec()])).digest
+        sound = SplitEntry(
+            proposal.splits, (entry,), {whole: both}, {whole: Standing(2, 1, digest)}
+        )
+
+        def faults(**changes):
+            split = replace(sound, **changes)
+            found = prove_splits(lab, front_end, Builds(lab, [split]), (split,), [])
+            return " ".join(each.reason for each in found.values())
+
+        assert faults() == ""
+        assert "verified kernels" in faults(standings={whole: Standing(2, 1, "another binary")})
+        assert "verified pieces" in faults(splits=(replace(proposal.splits[0], parts=8),))
+        crowded = replace(plan, inventory=replace(plan.inventory, bystanders=(both.product,)))
+        left = Proposer(crowded, front_end, lab.compile_pool).propose([whole])
+        assert (proposal.parts, [each.parts for each in left]) == (4, [2])
+
+
+def test_a_comment_is_no_split():
+    assert not has_splits(render_spec([], header="__transform_main.mlir"))
+
+
+@pytest.mark.parametrize("other", ["--exact", "--no-split-k"])
+def test_options_that_contradict_a_split_are_refused(invoke, other):
+    assert other in invoke("tune", "gemm:8x8x8", "--split-k", other, code=2).stderr

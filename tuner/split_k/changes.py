@@ -1,0 +1,96 @@
+"""What a spec's splits do to the dispatches of an input, as IREE's own front end tells."""
+
+import functools
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from candidates.errors import UntunableError
+from candidates.spec import render_spec
+from candidates.split_k.rewrite import Split, with_splits
+from tuner.compiler import Compiler
+from tuner.dims import Dims
+from tuner.dispatch import Found
+from tuner.errors import InputError
+from tuner.extraction.reading import read_flow
+from tuner.extraction.stages import Stages
+from tuner.extraction.survey import Request
+from tuner.failures import Failure
+from tuner.inputs.source import Source
+from tuner.options import Options
+from tuner.plan import Plan
+from tuner.toolchain import Toolchain
+
+_PREPROCESSED = (
+    "--compile-to=preprocessing",
+    # Weights play no part in this, and would fill this process's memory.
+    "--mlir-elide-elementsattrs-if-larger=4096",
+    "--mlir-elide-resource-strings-if-larger=65536",
+)
+
+
+@dataclass(frozen=True)
+class Change:
+    """A dispatch whose calls change in number is among both the gone and the new."""
+
+    gone: Sequence[Found]
+    new: Sequence[Found]
+    after: Sequence[Found]  # all of them, under the names that they have with the splits
+
+    def removes(self, dispatch: Found) -> bool:
+        return any(each.ir == dispatch.ir for each in self.gone)
+
+
+class FrontEnd:
+    """Any thread may call it. It raises `UntunableError` where IREE refuses."""
+
+    def __init__(self, plan: Plan, options: Options, compiler: Compiler) -> None:
+        self._plan, self._compiler = plan, compiler
+        self._request = Request(options.function, Dims.parse(options.dim), plan.inputs)
+        self.preprocessed = functools.cache(self._preprocess)
+        self._dispatches = functools.cache(self._read)
+
+    def split(self, source: Source, splits: Sequence[Split]) -> Change:
+        return self.change(source, with_splits(render_spec([]), splits))
+
+    def change(self, source: Source, spec: str) -> Change:
+        after, before = self._dispatches(source, spec), self._dispatches(source, None)
+        return Change(_missing_from(after, before), _missing_from(before, after), after)
+
+    def _preprocess(self, source: Source) -> str:
+        """The program as a split's matcher sees it."""
+        output = self._compiler.run(source.program, [*self._plan.toolchain.flags, *_PREPROCESSED])
+        if isinstance(output, Failure):
+            raise UntunableError(f"IREE cannot preprocess {source.name} ({output})")
+        return output.decode()
+
+    def _read(self, source: Source, spec: str | None) -> Sequence[Found]:
+        plan, toolchain = self._plan, self._plan.toolchain
+        stages = Stages(toolchain, self._compiler)
+        with tempfile.TemporaryDirectory(dir=plan.scratch) as folder:
+            file, flags = Path(folder, "spec.mlir"), toolchain.user_flags
+            if spec is not None:
+                file.write_text(spec, encoding="utf-8")
+                flags = (*flags, *toolchain.spec_flags(file, has_splits=True))
+            try:
+                flow = replace(stages, toolchain=Toolchain(toolchain.target, flags)).flow(source)
+            except InputError as error:
+                raise UntunableError(str(error)) from error
+        executables = functools.cache(functools.partial(stages.executables, flow.value))
+        return read_flow(source, flow.value, executables, stages, plan.target, self._request).found
+
+
+def _missing_from(others: Sequence[Found], found: Sequence[Found]) -> list[Found]:
+    theirs, ours = _calls(others), _calls(found)
+    return [each for each in found if theirs[_identity(each)] != ours[_identity(each)]]
+
+
+def _calls(found: Sequence[Found]) -> Counter[str]:
+    return sum((Counter({_identity(each): each.calls}) for each in found), Counter())
+
+
+def _identity(found: Found) -> str:
+    """Names shift with a split. A dispatch that cannot be cut out is known only by its kind."""
+    return found.ir or found.kind

@@ -1,0 +1,96 @@
+"""Proves that a spec's splits give the verified pieces, and leave every other dispatch alone."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from candidates.errors import UntunableError
+from tuner.builds import Builds, first_culprit
+from tuner.entry import Choice, Entry, SplitEntry
+from tuner.failures import Failure
+from tuner.inputs.source import Source
+from tuner.kernels import Kernel
+from tuner.lab import Lab
+from tuner.proof import Fault, Faults, misapplied
+from tuner.split_k.changes import Change, FrontEnd
+from tuner.split_k.proposals import sources_of
+
+
+def prove_splits(
+    lab: Lab,
+    front_end: FrontEnd,
+    builds: Builds,
+    kept: tuple[Choice, ...],
+    models: Sequence[Source],
+) -> Faults:
+    """The first split that fails. The plain entries must have been proven without any."""
+    entries = tuple(each for each in kept if isinstance(each, Entry))
+    splits = [each for each in kept if isinstance(each, SplitEntry)]
+    reached = sources_of([dispatch for each in splits for dispatch in each.standings])
+    sources = list(dict.fromkeys([*reached, *models])) if splits else []
+
+    def fault(some: Sequence[Choice]) -> str | None:
+        choices = (*entries, *some)
+        for source in sources:
+            builds.start(source, choices)
+        found = (_source_fault(front_end, builds, choices, source) for source in sources)
+        return next(filter(None, found), None) or _kernel_fault(lab, builds.spec(choices), choices)
+
+    if not (reason := fault(splits)):
+        return {}
+    return {first_culprit(splits, lambda some: bool(fault(some))): Fault(reason)}
+
+
+def _source_fault(
+    front_end: FrontEnd, builds: Builds, kept: tuple[Choice, ...], source: Source
+) -> str | None:
+    splits = [each for each in kept if isinstance(each, SplitEntry)]
+    try:
+        change = front_end.split(source, [one for each in splits for one in each.splits])
+    except UntunableError as error:
+        return str(error)
+    if unexpected := _unexpected(change, splits, source):
+        return unexpected
+    build = builds.start(source, kept).result()
+    if isinstance(build, Failure):
+        return f"{source.name} does not compile with it ({build})"
+    of_pieces = [entry for each in splits for entry in each.entries]
+    entries = [*(each for each in kept if isinstance(each, Entry)), *of_pieces]
+    by_ir = {dispatch.ir: entry for entry in entries for dispatch in entry.standings}
+    expected = {
+        executable: by_ir[found.ir]
+        for found in change.after
+        if found.ir in by_ir
+        for executable in found.executables_in(source)
+    }
+    configs = {entry.trial.config for entry in of_pieces}
+    for executable, applied in build.applied.items():
+        if executable not in expected and applied.config in configs:
+            return f"the entry of a piece also reaches {executable}, which was not verified"
+    return next((each.reason for each in misapplied(expected, build, source).values()), None)
+
+
+def _unexpected(change: Change, splits: Sequence[SplitEntry], source: Source) -> str | None:
+    here = {
+        whole.ir: launched
+        for each in splits
+        for whole, launched in each.launched.items()
+        if whole.executables_in(source)
+    }
+    if others := [each for each in change.gone if each.ir not in here]:
+        return f"it also changes {others[0].name} in {source.name}"
+    pieces = {piece.ir for each in here.values() for piece in (each.product, each.total)}
+    is_left = any(each.ir in here for each in change.after)
+    if is_left or pieces != {each.ir for each in change.new}:
+        return f"it does not give {source.name} the verified pieces"
+    return None
+
+
+def _kernel_fault(lab: Lab, spec: str, kept: Sequence[Choice]) -> str | None:
+    """The whole spec must give the very binary that was verified and timed."""
+    builder = replace(lab.builder, timeout_s=None, ptx_cache=None)
+    for split in (each for each in kept if isinstance(each, SplitEntry)):
+        for whole, launched in split.launched.items():
+            kernel = builder.build(launched.harness, spec)
+            if not (isinstance(kernel, Kernel) and kernel.digest == split.standings[whole].digest):
+                return f"the spec does not give {whole.name} the verified kernels"
+    return None

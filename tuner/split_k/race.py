@@ -1,0 +1,88 @@
+"""Races a group's splits, each as a whole, against its best unsplit kernel."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+
+from candidates.errors import UntunableError
+from candidates.spec import SpecEntry, render_spec
+from tuner.dispatch import Dispatch
+from tuner.entry import Entry, Launched, SplitEntry
+from tuner.failures import Failure
+from tuner.finals import Contender, Finals, NoWin
+from tuner.lab import Checks, Lab
+from tuner.results import GroupResult
+from tuner.split_k.proposals import Proposal
+from tuner.split_k.sequence import first_right
+from tuner.subject import Subject
+from tuner.trial import Outcome, Trial
+
+
+@dataclass(frozen=True)
+class _Runner:
+    """A proposal with its tuned pieces, which has passed the check once."""
+
+    proposal: Proposal
+    entries: tuple[Entry, ...]
+    launched: Mapping[Dispatch, Launched]
+    contender: Contender
+
+
+def race(
+    lab: Lab, checks: Checks, unsplit: GroupResult, tuned: Mapping[Proposal, tuple[Entry, ...]]
+) -> SplitEntry:
+    """Raises `UntunableError` if no split wins, or `DispatchError`."""
+    entry, fresh = unsplit.entry, replace(checks, seed=checks.seed + 1)
+    with ExitStack() as test_data:
+        drawn = [test_data.enter_context(lab.draw(each, fresh)) for each in unsplit.results]
+
+        def subjects(default: SpecEntry | None) -> list[Subject]:
+            spec = render_spec([default]) if default else None
+            return [test_data.enter_context(lab.subject(each, spec)) for each in drawn]
+
+        rivals = subjects(entry.for_spec() if entry else None)
+        runners = _runners(lab, rivals, tuned)
+        won = _win(lab, checks, rivals, runners)
+        winner = next(each for each in runners if each.contender.trial is won.trial)
+        if entry:  # the report's times are against the default, and from one race
+            defaults = subjects(entry.stand_in_for_spec())
+            kernels = dict(zip(defaults, winner.contender.kernels.values(), strict=True))
+            again = replace(winner, contender=replace(winner.contender, kernels=kernels))
+            won = _win(lab, checks, defaults, [again])
+    return SplitEntry(winner.proposal.splits, winner.entries, winner.launched, won.standings)
+
+
+def _runners(
+    lab: Lab, subjects: Sequence[Subject], tuned: Mapping[Proposal, tuple[Entry, ...]]
+) -> list[_Runner]:
+    found = [_runner(lab, subjects, *each) for each in tuned.items()]
+    if runners := [each for each in found if isinstance(each, _Runner)]:
+        return runners
+    raise UntunableError(f"its pieces fail together ({found[0]})")
+
+
+def _runner(
+    lab: Lab, subjects: Sequence[Subject], proposal: Proposal, entries: tuple[Entry, ...]
+) -> _Runner | Failure:
+    spec = render_spec([each.for_spec() for each in entries], start=lab.start_spec)
+    launched, kernels, times_us = {}, {}, []
+    for subject in subjects:
+        if isinstance(found := first_right(lab, subject, proposal.pieces, spec), Failure):
+            return found
+        launched[subject.dispatch], kernels[subject] = found.launched, found.kernel
+        times_us.append(found.time_us)
+    trial = Trial({"parts": proposal.parts}, spec, Outcome.MEASURED, times_us[0])
+    return _Runner(proposal, entries, launched, Contender(trial, spec, kernels))
+
+
+def _win(
+    lab: Lab, checks: Checks, subjects: Sequence[Subject], runners: Sequence[_Runner]
+) -> Entry:
+    finals = Finals(lab, subjects, checks.seed, lambda *_: None)  # the proof compiles the model
+    outcome = finals.choose([each.contender for each in runners])
+    if not isinstance(outcome, NoWin):
+        return outcome
+    if len(finals.disqualified) == len(runners):
+        raise UntunableError(f"its pieces fail together ({finals.disqualified[0][1]})")
+    times = (f"{e.contender.trial.time_us:.1f} us in {e.proposal.parts} parts" for e in runners)
+    raise UntunableError(f"it was not clearly faster ({', '.join(times)})")

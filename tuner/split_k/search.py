@@ -1,0 +1,54 @@
+"""Tunes the pieces of any number of splits, as the ordinary dispatches that they are."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from candidates.problem import Problem
+from tuner.budget import Budget
+from tuner.dispatch import Dispatch, Found, Inventory, Skipped
+from tuner.entry import Entry
+from tuner.group_tuning import GroupTuner
+from tuner.preparation import Preparer
+from tuner.profile import Profile
+from tuner.progress import Progress
+from tuner.prospect import Prospect
+from tuner.results import DispatchResult, GroupResult, Verdict
+from tuner.scheduler import Scheduler
+
+
+@dataclass(frozen=True)
+class TunedPieces:
+    """By each piece's IR, as several splits may share one."""
+
+    outcomes: Mapping[str, GroupResult]
+
+    def entries_of(self, pieces: Sequence[Found]) -> tuple[Entry, ...]:
+        outcomes = (self.outcomes.get(each.ir) for each in pieces)
+        return tuple(dict.fromkeys(each.entry for each in outcomes if each and each.entry))
+
+    def result_of(self, piece: Found) -> DispatchResult:
+        if outcome := self.outcomes.get(piece.ir):
+            return next(result for each, result in outcome.results.items() if each.ir == piece.ir)
+        reason = piece.reason if isinstance(piece, Skipped) else "the time ran out"
+        return DispatchResult.of(piece, Verdict.SKIPPED, reason)
+
+
+def tune_pieces(
+    tuner: GroupTuner, pieces: Sequence[Found], rivals: int, budget: Budget, progress: Progress
+) -> TunedPieces:
+    """The splits of one dispatch, `rivals` in number, share the trials of one."""
+    distinct = {each.ir: each for each in pieces if isinstance(each, Dispatch | Skipped)}
+    inventory = Inventory.of(list(distinct.values()))
+    groups: dict[Problem, list[Dispatch]] = {}
+    for each in inventory.dispatches:
+        groups.setdefault(each.problem, []).append(each)
+    plan, limit = replace(tuner.plan, inventory=inventory), tuner.trial_limit
+    options = replace(tuner.options, trials=limit and math.ceil(limit / rivals))
+    tuner = replace(tuner, plan=plan, options=options, are_pieces=True)
+    profile = Profile(plan.target)
+    prospects = [Prospect.of(group, profile, is_urgent=False) for group in groups.values()]
+    preparer = Preparer(plan, tuner.lab, plan.checks, progress, {})
+    Scheduler(prospects, profile.spent_us(pieces), tuner, preparer, budget, progress).run()
+    results = (each.result for each in prospects if each.result)
+    return TunedPieces({piece.ir: each for each in results for piece in each.results})

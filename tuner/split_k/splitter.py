@@ -1,0 +1,142 @@
+"""A run's stage after its searches: which groups are worth a split, and what came of each."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from candidates.errors import UntunableError
+from candidates.split_k.parts import can_split, may_pay
+from tuner.budget import Budget
+from tuner.dispatch import Dispatch
+from tuner.entry import SplitEntry
+from tuner.errors import DispatchError
+from tuner.group_tuning import GroupTuner
+from tuner.invocation import Invocation
+from tuner.profile import share_of
+from tuner.progress import Progress
+from tuner.proof import Faults
+from tuner.prospect import Prospect
+from tuner.results import DispatchResult, GroupResult, SplitResult, Verdict
+from tuner.roofline import roofline_us
+from tuner.split_k.changes import FrontEnd
+from tuner.split_k.proposals import Proposal, Proposer
+from tuner.split_k.race import race
+from tuner.split_k.search import TunedPieces, tune_pieces
+
+_LEAST_SHARE = 0.01  # of an input's time
+_PIECES_SHARE = 0.6  # of the time that a group would get
+_RACES_SHARE = 0.15  # of the time for the splits
+_SUM_US = 4.0  # the least that a second kernel adds, with the gap before it
+_COST_IN_FRONT_ENDS = 8  # to find the pieces, and to prove them
+
+_Results = Mapping[Dispatch, DispatchResult]
+
+
+@dataclass(frozen=True)
+class SplitOutcome:
+    """A split that won, with the results that it gives its group, or else why there is none."""
+
+    group: Sequence[Dispatch]
+    entry: SplitEntry | None = None
+    results: _Results = field(default_factory=dict)
+    reason: str = ""
+
+    def over(self, unsplit: _Results, dropped: Faults) -> _Results:
+        """The group's results. A split that is dropped leaves the unsplit kernel, and a note."""
+        fault = self.entry and dropped.get(self.entry)
+        if self.entry and not fault:
+            return self.results
+        note = f"no split-K, as {fault.reason if fault else self.reason}"
+        reasons = {d: "; ".join(filter(None, (unsplit[d].reason, note))) for d in self.group}
+        return {d: replace(unsplit[d], reason=each) for d, each in reasons.items()}
+
+
+class Splitter:
+    def __init__(self, tuner: GroupTuner, budget: Budget, progress: Progress) -> None:
+        self._tuner, self._budget, self._progress = tuner, budget, progress
+        self._plan, self._options, self._lab = tuner.plan, tuner.options, tuner.lab
+        self.front_end = FrontEnd(tuner.plan, tuner.options, tuner.lab.builder.compiler)
+        self._chosen: list[Prospect] = []
+
+    def choose(self, prospects: Sequence[Prospect], totals_us: Mapping[Invocation, float]) -> float:
+        """Notes those to consider, and returns the share of the run's time that they should get."""
+        shares = {each: share_of(each.default_us, totals_us) for each in prospects}
+        self._chosen = [each for each in prospects if self._is_candidate(each, shares[each])]
+        chosen_share = sum(shares[each] for each in self._chosen)
+        return chosen_share and _PIECES_SHARE * chosen_share / sum(shares.values())
+
+    def tune(self) -> Iterator[SplitOutcome]:
+        """After the searches of the prospects."""
+        proposed: list[tuple[GroupResult, list[Proposal]]] = []
+        for unsplit in filter(self._leaves_room, filter(None, (e.result for e in self._chosen))):
+            try:
+                proposed.append((unsplit, self._propose(list(unsplit.results))))
+            except UntunableError as reason:
+                yield SplitOutcome(list(unsplit.results), reason=str(reason))
+        if not proposed:
+            return
+        pieces = [piece for _, some in proposed for each in some for piece in each.pieces]
+        rivals = max(len(some) for _, some in proposed)
+        with self._budget.holding_back(_RACES_SHARE):
+            tuned = tune_pieces(self._tuner, pieces, rivals, self._budget, self._progress)
+        for unsplit, proposals in proposed:
+            yield self._decide(unsplit, proposals, tuned)
+
+    def _is_candidate(self, prospect: Prospect, share: float) -> bool:
+        options, problem = self._options, prospect.problem
+        if options.no_split_k or options.exact or any(each.is_dynamic for each in prospect.group):
+            return False
+        if options.split_k:
+            return can_split(problem)
+        return share >= _LEAST_SHARE and may_pay(problem, self._plan.target)
+
+    def _leaves_room(self, unsplit: GroupResult) -> bool:
+        """Whether the best single kernel is far enough from the roofline to pay for a second."""
+        dispatch, result = next(iter(unsplit.results.items()))
+        least_us = roofline_us(dispatch.cases[0], self._plan.target) + _SUM_US
+        return result.tuned_us is not None and (self._options.split_k or result.tuned_us > least_us)
+
+    def _propose(self, group: Sequence[Dispatch]) -> list[Proposal]:
+        plan, budget = self._plan, self._budget
+        if obstacle := plan.toolchain.why_no_splits:
+            raise UntunableError(obstacle)
+        own = (each for each in plan.inventory.models if group[0].executables_in(each.source))
+        cost_s = _COST_IN_FRONT_ENDS * max(each.front_end_s for each in own)
+        if budget.interrupted or budget.remaining_s < cost_s:
+            raise UntunableError(budget.why_spent)
+        self._progress.stage(f"trying split-K on {group[0].name}")
+        return Proposer(plan, self.front_end, self._lab.compile_pool).propose(group)
+
+    def _decide(
+        self, unsplit: GroupResult, proposals: Sequence[Proposal], tuned: TunedPieces
+    ) -> SplitOutcome:
+        group = list(unsplit.results)
+        if self._budget.interrupted:
+            return SplitOutcome(group, reason=self._budget.why_spent)
+        self._progress.stage(f"racing the splits of {group[0].name}")
+        entries = {each: tuned.entries_of(each.pieces) for each in proposals}
+        try:
+            entry = race(self._lab, self._plan.checks, unsplit, entries)
+        except (UntunableError, DispatchError) as reason:
+            self._tuner.forget_split(group)
+            return SplitOutcome(group, reason=str(reason))
+        self._tuner.save_split(entry)
+        results = {d: _result(each, entry, d, tuned) for d, each in unsplit.results.items()}
+        for each in results.values():
+            self._progress.finished(each)
+        return SplitOutcome(group, entry, results)
+
+
+def _result(
+    unsplit: DispatchResult, entry: SplitEntry, dispatch: Dispatch, tuned: TunedPieces
+) -> DispatchResult:
+    assert unsplit.tuned_us
+    standing, launched = entry.standings[dispatch], entry.launched[dispatch]
+    product, total = map(tuned.result_of, (launched.product, launched.total))
+    return replace(
+        unsplit.timed(standing.default_us, standing.tuned_us),
+        verdict=Verdict.TUNED,
+        reason=unsplit.reason if unsplit.verdict is Verdict.TUNED else "",
+        winner=product.winner,
+        error=standing.error,
+        split=SplitResult(entry.parts, unsplit.tuned_us, (product, total)),
+    )
