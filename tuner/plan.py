@@ -17,11 +17,13 @@ from tuner.element_types import Input
 from tuner.errors import InputError
 from tuner.extraction import extract
 from tuner.extraction.cache import Cache
+from tuner.extraction.shortlist import Shortlist
 from tuner.extraction.stages import Stages
 from tuner.extraction.survey import Request
 from tuner.inputs import read_inputs
 from tuner.inputs.source import Source
 from tuner.inputs.tensors import read_input
+from tuner.inputs.wanted import Wanted, WantedShape, first_reasons
 from tuner.lab import Checks, Lab
 from tuner.memory import within_memory
 from tuner.model_data import GivenParameters, check_parameters, read_parameters
@@ -39,6 +41,7 @@ class Plan:
     allowed: Allowed
     checks: Checks
     inventory: Inventory
+    deferred: Sequence[WantedShape]  # those that the shortlist left out of the inventory
     scratch: Path
     start_spec: str | None
     inputs: Sequence[Input]
@@ -64,19 +67,23 @@ class Plan:
 
 @contextmanager
 def make_plan(
-    inputs: Sequence[str], options: Options, to_measure: bool, spec: Path | None = None
+    inputs: Sequence[str],
+    options: Options,
+    to_measure: bool,
+    spec: Path | None = None,
+    shortlist: Shortlist | None = None,
 ) -> Iterator[Plan]:
     """A plan that will not be measured needs no device, if its target is named.
 
-    `spec` is where the spec will go.
+    `spec` is where the spec will go. Unless a `shortlist` is given, it follows `--top`.
     """
     with tempfile.TemporaryDirectory(prefix="iree-tune-") as folder, Compiler() as compiler:
         scratch, values = Path(folder), list(map(read_input, options.input))
         request = Request(options.function, Dims.parse(options.dim), values)
         parameters = list(map(read_parameters, options.parameters))
         start_spec = read_start_spec(options.start_spec) if options.start_spec else None
-        sources = read_inputs(inputs, scratch)
-        _refuse_unused_options(options, sources)
+        wanted = read_inputs(inputs, scratch)
+        _refuse_unused_options(options, wanted)
         name = None if options.target is None else canonical_target(options.target)
         if name:  # an unknown target is bad input, not a missing device
             bare_target = describe_target(Toolchain(name), compiler)
@@ -91,30 +98,35 @@ def make_plan(
             toolchain.check_spec_path(spec.absolute())
 
         cache = Cache(None if options.no_cache else host.cache_folder() / "extractions")
-        inventory = extract(
-            sources, Stages(toolchain, compiler, cache), target, options.jobs, request
-        )
+        stages, shortlist = Stages(toolchain, compiler, cache), shortlist or Shortlist(options.top)
+        if to_measure:
+            shortlist = replace(shortlist, usable=lambda found: within_memory(found, devices[0]))
+        inventory = extract(wanted, stages, target, options.jobs, request, shortlist)
+        if to_measure and not inventory.models:
+            skipped = sorted(inventory.skipped, key=lambda each: each.kind == "other")
+            reasons = first_reasons([(each.name, each.reason) for each in skipped])
+            raise InputError(f"Nothing can be tuned for {toolchain.target}:{reasons}")
         check_parameters([w for each in inventory.models for w in each.weights], parameters)
         # Elsewhere there are no recipes, and so no TF32 to loosen a check for.
         allowed = options.allowed if toolchain.driver == "cuda" else Allowed(recipes=False)
         checks = Checks(options.seed, allowed.precision, options.exact)
-        plan = Plan(
+        yield Plan(
             devices,
             toolchain,
             target,
             allowed,
             checks,
-            inventory,
+            shortlist.usable(inventory),
+            inventory.deferred,
             scratch,
             start_spec,
             values,
             parameters,
         )
-        yield replace(plan, inventory=within_memory(inventory, devices[0])) if to_measure else plan
 
 
-def _refuse_unused_options(options: Options, sources: Sequence[Source]) -> None:
-    models = sum(each.is_model for each in sources)
+def _refuse_unused_options(options: Options, wanted: Sequence[Wanted]) -> None:
+    models = sum(isinstance(each, Source) and each.is_model for each in wanted)
     for name in ("function", "input", "parameters"):
         if getattr(options, name) and not models:
             raise InputError(f"--{name} is for a model, and none is given.")

@@ -13,6 +13,7 @@ from tuner import json_output
 from tuner.cli.terminal import number, print_line, print_table
 from tuner.dispatch import Dispatch, Inventory, by_cost
 from tuner.errors import InputError
+from tuner.extraction.shortlist import Shortlist
 from tuner.options import Options
 from tuner.plan import Plan, make_plan
 from tuner.preview import compile_candidates, emit_specs
@@ -30,7 +31,8 @@ class Request:
 
 
 def show_candidates(request: Request, options: Options, as_json: bool) -> None:
-    with make_plan([request.source], options, to_measure=False) as plan:
+    shortlist = Shortlist(1, request.dispatch or "")
+    with make_plan([request.source], options, to_measure=False, shortlist=shortlist) as plan:
         dispatch = _choose(plan.inventory, request.dispatch or "")
         try:
             space = build_space(dispatch.problem, plan.target, plan.allowed)
@@ -61,9 +63,10 @@ def show_candidates(request: Request, options: Options, as_json: bool) -> None:
 def _choose(inventory: Inventory, fragment: str) -> Dispatch:
     if named := [each for each in inventory.dispatches if fragment in each.name]:
         return next((each for each in named if each.name == fragment), by_cost(named)[0])
-    for each in inventory.skipped:
-        if fragment in each.name:
-            raise InputError(f"{each.name} has no candidates: {each.reason}.")
+    if skipped := [each for each in inventory.skipped if fragment in each.name]:
+        # A line with a shape in it says more than one without.
+        first = min(skipped, key=lambda each: each.kind == "other" and not each.sites)
+        raise InputError(f"{first.name} has no candidates: {first.reason}.")
     raise InputError(f"No dispatch has '{fragment}' in its name. `iree-tune list` shows them.")
 
 

@@ -2,14 +2,16 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from tuner import json_output
+from tuner.cli.long_table import print_long_table
 from tuner.cli.outputs import describe_models
 from tuner.cli.terminal import number, pairs, percent, print_line, print_reasons, print_table
 from tuner.device.discovery import choose_devices, find_devices
 from tuner.device.timers import timer_warning
-from tuner.dispatch import Dispatch, Found, Inventory
+from tuner.dispatch import Dispatch, Found, Skipped
+from tuner.extraction.shortlist import Shortlist, estimate
 from tuner.options import Options
 from tuner.plan import Plan, make_plan
 from tuner.profile import Profile, Rates, measure_profile
@@ -18,31 +20,32 @@ _Listed = TypeVar("_Listed", bound=Found)
 
 
 def show_dispatches(inputs: Sequence[str], options: Options, measure: bool, as_json: bool) -> None:
-    with make_plan(inputs, options, to_measure=measure) as plan:
+    # Only a measurement needs a program for each shape of a file.
+    shortlist = Shortlist(None if measure else 0)
+    with make_plan(inputs, options, to_measure=measure, shortlist=shortlist) as plan:
         inventory, target = plan.inventory, plan.toolchain.target
         everything = [*inventory.dispatches, *inventory.skipped]
         profile = _profile(plan, options, everything) if measure else Profile(plan.target)
-    rates, shown = profile.rates(everything), inventory.top(options.top)
+    rates, top = profile.rates(everything), options.top
+    tunable = shown = [*inventory.dispatches, *map(estimate, plan.deferred)]
     if measure:
-        shown = _by_share(inventory.dispatches, rates)[: options.top]
+        shown = _by_share(tunable, rates)[:top]
+    elif top is not None:
+        shown = sorted(tunable, key=lambda each: -each.cost)[:top]
     if as_json:
-        sys.stdout.write(json_output.listing(inventory, shown, target, rates))
+        sys.stdout.write(json_output.listing(inventory, cast(list[Dispatch], shown), target, rates))
         return
     if measure:
-        _print_profile(_by_share(everything, rates)[: options.top], rates)
+        _print_profile(_by_share(everything, rates)[:top], rates)
         print_reasons("Not measured:", ((each.name, why) for each, why in profile.failures.items()))
     else:
-        _print_costs(shown, inventory)
-    if inventory.skipped and options.top is None:
-        print_line()
-        rows = ([each.name, each.kind, str(each.calls), each.reason] for each in inventory.skipped)
-        print_table(["Skipped", "Kind", ">Calls", "Reason"], rows)
+        _print_costs(shown, sum(each.cost for each in tunable))
+    # A model's lesser dispatches are beside the point of --top, but a file's bad lines are not.
+    _print_skipped([each for each in inventory.skipped if top is None or not each.sites])
     print_line()
     for line in describe_models(inventory.models):
         print_line(line)
-    print_line(
-        f"For {target}: {len(inventory.dispatches)} tunable, {len(inventory.skipped)} skipped."
-    )
+    print_line(f"For {target}: {len(tunable)} tunable, {len(inventory.skipped)} skipped.")
 
 
 def _profile(plan: Plan, options: Options, dispatches: Sequence[Found]) -> Profile:
@@ -57,9 +60,15 @@ def _by_share(dispatches: Sequence[_Listed], rates: Mapping[Found, Rates]) -> li
     return sorted(dispatches, key=lambda each: -rates[each].share if each in rates else 0)
 
 
-def _print_costs(shown: Sequence[Dispatch], inventory: Inventory) -> None:
-    total = sum(each.cost for each in inventory.dispatches) or 1
-    print_table(
+def _print_skipped(skipped: Sequence[Skipped]) -> None:
+    if skipped:
+        print_line()
+        rows = ([each.name, each.kind, str(each.calls), each.reason] for each in skipped)
+        print_long_table(["Skipped", "Kind", ">Calls", "Reason"], rows)
+
+
+def _print_costs(shown: Sequence[Found], total: float) -> None:
+    print_long_table(
         ["Dispatch", "Kind", ">Calls", ">GFLOP", ">Share", "Problem"],
         (
             [
@@ -67,7 +76,7 @@ def _print_costs(shown: Sequence[Dispatch], inventory: Inventory) -> None:
                 each.kind,
                 str(each.calls),
                 number(each.flops / 1e9 or None, 2),
-                f"{each.cost / total:.1%}",
+                f"{each.cost / (total or 1):.1%}",
                 pairs(each.description),
             ]
             for each in shown

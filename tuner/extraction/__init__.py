@@ -2,42 +2,105 @@
 
 import functools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from candidates.recognition import PRODUCTS
 from candidates.target import Target
 from tuner.dims import Dims, matches_any
 from tuner.dispatch import Case, Dispatch, Found, Inventory, Model, Skipped
 from tuner.errors import InputError, suggestion
+from tuner.extraction.cache import Made
 from tuner.extraction.reading import read_flow
 from tuner.extraction.records import code_version
+from tuner.extraction.shortlist import Shortlist
 from tuner.extraction.stages import Stages
 from tuner.extraction.survey import Request
 from tuner.inputs.source import Source
+from tuner.inputs.wanted import BadLine, Wanted, WantedShape, settled_for
+
+_EVERYTHING = Shortlist()
+
+
+@dataclass(frozen=True)
+class Findings(Inventory):
+    deferred: tuple[WantedShape, ...] = ()  # those that the shortlist left without a compile
+
+
+class _Reading(NamedTuple):
+    found: Sequence[Dispatch | Skipped]
+    model: Model | None = None
+    dim_names: Sequence[tuple[str, ...]] = ()
 
 
 def extract(
-    sources: Sequence[Source], stages: Stages, target: Target, jobs: int, request: Request
-) -> Inventory:
-    """Dispatches come in the order of their sources, and within one source costliest first."""
+    inputs: Sequence[Wanted],
+    stages: Stages,
+    target: Target,
+    jobs: int,
+    request: Request,
+    shortlist: Shortlist = _EVERYTHING,
+) -> Findings:
+    """Dispatches come in the order of their inputs, and within one model costliest first."""
+    inputs = settled_for(target, inputs)
+    qualify = sum(not isinstance(each, BadLine) for each in inputs) > 1
+    read = functools.partial(_read_input, stages, target, request, qualify)
     with ThreadPoolExecutor(jobs) as pool:
         try:
-            read = functools.partial(_read_source, stages, target, request, len(sources) > 1)
-            results = list(pool.map(read, sources))
+            readings = _read_shortlisted(inputs, shortlist, functools.partial(pool.map, read))
         except BaseException:
             stages.compiler.close()  # or the pool would wait for the other compiles
             raise
-    models, found, names = zip(*results, strict=True)
-    _refuse_unknown_names(request.dims, [each for some in names for each in some])
-    return Inventory.of(_merge_repeats([each for some in found for each in some]), models)
+    in_order = [readings[each] for each in inputs if each in readings]
+    _refuse_unknown_names(request.dims, [names for each in in_order for names in each.dim_names])
+    found = _merge_repeats([found for each in in_order for found in each.found])
+    inventory = Inventory.of(found, [each.model for each in in_order if each.model])
+    deferred = (each for each in inputs if isinstance(each, WantedShape) and each not in readings)
+    return Findings(**vars(inventory), deferred=tuple(deferred))
+
+
+def _read_shortlisted(
+    inputs: Sequence[Wanted],
+    shortlist: Shortlist,
+    read_all: Callable[[Sequence[Wanted]], Iterable[_Reading]],
+) -> dict[Wanted, _Reading]:
+    certain, optional = shortlist.split(inputs)
+    readings, chosen = dict(zip(certain, read_all(certain), strict=True)), list[_Reading]()
+
+    def tunable() -> int:
+        return sum(bool(shortlist.usable(Inventory.of(each.found)).dispatches) for each in chosen)
+
+    for batch in shortlist.batches(optional, tunable):
+        chosen += read_all(batch)
+        readings.update(zip(batch, chosen[-len(batch) :], strict=True))
+    return readings
+
+
+def _read_input(
+    stages: Stages, target: Target, request: Request, qualify: bool, wanted: Wanted
+) -> _Reading:
+    """What a file lists is skipped under its place in the file, and never ends the command."""
+    if isinstance(wanted, BadLine):
+        kind, calls, reason = wanted.kind, wanted.calls, wanted.reason
+        return _Reading([Skipped(name=wanted.where, kind=kind, calls=calls, reason=reason)])
+    source, where = (wanted, "") if isinstance(wanted, Source) else (wanted.source(), wanted.where)
+    try:
+        flow = stages.flow(source)
+    except InputError as error:
+        if not (where and source.shape):
+            raise
+        bad = BadLine(where, str(error).removesuffix("."), source.calls, source.shape.kind)
+        return _read_input(stages, target, request, qualify, bad)
+    seen = _read_source(stages, target, request, qualify, source, flow)
+    placed = (replace(e, name=where) if where and isinstance(e, Skipped) else e for e in seen.found)
+    return seen._replace(found=list(placed))
 
 
 def _read_source(
-    stages: Stages, target: Target, request: Request, qualify: bool, source: Source
-) -> tuple[Model, list[Dispatch | Skipped], Sequence[tuple[str, ...]]]:
-    flow = stages.flow(source)
+    stages: Stages, target: Target, request: Request, qualify: bool, source: Source, flow: Made[str]
+) -> _Reading:
     executables = functools.cache(functools.partial(stages.executables, flow.value))
     read = functools.partial(read_flow, source, flow.value, executables, stages, target, request)
     if request.inputs:  # no short key describes them
@@ -48,7 +111,7 @@ def _read_source(
         seen = stages.cache.get(flow.value, settings, read, shared=source).value
     defaults = seen.uses_default_sizes
     model = Model(source, seen.invocations, seen.weights, flow.seconds, executables, defaults)
-    return model, _named(source, seen.found, qualify), seen.dim_names
+    return _Reading(_named(source, seen.found, qualify), model, seen.dim_names)
 
 
 def _named(
@@ -101,5 +164,5 @@ def _merge_cases(cases: Sequence[Case]) -> Iterator[Case]:
 def _identity(each: Dispatch | Skipped) -> tuple[str, str]:
     """Equal dispatches of models are one. Each shape that the user named gets its own result."""
     if isinstance(each, Skipped):
-        return each.name, ""
+        return each.name, each.reason
     return each.name if each.sites[0].source.shape else "", each.ir

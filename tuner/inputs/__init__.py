@@ -1,30 +1,40 @@
-"""Turns the command line's inputs into MLIR sources, with one reader for each kind of input."""
+"""Reads the command line's inputs, with one reader for each kind of input."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from tuner.errors import InputError, suggestion
-from tuner.inputs.model import read_model
+from tuner.inputs.model import is_model, read_model
+from tuner.inputs.shape_files import read_shape_file
 from tuner.inputs.shapes import SHAPE_KINDS, parse_shape
-from tuner.inputs.source import Source
 from tuner.inputs.suite import read_suite
+from tuner.inputs.wanted import Wanted, WantedShape
 
 
-def read_inputs(inputs: Sequence[str], scratch: Path) -> list[Source]:
-    return [source for text in inputs for source in _read_input(text, scratch)]
+def read_inputs(inputs: Sequence[str], scratch: Path) -> list[Wanted]:
+    return [each for text in inputs for each in _read_input(text, scratch)]
 
 
-def _read_input(text: str, scratch: Path) -> list[Source]:
+def _read_input(text: str, scratch: Path) -> Sequence[Wanted]:
     if not text.strip():
-        raise InputError("An input is empty. Give a model, a shape or a suite.")
+        raise InputError("An input is empty. Give a model, a shape, a shape file or a suite.")
     prefix = re.match(r"\s*([a-zA-Z]+)\s*:", text)
     if prefix is None or Path(text[:255]).is_file():
-        return [read_model(Path(text), scratch)]
+        return _read_file(Path(text), scratch)
     kind = prefix[1].lower()
     if kind == "suite":
         return read_suite(text[prefix.end() :])
     if kind in SHAPE_KINDS:
-        return [Source.of_shape(parse_shape(text))]
+        return [WantedShape(parse_shape(text))]
     known = [f"{name}:" for name in (*SHAPE_KINDS, "suite")]
     raise InputError(f"'{text}' is not a file or a shape. {suggestion(f'{kind}:', known)}")
+
+
+def _read_file(path: Path, scratch: Path) -> Sequence[Wanted]:
+    if not path.suffix and not path.exists():
+        raise InputError(
+            f"'{path}' is not a file, a shape or a suite. "
+            "Try model.mlir, gemm:512x1536x384 or suite:headline."
+        )
+    return [read_model(path, scratch)] if is_model(path) else read_shape_file(path)

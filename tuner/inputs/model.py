@@ -11,25 +11,24 @@ from tuner.inputs.source import Source
 
 MAX_MODEL_BYTES = 16 * 2**30
 _MAX_DUMP_BYTES = 16 * 2**20
-_SUFFIXES = (".mlir", ".mlirbc")
+_SUFFIXES = (".mlir", ".mlirbc", ".onnx")
 _BYTECODE_MAGIC = b"ML\xefR"
 
 
-def read_model(path: Path, scratch: Path) -> Source:
-    if not path.suffix and not path.exists():
-        raise InputError(
-            f"'{path}' is not a file, a shape or a suite. "
-            "Try model.mlir, gemm:512x1536x384 or suite:headline."
-        )
-    head = read_head(path, 4096, MAX_MODEL_BYTES)
+def is_model(path: Path) -> bool:
+    """Any other file is a shape file. An empty one is neither."""
+    head = read_head(path, len(_BYTECODE_MAGIC), MAX_MODEL_BYTES)
     if not head:
         raise InputError(f"{path} is empty.")
+    return path.suffix.lower() in _SUFFIXES or head == _BYTECODE_MAGIC
+
+
+def read_model(path: Path, scratch: Path) -> Source:
+    head = read_head(path, 4096, MAX_MODEL_BYTES)
     if path.suffix.lower() == ".onnx":
         return read_onnx(path, scratch)
     if head.startswith(_BYTECODE_MAGIC):
         return Source(str(path), path)
-    if path.suffix.lower() not in _SUFFIXES:
-        raise InputError(f"{path} is not a model. A model is a .mlir, .mlirbc or .onnx file.")
     if b"\0" in head and not marked_encoding(head):
         raise InputError(f"{path} is a binary file, but not MLIR bytecode.")
     if path.stat().st_size <= _MAX_DUMP_BYTES and is_dump(text := _lenient_text(path, head)):

@@ -15,7 +15,7 @@ class Source:
     program: Path | str  # a file, or MLIR text
     shape: Shape | None = None  # what the program was generated from
     calls: int = 1
-    in_suite: bool = False
+    in_suite: bool = False  # or in a shape file, and so skipped if it cannot be tuned
     dim_names: DimNames = ()
     note: str = ""  # what the user must do to get this program from their file
 

@@ -1,16 +1,19 @@
 """Reads `suite:NAME`, a list of shapes from `configs/suites`."""
 
+from dataclasses import replace
+
 from tuner.errors import InputError, suggestion
-from tuner.inputs.shapes import parse_shape
-from tuner.inputs.source import Source
-from tuner.shipped import read_toml, shipped_files
+from tuner.inputs.shape_files import read_shape_file
+from tuner.inputs.wanted import BadLine, WantedShape
+from tuner.shipped import shipped_files
 
 
-def read_suite(name: str) -> list[Source]:
+def read_suite(name: str) -> list[WantedShape | BadLine]:
     name, suites = name.strip().lower(), shipped_files("suites")
     if name not in suites:
         raise InputError(f"There is no suite '{name}'. {suggestion(name, suites)}")
+    # A line's number means nothing to someone who never opened the file.
     return [
-        Source.of_shape(parse_shape(row["shape"]), row.get("calls", 1), in_suite=True)
-        for row in read_toml(suites[name])["shapes"]
+        replace(each, where=each.name) if isinstance(each, WantedShape) else each
+        for each in read_shape_file(suites[name])
     ]

@@ -1,0 +1,134 @@
+"""Reads the command lines of hipblaslt-bench and rocblas-bench, which share most of their flags."""
+
+import math
+import re
+from collections.abc import Sequence
+
+from tuner.inputs.shape_files.blas import Product
+from tuner.inputs.shape_files.flags import Flags, Pair, Vocabulary, flag_pairs
+from tuner.inputs.shape_files.shell import words_of
+from tuner.inputs.shape_files.spelling import Call, LineError, check_packed, look_up
+
+_TYPES = {
+    "f16_r": "f16",
+    "bf16_r": "bf16",
+    "f32_r": "f32",
+    "i8_r": "i8",
+    "i32_r": "i32",
+    "f8_r": "f8",
+    "bf8_r": "bf8",
+    "f8_fnuz_r": "f8e4m3fnuz",
+    "bf8_fnuz_r": "f8e5m2fnuz",
+}
+_TYPE_LETTERS = {"h": "f16_r", "s": "f32_r", "d": "f64_r", "i8": "i8_r", "i": "i32_r"}
+_COMPUTE_TYPES = ("f32_r", "xf32_r", "x", "f16_r", "bf16_r", "i32_r")
+_TRANSPOSES = {"n": "n", "t": "t", "c": "t"}
+_ACTIVATIONS = {"none": "", "relu": "relu", "gelu": "gelu", "swish": "silu"}
+_SCALES_BY_VECTOR = {"0": False, "1": False, "s": False, "2": True, "v": True}
+_ROCBLAS_FUNCTION = re.compile("gemm(_batched|_strided_batched)?(_ex3?)?|gemv")
+
+_OFF = ("0", "false")
+_HARMLESS = """
+    iters cold_iters verify test ulp initialization device parallel_devices hmm api api_method
+    fortran workspace algo algo_method solution_index requested_solution splitk wgm flags
+    math_mode atomics_allowed atomics_not_allowed atomics_mode rotating flush flush_batch_count
+    flush_memory_size use_gpu_timer use_user_args skip_slow_solution_ratio print_kernel_info
+    log_function_name log_datatype solution_name kernel_name any_stride batch_mode c_equal_d
+    outofplace scale_type bias_type aux_type lde stride_e activation_arg1 activation_arg2
+    composite_compute_type scalec scaled
+"""
+_VOCABULARY = Vocabulary(
+    defaults={"m": "128", "n": "128", "k": "128", "batch_count": "1", "transa": "n", "transb": "n"}
+    | {"function": "matmul", "precision": "", "compute_type": "f32_r", "alpha": "1", "beta": "0"}
+    | {"bias_vector": "0", "activation_type": "none", "scalea": "0", "scaleb": "0"}
+    | {f"{matrix}_type": "" for matrix in "abcd"}
+    | {f"{name}{matrix}": "0" for name in ("ld", "stride_") for matrix in "abcd"},
+    harmless=frozenset(_HARMLESS.split()),
+    aliases={"sizem": "m", "sizen": "n", "sizek": "k", "M": "m", "N": "n", "K": "k"}
+    | {"f": "function", "F": "function", "rocblas_function": "function"}
+    | {"r": "precision", "R": "precision", "batch": "batch_count"}
+    | {"transposea": "transa", "transposeb": "transb", "activation": "activation_type"}
+    | dict.fromkeys("iIjJvVtTzZ", "iters"),
+    fixed={"bias_source": ["d", "bias"], "incx": ["1"], "incy": ["1"], "bias_stride": ["0"]}
+    | dict.fromkeys(("grouped_gemm", "gradient", "use_e", "scalealpha_vector"), _OFF)
+    | dict.fromkeys(("amaxscalea", "amaxscaleb", "amaxd", "swizzlea", "swizzleb"), _OFF),
+)
+
+
+def read_bench(command: str) -> list[Call]:
+    """The program's name may be a shell variable, or absent."""
+    words = words_of(command)
+    program = "" if words[0].startswith("-") else words.pop(0).lower()
+    is_rocblas = "rocblas" in program or "--transpose" in command.lower()
+    return [Call(bench_shape(list(flag_pairs(words)), is_rocblas))]
+
+
+def bench_shape(pairs: Sequence[Pair], is_rocblas: bool) -> str:
+    """Only rocBLAS has functions other than `matmul`."""
+    flags = Flags(pairs, _VOCABULARY)
+    function = flags["function"]
+    if is_rocblas and "function" not in flags:
+        raise LineError("rocblas-bench needs a function, such as -f gemm")
+    is_rocblas |= function != "matmul"
+    if is_rocblas and not _ROCBLAS_FUNCTION.fullmatch(function):
+        raise LineError(f"rocBLAS's {function} is not a GEMM")
+    a_type, b_type, c_type, d_type = (_type(flags, each, is_rocblas) for each in "abcd")
+    _check_compute_type(flags, a_type)
+    product, epilogue = _product(flags, is_rocblas), _epilogue(flags)
+    reads_c = "residual" in epilogue
+    if reads_c and "c_type" in flags and c_type != d_type:
+        raise LineError(
+            f"it adds {c_type} to a result of {d_type}; a residual has the result's type"
+        )
+    for matrix in "abcd" if reads_c or is_rocblas else "abd":
+        product.check_leading_dimension(matrix, flags.number(f"ld{matrix}"))
+        _check_batch_stride(flags, product, matrix, is_raised=not is_rocblas or matrix in "cd")
+    return product.spelled(a_type, b_type, d_type, epilogue)
+
+
+def _product(flags: Flags, is_rocblas: bool) -> Product:
+    m, n = flags.number("m"), flags.number("n")
+    a, b = (
+        look_up(_TRANSPOSES, flags[each], flags.spelling(each)) for each in ("transa", "transb")
+    )
+    if flags["function"] == "gemv":
+        return Product(m, 1, n, "nn") if a == "n" else Product(n, 1, m, "tn")
+    is_batched = not is_rocblas or "batched" in flags["function"]
+    return Product(m, n, flags.number("k"), a + b, flags.number("batch_count") if is_batched else 1)
+
+
+def _type(flags: Flags, matrix: str, is_rocblas: bool) -> str:
+    name = f"{matrix}_type" if f"{matrix}_type" in flags else "precision"
+    if name not in flags:
+        return "f32" if is_rocblas else "f16"
+    return look_up(_TYPES, _TYPE_LETTERS.get(flags[name], flags[name]), flags.spelling(name))
+
+
+def _check_compute_type(flags: Flags, dtype: str) -> None:
+    """One such as `f32_f16_r` rounds the inputs first, unless they have that type already."""
+    given = flags["compute_type"].removeprefix("c_")
+    if _TYPE_LETTERS.get(given, given) not in (*_COMPUTE_TYPES, f"f32_{dtype}_r"):
+        raise LineError(f"no shape multiplies {dtype} in the compute type '{given}'")
+
+
+def _epilogue(flags: Flags) -> list[str]:
+    """A factor for a whole matrix, such as alpha, makes no other problem of it."""
+    if not flags.real("alpha"):
+        raise LineError("alpha is 0, so nothing is multiplied")
+    a, b = (
+        look_up(_SCALES_BY_VECTOR, flags[each] or "s", flags.spelling(each))
+        for each in ("scalea", "scaleb")
+    )
+    if a != b:
+        raise LineError("it has a vector of scales for only one of its inputs")
+    activation = look_up(_ACTIVATIONS, flags["activation_type"], flags.spelling("activation_type"))
+    steps = {"dequant": a, "bias": flags.is_on("bias_vector"), "residual": flags.real("beta")}
+    return [*(step for step, is_used in steps.items() if is_used), activation]
+
+
+def _check_batch_stride(flags: Flags, product: Product, matrix: str, is_raised: bool) -> None:
+    """`is_raised` says whether the benchmark raises a stride that is too small."""
+    name, packed = f"stride_{matrix}", math.prod(product.stored(matrix))
+    if product.batch > 1 and name in flags:
+        given = flags.number(name)
+        check_packed(name, max(given, packed) if is_raised else given, packed)

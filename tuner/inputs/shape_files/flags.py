@@ -1,0 +1,92 @@
+"""Reads a command's flags as its tool would."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from tuner.inputs.shape_files.spelling import LineError, described, whole_number
+
+_FLAG = re.compile(r"-(?![0-9.]|inf)")
+_OFF = ("0", "false")
+
+Pair = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """A tool's flags, by their long names in lower case. Any other might change the problem."""
+
+    defaults: Mapping[str, str]  # those that describe the problem
+    harmless: Collection[str]  # those that say only how to run it
+    aliases: Mapping[str, str]
+    # Those that ask for what no shape has, unless they have one of these values.
+    fixed: Mapping[str, Collection[str]] = field(default_factory=dict)
+
+
+class Flags:
+    def __init__(self, pairs: Iterable[Pair], known: Vocabulary) -> None:
+        self._defaults = known.defaults
+        self._given: dict[str, str] = {}
+        self._spellings: dict[str, str] = {}
+        for flag, value in pairs:
+            name, value = _long_name(flag, known.aliases), value.lower()
+            if name in known.defaults:
+                self._spellings[name] = flag
+                if self._given.setdefault(name, value) != value:
+                    raise LineError(f"{flag} is given twice, with different values")
+            elif name in known.fixed:
+                if value not in known.fixed[name]:
+                    raise LineError(f"no shape has what '{f'{flag} {value}'.strip()}' asks for")
+            elif name not in known.harmless:
+                raise LineError(f"{flag} is an unknown flag, which might change the problem")
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._given
+
+    def __getitem__(self, name: str) -> str:
+        return self._given.get(name, self._defaults[name])
+
+    def spelling(self, name: str) -> str:
+        """As the line has it, for a message."""
+        return self._spellings.get(name, f"--{name}")
+
+    def number(self, name: str) -> int:
+        return whole_number(self[name], self.spelling(name))
+
+    def real(self, name: str) -> float:
+        try:
+            return float(self[name])
+        except ValueError:
+            reason = f"{self.spelling(name)} must be a number, but is {described(self[name])}"
+            raise LineError(reason) from None
+
+    def is_on(self, name: str) -> bool:
+        """A switch is on with no value at all."""
+        return self[name] not in _OFF
+
+
+def flag_pairs(words: Sequence[str]) -> Iterator[Pair]:
+    """Each flag with its value, which is empty if it has none."""
+    flag = ""
+    for word in words:
+        if _FLAG.match(word):
+            if flag:
+                yield flag, ""
+            flag, equals, value = word.partition("=")
+            if not equals:
+                continue
+        elif flag:
+            value = word
+        else:
+            raise LineError(f"a flag was expected in place of {described(word)}")
+        yield flag, value
+        flag = ""
+    if flag:
+        yield flag, ""
+
+
+def _long_name(flag: str, aliases: Mapping[str, str]) -> str:
+    """Letter case matters in a name of one letter, and in no other."""
+    name = flag.lstrip("-")
+    name = name if len(name) == 1 else name.lower()
+    return aliases.get(name, name)

@@ -1,0 +1,61 @@
+"""Reads a table whose header names its columns."""
+
+import csv
+import re
+from collections.abc import Callable, Mapping, Sequence
+
+from tuner.inputs.shape_files.rows import COLUMNS, Row, shape_reader
+from tuner.inputs.shape_files.spelling import Call, LineError
+
+_DELIMITERS = ",;\t|"
+_NOT_IN_A_NAME = str.maketrans("", "", " _-\N{NO-BREAK SPACE}")
+_RULE = re.compile(r"[\s,;|:+=\"-]*")
+
+
+class Table:
+    def __init__(self, delimiter: str | None, names: Sequence[str], read: Callable[[Row], str]):
+        self._delimiter, self._read, self._width = delimiter, read, len(names)
+        self._names = [name for name in names if name]
+        self._places = [place for place, name in enumerate(names) if name]
+
+    @staticmethod
+    def headed_by(line: str) -> "Table | None":
+        """Columns that describe no part of a shape, such as a name or a time, are passed over."""
+        most_common = max(_DELIMITERS, key=line.count)
+        delimiter = most_common if most_common in line else None
+        cells = (each.strip().lower().translate(_NOT_IN_A_NAME) for each in _cells(line, delimiter))
+        names = [COLUMNS.get(cell, "") for cell in cells]
+        read = shape_reader({*names})
+        return Table(delimiter, names, read) if read else None
+
+    def essentials(self, line: str) -> str:
+        """The cells that matter, one to a line. Rows with the same ones are the same call."""
+        cells = _cells(line, self._delimiter)
+        if len(cells) <= self._places[-1] or "".join(cells[self._width :]).strip():
+            return ""
+        return "\n".join([cells[place] for place in self._places])
+
+    def read(self, essentials: str) -> list[Call]:
+        if not essentials:
+            raise LineError(f"the row does not have the header's {self._width} cells")
+        row = Row(self._by_name(essentials.split("\n")), has_decimal_comma=self._delimiter != ",")
+        return [Call(self._read(row), row.calls())]
+
+    def _by_name(self, cells: Sequence[str]) -> Mapping[str, str]:
+        found: dict[str, str] = {}
+        for name, cell in zip(self._names, (each.strip().lower() for each in cells), strict=True):
+            if found.setdefault(name, cell) != cell:
+                raise LineError(f"two columns give its {name}, and they differ")
+        return found
+
+
+def is_blank_row(line: str) -> bool:
+    """Whether it has only empty cells, or is a rule under a header."""
+    return bool(_RULE.fullmatch(line))
+
+
+def _cells(line: str, delimiter: str | None) -> list[str]:
+    """With no delimiter, spaces separate them."""
+    if '"' not in line:
+        return line.split(delimiter)
+    return next(csv.reader([line.strip(" ")], delimiter=delimiter or " ", skipinitialspace=True))

@@ -1,0 +1,68 @@
+"""Shapes that have no program yet, and lines of a file that will never have one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from candidates.target import Target
+from tuner.errors import InputError
+from tuner.inputs.shapes import Shape, for_target, why_unsupported
+from tuner.inputs.source import Source
+
+_REASONS_IN_AN_ERROR = 3
+
+
+@dataclass(frozen=True)
+class WantedShape:
+    shape: Shape
+    calls: int = 1
+    # What it is called if it is skipped, such as `shapes.csv:7`. One that the command line names
+    # has no such place, and is refused instead.
+    where: str = ""
+
+    @property
+    def name(self) -> str:
+        return str(self.shape)
+
+    def source(self) -> Source:
+        return Source.of_shape(self.shape, self.calls, in_suite=bool(self.where))
+
+
+@dataclass(frozen=True)
+class BadLine:
+    where: str
+    reason: str
+    calls: int
+    kind: str = "other"
+
+
+Wanted = Source | WantedShape | BadLine
+
+
+def settled_for(target: Target, inputs: Sequence[Wanted]) -> list[Wanted]:
+    """Each shape comes once, in the target's own types, or as a bad line if it is unsupported."""
+    settled: dict[Shape | int, Wanted] = {}
+    for position, each in enumerate(inputs):
+        each = _on_target(each, target) if isinstance(each, WantedShape) else each
+        first = settled.setdefault(each.shape if isinstance(each, WantedShape) else position, each)
+        if first is not each and isinstance(first, WantedShape) and isinstance(each, WantedShape):
+            where = each.where and first.where
+            settled[each.shape] = replace(first, calls=first.calls + each.calls, where=where)
+    return list(settled.values())
+
+
+def _on_target(wanted: WantedShape, target: Target) -> WantedShape | BadLine:
+    shape = for_target(wanted.shape, target)
+    if not (reason := why_unsupported(shape, target)):
+        return WantedShape(shape, wanted.calls, wanted.where)
+    if not wanted.where:
+        raise InputError(f"{wanted.name} cannot be tuned: {reason}.")
+    return BadLine(wanted.where, reason, wanted.calls, shape.kind)
+
+
+def first_reasons(faults: Sequence[tuple[str, str]]) -> str:
+    """Takes places with their reasons, and gives a few different ones a line each."""
+    first_places = {reason: where for where, reason in reversed(faults)}
+    reasons = list(dict.fromkeys(reason for _, reason in faults))[:_REASONS_IN_AN_ERROR]
+    lines = [f"{first_places[reason]}: {reason}" for reason in reasons]
+    lines += [f"and {len(faults) - len(lines):,} more"] * (len(faults) > len(lines))
+    return "".join(f"\n  {line}" for line in lines)
