@@ -1,13 +1,12 @@
 """Moves an input's tiles, one for each step along k, from global memory into its ring."""
 
 import functools
-import itertools
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
 from iree.compiler import ir
-from iree.compiler.dialects import arith, llvm, memref, vector
+from iree.compiler.dialects import arith, memref
 
 from candidates.linalg_builder import constant
 from candidates.recipes import emit, tensor_cores
@@ -19,7 +18,6 @@ from candidates.recipes.recipe import CHUNK_BYTES, Recipe
 from candidates.recipes.shared_memory import Ring
 from candidates.recipes.walks import Access
 
-_WORD_BYTES = 4
 _LOADS_IN_FLIGHT = 16
 
 
@@ -44,16 +42,39 @@ class Copy:
 
     def copy_remainder(self, stage: Index) -> None:
         """What is left of k after the whole steps, and zeros for the rest of a tile."""
-        ring, walk, first = self._ring, self._source.k, self._steps * self._tile_k
-        width, left = ring.chunks * ring.chunk, walk.length - first
-        with self._each_task(ring.rows * width, unroll=_LOADS_IN_FLIGHT) as (_, task):
-            row, along = task // width, task % width
-            free, k = self._free_and_k(row, along)
-            offset = self._memory.row(free) + offset_in(walk, k.at_most(left - 1) + first)
-            found, zero = self._memory.element(offset), constant(ring.element, 0)
-            buffer, indices = ring.element_at(stage, row, along)
-            element = arith.select(emit.compare(k, "ult", left), found, zero)
-            memref.store(element, buffer, emit.values(indices))
+        ring, walk, done = self._ring, self._source.k, self._steps * self._tile_k
+        is_along = self._source.route.access is Access.ALONG_K
+        has_chunks = self._is_across or (
+            is_along and walk.is_in_runs(ring.chunk, may_end_short=True)
+        )
+        run, left = ring.chunk if has_chunks else 1, walk.length - done
+        runs, zero = ring.chunks * ring.chunk // run, constant(ring.element, 0)
+        with self._each_task(ring.rows * runs, unroll=_LOADS_IN_FLIGHT) as (_, task):
+            row, along = task // runs, task % runs * run
+            places = [self._free_and_k(row, along + each) for each in range(run)]
+            first, last = (
+                self._memory.row(free) + offset_in(walk, k.at_most(left - 1) + done)
+                for free, k in (places[0], places[-1])
+            )
+            found = self._unaligned(first, last) if has_chunks else [self._memory.element(first)]
+            kept = [
+                arith.select(emit.compare(k, "ult", left), each, zero)
+                for each, (_, k) in zip(found, places, strict=True)
+            ]
+            emit.store(emit.vector_of(kept), *ring.element_at(stage, row, along))
+
+    def _unaligned(self, first: Index, last: Index) -> list[ir.Value]:
+        return emit.elements(self._cut(self._around(first), self._around(last), first))
+
+    def _around(self, offset: Index, whole_chunks: Index = ZERO) -> ir.Value:
+        """The aligned chunk that holds an element."""
+        chunk = self._ring.chunk
+        return emit.load(*self._memory.at(offset // chunk * chunk + whole_chunks), chunk)
+
+    def _cut(self, low: ir.Value, high: ir.Value, first: Index) -> ir.Value:
+        """The chunk that starts at `first`, out of the aligned ones around its ends."""
+        chunk = self._ring.chunk
+        return emit.shifted(low, high, first % chunk * (CHUNK_BYTES // chunk))
 
     def _begin(self) -> None:
         """Called once, before the first step."""
@@ -110,9 +131,8 @@ class _ShiftingCopy(Copy):
         ring = self._ring
         with self._each_task(ring.rows * ring.chunks, part, parts) as (turn, task):
             low, high = (emit.load(self._held, [turn, half, 0], ring.chunk) for half in range(2))
-            skipped = self._offsets(step, task)[0] % ring.chunk * (CHUNK_BYTES // ring.chunk)
             place = ring.at(stage, task // ring.chunks, task % ring.chunks)
-            emit.store(_chunk_within(low, high, skipped), *place)
+            emit.store(self._cut(low, high, self._offsets(step, task)[0]), *place)
             self._load(self._following(step), turn, task)
 
     def _begin(self) -> None:
@@ -123,10 +143,9 @@ class _ShiftingCopy(Copy):
             self._load(ZERO, turn, task)
 
     def _load(self, step: Index, turn: Index, task: Index) -> None:
-        chunk, (*ends, whole_chunks) = self._ring.chunk, self._offsets(step, task)
+        *ends, whole_chunks = self._offsets(step, task)
         for half, end in enumerate(ends):
-            place = self._memory.at(end // chunk * chunk + whole_chunks)
-            emit.store(emit.load(*place, chunk), self._held, [turn, half, 0])
+            emit.store(self._around(end, whole_chunks), self._held, [turn, half, 0])
 
     def _offsets(self, step: Index, task: Index) -> tuple[Index, Index, Index]:
         """Of a chunk's first and last elements, and a multiple of the chunk to add to both.
@@ -142,17 +161,6 @@ class _ShiftingCopy(Copy):
         else:
             within, steps = split_offset(walk, step * self._tile_k, k, self._tile_k), ZERO
         return (first + within).named("first"), (last + within).named("last"), steps
-
-
-def _chunk_within(low: ir.Value, high: ir.Value, skipped_bytes: Index) -> ir.Value:
-    """Registers cannot be indexed, so each bit of the shift picks between two of them."""
-    words = [*emit.words(low), *emit.words(high)]
-    for distance in (2, 1):
-        is_set = emit.compare(skipped_bytes // (distance * _WORD_BYTES) % 2, "eq", 1)
-        words = [arith.select(is_set, b, a) for a, b in zip(words, words[distance:], strict=False)]
-    bits = arith.index_castui(words[0].type, (skipped_bytes % _WORD_BYTES * 8).value())
-    shifted = [llvm.intr_fshr(b, a, bits) for a, b in itertools.pairwise(words)]
-    return vector.bitcast(low.type, emit.vector_of(shifted))
 
 
 class _Gather(Copy):

@@ -1,16 +1,19 @@
 """Writes index arithmetic, loops and buffers at the current insertion point."""
 
+import itertools
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from iree.compiler import ir
-from iree.compiler.dialects import affine, arith, gpu, memref, nvvm, scf, util, vector
+from iree.compiler.dialects import affine, arith, gpu, llvm, memref, nvvm, scf, util, vector
 from iree.compiler.passmanager import PassManager
 
 from candidates import attributes
 from candidates.linalg_builder import constant
+
+_WORD_BYTES = 4
 
 _Dimensions = Mapping[ir.Value, ir.AffineExpr]
 
@@ -214,8 +217,21 @@ def elements(run: ir.Value) -> list[ir.Value]:
 
 def words(run: ir.Value) -> list[ir.Value]:
     """The 32-bit registers that hold it."""
-    as_words = ir.VectorType.get([size_in_bytes(run.type) // 4], ir.IntegerType.get_signless(32))
+    as_words = ir.VectorType.get(
+        [size_in_bytes(run.type) // _WORD_BYTES], ir.IntegerType.get_signless(32)
+    )
     return elements(vector.bitcast(as_words, run))
+
+
+def shifted(low: ir.Value, high: ir.Value, skipped_bytes: Index) -> ir.Value:
+    """16 of the 32 bytes. Registers cannot be indexed, so each bit picks between two of them."""
+    both = [*words(low), *words(high)]
+    for distance in (2, 1):
+        is_set = compare(skipped_bytes // (distance * _WORD_BYTES) % 2, "eq", 1)
+        both = [arith.select(is_set, b, a) for a, b in zip(both, both[distance:], strict=False)]
+    bits = arith.index_castui(both[0].type, (skipped_bytes % _WORD_BYTES * 8).value())
+    funnelled = [llvm.intr_fshr(b, a, bits) for a, b in itertools.pairwise(both)]
+    return vector.bitcast(low.type, vector_of(funnelled))
 
 
 def vector_of(numbers: Sequence[ir.Value]) -> ir.Value:
