@@ -30,7 +30,7 @@ from candidates.allowed import Allowed
 from candidates.choices import Order, SharedLayout
 from candidates.recipes import lowering, steps, tensor_cores
 from candidates.recipes.lowering import Lowering, recipe_in
-from candidates.recipes.recipe import Misaligned, Precision, Recipe, Schedule, Tail
+from candidates.recipes.recipe import Cache, Misaligned, Precision, Recipe, Schedule, Tail
 from candidates.spaces import build_space
 from candidates.spaces.recipes import best_recipes
 from candidates.spec import SpecEntry, render_spec
@@ -111,12 +111,13 @@ def test_the_ptx_holds_what_a_recipe_promises(shape, element, transposed, gather
     [
         ("gemm:128x128x256,i8,dequant", Misaligned.gathered, "mma.sync.aligned.m16n8k32"),
         ("gemm:127x129x131,nn,residual", Misaligned.shifted, "shf.r"),
+        ("gemm:127x129x131,nt", Misaligned.raw, "ld.shared.b32"),
         ("gemm:128x130x132,nn", Misaligned.narrow, "cp.async.ca"),
     ],
 )
 def test_other_types_and_odd_sizes_stay_in_registers(shape, misaligned, instruction):
     ptx = ptx_of(shape, tile_k=64, misaligned=misaligned)
-    assert count(ptx, instruction) and count(ptx, "ldmatrix") and not count(ptx, "ld.local")
+    assert count(ptx, instruction) and count(ptx, "mma") and not count(ptx, "ld.local")
     # A ragged row has no aligned vectors. Its stores are unrolled, so that they overlap.
     assert count(ptx, "st.global.b16") >= 8 or "i8" in shape
     assert not count(ptx, "st.global.v") or "i8" in shape
@@ -138,6 +139,7 @@ def test_the_pipeline_is_as_deep_as_its_stages_with_one_barrier_a_step(stages):
         {"schedule": Schedule.sequential},
         {"shared_layout": SharedLayout.padded},
         {"order": Order.transposed},
+        {"cache": Cache.l1},
         {"subgroups_k": 2, "schedule": Schedule.sequential},
     ],
     ids=lambda change: next(iter(change)),

@@ -19,17 +19,20 @@ class GlobalMemory:
         self._base, start, *_ = memref.extract_strided_metadata(buffer)
         self._start, self._free = Index.of(start), source.free
         self._size = CHUNK_BYTES + source.free.reach + source.k.reach
-        self.present: Index | None = None  # how many of the rows exist, unless all do
+        self._present: Index | None = None  # how many of the rows exist, unless all do
         if source.ragged_axis is not None:
             steps = tensor.dim(result_tile, *emit.values([source.ragged_axis]))
-            self.present = Index.of(steps) * source.ragged_step
+            self._present = Index.of(steps) * source.ragged_step
         elif source.free.length < source.extent:
-            self.present = Index.of(source.free.length)
+            self._present = Index.of(source.free.length)
 
     def row(self, first: Index, count: int = 1) -> Index:
         """Rows beyond the tile read its last ones again. Their sums are never stored."""
-        if self.present is not None:
-            first = first.at_most(self.present + -count)
+        if self._present is not None:
+            first = first.at_most(self._present + -count)
+        return self.unclamped_row(first)
+
+    def unclamped_row(self, first: Index) -> Index:
         return self._start + offset_in(self._free, first)
 
     def at(self, offset: Index, further: Index = ZERO) -> emit.Place:

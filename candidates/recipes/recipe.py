@@ -46,6 +46,14 @@ class Misaligned(IntEnum):
     gathered = 0  # an element at a time
     shifted = 1  # as the two aligned chunks around each run, which are shifted in registers
     narrow = 2  # by a `cp.async` of 4 or 8 bytes
+    raw = 3  # with the aligned chunks that a row lies in; each warp finds its own words in them
+
+
+class Cache(IntEnum):
+    """The nearest cache that keeps what a `cp.async` of a whole chunk reads."""
+
+    l2 = 0
+    l1 = 1
 
 
 @dataclass(frozen=True)
@@ -80,6 +88,7 @@ class Recipe(Knobbed):
     order: Order
     precision: Precision
     misaligned: Misaligned = Misaligned.gathered
+    cache: Cache = Cache.l2
 
     @property
     def threads(self) -> int:

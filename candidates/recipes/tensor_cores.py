@@ -5,7 +5,14 @@ from iree.compiler.dialects import arith, llvm, nvvm, vector
 
 from candidates import attributes
 from candidates.recipes.emit import Place, elements, reshaped, values, vector_of, words
-from candidates.recipes.recipe import CHUNK_BYTES, MMA_COLUMNS, MMA_ROWS, SLICE_BYTES, Precision
+from candidates.recipes.recipe import (
+    CHUNK_BYTES,
+    MMA_COLUMNS,
+    MMA_ROWS,
+    SLICE_BYTES,
+    Cache,
+    Precision,
+)
 
 _REGISTER_BITS = 32
 _PTX_TYPES = {
@@ -16,8 +23,10 @@ _PTX_TYPES = {
 }
 
 
-def copy_async(source: Place, target: Place, size: int = CHUNK_BYTES) -> None:
-    """`cp.async` of so many bytes. A whole chunk bypasses L1, where nothing would be read twice."""
+def copy_async(
+    source: Place, target: Place, size: int = CHUNK_BYTES, cache: Cache = Cache.l2
+) -> None:
+    """`cp.async` of so many bytes. Only a whole chunk can bypass L1."""
     (memory, offsets), (stage, indices) = source, target
     count = size * 8 // memory.type.element_type.width
     ir.Operation.create(
@@ -26,7 +35,9 @@ def copy_async(source: Place, target: Place, size: int = CHUNK_BYTES) -> None:
         [stage, *values(indices), memory, *values(offsets)],
         {
             "dstElements": ir.IntegerAttr.get(ir.IndexType.get(), count),
-            **({"bypassL1": attributes.flag()} if size == CHUNK_BYTES else {}),
+            **(
+                {"bypassL1": attributes.flag()} if size == CHUNK_BYTES and cache is Cache.l2 else {}
+            ),
             "operandSegmentSizes": ir.DenseI32ArrayAttr.get([1, len(indices), 1, len(offsets), 0]),
         },
     )

@@ -10,7 +10,7 @@ from candidates.choices import Order, SharedLayout
 from candidates.points import Points
 from candidates.problem import ElementTypes, Problem
 from candidates.recipes.lowering import Lowering
-from candidates.recipes.recipe import Misaligned, Precision, Recipe, Schedule, Tail
+from candidates.recipes.recipe import Cache, Misaligned, Precision, Recipe, Schedule, Tail
 from candidates.recipes.tiles import row_and_column_roles
 from candidates.recipes.walks import Route, has_static_walks
 from candidates.space import Knob, Knobs, Space
@@ -35,6 +35,7 @@ _KNOBS = (
     Knob.among("order", Order),
     Knob.among("precision", Precision),
     Knob.among("misaligned", Misaligned),
+    Knob.among("cache", Cache),
 )
 _FP8 = {"f8E4M3FN", "f8E5M2"}
 

@@ -10,7 +10,7 @@ import numpy as np
 from candidates.choices import Order, SharedLayout
 from candidates.cost import SCHEDULERS_PER_UNIT, least_traffic_bytes, resident_workgroups
 from candidates.points import Column, Floats, Points, ceil_div
-from candidates.recipes.recipe import Precision, Schedule, Tail
+from candidates.recipes.recipe import Cache, Precision, Schedule, Tail
 from candidates.recipes.walks import Access
 from candidates.spaces.recipes.family import Family
 
@@ -25,8 +25,10 @@ _GATHER_CYCLES = 0.086  # for each element
 _ADDRESS_CYCLES = 0.12  # for each gathered element that needs an address of its own
 _SPLIT_LINE_POWER = 0.52  # of the cost of copying rows that are not whole cache lines
 _PADDING_FACTOR = 1.89  # padded rows split every line that cp.async writes
-_COPY_FACTORS = {16: 1.0, 8: 1.25, 4: 1.8, 0: 1.6}  # by the bytes of a cp.async; 0 is a shift
-_REMAINDER_CYCLES = 0.2  # for each element
+_COPY_FACTORS = {16: 1.0, 8: 1.4, 4: 2.2, 0: 2.8}  # by the bytes of a cp.async; 0 is a shift
+_SPLIT_SECTOR_FACTOR = 1.8
+_RAW_READS = 1.5
+_REMAINDER_CYCLES = 0.03  # for each element
 _RAGGED_ROW_FACTOR = 2.0
 
 _LATENCY_CYCLES = 1100.0
@@ -45,6 +47,7 @@ _WORKGROUP_OVERLAP = 7.6
 # The model cannot judge these, so a prior keeps the head of the ranking varied in its tiles.
 _TRANSPOSED_PRIOR = 1.02
 _UNPEELED_PRIOR = 1.02
+_L1_PRIOR = 1.03
 
 
 def estimate_us(family: Family, points: Points) -> Floats:
@@ -80,6 +83,7 @@ def estimate_us(family: Family, points: Points) -> Floats:
     ) ** _SPILL_POWER
     cycles *= np.where(points["order"] == Order.transposed, _TRANSPOSED_PRIOR, 1)
     cycles *= np.where(points["tail"] == Tail.unpeeled, _UNPEELED_PRIOR, 1)
+    cycles *= np.where(points["cache"] == Cache.l1, _L1_PRIOR, 1)
     memory = least_traffic_bytes(family.problem) / chip.memory_bytes
     return _LAUNCH_US + _overlapped(_PIPE_OVERLAP, cycles, memory) / (1000 * chip.clock_ghz)
 
@@ -90,17 +94,20 @@ def _traffic_cycles(family: Family, points: Points) -> tuple[Floats, Floats]:
     padding = np.where(points["shared_layout"] == SharedLayout.padded, _PADDING_FACTOR, 1)
     for role, other in family.roles, family.roles[::-1]:
         elements = points[f"tile_{role}"] * points["tile_k"]
-        size, access = elements * family.element_bytes, family.access(role)
+        size, route = elements * family.element_bytes, family.route(role)
         # It is written once, and every warp along the other role reads it.
-        shared += size * (1 + points[f"subgroups_{other}"]) / _SHARED_BYTES_PER_CYCLE
-        if access is Access.GATHERED:
+        reads = points[f"subgroups_{other}"] * (_RAW_READS if route.raw_alignment else 1)
+        shared += size * (1 + reads) / _SHARED_BYTES_PER_CYCLE
+        if route.access is Access.GATHERED:
             is_addressed = family.gather_taps(points, role) == 1
             shared += elements * (_GATHER_CYCLES + _ADDRESS_CYCLES * is_addressed)
         else:
-            row = points["tile_k" if access is Access.ALONG_K else f"tile_{role}"]
+            row = points["tile_k" if route.access is Access.ALONG_K else f"tile_{role}"]
             pieces = _CACHE_LINE_BYTES / np.gcd(row * family.element_bytes, _CACHE_LINE_BYTES)
             rate = family.target.chip.cache_bytes * _CACHE_SHARE
-            factor = _COPY_FACTORS[family.route(role).async_bytes]
+            factor = _COPY_FACTORS[route.async_bytes] * np.where(
+                (points["cache"] == Cache.l2) & family.splits_sectors(role), _SPLIT_SECTOR_FACTOR, 1
+            )
             loads += size / rate * pieces**_SPLIT_LINE_POWER * padding * factor
     return shared, loads
 
