@@ -160,8 +160,6 @@ class Workgroup:
             case "memref.reinterpret_cast":
                 parts = [list(given[f"static_{each}"]) for each in ("offsets", "sizes", "strides")]
                 return partial(_reinterpret, parts)
-            case "memref.load" if str(kind) == "i32" and "workgroup" in str(op.operands[0].type):
-                return self._load_word
             case "memref.load":
                 return lambda *place: self._load(1, alignment, *place)[:, 0]
             case "vector.load":
@@ -230,12 +228,6 @@ class Workgroup:
         at = self._locate(view, indices, self.active, data.shape[1], alignment)
         data[self.active] = view.memory.read(self.active[:, None], at)
         return data.view(view.dtype)
-
-    def _load_word(self, view, *indices):
-        """Each further word that a warp wants from one of the 32 banks is one conflict."""
-        for warp in (_byte(view, indices) // 4).reshape(-1, 32):
-            self.bank_conflicts += len({*warp}) - len({*warp % 32})
-        return self._load(1, 4, view, *indices)[:, 0]
 
     def _store(self, alignment, value, view, *indices):
         data = value[self.active].reshape(len(self.active), -1).view(np.uint8)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 import math
 import random
 from contextlib import contextmanager
@@ -181,23 +180,15 @@ def test_a_last_tile_that_overhangs_the_rows(rows, layout, dtype, seed):
     assert_a_drawn_workgroup_is_right(seed, shape, among=lambda points: rows % points["tile_m"])
 
 
-@pytest.mark.parametrize(
-    ("layout", "misaligned"),
-    [
-        (layout, each.name)
-        for layout, each in itertools.product(GEMM_LAYOUTS, Misaligned)
-        if (layout, each) != ("tn", Misaligned.raw)  # neither input's rows run along k
-    ],
-)
+@pytest.mark.parametrize("layout", GEMM_LAYOUTS)
+@pytest.mark.parametrize("misaligned", Misaligned, ids=lambda each: each.name)
 @examples(2)
-@given(sizes([2], [22, 44], [18, 36], [38, 70]), st.sampled_from([0, 1]), SEEDS)
+@given(sizes([2], [22, 44], [18, 36], [38, 76]), st.sampled_from([0, 1]), SEEDS)
 def test_unaligned_sizes(layout, misaligned, even, oddness, seed):
     batch, *mnk = map(int, even.split("x"))
-    mnk = [size + oddness * (misaligned != "narrow") for size in mnk]
+    mnk = [size + oddness * (misaligned is not Misaligned.narrow) for size in mnk]
     shape = "gemm:{}x{}x{}x{},{}".format(batch, *mnk, layout)
-    assert_a_drawn_workgroup_is_right(
-        seed, shape, among=lambda p: p["misaligned"] == Misaligned[misaligned]
-    )
+    assert_a_drawn_workgroup_is_right(seed, shape, among=lambda p: p["misaligned"] == misaligned)
 
 
 @pytest.mark.parametrize("dtype", ["i8", "f8e4m3fn", "f8e5m2,rhs=f8e4m3fn"])

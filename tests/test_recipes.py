@@ -111,13 +111,12 @@ def test_the_ptx_holds_what_a_recipe_promises(shape, element, transposed, gather
     [
         ("gemm:128x128x256,i8,dequant", Misaligned.gathered, "mma.sync.aligned.m16n8k32"),
         ("gemm:127x129x131,nn,residual", Misaligned.shifted, "shf.r"),
-        ("gemm:127x129x131,nt", Misaligned.raw, "ld.shared.b32"),
         ("gemm:128x130x132,nn", Misaligned.narrow, "cp.async.ca"),
     ],
 )
 def test_other_types_and_odd_sizes_stay_in_registers(shape, misaligned, instruction):
     ptx = ptx_of(shape, tile_k=64, misaligned=misaligned)
-    assert count(ptx, instruction) and count(ptx, "mma") and not count(ptx, "ld.local")
+    assert count(ptx, instruction) and count(ptx, "ldmatrix") and not count(ptx, "ld.local")
     # A ragged row has no aligned vectors. Its stores are unrolled, so that they overlap.
     assert count(ptx, "st.global.b16") >= 8 or "i8" in shape
     assert not count(ptx, "st.global.v") or "i8" in shape

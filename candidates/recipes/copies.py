@@ -11,10 +11,9 @@ from iree.compiler.dialects import arith, memref
 from candidates.linalg_builder import constant
 from candidates.recipes import emit, tensor_cores
 from candidates.recipes.emit import ZERO, Index
-from candidates.recipes.footprint import RAW_PERIOD, shared_taps
+from candidates.recipes.footprint import shared_taps
 from candidates.recipes.geometry import Input
 from candidates.recipes.global_memory import GlobalMemory, offset_in, split_offset
-from candidates.recipes.raw_rows import raw_k
 from candidates.recipes.recipe import CHUNK_BYTES, Recipe
 from candidates.recipes.shared_memory import Ring
 from candidates.recipes.walks import Access
@@ -30,8 +29,7 @@ class Copy:
     ) -> None:
         self._source, self._memory, self._ring = source, memory, ring
         self._each_task = functools.partial(each_task, thread, recipe.threads)
-        self._threads, self._tile_k = recipe.threads, recipe.tile_k
-        self._cache = recipe.cache
+        self._threads, self._tile_k, self._cache = recipe.threads, recipe.tile_k, recipe.cache
         self._steps = source.k.length // recipe.tile_k
         self._is_across = source.route.access is Access.ACROSS_K
         self._begin()
@@ -82,9 +80,7 @@ class Copy:
         """Called once, before the first step."""
 
     def _free_and_k(self, row: Index, along: Index) -> tuple[Index, Index]:
-        if not self._is_across:
-            return row, along
-        return along, raw_k(row) if self._source.follows_raw else row
+        return (along, row) if self._is_across else (row, along)
 
     def _following(self, step: Index) -> Index:
         return (step + 1).at_most(self._steps - 1)
@@ -123,39 +119,6 @@ class _AsyncCopy(Copy):
             tensor_cores.copy_async(
                 self._memory.at(offset), ring.element_at(stage, row, along), size, self._cache
             )
-
-
-class _RawCopy(Copy):
-    """A task is one of the aligned chunks that a row lies in. Tasks fill the stage in order."""
-
-    def start(self, step: Index, stage: Index, part: Index, parts: int) -> None:
-        ring = self._ring
-        with self._each_task(ring.rows * ring.chunks, part, parts) as (_, task):
-            row, k = self._chunk_of(task)
-            source = self._memory.at((row + k).named("chunk") + step * self._tile_k)
-            tensor_cores.copy_async(source, ring.at(stage, ZERO, task), cache=self._cache)
-
-    def copy_remainder(self, stage: Index) -> None:
-        ring, length = self._ring, self._source.k.length
-        zero = constant(ring.element, 0)
-        with self._each_task(ring.rows * ring.chunks, unroll=_LOADS_IN_FLIGHT) as (_, task):
-            row, k = self._chunk_of(task)
-            first, end = row + k + self._steps * self._tile_k, row + length
-            found = emit.elements(self._around(first.at_most(end + -1)))
-            kept = [
-                arith.select(emit.compare(first + i, "ult", end), each, zero)
-                for i, each in enumerate(found)
-            ]
-            emit.store(emit.vector_of(kept), *ring.at(stage, ZERO, task))
-
-    def _chunk_of(self, task: Index) -> tuple[Index, Index]:
-        """The offset of a task's row, and from there that of its chunk, which may be negative."""
-        ring, per_row = self._ring, self._tile_k // self._ring.chunk + 1
-        along = task % ring.chunks
-        # What pads the ring's rows is filled too, which keeps the tasks' targets evenly spaced.
-        period = (along // per_row).at_most(self._source.extent // RAW_PERIOD - 1)
-        row = self._memory.row(period * RAW_PERIOD + task // ring.chunks).named("row")
-        return row, along % per_row * ring.chunk + row % ring.chunk * -1
 
 
 class _ShiftingCopy(Copy):
@@ -243,7 +206,5 @@ def copy_for(
     source: Input, memory: GlobalMemory, ring: Ring, recipe: Recipe, thread: Index
 ) -> Copy:
     route = source.route
-    if route.raw_alignment:
-        return _RawCopy(source, memory, ring, recipe, thread)
     kind = _AsyncCopy if route.async_bytes else _ShiftingCopy if route.is_shifted else _Gather
     return kind(source, memory, ring, recipe, thread)

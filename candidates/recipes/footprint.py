@@ -5,31 +5,18 @@ from typing import TypeVar
 
 from candidates.points import Column
 from candidates.recipes.recipe import CHUNK_BYTES
-from candidates.recipes.walks import Access, Route, Walk
+from candidates.recipes.walks import Access, Walk
 
 # These sizes serve a whole table of points as well as one recipe.
 Size = TypeVar("Size", int, Column)
 
 SUM_BYTES = 4
-RAW_PERIOD = 8  # rows
-RAW_SLICES = 2  # that a thread reads as one run of a raw row
 
 
-def stage_shape(route: Route, free: Size, k: Size, element_bytes: int) -> tuple[Size, Size]:
+def stage_shape(access: Access, free: Size, k: Size, element_bytes: int) -> tuple[Size, Size]:
     """A stage's rows, and the chunks in each. A row is what one copy or gather runs along."""
-    if route.raw_alignment:
-        return free * 0 + RAW_PERIOD, _raw_row_chunks(route, free, k * element_bytes // CHUNK_BYTES)
-    rows, width = (k, free) if route.access is Access.ACROSS_K else (free, k)
+    rows, width = (k, free) if access is Access.ACROSS_K else (free, k)
     return rows, width * element_bytes // CHUNK_BYTES
-
-
-def _raw_row_chunks(route: Route, free: Size, chunks: Size) -> Size:
-    """Every eighth row is misaligned alike. Those lie end to end, each with one chunk more.
-
-    Of eight rows in turn, two start at the same word of a chunk. They must lie 16 banks apart.
-    """
-    needed = free // RAW_PERIOD * (chunks + 1)
-    return needed | 1 if route.raw_alignment == 4 else (needed + 3) // 8 * 8 + 4
 
 
 def padded_pitch(chunks: Size) -> Size:

@@ -25,7 +25,6 @@ class Input:
     # If the last tile overhangs, the result's axis whose size says how much of it is really there.
     ragged_axis: int | None
     ragged_step: int  # the rows in one step along that axis
-    follows_raw: bool  # whether the other input is raw, and so sets the order of k
 
 
 @dataclass(frozen=True)
@@ -88,8 +87,6 @@ def _input(problem: Problem, recipe: Recipe, role: Role, tile: Mapping[int, int]
         warps=recipe.subgroups_m if role == "m" else recipe.subgroups_n,
         ragged_axis=None if is_exact else problem.tensors[2].loops.index(outermost),
         ragged_step=_step(tile, outermost),
-        follows_raw=route_of(problem, "m" if role == "n" else "n", recipe.misaligned).raw_alignment
-        > 0,
     )
 
 

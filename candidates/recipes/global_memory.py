@@ -30,9 +30,6 @@ class GlobalMemory:
         """Rows beyond the tile read its last ones again. Their sums are never stored."""
         if self._present is not None:
             first = first.at_most(self._present + -count)
-        return self.unclamped_row(first)
-
-    def unclamped_row(self, first: Index) -> Index:
         return self._start + offset_in(self._free, first)
 
     def at(self, offset: Index, further: Index = ZERO) -> emit.Place:

@@ -45,10 +45,11 @@ def _multiply(
     """Returns the matrix of sums, in shared memory."""
     thread = emit.thread(recipe.threads)
     shared = SharedMemory.of(geometry, recipe)
-    memories = [GlobalMemory(each, tiles[each.position], start) for each in geometry.inputs]
-    sides = zip(geometry.inputs, memories, shared.rings, strict=True)
-    copies = [copy_for(*each, recipe, thread) for each in sides]
-    warp = Warp(geometry, recipe, memories, shared.rings, thread)
+    copies = [
+        copy_for(each, GlobalMemory(each, tiles[each.position], start), ring, recipe, thread)
+        for each, ring in zip(geometry.inputs, shared.rings, strict=True)
+    ]
+    warp = Warp(geometry, recipe, shared.rings, thread)
     _Pipeline(recipe, geometry.rows.k.length, copies, warp).run()
     result = shared.result(start.type.element_type)
     warp.write_sums(result)

@@ -46,7 +46,6 @@ class Misaligned(IntEnum):
     gathered = 0  # an element at a time
     shifted = 1  # as the two aligned chunks around each run, which are shifted in registers
     narrow = 2  # by a `cp.async` of 4 or 8 bytes
-    raw = 3  # with the aligned chunks that a row lies in; each warp finds its own words in them
 
 
 class Cache(IntEnum):

@@ -51,19 +51,12 @@ class Ring:
         chunk, _ = self.at(stage, row, along // self.chunk)
         return chunk, [ZERO, along % self.chunk]
 
-    def words_from(self, stage: Index, row: Index, word: Index) -> ir.Value:
-        """A plain ring as 32-bit words."""
-        first = ((stage * self.rows + row) * self.pitch + self.start) * CHUNK_BYTES + word * 4
-        i32 = ir.IntegerType.get_signless(32)
-        return _view(self.pool, first, [self.pitch * CHUNK_BYTES // 4], i32)
-
 
 class RingShape(NamedTuple):
     stages: int
     rows: int
     chunks: int
     element_type: str
-    is_plain: bool = False  # neither padded nor swizzled
 
 
 class SharedMemory:
@@ -74,33 +67,23 @@ class SharedMemory:
         result_shape: tuple[int, int],
     ) -> None:
         layouts, end = [], 0
-        for stages, rows, chunks, element_type, is_plain in rings:
-            own = SharedLayout.plain if is_plain else layout
-            pitch = padded_pitch(chunks) if own is SharedLayout.padded else chunks
-            layouts.append(
-                (
-                    ir.Type.parse(element_type),
-                    end,
-                    rows,
-                    chunks,
-                    pitch,
-                    own is SharedLayout.swizzled,
-                )
-            )
+        for stages, rows, chunks, element_type in rings:
+            pitch = padded_pitch(chunks) if layout is SharedLayout.padded else chunks
+            layouts.append((ir.Type.parse(element_type), end, rows, chunks, pitch))
             end += stages * rows * pitch
         self._result_shape = result_shape
         size = max(end * CHUNK_BYTES, math.prod(result_shape) * SUM_BYTES)
         pool = _buffer_type([size], ir.IntegerType.get_signless(8))
         self._pool = memref.alloc(pool, [], [], alignment=CHUNK_BYTES, loc=named("shared"))
-        self.rings = [Ring(self._pool, *each) for each in layouts]
+        is_swizzled = layout is SharedLayout.swizzled
+        self.rings = [Ring(self._pool, *each, is_swizzled) for each in layouts]
 
     @staticmethod
     def of(geometry: Geometry, recipe: Recipe) -> "SharedMemory":
         def ring(source: Input) -> RingShape:
-            shape = stage_shape(source.route, source.extent, recipe.tile_k, geometry.element_bytes)
-            return RingShape(
-                recipe.stages, *shape, source.element_type, source.route.raw_alignment > 0
-            )
+            access, size = source.route.access, geometry.element_bytes
+            shape = stage_shape(access, source.extent, recipe.tile_k, size)
+            return RingShape(recipe.stages, *shape, source.element_type)
 
         result = geometry.rows.extent, result_pitch(geometry.columns.extent)
         return SharedMemory(list(map(ring, geometry.inputs)), recipe.shared_layout, result)

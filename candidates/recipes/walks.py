@@ -10,7 +10,6 @@ from candidates.problem import Problem, Role, Tensor
 from candidates.recipes.recipe import CHUNK_BYTES, Misaligned
 from candidates.recipes.tiles import overhang_loop, tiled_loops
 
-_ROLES: tuple[Role, Role] = ("m", "n")
 _NARROW_BYTES = 8, 4
 _SECTOR_BYTES = 32
 
@@ -65,8 +64,6 @@ class Route:
     access: Access
     # What one cp.async moves. Without one, the input passes through registers.
     async_bytes: int = 0
-    # If its rows stay as misaligned in shared memory as they were, the bytes they are aligned to.
-    raw_alignment: int = 0
 
     @property
     def is_shifted(self) -> bool:
@@ -74,24 +71,18 @@ class Route:
 
 
 def route_of(problem: Problem, role: Role, misaligned: Misaligned) -> Route:
-    if misaligned is Misaligned.raw:
-        routes = {each: _raw_route(problem, each) for each in _ROLES}
-        # Raw rows are read in another order of k, which only rows across k can follow.
-        if all(each.raw_alignment or each.access is Access.ACROSS_K for each in routes.values()):
-            return routes[role]
-    widths = CHUNK_BYTES, *(_NARROW_BYTES if misaligned >= Misaligned.narrow else ())
-    options = [Route(access, each) for each in widths for access in _COPIED]
-    if misaligned >= Misaligned.shifted:
-        options += map(Route, _COPIED)
-    return next((each for each in options if _serves(each, problem, role)), Route(Access.GATHERED))
+    widths = CHUNK_BYTES, *(_NARROW_BYTES if misaligned is Misaligned.narrow else ())
+    routes = [Route(access, each) for each in widths for access in _COPIED]
+    if misaligned is not Misaligned.gathered:
+        routes += map(Route, _COPIED)
+    return next((each for each in routes if _serves(each, problem, role)), Route(Access.GATHERED))
 
 
 def splits_sectors(problem: Problem, role: Role) -> bool:
     """Whether some rows start in the middle of the 32 bytes that L2 hands out at a time."""
-    strides = (input_of(problem, role).stride(loop) for loop in range(len(problem.nest.sizes)))
-    return any(
-        each > 1 and each * bit_width(problem.types.lhs) // 8 % _SECTOR_BYTES for each in strides
-    )
+    tensor, size = input_of(problem, role), bit_width(problem.types.lhs) // 8
+    strides = map(tensor.stride, range(len(problem.nest.sizes)))
+    return any(each > 1 and each * size % _SECTOR_BYTES for each in strides)
 
 
 def k_walk(problem: Problem, role: Role) -> Walk:
@@ -103,9 +94,10 @@ def k_walk(problem: Problem, role: Role) -> Walk:
 def has_static_walks(problem: Problem) -> bool:
     """Whether all that a tile moves through has a fixed stride."""
     nest = problem.nest
+    roles: tuple[Role, Role] = ("m", "n")
     return nest.is_static("k") and all(
         input_of(problem, role).has_static_stride(loop)
-        for role in _ROLES
+        for role in roles
         for loop in (*nest.k, *tiled_loops(nest, role))
     )
 
@@ -113,14 +105,6 @@ def has_static_walks(problem: Problem) -> bool:
 def input_of(problem: Problem, role: Role) -> Tensor:
     """The lhs for role m, and the rhs for role n."""
     return problem.tensors["mn".index(role)]
-
-
-def _raw_route(problem: Problem, role: Role) -> Route:
-    k, free = k_walk(problem, role), _whole_walk(problem, role, tiled_loops(problem.nest, role))
-    is_matrix = k.strides == (1,) and len(free.sizes) == 1 and bit_width(problem.types.lhs) == 16
-    if is_matrix and k.length % 4:  # or else narrow copies are quicker
-        return Route(Access.ALONG_K, CHUNK_BYTES, raw_alignment=math.gcd(2 * k.length, 4))
-    return route_of(problem, role, Misaligned.narrow)
 
 
 def _serves(route: Route, problem: Problem, role: Role) -> bool:

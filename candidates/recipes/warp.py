@@ -10,8 +10,6 @@ from candidates.recipes import emit, tensor_cores
 from candidates.recipes.emit import Index
 from candidates.recipes.fragments import MATRIX, Fragments, Share
 from candidates.recipes.geometry import Geometry, Input
-from candidates.recipes.global_memory import GlobalMemory
-from candidates.recipes.raw_rows import RawFragments
 from candidates.recipes.recipe import (
     MMA_COLUMNS,
     MMA_ROWS,
@@ -25,12 +23,7 @@ from candidates.recipes.walks import Access
 
 class Warp:
     def __init__(
-        self,
-        geometry: Geometry,
-        recipe: Recipe,
-        memories: Sequence[GlobalMemory],
-        rings: Sequence[Ring],
-        thread: Index,
+        self, geometry: Geometry, recipe: Recipe, rings: Sequence[Ring], thread: Index
     ) -> None:
         rows, columns = geometry.rows, geometry.columns
         self._recipe, self._lane = recipe, thread % WARP_SIZE
@@ -38,8 +31,10 @@ class Warp:
         warp = thread // WARP_SIZE
         down, across = warp // columns.warps % rows.warps, warp % columns.warps
         self._along_k = warp // (columns.warps * rows.warps) % recipe.subgroups_k
-        sides = geometry.inputs, memories, rings, (MMA_ROWS, MMA_COLUMNS), (down, across)
-        self._rows, self._columns = map(self._fragments, *sides)
+        self._rows = Fragments(rings[0], MMA_ROWS, _share(rows, down), self._lane, self.slices)
+        self._columns = Fragments(
+            rings[1], MMA_COLUMNS, _share(columns, across), self._lane, self.slices
+        )
         self._tiles = self._rows.extent // MMA_ROWS, self._columns.extent // MMA_COLUMNS
         total = ir.Type.parse(geometry.sum_type)
         self._sums = emit.registers("sums", [*self._tiles, 4], total)
@@ -74,12 +69,7 @@ class Warp:
             pair = emit.load(self._sums, [i, j, half * 2], 2)
             emit.store(add(emit.load(result, place, 2), pair) if adds else pair, result, place)
 
-    def _fragments(
-        self, source: Input, memory: GlobalMemory, ring: Ring, unit: int, warp: Index
-    ) -> Fragments:
-        extent = source.extent // source.warps
-        share = Share(warp * extent, extent, source.route.access is Access.ACROSS_K)
-        if not source.route.raw_alignment:
-            return Fragments(ring, unit, share, self._lane, self.slices)
-        row = memory.unclamped_row(self._lane // 4)
-        return RawFragments(ring, unit, share, self._lane, self.slices, row, self._recipe.tile_k)
+
+def _share(source: Input, warp: Index) -> Share:
+    extent = source.extent // source.warps
+    return Share(warp * extent, extent, source.route.access is Access.ACROSS_K)

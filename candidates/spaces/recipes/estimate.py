@@ -25,9 +25,8 @@ _GATHER_CYCLES = 0.086  # for each element
 _ADDRESS_CYCLES = 0.12  # for each gathered element that needs an address of its own
 _SPLIT_LINE_POWER = 0.52  # of the cost of copying rows that are not whole cache lines
 _PADDING_FACTOR = 1.89  # padded rows split every line that cp.async writes
-_COPY_FACTORS = {16: 1.0, 8: 1.4, 4: 2.2, 0: 2.8}  # by the bytes of a cp.async; 0 is a shift
+_COPY_FACTORS = {16: 1.0, 8: 1.4, 4: 2.2, 0: 2.4}  # by the bytes of a cp.async; 0 is a shift
 _SPLIT_SECTOR_FACTOR = 1.8
-_RAW_READS = 1.5
 _REMAINDER_CYCLES = 0.03  # for each element
 _RAGGED_ROW_FACTOR = 2.0
 
@@ -94,19 +93,19 @@ def _traffic_cycles(family: Family, points: Points) -> tuple[Floats, Floats]:
     padding = np.where(points["shared_layout"] == SharedLayout.padded, _PADDING_FACTOR, 1)
     for role, other in family.roles, family.roles[::-1]:
         elements = points[f"tile_{role}"] * points["tile_k"]
-        size, route = elements * family.element_bytes, family.route(role)
+        size, access = elements * family.element_bytes, family.access(role)
         # It is written once, and every warp along the other role reads it.
-        reads = points[f"subgroups_{other}"] * (_RAW_READS if route.raw_alignment else 1)
-        shared += size * (1 + reads) / _SHARED_BYTES_PER_CYCLE
-        if route.access is Access.GATHERED:
+        shared += size * (1 + points[f"subgroups_{other}"]) / _SHARED_BYTES_PER_CYCLE
+        if access is Access.GATHERED:
             is_addressed = family.gather_taps(points, role) == 1
             shared += elements * (_GATHER_CYCLES + _ADDRESS_CYCLES * is_addressed)
         else:
-            row = points["tile_k" if route.access is Access.ALONG_K else f"tile_{role}"]
+            row = points["tile_k" if access is Access.ALONG_K else f"tile_{role}"]
             pieces = _CACHE_LINE_BYTES / np.gcd(row * family.element_bytes, _CACHE_LINE_BYTES)
             rate = family.target.chip.cache_bytes * _CACHE_SHARE
-            factor = _COPY_FACTORS[route.async_bytes] * np.where(
-                (points["cache"] == Cache.l2) & family.splits_sectors(role), _SPLIT_SECTOR_FACTOR, 1
+            is_split = (points["cache"] == Cache.l2) & family.splits_sectors(role)
+            factor = np.where(
+                is_split, _SPLIT_SECTOR_FACTOR, _COPY_FACTORS[family.route(role).async_bytes]
             )
             loads += size / rate * pieces**_SPLIT_LINE_POWER * padding * factor
     return shared, loads

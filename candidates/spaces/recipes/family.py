@@ -60,15 +60,10 @@ class Family:
     def access(self, role: Role) -> Access:
         return self.route(role).access
 
-    @property
-    def is_raw(self) -> bool:
-        return any(self.route(role).raw_alignment for role in self.roles)
-
     def splits_sectors(self, role: Role) -> bool:
         """Whether its copies could bypass L1, and would then read many sectors twice."""
-        return self.route(role).async_bytes == CHUNK_BYTES and walks.splits_sectors(
-            self.problem, role
-        )
+        is_whole = self.route(role).async_bytes == CHUNK_BYTES
+        return is_whole and walks.splits_sectors(self.problem, role)
 
     def tile_count(self, points: Points, role: Role) -> Column:
         def count(size: int) -> int:
@@ -142,7 +137,6 @@ class Family:
         for role in self.roles:
             rows, chunks = self._stage_shape(points, role)
             is_padded = points["shared_layout"] == SharedLayout.padded
-            is_padded &= not self.route(role).raw_alignment
             stage += rows * np.where(is_padded, padded_pitch(chunks), chunks) * CHUNK_BYTES
         rows, columns = (points[f"tile_{role}"] for role in self.roles)
         return np.maximum(stage * points["stages"], rows * result_pitch(columns) * SUM_BYTES)
@@ -153,13 +147,12 @@ class Family:
         route, threads = self.route(role), self.threads(points)
         tasks = chunks * CHUNK_BYTES // (route.async_bytes or CHUNK_BYTES)  # in a row
         is_clamped = self.overhangs(points, role) & (route.access is Access.ALONG_K)
-        is_irregular = (threads % tasks != 0) | is_clamped | (route.raw_alignment > 0)
-        is_irregular &= route.access is not Access.GATHERED
+        is_irregular = ((threads % tasks != 0) | is_clamped) & (route.access is not Access.GATHERED)
         return np.asarray(ceil_div(rows * tasks, threads) * is_irregular)
 
     def _stage_shape(self, points: Points, role: Role) -> tuple[Column, Column]:
         free, k = points[f"tile_{role}"], points["tile_k"]
-        return stage_shape(self.route(role), free, k, self.element_bytes)
+        return stage_shape(self.access(role), free, k, self.element_bytes)
 
 
 def _mapped(function: Callable[[int], int], column: Column) -> Column:

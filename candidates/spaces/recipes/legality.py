@@ -7,7 +7,6 @@ import numpy as np
 from candidates.choices import Order, SharedLayout
 from candidates.points import Mask, Points, divisors, powers_of_two
 from candidates.problem import Conv, Role
-from candidates.recipes.footprint import RAW_SLICES
 from candidates.recipes.recipe import CHUNK_BYTES, MMA_COLUMNS, MMA_ROWS, Cache, Schedule, Tail
 from candidates.recipes.tiles import inner_extents, overhang_loop, tiled_loops
 from candidates.recipes.walks import Access
@@ -37,7 +36,7 @@ def legal_points(family: Family) -> Points:
         (points["stages"] <= family.steps(points))
         & (~is_interleaved | ((points["stages"] > 1) & (family.slices(points) > 1)))
         & (family.registers(points) <= family.register_limit(points) + _SPARE_REGISTERS)
-    ).vary(shared_layout=_layouts(family))
+    ).vary(shared_layout=(SharedLayout.padded, SharedLayout.swizzled))
     fits = family.shared_memory_bytes(points) <= family.target.max_shared_memory_bytes
     points = points.select(fits).vary(tail=Tail, order=Order, cache=_caches(family))
     return points.select(
@@ -46,15 +45,8 @@ def legal_points(family: Family) -> Points:
     )
 
 
-def _layouts(family: Family) -> list[SharedLayout]:
-    has_own_layout = all(family.route(role).raw_alignment for role in family.roles)
-    return [SharedLayout.plain] if has_own_layout else [SharedLayout.padded, SharedLayout.swizzled]
-
-
 def _caches(family: Family) -> list[Cache]:
     """L1 can pay only where something is read twice: a split sector, or a window's pixels."""
-    if family.is_raw:
-        return [Cache.l1]
     has_chunks = any(family.route(role).async_bytes == CHUNK_BYTES for role in family.roles)
     reads_twice = isinstance(family.problem, Conv) or any(map(family.splits_sectors, family.roles))
     return list(Cache) if has_chunks and reads_twice else [Cache.l2]
@@ -97,8 +89,7 @@ def _k_tiles(family: Family) -> list[int]:
     exact = divisors(k // unit, _MAX_SLICES * _MAX_WARPS_K) if k % unit == 0 else []
     is_ample = k % (_AMPLE_SLICES * unit) == 0
     others = [] if is_ample else powers_of_two(min(k // unit, _MAX_SLICES * _MAX_WARPS_K))
-    least = RAW_SLICES if family.is_raw else 1
-    return [count * unit for count in sorted({*exact, *others}) if count % least == 0]
+    return [count * unit for count in sorted({*exact, *others})]
 
 
 def _tiles(family: Family, role: Role, unit: int) -> list[int]:
