@@ -4,6 +4,7 @@ Two problems are equal exactly when one spec matcher takes both.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
@@ -60,6 +61,10 @@ class ElementTypes:
     accumulator: str
 
 
+def row_major_strides(shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
 @dataclass(frozen=True)
 class Tensor:
     """An operand, stored row-major. Each axis's subscript is a sum of (loop, coefficient) terms.
@@ -70,10 +75,11 @@ class Tensor:
     shape: tuple[int, ...]
     subscripts: tuple[tuple[tuple[int, int], ...], ...]
     last_dynamic_axis: int = -1
+    sampled_strides: tuple[int, ...] = ()  # if it is only every so many elements of its buffer
 
     @property
     def axis_strides(self) -> tuple[int, ...]:
-        return tuple(math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape)))
+        return self.sampled_strides or row_major_strides(self.shape)
 
     @property
     def static_strides(self) -> tuple[int | None, ...]:
@@ -108,7 +114,7 @@ class Problem:
     # A matcher sees none of the following.
     description: Description = field(compare=False)
     tensors: tuple[Tensor, ...] = field(compare=False)  # the inputs, and then the result
-    # Whether each input is loaded as it is, and is neither computed first nor part of a larger one.
+    # Whether each input is its buffer as `tensors` describes it, and is not computed first.
     reads_whole_buffers: bool = field(compare=False)
 
     @property

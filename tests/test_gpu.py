@@ -153,6 +153,11 @@ def test_recipes_are_right_under_any_epilogue_and_size(cli):
         "conv:8x14x14x64,filters=64,kernel=3x3,pad=1,nchw,bias",
         "conv:8x7x7x64,filters=64,kernel=3x3,pad=1,nhwc,residual",
         "gemm:200x100x256,nt,bias",
+        "gemm:3x201x203x205,nn,residual",
+        "gemm:200x202x204,i8,dequant",
+        "conv:4x15x15x64,filters=64,kernel=1x1,stride=2,nchw",
+        "conv:4x14x14x24,filters=40,kernel=3x3,pad=1,stride=2,groups=2,bwd-data",
+        "conv:4x6x6x6x16,filters=24,kernel=3,pad=1,fhwc,bwd-weight",
     ]
     done = cli("tune", *inputs, *odd, "--trials=16")
     assert "Recipes do not work" not in done.stderr

@@ -91,6 +91,7 @@ def assert_is_lean(ptx):
         (GEMM, "f16", 0, False),
         ("gemm:3x200x64x256,bf16,nn,residual,gelu", "bf16", 0.5, False),
         ("gemm:64x64x256,tn", "f16", 1, False),
+        ("conv:2x16x16x256,filters=64,kernel=1x1,stride=2", "f16", 0.5, False),
         ("conv:2x34x34x64,filters=64,kernel=3x3,bf16", "bf16", 0.5, False),
         ("conv:2x32x32x64,filters=64,kernel=3x3,pad=1,stride=2,nchw,bias", "f16", 0, True),
     ],

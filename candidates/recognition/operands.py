@@ -1,11 +1,12 @@
 """What every family reads from its root's operands."""
 
+import operator
 from collections.abc import Callable, Sequence
 
 from iree.compiler import ir
 
 from candidates.indexing import loop_sizes, operand_subscripts, static_shape
-from candidates.problem import Tensor
+from candidates.problem import Tensor, row_major_strides
 
 ShapeOf = Callable[[ir.Value], Sequence[int]]
 
@@ -38,8 +39,25 @@ def tensors(op: ir.Operation) -> tuple[Tensor, ...]:
         shape = static_shape(operand)
         last_dynamic = max((axis for axis, size in enumerate(shape) if size < 0), default=-1)
         subscripts = tuple(tuple(axis.items()) for axis in axes)
-        found.append(Tensor(tuple(max(size, 1) for size in shape), subscripts, last_dynamic))
+        sizes = tuple(max(size, 1) for size in shape)
+        found.append(Tensor(sizes, subscripts, last_dynamic, sampled_strides(operand)))
     return tuple(found)
+
+
+def sampled_strides(value: ir.Value) -> tuple[int, ...]:
+    """Those of a static buffer that is loaded in steps, as by a strided 1x1 convolution."""
+    op = value.owner.operation if isinstance(value, ir.OpResult) else None
+    if op is None or op.name != _FLOW_LOAD or any(op.attributes["static_offsets"]):
+        return ()
+    steps, shape = list(op.attributes["static_strides"]), _loaded_from(op).shape
+    if max(steps, default=1) <= 1 or min(*shape, *steps) < 0 or len(shape) != value.type.rank:
+        return ()
+    return tuple(map(operator.mul, steps, row_major_strides(shape)))
+
+
+def _loaded_from(load: ir.Operation) -> ir.Type:
+    # The dispatch tensor's type has no Python class. It prints as <access:tensor type>.
+    return ir.Type.parse(str(load.operands[0].type).partition(":")[2].removesuffix(">"))
 
 
 def is_whole_buffer(value: ir.Value) -> bool:
@@ -47,11 +65,10 @@ def is_whole_buffer(value: ir.Value) -> bool:
         return False
     op = value.owner.operation
     if op.name == _FLOW_LOAD:
-        # The dispatch tensor's type has no Python class. It prints as <access:tensor type>.
         is_shifted = (
             any(op.attributes["static_offsets"]) or max(op.attributes["static_strides"]) > 1
         )
-        return f":{value.type}>" in str(op.operands[0].type) and not is_shifted
+        return _loaded_from(op) == value.type and not is_shifted
     if op.name in (_BUFFER_LOAD, *_WHOLE_VIEWS):
         return is_whole_buffer(op.operands[0])
     return bool(op.name == "hal.interface.binding.subspan")

@@ -9,7 +9,13 @@ from iree.compiler.dialects import iree_codegen, linalg
 from candidates.errors import UntunableError
 from candidates.indexing import loop_sizes, subscripts
 from candidates.problem import Conv, Description, ElementTypes, Gemm, LoopNest
-from candidates.recognition.operands import ShapeOf, is_whole_buffer, tensors, typical_loops
+from candidates.recognition.operands import (
+    ShapeOf,
+    is_whole_buffer,
+    sampled_strides,
+    tensors,
+    typical_loops,
+)
 
 
 def gemm(op: ir.Operation, shape_of: ShapeOf | None) -> Gemm:
@@ -153,4 +159,4 @@ def _matched_sizes(
 
 
 def _reads_whole_buffers(op: ir.Operation) -> bool:
-    return all(map(is_whole_buffer, list(op.operands)[:2]))
+    return all(is_whole_buffer(each) or sampled_strides(each) for each in list(op.operands)[:2])
