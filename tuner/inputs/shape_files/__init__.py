@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tuner.errors import InputError
 from tuner.files import marked_encoding, read_head
-from tuner.inputs.shape_files.lines import numbered_lines
+from tuner.inputs.shape_files.lines import blocks_of_lines
 from tuner.inputs.shape_files.scanner import Scanner
 from tuner.inputs.shape_files.suite import is_suite, read_suite
 from tuner.inputs.shape_files.tally import Tally
@@ -43,6 +43,6 @@ def _count(path: Path) -> Tally:
         read_suite(path, tally)
     else:
         scanner = Scanner(tally)
-        for number, line in numbered_lines(path, encoding):
-            scanner.scan(number, line)
+        for block in blocks_of_lines(path, encoding):
+            scanner.scan(block)
     return tally

@@ -27,10 +27,15 @@ class Opening(NamedTuple):
     text: str
 
 
+def _read_shape(text: str) -> list[Call]:
+    return [Call(text)]
+
+
 def _shape_alone(line: str) -> tuple[str, str]:
     return line.partition("#")[0].strip(" \t\"',;"), ""
 
 
+_KIND = f"(?:{'|'.join(SHAPE_KINDS)})"
 _THEN = r"""(?:\.exe)?["']?\s+"""
 _FIRST = r"""^[\s"']*"""
 _OTHER_MIOPEN_OPS = r"(?:\w{0,12}norm|pool|activ|softmax|reduce|dropout|tensorop|lrn|rnn|cbainfer)"
@@ -47,17 +52,16 @@ _ANYWHERE = (
     ),
     Format(r"[a-z]{0,20}tunableop_", read_tunable_op, without_solution),
     Format(r"""\{\s*["']?(?:rocblas_)?function["']?\s*:""", read_profile, lambda line: (line, "")),
+    Format(rf"{_KIND}:(?=[\d?]+x)", _read_shape, _shape_alone),
     Format(r"rocblas_\w+\s*[,;]", read_trace, without_pointers),
 )
 _FIRST_IN_LINE = (
-    Format(
-        rf"(?:{'|'.join(SHAPE_KINDS)})\s*:(?!\s+[a-z])", lambda text: [Call(text)], _shape_alone
-    ),
+    Format(rf"{_KIND}\s*:(?!\s+[a-z])", _read_shape, _shape_alone),
     Format(rf"{_OTHER_MIOPEN_OPS}\w*\s+(?=-)", read_miopen),
     Format(r"(?=(?:-\S+\s+(?:[^-\s]\S*\s+)?){0,40}?-m\s+\d)(?=.*\s-k\s+\d)-\w?", read_bench),
 )
 # A search for a few words is several times quicker than one for the patterns.
-_HINTS = ("blas", "miopendriver", "conv", "gemm", "ckprofiler", "function", "$")
+_HINTS = ("blas", "miopendriver", "ckprofiler", "function", "$", *SHAPE_KINDS)
 
 
 def _any_of(before: str, formats: tuple[Format, ...]) -> re.Pattern[str]:

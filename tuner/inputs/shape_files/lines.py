@@ -1,50 +1,54 @@
 """Streams the lines of a text file, however it was saved."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TextIO
 
 from tuner.errors import InputError
 
 MAX_LINE_CHARACTERS = 65_536
-_CHUNK_CHARACTERS = 2**16
+
+Lines = Iterable[tuple[int, str]]  # each with its number
 
 
-def numbered_lines(path: Path, encoding: str) -> Iterator[tuple[int, str]]:
-    """Lines that a backslash joins are one, with the first one's number."""
+def blocks_of_lines(path: Path, encoding: str) -> Iterator[Lines]:
+    """Lines that a backslash joins are one, with the first one's number.
+
+    Whatever can be done for a whole block is, since a log may have millions of lines.
+    """
+    number, last, pending = 1, "", list[tuple[int, str]]()
+    for chunk in _chunks(path, encoding):
+        text = last + chunk
+        *lines, last = text.split("\n")
+        _check_length(path, number, lines[0] if lines else last)  # no other outgrows a chunk
+        block = enumerate(lines, number)
+        yield _joined(path, block, pending) if pending or "\\" in text else block
+        number += len(lines)
+    yield _joined(path, [(number, last), (number + 1, "")], pending)
+
+
+def _chunks(path: Path, encoding: str) -> Iterator[str]:
     try:
-        # A log may hold any bytes, among the lines that matter.
+        # A log may hold any bytes among the lines that matter.
         with path.open(encoding=encoding, errors="replace") as file:
-            start, joined = 0, ""
-            for number, line in enumerate(_lines(file), start=1):
-                if joined:
-                    number, line, joined = start, joined + line, ""
-                if len(line) > MAX_LINE_CHARACTERS:
-                    raise _too_long(path, number)
-                if "\\" in line and _goes_on(line):
-                    start, joined = number, line.rstrip()[:-1] + " "
-                else:
-                    yield number, line
-            if joined:
-                yield start, joined
+            while chunk := file.read(MAX_LINE_CHARACTERS):
+                yield chunk.replace("\N{BYTE ORDER MARK}", "")  # as between joined files
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def _lines(file: TextIO) -> Iterator[str]:
-    """It gives up on a line that is too long, so as not to hold it all."""
-    last = ""
-    while len(last) <= MAX_LINE_CHARACTERS and (chunk := file.read(_CHUNK_CHARACTERS)):
-        # Files that were joined have byte order marks inside.
-        *lines, last = (last + chunk.replace("\N{BYTE ORDER MARK}", "")).split("\n")
-        yield from lines
-    yield last
+def _joined(path: Path, lines: Lines, pending: list[tuple[int, str]]) -> Lines:
+    """`pending` holds a line that has not ended, from one block to the next."""
+    for number, line in lines:
+        if pending:
+            number, start = pending.pop()
+            _check_length(path, number, line := start + line)
+        if line.rstrip().endswith("\\") and not line.lstrip().startswith("#"):
+            pending.append((number, line.rstrip()[:-1] + " "))
+        else:
+            yield number, line
 
 
-def _goes_on(line: str) -> bool:
-    return line.rstrip().endswith("\\") and not line.lstrip().startswith("#")
-
-
-def _too_long(path: Path, number: int) -> InputError:
-    limit = f"the limit of {MAX_LINE_CHARACTERS:,} characters"
-    return InputError(f"{path}:{number} is longer than {limit} for a line of a shape file.")
+def _check_length(path: Path, number: int, line: str) -> None:
+    if len(line) > MAX_LINE_CHARACTERS:
+        limit = f"the limit of {MAX_LINE_CHARACTERS:,} characters"
+        raise InputError(f"{path}:{number} is longer than {limit} for a line of a shape file.")

@@ -102,7 +102,13 @@ def shape_reader(columns: Set[str]) -> Callable[[Row], str] | None:
         return _conv
     if columns >= {"m", "n", "k"}:
         return _gemm
-    return (lambda row: row.word("shape")) if "shape" in columns else None
+    return _whole_shape if "shape" in columns else None
+
+
+def _whole_shape(row: Row) -> str:
+    if ":" not in (shape := row.word("shape")):
+        raise LineError(f"'{shape}' is not a shape such as gemm:512x1536x384")
+    return shape
 
 
 def _gemm(row: Row) -> str:

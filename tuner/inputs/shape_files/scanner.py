@@ -4,16 +4,18 @@ import re
 from collections import deque
 
 from tuner.inputs.shape_files import shell
-from tuner.inputs.shape_files.formats import Opening, find_statement, statements_from
+from tuner.inputs.shape_files.formats import Format, Opening, find_statement, statements_from
+from tuner.inputs.shape_files.lines import Lines
 from tuner.inputs.shape_files.memo import Memo
 from tuner.inputs.shape_files.spelling import LineError, Reader
 from tuner.inputs.shape_files.table import Table, is_blank_row
-from tuner.inputs.shape_files.tally import Additions, Entry, Tally
+from tuner.inputs.shape_files.tally import Additions, Tally
 
 _UNKNOWN = LineError(
     "it is not a shape, a known tool's command, or a row of a table with sizes, such as m, n and k"
 )
 _MOST_TITLE_LINES = 10
+_MOST_OPENINGS = 8
 # What no title has: sizes such as 8x8x8 or 8,8,8, or a flag with a number.
 _SIZES = re.compile(
     r"\dx\d{1,20}x\d|:\d{1,20}x\d|\s--?\w{1,40}\s\d|\d(?:[,;\t]\s?\d{1,20}){2}", re.I
@@ -22,84 +24,95 @@ _SIZES = re.compile(
 _VALIDATOR = re.compile(r"""[\s"']*validator["'\s,;|]""", re.IGNORECASE)
 _CHATTER = re.compile(r"MIOpen\(\w+\): |[\w-]+-bench INFO", re.IGNORECASE)
 _LOG_PREFIX = re.compile(r"[\[(]|\d")
+_DIGITS_ALIKE = bytes.maketrans(b"123456789", b"000000000")
 
 
 class Scanner:
-    """A log repeats a few statements after prefixes that differ in their digits alone.
+    """A log repeats a few statements, among text that varies in little but its digits.
 
-    So a line with a known prefix and a known rest is counted without being parsed.
+    So each piece is parsed once, and most lines are counted after a few look-ups.
     """
 
     def __init__(self, tally: Tally) -> None:
         self._tally = tally
         self._programs = shell.Programs()
-        self._openings = deque[str](maxlen=4)
-        self._prefixes = Memo[bool]()
-        self._rests = Memo[Additions]()
-        self._statements = Memo[Additions]()
         self._table: Table | None = None
-        self._rows = Memo[Additions]()
         self._titles_left = _MOST_TITLE_LINES
+        self._openings = deque[tuple[str, Format]](maxlen=_MOST_OPENINGS)  # the latest first
+        self._prefixes = Memo[bytes, bool]()
+        self._rests = Memo[str, Additions]()  # what follows a prefix
+        self._statements = Memo[str, Additions]()  # what matters of that
+        self._rows = Memo[str, Additions]()
+        self._other_lines = Memo[bytes, Additions]()
 
-    def scan(self, number: int, line: str) -> None:
-        if "$" in line:
-            line = self._programs.expand(line)
-        for opening in self._openings:
+    def scan(self, lines: Lines) -> None:
+        for number, line in lines:
+            if "$" in line:
+                line = self._programs.expand(line)
+            if (additions := self._recall(line)) is None:
+                table = self._table
+                additions = (
+                    self._read_row(table, line, number) if table else self._read(line, number)
+                )
+            for entry, calls in additions:
+                entry.calls += calls
+
+    def _recall(self, line: str) -> Additions | None:
+        for opening, format_ in self._openings:
             start = line.find(opening)
-            known = self._rests.get(line[start:]) if start >= 0 else None
-            if known is not None and _without_digits(line[:start]) in self._prefixes:
-                break
-        else:
-            known = self._read_row(self._table, line, number) if self._table else None
-            known = self._read(line, number, _UNKNOWN) if known is None else known
-        for entry, calls in known:
-            entry.calls += calls
+            if start == 0 or (start > 0 and _pattern(line[:start]) in self._prefixes):
+                if (known := self._rests.get(rest := line[start:])) is not None:
+                    return known
+                statement, more = format_.cut(rest)
+                if not more and (known := self._statements.get(statement)) is not None:
+                    return known
+        return None
 
-    def _read_row(self, table: Table, line: str, number: int) -> Additions | None:
-        """A line that is no good as a row may yet be something else, such as the next header."""
-        if line.lstrip(' \t"').startswith(("#", "//")):
-            return None
+    def _read_row(self, table: Table, line: str, number: int) -> Additions:
+        """A line that is no good as a row may be something else, such as the next header."""
         essentials = table.essentials(line)
         if (known := self._rows.get(essentials)) is not None:
             return known
-        if _table_under(line):
-            return None
         try:
             calls = table.read(essentials)
         except LineError as error:
             return self._read(line, number, error)
         return self._rows.keep(essentials, self._tally.entries_for(calls, number))
 
-    def _read(self, line: str, number: int, otherwise: LineError) -> Additions:
-        if ("=" in line and self._programs.note(line)) or _VALIDATOR.match(line):
+    def _read(self, line: str, number: int, fault: LineError = _UNKNOWN) -> Additions:
+        """`fault` is what is wrong with the line if it is nothing else."""
+        pattern = _pattern(line)
+        if (known := self._other_lines.get(pattern)) is not None:
+            return known
+        if "=" in line and self._programs.note(line):
             return ()
-        if opening := find_statement(line):
+        opening = None if _VALIDATOR.match(line) else find_statement(line)
+        if opening and not shell.only_mentions(line[: opening.start]):
             return self._read_statements(line, opening, number)
-        if is_blank_row(line) or shell.is_shell_line(line) or _CHATTER.match(line):
-            return ()
+        if opening or is_blank_row(line) or shell.is_shell_line(line) or _is_chatter(line):
+            return self._other_lines.keep(pattern, ())
         if table := _table_under(line):
             self._table, self._rows, self._titles_left = table, Memo(), 0
             return ()
         if self._titles_left and not _SIZES.search(line):
             self._titles_left -= 1
             return ()
-        return self._tally.entries_for_fault(otherwise, line, number)
+        additions = self._tally.entries_for_fault(fault, line, number)
+        if self._tally.is_common(fault) and not self._table:
+            self._other_lines.keep(pattern, additions)
+        return additions
 
     def _read_statements(self, line: str, opening: Opening, number: int) -> Additions:
-        prefix, rest = line[: opening.start], line[opening.start :]
-        if (pattern := _without_digits(prefix)) not in self._prefixes:
-            if shell.only_mentions(prefix):
-                return ()
-            self._prefixes.keep(pattern, True)
-        if opening.text not in self._openings:
-            self._openings.appendleft(opening.text)
         self._titles_left = 0
-        if (known := self._rests.get(rest)) is not None:
-            return known
-        additions: list[tuple[Entry, int]] = []
-        for read, statement in statements_from(line, opening):
-            additions += self._read_statement(read, statement, number)
-        return self._rests.keep(rest, additions)
+        self._prefixes.keep(_pattern(line[: opening.start]), True)
+        if (opening.text, opening.format) not in self._openings:
+            self._openings.appendleft((opening.text, opening.format))
+        additions = [
+            addition
+            for read, statement in statements_from(line, opening)
+            for addition in self._read_statement(read, statement, number)
+        ]
+        return self._rests.keep(line[opening.start :], additions)
 
     def _read_statement(self, read: Reader, text: str, line: int) -> Additions:
         if (known := self._statements.get(text)) is None:
@@ -115,5 +128,9 @@ def _table_under(line: str) -> Table | None:
     return None if _LOG_PREFIX.match(line) else Table.headed_by(line)
 
 
-def _without_digits(text: str) -> str:
-    return text.encode().translate(None, b"0123456789").decode()
+def _is_chatter(line: str) -> bool:
+    return bool(_VALIDATOR.match(line) or _CHATTER.match(line))
+
+
+def _pattern(text: str) -> bytes:
+    return text.encode().translate(_DIGITS_ALIKE)

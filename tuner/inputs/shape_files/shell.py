@@ -59,7 +59,7 @@ class Programs:
     """The variables in which a script keeps a tool's name, and perhaps some of its flags."""
 
     def __init__(self) -> None:
-        self._values = Memo[str]()
+        self._values = Memo[str, str]()
 
     def note(self, line: str) -> bool:
         """Returns whether the line is an assignment and nothing more."""

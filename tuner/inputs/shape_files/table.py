@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
 
 from tuner.inputs.shape_files.rows import COLUMNS, Row, shape_reader
 from tuner.inputs.shape_files.spelling import Call, LineError
@@ -15,8 +16,10 @@ _RULE = re.compile(r"[\s,;|:+=\"-]*")
 class Table:
     def __init__(self, delimiter: str | None, names: Sequence[str], read: Callable[[Row], str]):
         self._delimiter, self._read, self._width = delimiter, read, len(names)
-        self._names = [name for name in names if name]
-        self._places = [place for place, name in enumerate(names) if name]
+        places = [place for place, name in enumerate(names) if name]
+        self._least_width = places[-1] + 1
+        self._pick = itemgetter(places[0], *places)  # of one place alone, it would give no tuple
+        self._names = self._pick(names)
 
     @staticmethod
     def headed_by(line: str) -> "Table | None":
@@ -29,17 +32,23 @@ class Table:
         return Table(delimiter, names, read) if read else None
 
     def essentials(self, line: str) -> str:
-        """The cells that matter, one to a line. Rows with the same ones are the same call."""
+        """The cells that matter, one to a line, or nothing if this is no row."""
         cells = _cells(line, self._delimiter)
-        if len(cells) <= self._places[-1] or "".join(cells[self._width :]).strip():
+        if len(cells) != self._width and not self._fits(cells):
             return ""
-        return "\n".join([cells[place] for place in self._places])
+        if cells[0].lstrip().startswith(("#", "//")):
+            return ""
+        return "\n".join(self._pick(cells))
 
     def read(self, essentials: str) -> list[Call]:
         if not essentials:
             raise LineError(f"the row does not have the header's {self._width} cells")
         row = Row(self._by_name(essentials.split("\n")), has_decimal_comma=self._delimiter != ",")
         return [Call(self._read(row), row.calls())]
+
+    def _fits(self, cells: Sequence[str]) -> bool:
+        """Cells that do not matter may be missing at the end, and empty ones may follow."""
+        return len(cells) >= self._least_width and not "".join(cells[self._width :]).strip()
 
     def _by_name(self, cells: Sequence[str]) -> Mapping[str, str]:
         found: dict[str, str] = {}

@@ -68,6 +68,9 @@ class Tally:
             self._check(len(self._faults), MAX_FAULTS, "different lines that cannot be tuned", line)
         return [(self._faults[key], error.calls)]
 
+    def is_common(self, error: LineError) -> bool:
+        return (str(error), None) in self._faults
+
     def _check(self, count: int, limit: int, things: str, line: int) -> None:
         if count > limit:
             raise InputError(
