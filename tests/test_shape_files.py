@@ -64,7 +64,7 @@ def test_a_script_is_read_and_never_run():
 def test_the_repeats_in_a_log_are_counted_whatever_comes_before_them(memo_size, monkeypatch):
     monkeypatch.setattr(memo, "_MAX_CHARACTERS", memo_size)
     lines = [
-        f"12:00:0# [pid #] {LT}",
+        f"\x1b[36m12:00:0# [pid #]\x1b[0m {LT}\x1b[0m",
         f"MIOpen(HIP): Command [LogCmdConvolution] ./bin/{CONV} -F 1",
         "MIOpen(HIP): Command [LogCmdBNorm] ./bin/MIOpenDriver bnorm -n 8",
         "MIOpen(HIP): Info [Find] # solvers",
@@ -78,7 +78,7 @@ def test_the_repeats_in_a_log_are_counted_whatever_comes_before_them(memo_size, 
 
 
 def test_lines_with_a_common_reason_share_an_entry_in_the_end():
-    _, bad = read(LT + "".join(f"\nstep {i}" for i in range(150)))
+    _, bad = read(LT + "".join(f"\nstep {i}: the shape of -m -n -k" for i in range(150)))
     assert bad == [*((line, 1) for line in range(2, 102)), (102, 50)]
 
 

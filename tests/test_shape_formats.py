@@ -88,6 +88,8 @@ MEANINGS = {
     'M;N;K;bias;dtype;Out dtype\n64.0;"1 024";?;True;torch.float16;f32': (
         "gemm:64x1024x?,f16,out=f32,bias"
     ),
+    "| M (tokens) | N | K |\n|---|---|---|\n| 6.4e+01 | 1.024 | 16 |": "gemm:64x1024x16",
+    "12:00:01 [rank 3] gemm:64x32x16": "gemm:64x32x16",
     "n,oh,ow,c,kh,kw,f,stride\n2,7,6,8,3,1,16,2": "conv:2x15x11x8,filters=16,kernel=3x1,stride=2",
     "n,oh,ow,c,kernel,f,pad\n2,14,12,8,3,16,1": f"{SAME_CONV},pad=1",
     "n c h w k kernel layout direction\n2 8 14 12 16 3 nchw bwd-data": f"{SAME_CONV},nchw,bwd-data",
@@ -137,7 +139,7 @@ FAULTS = {
     "cutlass_profiler --m=64": "not a shape",
     "m,n,k\n64,32": "header's 3 cells",
     "m,n,k\n64,32,1,024": "header's 3 cells",
-    "m,n,k\n64,32,1.5": "k must be a whole number",
+    "name,m,n,k\nlayer=3,64,32,1.5": "k must be a whole number",
     "m;n;k\n64;32;2,000": "thousands or a fraction",
     "m,n,k,dtype\n64,32,16,": "dtype is missing",
     "m,n,k,calls\n64,32,16,0": "call count",

@@ -1,11 +1,13 @@
 """Streams the lines of a text file, however it was saved."""
 
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tuner.errors import InputError
 
 MAX_LINE_CHARACTERS = 65_536
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 Lines = Iterable[tuple[int, str]]  # each with its number
 
@@ -17,7 +19,7 @@ def blocks_of_lines(path: Path, encoding: str) -> Iterator[Lines]:
     """
     number, last, pending = 1, "", list[tuple[int, str]]()
     for chunk in _chunks(path, encoding):
-        text = last + chunk
+        text = _as_seen(last + chunk)
         *lines, last = text.split("\n")
         _check_length(path, number, lines[0] if lines else last)  # no other outgrows a chunk
         block = enumerate(lines, number)
@@ -31,9 +33,15 @@ def _chunks(path: Path, encoding: str) -> Iterator[str]:
         # A log may hold any bytes among the lines that matter.
         with path.open(encoding=encoding, errors="replace") as file:
             while chunk := file.read(MAX_LINE_CHARACTERS):
-                yield chunk.replace("\N{BYTE ORDER MARK}", "")  # as between joined files
+                yield chunk
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _as_seen(text: str) -> str:
+    """Without a terminal's colours, or the byte order marks between files that were joined."""
+    text = text.replace("\N{BYTE ORDER MARK}", "")
+    return _COLOUR.sub("", text) if "\x1b" in text else text
 
 
 def _joined(path: Path, lines: Lines, pending: list[tuple[int, str]]) -> Lines:

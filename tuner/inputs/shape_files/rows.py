@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
+from fractions import Fraction
 
 from tuner.inputs.shape_files.spelling import LineError, call_count, look_up, spell, whole_number
 
@@ -47,7 +48,7 @@ _TYPES = {
     **{f"float8_{each}": f"f8{each}" for each in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz")},
 }
 _TRUTH = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0"), False)
-_WITH_ZERO_FRACTION = re.compile(r"([0-9]+)[.,]0{1,2}")
+_DECIMAL = re.compile(r"[0-9]{1,18}(?:[.,][0-9]{1,24})?(?:e[+-]?[0-9]{1,2})?")
 _IN_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(?:[\s.,'_\u2019][0-9]{3})+")
 
 
@@ -71,16 +72,17 @@ class Row:
         return name * look_up(_TRUTH, self.cells.get(name) or "no", name)
 
     def number(self, name: str, default: int | None = None) -> int:
-        """Spreadsheets write 1024.0, and 1,024."""
+        """Spreadsheets write 1,024, 1024.0 and 1.024e+03."""
         text = self.cells.get(name, "")
         if name not in self.cells and default is not None:
             return default
-        if whole := _WITH_ZERO_FRACTION.fullmatch(text):
-            text = whole[1]
-        elif _IN_THOUSANDS.fullmatch(text):
+        if _IN_THOUSANDS.fullmatch(text):
             if len(text) < 8 and text.endswith((".000", ",000")[: 1 + self.has_decimal_comma]):
                 raise LineError(f"{name} is '{text}', which may mean thousands or a fraction")
             text = re.sub("[^0-9]", "", text)
+        elif not text.isdigit() and _DECIMAL.fullmatch(text):
+            value = Fraction(text.replace(",", "."))
+            text = str(value) if value.denominator == 1 else text
         return whole_number(text, name)
 
     def size(self, name: str, default: int | None = None) -> int | str:

@@ -76,7 +76,9 @@ class Scanner:
         try:
             calls = table.read(essentials)
         except LineError as error:
-            return self._read(line, number, error)
+            if not essentials or is_blank_row(line) or _table_under(line) or find_statement(line):
+                return self._read(line, number, error)
+            return self._tally.entries_for_fault(error, line, number)
         return self._rows.keep(essentials, self._tally.entries_for(calls, number))
 
     def _read(self, line: str, number: int, fault: LineError = _UNKNOWN) -> Additions:

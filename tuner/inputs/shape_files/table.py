@@ -10,7 +10,7 @@ from tuner.inputs.shape_files.spelling import Call, LineError
 
 _DELIMITERS = ",;\t|"
 _NOT_IN_A_NAME = str.maketrans("", "", " _-\N{NO-BREAK SPACE}")
-_RULE = re.compile(r"[\s,;|:+=\"-]*")
+_RULE = re.compile(r"[\s,;|:+=\"-]*|```\w*")
 
 
 class Table:
@@ -26,8 +26,9 @@ class Table:
         """Columns that describe no part of a shape, such as a name or a time, are passed over."""
         most_common = max(_DELIMITERS, key=line.count)
         delimiter = most_common if most_common in line else None
-        cells = (each.strip().lower().translate(_NOT_IN_A_NAME) for each in _cells(line, delimiter))
-        names = [COLUMNS.get(cell, "") for cell in cells]
+        names = list(map(_column, _cells(line, delimiter)))
+        if not delimiter and 2 * names.count("") >= len(names):  # a sentence, and no header
+            return None
         read = shape_reader({*names})
         return Table(delimiter, names, read) if read else None
 
@@ -59,8 +60,14 @@ class Table:
 
 
 def is_blank_row(line: str) -> bool:
-    """Whether it has only empty cells, or is a rule under a header."""
+    """Whether it has only empty cells, or is a rule or a fence from Markdown."""
     return bool(_RULE.fullmatch(line))
+
+
+def _column(heading: str) -> str:
+    """A remark may follow its name, as in `M (tokens)`."""
+    name = heading.partition("(")[0].strip().lower()
+    return "" if name.startswith("-") else COLUMNS.get(name.translate(_NOT_IN_A_NAME), "")
 
 
 def _cells(line: str, delimiter: str | None) -> list[str]:
