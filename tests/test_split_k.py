@@ -71,7 +71,7 @@ def test_a_submission_is_timed_with_the_gap_between_its_kernels_but_not_between_
 
 def test_time_that_is_held_back_comes_back():
     budget = Budget(1000)
-    with budget.holding_back(1):
+    with budget.holding_back(1000):
         assert budget.is_spent
     assert budget.remaining_s > 500
 

@@ -34,11 +34,10 @@ class Budget:
         self._end -= min(seconds, max(0, self.remaining_s) / 2)
 
     @contextmanager
-    def holding_back(self, share: float) -> Iterator[None]:
-        """Within the block, the time runs out early, to leave this share of it for what follows."""
-        held_s = share * max(0, self.remaining_s) if self.is_limited else 0
-        self._end -= held_s
+    def holding_back(self, seconds: float) -> Iterator[None]:
+        """Within the block, the time runs out this much sooner."""
+        self._end -= seconds
         try:
             yield
         finally:
-            self._end += held_s
+            self._end += seconds

@@ -15,7 +15,7 @@ from tuner.compiler import iree_version
 from tuner.device.timers import timer_warning
 from tuner.device.vendor.call import VendorTiming
 from tuner.device.vendor.routines import NoVendor
-from tuner.device.vendor.translation import routine_for
+from tuner.device.vendor.translation import routine_for_dispatch
 from tuner.device.workload import Timing
 from tuner.dispatch import Dispatch, Found, across_sizes
 from tuner.errors import DispatchError, InputError
@@ -146,7 +146,7 @@ def _kernel_lane(lab: Lab, subject: Subject, kernel: Kernel | Failure | _NotTune
 
 
 def _vendor_lane(lab: Lab, dispatch: Dispatch, allow_tf32: bool) -> _Lane:
-    routine = routine_for(dispatch.problem, allow_tf32)
+    routine = routine_for_dispatch(dispatch, allow_tf32)
     if isinstance(routine, NoVendor):
         return lambda: routine
     return lambda: lab.runners[0].measure_vendor(routine)

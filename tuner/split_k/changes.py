@@ -10,9 +10,11 @@ from pathlib import Path
 from candidates.errors import UntunableError
 from candidates.spec import render_spec
 from candidates.split_k.rewrite import Split, with_splits
+from candidates.split_k.sums import PartialSum, read_sum
+from candidates.target import GpuTarget
 from tuner.compiler import Compiler
 from tuner.dims import Dims
-from tuner.dispatch import Found
+from tuner.dispatch import Dispatch, Found, Skipped
 from tuner.errors import InputError
 from tuner.extraction.reading import read_flow
 from tuner.extraction.stages import Stages
@@ -58,6 +60,18 @@ class FrontEnd:
     def change(self, source: Source, spec: str) -> Change:
         after, before = self._dispatches(source, spec), self._dispatches(source, None)
         return Change(_missing_from(after, before), _missing_from(before, after), after)
+
+    def tunable(self, piece: Found) -> Found:
+        """A sum over parts runs across rows, and has a space only as a piece of a split."""
+        is_sum = isinstance(piece, Skipped) and piece.kind == PartialSum.kind and piece.cases
+        if not (is_sum and isinstance(self._plan.target, GpuTarget)):
+            return piece
+        (kernel,) = Stages(self._plan.toolchain, self._compiler).configured([piece.ir])
+        if isinstance(kernel, Failure):
+            raise UntunableError(f"IREE cannot configure its sum ({kernel.detail})")
+        problem = read_sum(kernel)
+        known = {name: getattr(piece, name) for name in Found.__annotations__}
+        return replace(Dispatch(**known, problem=problem), description=problem.description)
 
     def _preprocess(self, source: Source) -> str:
         """The program as a split's matcher sees it."""

@@ -26,16 +26,18 @@ def prove_splits(
     entries = tuple(each for each in kept if isinstance(each, Entry))
     splits = [each for each in kept if isinstance(each, SplitEntry)]
     reached = sources_of([dispatch for each in splits for dispatch in each.standings])
-    sources = list(dict.fromkeys([*reached, *models])) if splits else []
+    sources = list(dict.fromkeys([*reached, *models]))
 
     def fault(some: Sequence[Choice]) -> str | None:
         choices = (*entries, *some)
-        for source in sources:
+        spec, pool = builds.spec(choices), lab.compile_pool
+        for source in sources:  # first, as the checks wait for these in the same pool
             builds.start(source, choices)
-        found = (_source_fault(front_end, builds, choices, source) for source in sources)
-        return next(filter(None, found), None) or _kernel_fault(lab, builds.spec(choices), choices)
+        checks = [pool.submit(_source_fault, front_end, builds, choices, e) for e in sources]
+        checks += [pool.submit(_kernel_fault, lab, spec, e) for e in splits if e in some]
+        return next(filter(None, [each.result() for each in checks]), None)
 
-    if not (reason := fault(splits)):
+    if not (splits and (reason := fault(splits))):
         return {}
     return {first_culprit(splits, lambda some: bool(fault(some))): Fault(reason)}
 
@@ -85,12 +87,11 @@ def _unexpected(change: Change, splits: Sequence[SplitEntry], source: Source) ->
     return None
 
 
-def _kernel_fault(lab: Lab, spec: str, kept: Sequence[Choice]) -> str | None:
+def _kernel_fault(lab: Lab, spec: str, split: SplitEntry) -> str | None:
     """The whole spec must give the very binary that was verified and timed."""
     builder = replace(lab.builder, timeout_s=None, ptx_cache=None)
-    for split in (each for each in kept if isinstance(each, SplitEntry)):
-        for whole, launched in split.launched.items():
-            kernel = builder.build(launched.harness, spec)
-            if not (isinstance(kernel, Kernel) and kernel.digest == split.standings[whole].digest):
-                return f"the spec does not give {whole.name} the verified kernels"
+    for whole, launched in split.launched.items():
+        kernel = builder.build(launched.harness, spec)
+        if not (isinstance(kernel, Kernel) and kernel.digest == split.standings[whole].digest):
+            return f"the spec does not give {whole.name} the verified kernels"
     return None

@@ -71,7 +71,7 @@ class Proposer:
 
     def _proposal(self, group: Sequence[Dispatch], splits: tuple[Split, ...]) -> Proposal:
         pieces = {
-            each.ir: _named(each, group[0], splits[0].parts)
+            each.ir: _named(self.front_end.tunable(each), group[0], splits[0].parts)
             for source in sources_of(group)
             for each in self._pieces(group, source, splits)
         }

@@ -1,5 +1,6 @@
 """Races a group's splits, each as a whole, against its best unsplit kernel."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -55,7 +56,8 @@ def race(
 def _runners(
     lab: Lab, subjects: Sequence[Subject], tuned: Mapping[Proposal, tuple[Entry, ...]]
 ) -> list[_Runner]:
-    found = [_runner(lab, subjects, *each) for each in tuned.items()]
+    each_of = map if lab.measures_on_host else lab.compile_pool.map  # compiling disturbs the host
+    found = list(each_of(functools.partial(_runner, lab, subjects), tuned, tuned.values()))
     if runners := [each for each in found if isinstance(each, _Runner)]:
         return runners
     raise UntunableError(f"its pieces fail together ({found[0]})")
@@ -85,4 +87,4 @@ def _win(
     if len(finals.disqualified) == len(runners):
         raise UntunableError(f"its pieces fail together ({finals.disqualified[0][1]})")
     times = (f"{e.contender.trial.time_us:.1f} us in {e.proposal.parts} parts" for e in runners)
-    raise UntunableError(f"it was not clearly faster ({', '.join(times)})")
+    raise UntunableError(f"no split was clearly faster ({', '.join(times)})")
