@@ -16,7 +16,8 @@ from tuner.dispatch import Case
 from tuner.element_types import FLOAT_TYPES, Array
 from tuner.inputs.shapes import Shape
 from tuner.reference import specimen
-from tuner.reference.inputs import RANGES, draw_buffers
+from tuner.reference.bounds import RANGES
+from tuner.reference.inputs import draw_buffers
 from tuner.reference.interpreter import interpret
 from tuner.reference.scalars import UndefinedResultError
 from tuner.reference.tolerance import relative_tolerance

@@ -1,9 +1,5 @@
 """Random inputs for a dispatch."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-
 import numpy as np
 from iree.compiler import ir
 
@@ -13,56 +9,39 @@ from candidates.recognition import PRODUCTS
 from tuner.device.workload import POISON
 from tuner.dispatch import Case
 from tuner.element_types import BUFFER_TYPES, FLOAT_TYPES, Array
+from tuner.reference.bounds import Ranges, bounds_for
+from tuner.reference.last_term import stress_last_term
+from tuner.reference.provenance import arguments_behind
 from tuner.reference.tolerance import summed_terms
 from tuner.signature import Access, Argument, buffers_of, is_buffer, sizer_for
 from tuner.slicing import Contents
 
-_USUAL_INTEGER = 8
-_QUERY_BOUND = 2  # scores then spread enough for a softmax to favour some keys
 _MASK = 4  # among an attention's operands
-
-
-@dataclass(frozen=True)
-class Ranges:
-    factor_scale: float  # of the contraction's two inputs
-    others: tuple[float, float]
-
-
-# In the order to try them. An epilogue may need positive operands, as a batch norm's square root
-# does, or much larger or smaller sums, as a quantiser's scale does. Sums that neither vanish in
-# an i8 nor overflow it span a factor of ten, so the larger scales' squares lie closer than that.
-_FACTOR_SCALES = (1, 15, 6, 2.5, 1 / 8)
-RANGES = [Ranges(scale, others) for scale in _FACTOR_SCALES for others in ((-1, 1), (0.5, 1.5))]
 
 
 def draw_buffers(
     contents: Contents, case: Case, ranges: Ranges, rng: np.random.Generator
 ) -> list[Array]:
     """What each buffer holds before the kernel runs."""
-    function, root = contents.function, contents.root
-    has_factors = contents.kind in (*PRODUCTS, Attention.kind)
-    factors = _arguments_behind(root.operands[:2]) if has_factors else set()
-    # Factors of this size give sums near 1, which neither drown a bias nor overflow an exp.
-    terms = summed_terms(root, sizer_for(function, case.scalars))
-    usual = _QUERY_BOUND if contents.kind == Attention.kind else math.sqrt(3) / terms**0.25
-    bound, masks = ranges.factor_scale * usual, _masks(contents)
-    buffers = []
-    for position, (value, argument) in enumerate(
-        zip(buffers_of(function), case.arguments, strict=True)
-    ):
-        is_factor = value in factors
+    sizer = sizer_for(contents.function, case.scalars)
+    bounds = bounds_for(contents, case, ranges, summed_terms(contents.root, sizer))
+    masks, buffers = _masks(contents), {}
+    pairs = zip(buffers_of(contents.function), case.arguments, strict=True)
+    for position, (value, argument) in enumerate(pairs):
         if argument.access is Access.WRITE:
-            buffers.append(_poison(argument))
+            buffers[value] = _poison(argument)
         elif position in case.index_limits:
-            buffers.append(indices(argument, rng, case.index_limits[position]))
+            buffers[value] = indices(argument, rng, case.index_limits[position])
         elif value in masks:
-            buffers.append(_mask(argument, rng, masks[value]))
+            buffers[value] = _mask(argument, rng, masks[value])
         elif argument.element_type in FLOAT_TYPES:
-            buffers.append(_floats(argument, rng, *(-bound, bound) if is_factor else ranges.others))
+            buffers[value] = _floats(argument, rng, *bounds.of_floats(value))
         else:
-            scale = ranges.factor_scale if is_factor else 1
-            buffers.append(_integers(argument, rng, int(_USUAL_INTEGER * scale)))
-    return buffers
+            buffers[value] = _integers(argument, rng, bounds.of_integers(value))
+    if contents.kind in PRODUCTS:
+        data = {v: buffers[v] for i, v in enumerate(buffers) if i not in case.index_limits}
+        stress_last_term(contents.root, sizer, data, rng)
+    return list(buffers.values())
 
 
 def indices(argument: Argument, rng: np.random.Generator, limit: int) -> Array:
@@ -71,22 +50,11 @@ def indices(argument: Argument, rng: np.random.Generator, limit: int) -> Array:
     return np.asarray(rng.integers(0, min(limit, largest), argument.shape)).astype(dtype)
 
 
-def _arguments_behind(values: Sequence[ir.Value]) -> set[ir.Value]:
-    found = set()
-    for value in values:
-        found |= (
-            {value}
-            if isinstance(value.owner, ir.Block)
-            else _arguments_behind(value.owner.operands)
-        )
-    return found
-
-
 def _masks(contents: Contents) -> dict[ir.Value, int]:
     """The buffer that an attention takes as its mask, with its axis along the keys."""
     root = contents.root
     if contents.kind == Attention.kind and len(root.operands) - len(root.results) > _MASK:
-        buffers = list(filter(is_buffer, _arguments_behind([root.operands[_MASK]])))
+        buffers = list(filter(is_buffer, arguments_behind(root.operands[_MASK])))
         query, *_, mask = operand_subscripts(root)[: _MASK + 1]
         axes = [position for position, axis in enumerate(mask) if axis and axis not in query]
         if len(buffers) == 1 and axes and len(Argument.of(buffers[0].type).shape) == len(mask):

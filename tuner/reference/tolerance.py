@@ -1,6 +1,7 @@
 """How far a right result may lie from the reference, given the types that produce it."""
 
 import math
+from collections.abc import Sequence
 
 import ml_dtypes
 from iree.compiler import ir
@@ -16,15 +17,17 @@ from tuner.sizing import Sizer
 
 _LOOSEST_USEFUL = 0.3
 _TF32_EPSILON = 2.0**-10
+_FP8_SUM_EPSILON = 2.0**-13  # all that Ada's fp8 matrix cores keep of an f32 sum
 _MOST_ROUNDINGS = 8
-_ROUNDING_OPS = ("arith.addf", "arith.subf", "arith.mulf", "arith.divf", "arith.truncf", "math.")
+_ARITHMETIC = ("arith.addf", "arith.subf", "arith.mulf", "arith.divf", "math.")
+_ROUNDING_OPS = (*_ARITHMETIC, "arith.truncf")
 
 
 def relative_tolerance(function: ir.Operation, sizer: Sizer, tf32: bool = False) -> float:
     """An element may be off by this share of its own size plus the tensor's typical size."""
     kind, (*_, root) = roots_of(function)
     ops = list(mlir.nested_ops(function))
-    # A product's inputs are exact, however narrow. Elsewhere, every step may round.
+    # A product reads its inputs exactly, however narrow. Elsewhere, every step may round.
     rounded = ops[ops.index(root) :] if kind in PRODUCTS else ops
     types = {element_type(result) for op in rounded for result in op.results}
     coarsest = max(map(epsilon, types), default=0)
@@ -32,20 +35,35 @@ def relative_tolerance(function: ir.Operation, sizer: Sizer, tf32: bool = False)
     # Once two results differ by one rounding, each later step may round them further apart.
     steps = sum(_rounds_to(op, coarsest) for op in rounded)
     rounding = coarsest * min(max(least, steps), _MOST_ROUNDINGS)
-    if tf32 and kind in PRODUCTS and element_type(root.operands[0]) == "f32":
-        rounding += 2 * 2 * _TF32_EPSILON  # both inputs are rounded
-
-    # The error of a sum grows like a random walk. Wide accumulators get more room, because matrix
-    # cores truncate their partial sums and epilogues approximate functions such as exp.
-    accumulator = "f32" if kind == Attention.kind else element_type(root.results[0])
-    room = 32 if accumulator not in FLOAT_TYPES or mlir.bit_width(accumulator) >= 32 else 1
-    summation = room * epsilon(accumulator) * math.sqrt(summed_terms(root, sizer))
-
+    if kind in PRODUCTS:
+        rounding += _error_of_factors(root, ops[: ops.index(root)], tf32)
+    # The error of a sum grows like a random walk.
+    summation = _error_of_a_term(kind, root) * math.sqrt(summed_terms(root, sizer))
     approximation = 1e-5 if kind in PRODUCTS else 1e-4
     tolerance = rounding + summation + (approximation if rounding else 0)
     if tolerance > _LOOSEST_USEFUL:
         raise UntunableError("it rounds too coarsely to tell a wrong result from a right one")
     return tolerance
+
+
+def _error_of_factors(root: ir.Operation, prologue: Sequence[ir.Operation], tf32: bool) -> float:
+    """A kernel may leave a factor that it computes unrounded, such as a dequantised weight."""
+    computed = [element_type(op.result) for op in prologue if op.name.startswith(_ARITHMETIC)]
+    error = 2 * max(map(epsilon, computed), default=0)
+    if tf32 and element_type(root.operands[0]) == "f32":
+        error += 2 * 2 * _TF32_EPSILON  # both inputs are rounded
+    return error
+
+
+def _error_of_a_term(kind: str, root: ir.Operation) -> float:
+    """Wide accumulators get more room.
+
+    Matrix cores truncate their partial sums, and epilogues approximate functions such as exp.
+    """
+    accumulator = "f32" if kind == Attention.kind else element_type(root.results[0])
+    room = 32 if accumulator not in FLOAT_TYPES or mlir.bit_width(accumulator) >= 32 else 1
+    is_fp8 = kind in PRODUCTS and element_type(root.operands[0]).startswith("f8")
+    return max(room * epsilon(accumulator), 2 * _FP8_SUM_EPSILON * is_fp8)
 
 
 def _rounds_to(op: ir.Operation, step: float) -> bool:

@@ -1,0 +1,62 @@
+"""Traces a value in a dispatch back to the function's arguments."""
+
+from collections.abc import Iterator
+
+from iree.compiler import ir
+
+from candidates import mlir
+
+_SAME_NUMBER = ("arith.extsi", "arith.extui", "arith.trunci", "arith.index_cast", "arith.fptosi")
+# Their first operand is a tensor that is passed on as it is.
+_SAME_ELEMENTS = (
+    "flow.dispatch.tie_shape",
+    "iree_tensor_ext.dispatch.tensor.load",
+    "tensor.collapse_shape",
+    "tensor.expand_shape",
+    "tensor.extract",
+    "tensor.extract_slice",
+)
+
+
+def arguments_behind(value: ir.Value) -> set[ir.Value]:
+    """Those that a value is computed from, even within an op's body."""
+    return {argument for argument, _ in sources(value)}
+
+
+def sources(value: ir.Value) -> Iterator[tuple[ir.Value, bool]]:
+    """Each argument that a value depends on, and whether the value is just an element of it."""
+    return _sources(value, True, set())
+
+
+def _sources(
+    value: ir.Value, is_direct: bool, seen: set[tuple[ir.Value, bool]]
+) -> Iterator[tuple[ir.Value, bool]]:
+    if (value, is_direct) in seen:
+        return
+    seen.add((value, is_direct))
+    if isinstance(value.owner, ir.Block):
+        parent = value.owner.owner.operation
+        if parent.name == "func.func":
+            yield value, is_direct
+        elif parent.name.startswith("linalg."):
+            operand = parent.operands[ir.BlockArgument(value).arg_number]
+            yield from _sources(operand, is_direct, seen)
+        return
+    op = value.owner.operation
+    if op.name in (*_SAME_NUMBER, *_SAME_ELEMENTS):
+        yield from _sources(op.operands[0], is_direct, seen)
+    elif op.name == "linalg.generic":
+        *_, yielding = mlir.body(op).operations
+        yield from _sources(yielding.operands[value.result_number], is_direct, seen)
+    elif op.name == "arith.select" and _wraps_negatives(op):
+        yield from _sources(op.operands[2], is_direct, seen)
+    else:
+        for operand in op.operands:
+            yield from _sources(operand, False, seen)
+
+
+def _wraps_negatives(select: ir.Operation) -> bool:
+    """Frameworks write an index `i` as `i < 0 ? i + size : i`."""
+    condition, _, otherwise = select.operands
+    test = condition.owner.operation if isinstance(condition, ir.OpResult) else None
+    return test is not None and test.name == "arith.cmpi" and test.operands[0] == otherwise
