@@ -152,10 +152,18 @@ def plain_copy() -> ir.Attribute:
     return _without_binding("iree_gpu.derived_thread_config")
 
 
-def swizzled_copy(row_width: int, access_width: int) -> ir.Attribute:
+def direct_to_lds_copy() -> ir.Attribute:
+    return _without_binding("iree_gpu.use_global_load_dma")
+
+
+def cache_swizzled_copy() -> ir.Attribute:
+    return _without_binding("iree_gpu.promote_with_cache_swizzle", plain_copy())
+
+
+def swizzled_copy(copy: ir.Attribute, row_width: int, access_width: int) -> ir.Attribute:
     swizzle = _without_binding("iree_codegen.xor_shuffle", row_width, access_width)
     return _without_binding(
-        "iree_gpu.swizzle_operand", f"copy_config = {plain_copy()}", f"swizzle = {swizzle}"
+        "iree_gpu.swizzle_operand", f"copy_config = {copy}", f"swizzle = {swizzle}"
     )
 
 

@@ -11,6 +11,13 @@ class SharedLayout(IntEnum):
     swizzled = 2
 
 
+class Convolution(IntEnum):
+    """Whether windows are gathered into the rows of a matrix, or multiplied where they lie."""
+
+    implicit_gemm = 0
+    direct = 1
+
+
 class Order(IntEnum):
     """The order in which workgroups walk the result."""
 

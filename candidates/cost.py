@@ -8,12 +8,16 @@ from candidates.chips import Chip
 from candidates.mlir import bit_width
 from candidates.points import Column, Floats, Points, ceil_div
 from candidates.problem import LoopNest, Problem
+from candidates.target import GpuTarget
 
 SCHEDULERS_PER_UNIT = 4
 _SHARED_BYTES_PER_CYCLE = 128
 _MAX_RESIDENT_WORKGROUPS = 16
 _BARRIER_CYCLES = 160
 _LAUNCH_US = 2.0
+_MEMORY_LATENCIES = 3  # a load from DRAM, in loads from L2
+_SUSTAINED_CACHE_SHARE = 0.4  # of L2's peak rate, when every unit reads at once
+_CYCLES_PER_LONE_INSTRUCTION = 2  # where a scheduler has no other subgroup to turn to
 # How well waiting and working overlap: 1 adds the two times, and infinity takes the larger.
 _OVERLAP = 1.4
 
@@ -40,7 +44,7 @@ def gpu_time_us(
 ) -> Floats:
     """Time of a tiled product: waves of resident workgroups that hide one another's latency."""
     workgroups = (
-        nest.volume("batch")
+        ceil_div(nest.volume("batch"), points.columns.get("tile_g", 1))
         * ceil_div(nest.volume("m"), points["tile_m"])
         * ceil_div(nest.volume("n"), points["tile_n"])
     )
@@ -78,8 +82,43 @@ def streaming_time_us(
     resident = np.minimum(chip.threads // threads, 2 * _MAX_RESIDENT_WORKGROUPS)
     waves = ceil_div(workgroups, chip.units * resident)
     busy_units = np.minimum(workgroups / chip.units, 1)
-    waiting = waves * steps * 3 * chip.load_latency
+    waiting = waves * steps * _MEMORY_LATENCIES * chip.load_latency
     cycles = np.hypot(traffic_bytes / (chip.memory_bytes * np.sqrt(busy_units)), waiting)
+    return np.asarray(_LAUNCH_US + cycles / (1000 * chip.clock_ghz))
+
+
+@dataclass(frozen=True)
+class ThreadDemand:
+    """What each point needs, where threads load their own operands and use no matrix core."""
+
+    workgroups: Column
+    threads: Column
+    registers: Floats
+    steps: Floats  # a thread waits for memory once in each
+    instructions: Floats  # of one thread, in all
+    line_reads: Floats  # of one subgroup, in all: each is a turn of the L1 cache
+    cache_bytes: Floats  # that one workgroup reads from L2
+
+
+def scalar_time_us(problem: Problem, demand: ThreadDemand, target: GpuTarget) -> Floats:
+    """The slowest of a unit's pipes, of memory, and of waiting for it. Near ties add up."""
+    chip, subgroups = target.chip, ceil_div(demand.threads, target.subgroup_size)
+    lanes = subgroups * target.subgroup_size
+    limit = np.minimum(chip.registers_per_thread, chip.register_file // lanes)
+    registers = np.minimum(demand.registers, limit)
+    resident = resident_workgroups(chip, lanes, registers, np.zeros_like(lanes))
+    per_unit = ceil_div(demand.workgroups, chip.units)
+
+    issue_rate = np.minimum(chip.scalar_macs, per_unit * lanes / _CYCLES_PER_LONE_INSTRUCTION)
+    busy_units = np.minimum(demand.workgroups / chip.units, 1)
+    bounds = [
+        per_unit * lanes * demand.instructions / issue_rate * (demand.registers / registers) ** 2,
+        per_unit * subgroups * demand.line_reads,
+        per_unit * demand.cache_bytes / (chip.cache_bytes * _SUSTAINED_CACHE_SHARE),
+        operand_bytes(problem) / (chip.memory_bytes * np.sqrt(busy_units)),
+        ceil_div(per_unit, resident) * demand.steps * _MEMORY_LATENCIES * chip.load_latency,
+    ]
+    cycles = np.linalg.norm(bounds, axis=0)
     return np.asarray(_LAUNCH_US + cycles / (1000 * chip.clock_ghz))
 
 
@@ -98,3 +137,7 @@ def resident_workgroups(
 def least_traffic_bytes(problem: Problem) -> float:
     batch, m, n, k = (problem.nest.volume(role) for role in ("batch", "m", "n", "k"))
     return batch * (m * k + n * k + m * n) * bit_width(problem.types.lhs) / 8
+
+
+def operand_bytes(problem: Problem) -> float:
+    return sum(each.elements for each in problem.tensors) * bit_width(problem.types.lhs) / 8

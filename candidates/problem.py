@@ -97,6 +97,10 @@ class Tensor:
         return not any(loop in dict(terms) for terms in outer)
 
     @property
+    def elements(self) -> int:
+        return math.prod(self.shape)
+
+    @property
     def loops(self) -> tuple[int, ...]:
         """The first loop of each axis that has one."""
         return tuple(terms[0][0] for terms in self.subscripts if terms)
@@ -155,6 +159,16 @@ class Conv(Problem):
     # IREE has none for a dynamic batch, nor for one filter to a group.
     implicit_gemm: LoopNest | None = field(compare=False)
     is_strided: bool
+
+    @property
+    def taps(self) -> tuple[int, ...]:
+        """The loops of k that slide over the image."""
+        sliding = {loop for axis in self.tensors[0].subscripts if axis[1:] for loop, _ in axis}
+        return tuple(loop for loop in self.nest.k if loop in sliding)
+
+    @property
+    def channels(self) -> tuple[int, ...]:
+        return tuple(loop for loop in self.nest.k if loop not in self.taps)
 
     @property
     def batch_sizes(self) -> tuple[int, ...]:

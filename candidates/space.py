@@ -1,7 +1,7 @@
 """A search space: the legal points for one problem on one target, most promising first."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import numpy as np
@@ -11,6 +11,8 @@ from candidates import mlir
 from candidates.points import Column, Floats, Points
 
 Knobs = Mapping[str, int | str]
+
+PIPELINE = "pipeline"
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,9 @@ class Knob:
 
     def value(self, code: int) -> int | str:
         return self.labels[code] if self.labels else int(code)
+
+    def with_labels_of(self, other: "Knob") -> "Knob":
+        return replace(self, labels=list(dict.fromkeys([*self.labels, *other.labels])))
 
 
 @dataclass(frozen=True)
@@ -49,18 +54,35 @@ class Space:
         self.points = Points({knob.name: points[knob.name] for knob in knobs}).select(order)
         self._lower = lower
 
-    def joined(self, other: "Space", is_other: Callable[[Knobs], bool]) -> "Space":
-        """Where both have a knob, the other's labels must begin with ours."""
-        knobs = {knob.name: knob for knob in (*self.knobs, *other.knobs)}
-        absent = Points.of_rows(list(knobs), [[knob.absent for knob in knobs.values()]]).narrowed()
-        parts = [absent.cross(each.points.narrowed()) for each in (self, other)]
-        ours, theirs = self._lower, other._lower
+    @staticmethod
+    def union(spaces: Sequence["Space"]) -> "Space":
+        """One ranking of spaces that the values of their `pipeline` knobs tell apart."""
+        if len(spaces) == 1:
+            return spaces[0]
+        knobs: dict[str, Knob] = {}
+        for knob in (knob for space in spaces for knob in space.knobs):
+            knobs[knob.name] = knobs.get(knob.name, knob).with_labels_of(knob)
+        lowerings = {name: space._lower for space in spaces for name in space.values_of(PIPELINE)}
         return Space(
             list(knobs.values()),
-            Points.concatenate(parts),
-            np.concatenate([self.estimate_us, other.estimate_us]),
-            lambda point: (theirs if is_other(point) else ours)(point),
+            Points.concatenate([space._points_under(knobs) for space in spaces]),
+            np.concatenate([space.estimate_us for space in spaces]),
+            lambda point: lowerings[point[PIPELINE]](point),
         )
+
+    def _points_under(self, knobs: Mapping[str, Knob]) -> Points:
+        """The same points, in the codes of knobs that include ours."""
+        columns = {name: np.full(len(self), knob.absent, np.int16) for name, knob in knobs.items()}
+        for knob in self.knobs:
+            codes = np.array([*map(knobs[knob.name].labels.index, knob.labels)])
+            column = self.points[knob.name]
+            columns[knob.name][:] = codes[column] if knob.labels else column
+        return Points(columns)
+
+    def values_of(self, name: str) -> list[int | str]:
+        """Those that some point has."""
+        knob = next(knob for knob in self.knobs if knob.name == name)
+        return list(map(knob.value, np.flatnonzero(np.bincount(self.points[name])).tolist()))
 
     def __len__(self) -> int:
         return len(self.points)

@@ -23,6 +23,16 @@ class GpuTarget:
         return self.arch.startswith("gfx")
 
     @property
+    def has_cache_swizzle(self) -> bool:
+        """CDNA 3 and 4 have the bits for it in their buffer descriptors."""
+        return self.arch.startswith(("gfx94", "gfx95"))
+
+    @property
+    def has_direct_to_lds(self) -> bool:
+        """`gfx942` has such loads too, but IREE falls back to plain copies there."""
+        return self.arch.startswith("gfx95")
+
+    @property
     def has_cp_async(self) -> bool:
         return not self.is_amd and int(self.arch.removeprefix("sm_")) >= 80
 

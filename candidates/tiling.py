@@ -38,7 +38,13 @@ def split_points(role: Role, tiles: Sequence[int], unit: int, max_parts: int, pa
 
 def spread_tile(nest: LoopNest, role: Role, tile: int, unit: int = 1) -> dict[int, int]:
     """The tile's size along each of the role's loops, in elements."""
-    *outer, inner = nest.loops(role)
+    return spread_over(nest, nest.loops(role), tile, unit)
+
+
+def spread_over(nest: LoopNest, loops: Sequence[int], tile: int, unit: int = 1) -> dict[int, int]:
+    if not loops:
+        return {}
+    *outer, inner = loops
     sizes = {inner: min(tile, math.ceil(nest.sizes[inner] / unit) * unit)}
     rows = tile // sizes[inner]
     for loop in reversed(outer):

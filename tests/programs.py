@@ -1,6 +1,7 @@
 """Small models, and shortcuts from an input to what the tuner makes of it."""
 
 import functools
+import itertools
 import tempfile
 from pathlib import Path
 
@@ -187,6 +188,14 @@ def ranks_with(space, **knobs):
                 space.points[knob.name] == (knob.labels.index(value) if knob.labels else value)
             )
     return mask.nonzero()[0]
+
+
+def ranks_by_form(space):
+    """For each pipeline, and each form of convolution in it."""
+    names = [each.name for each in space.knobs if each.name in ("pipeline", "convolution")]
+    forms = itertools.product(*map(space.values_of, names))
+    found = {form: ranks_with(space, **dict(zip(names, form, strict=True))) for form in forms}
+    return {form: ranks for form, ranks in found.items() if len(ranks)}
 
 
 def replaced(text, old, new):

@@ -1,12 +1,15 @@
 import json
+import random
 from pathlib import Path
 
 import pytest
 from programs import (
     FUSED,
+    PLAIN,
     SABOTAGE,
     dispatch_of,
     harness_of,
+    ranks_by_form,
     replaced,
     saved,
     space_of,
@@ -44,6 +47,37 @@ def test_layouts_types_and_odd_sizes_tune_without_a_failure(cli):
     assert [(each["trials"], each["failures"]) for each in report["dispatches"]] == [(16, {})] * 4
 
 
+@pytest.mark.parametrize(
+    "shape",
+    [
+        "conv:2x14x14x48,filters=48,kernel=3x3,pad=1,groups=48,bias",
+        "conv:2x15x15x24,filters=24,kernel=5x5,pad=2,stride=2,groups=24,nchw",
+        "conv:4x14x14x32,filters=32,kernel=3x3,pad=1,groups=32,bwd-weight",
+        "conv:2x14x14x64,filters=64,kernel=3x3,pad=1,groups=8",
+        "conv:2x16x16x64,filters=128,kernel=3x3,pad=1,groups=4,nchw",
+        "conv:2x18x18x40,filters=40,kernel=3x3",
+        "conv:2x16x16x32,filters=32,kernel=3x3,pad=1,stride=2,bwd-data",
+        "conv:16x8x8x32,filters=32,kernel=3x3,pad=1,bwd-weight",
+        "conv:2x6x6x16x16,filters=16,kernel=3,pad=1",
+        "gemm:1x512x1024,bf16,bias",
+        "gemm:3x4x256x1000,nn",
+        "gemm:512x1x1023,tn",
+        "gemm:8x512x512,weights=i8",
+        "gemm:2x512x512,i8",
+    ],
+)
+def test_the_best_and_random_points_of_every_pipeline_are_right(open_lab, shape):
+    space, draw, failures = space_of(shape, DEVICE.target, PLAIN), random.Random(0), []
+    plan, lab = open_lab(shape, device=DEVICE.uri)
+    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as subject:
+        for ranks in ranks_by_form(space).values():
+            for candidate in map(space.candidate, [ranks[0], *draw.choices(ranks, k=2)]):
+                spec = spec_of(shape, DEVICE.target, candidate.config)
+                if failure := first_failure(lab, [subject], spec):
+                    failures.append(f"{candidate.knobs}: {failure}")
+    assert not failures, "\n".join(failures)
+
+
 def test_wrong_kernels_hangs_and_faults_each_cost_one_trial(open_lab):
     shape = "gemm:128x128x128"
     plan, lab = open_lab(shape, device=DEVICE.uri)
@@ -68,6 +102,7 @@ def test_a_real_miscompile_is_caught(open_lab):
     """When this fails, IREE is fixed, and the space may offer this family again."""
     shape, target = "conv:2x18x18x32,filters=32,kernel=3x3,nchw", DEVICE.target
     knobs = {**space_of(shape, target).knobs_at(0), "pipeline": "VectorDistribute"}
+    knobs |= {"convolution": "direct"}
     knobs |= {"tile_m": 16, "tile_n": 8, "tile_k": 16, "subgroups_m": 1, "subgroups_n": 1}
     with mlir.context():
         problem = dispatch_of(shape, target).problem

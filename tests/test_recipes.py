@@ -171,7 +171,9 @@ def test_f32_reaches_the_tensor_cores_only_as_allowed(precision, passes):
     space = space_of(shape, TARGET, Allowed(True, precision))
     assert recipe_in(space.candidate(0).config).precision is precision
     assert (
-        len(space) > len(ranks_with(space, pipeline="TileAndFuse")) == len(space_of(shape, TARGET))
+        len(space)
+        > len(ranks_with(space, pipeline="TileAndFuseScalar"))
+        == len(space_of(shape, TARGET))
     )
     ptx = ptx_of(shape, precision=precision)
     assert count(ptx, "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32") == 32 * passes

@@ -17,6 +17,7 @@ from programs import (
     build,
     dispatch_of,
     gemm_problem,
+    ranks_by_form,
     ranks_with,
     space_of,
     target_of,
@@ -35,6 +36,8 @@ from tuner.kernels import Kernel
 GEMM = "gemm:512x640x1280,bias"
 NHWC = "conv:2x34x34x320,filters=640,kernel=3x3"
 NCHW = "conv:2x32x32x320,filters=640,kernel=3x3,pad=1,nchw"
+DEPTHWISE = "conv:2x16x16x48,filters=48,kernel=3x3,groups=48"
+GROUPED = "conv:2x10x10x64,filters=64,kernel=3x3,groups=8"
 
 
 def assert_all_apply(shape, target, ranks):
@@ -123,8 +126,22 @@ def test_both_pipelines_are_offered(shape, target):
 @pytest.mark.parametrize("window", ["stride=2", "stride=1x2,nchw", "dilation=2"])
 def test_every_pipeline_offered_for_a_window_compiles(window):
     shape = f"conv:2x64x64x64,filters=64,kernel=3x3,pad={2 if 'dil' in window else 1},{window}"
-    _, ranks = np.unique(space_of(shape, "gfx942").points["pipeline"], return_index=True)
-    assert_all_apply(shape, "gfx942", ranks)
+    forms = ranks_by_form(space_of(shape, "gfx942"))
+    assert_all_apply(shape, "gfx942", [ranks[0] for ranks in forms.values()])
+
+
+@pytest.mark.parametrize(
+    ("shape", "target", "knobs"),
+    [
+        (DEPTHWISE, "sm_80", {"pipeline": "TileAndFuseDirect", "vector_g": 4}),
+        (GROUPED, "gfx942", {"pipeline": "TileAndFuseDirect"}),
+        (GROUPED, "gfx942", {"convolution": "implicit_gemm", "tile_g": 4, "subgroups_g": 2}),
+        ("gemm:1x512x1000,bf16", "sm_80", {"pipeline": "VectorDistributeScalar"}),
+        ("gemm:2x512x512,nn,weights=i8", "gfx942", {"pipeline": "VectorDistributeScalar"}),
+    ],
+)
+def test_groups_and_skinny_products_have_points_of_their_own(shape, target, knobs):
+    assert_all_apply(shape, target, ranks_with(space_of(shape, target), **knobs)[:1])
 
 
 @pytest.mark.parametrize("target", GPU_TARGETS)
@@ -179,6 +196,25 @@ def test_points_are_ranked_by_estimate_and_ties_keep_their_order(estimates):
     assert list(space.estimate_us) == sorted(estimates)
 
 
+def test_a_union_keeps_every_point_with_its_labels_and_its_lowering():
+    def part(pipeline, knob, estimates):
+        points = Points({"pipeline": np.zeros(2, int), knob.name: np.arange(2)})
+        knobs = [Knob("pipeline", [pipeline]), knob]
+        return Space(knobs, points, np.array(estimates), lambda point: f"by {pipeline}")
+
+    space = Space.union(
+        [
+            part("a", Knob("layout", ["x", "y"]), [1.0, 4.0]),
+            part("b", Knob("layout", ["z", "x"]), [2.0, 5.0]),
+            part("c", Knob("stages", absent=7), [3.0, 6.0]),
+        ]
+    )
+    candidates = list(map(space.candidate, range(len(space))))
+    rows = ["".join(map(str, each.knobs.values())) for each in candidates]
+    assert rows == ["ax7", "bz7", "cx0", "ay7", "bx7", "cx1"]
+    assert [each.config for each in candidates] == ["by a", "by b", "by c"] * 2
+
+
 def test_rank_of_finds_only_points_of_the_space():
     space = space_of(GEMM, "gfx942")
     knobs = space.knobs_at(12345)
@@ -207,7 +243,9 @@ def test_any_gemm_has_a_ranked_space_of_consistent_configs(m, n, k, layout, dtyp
             config = iree_gpu.LoweringConfigAttr(info.lowering_config)
             threads = iree_codegen.TranslationInfoAttr(info.translation_info).workgroup_size[0]
             tile_m, tile_n, _ = config.workgroup_tile_sizes
-            exact = m % tile_m == n % tile_n == k % candidate.knobs["tile_k"] == 0
+            is_masked = candidate.knobs["pipeline"] == "VectorDistributeScalar"
+            exact = m % tile_m == n % tile_n == 0
+            exact &= is_masked or k % candidate.knobs["tile_k"] == 0
             assert exact != ("padding" in config.attributes)
         assert threads <= target.max_threads
 
@@ -228,7 +266,7 @@ def test_any_gemm_of_whole_slices_has_recipes_that_fit(m, n, slices, layout, tar
         recipe = recipe_in(candidate.config)
         assert space.rank_of(candidate.knobs) == rank
         assert recipe.knobs.items() <= candidate.knobs.items()
-        assert recipe.tile_n % 8 == 16 * slices % recipe.tile_k == 0
+        assert recipe.tile_n % 8 == recipe.tile_k % 16 == 0
         rings = recipe.stages * (recipe.tile_m + recipe.tile_n) * recipe.tile_k * 2
         assert max(rings, recipe.tile_m * recipe.tile_n * 4) <= target.max_shared_memory_bytes
         assert recipe.threads <= target.max_threads

@@ -11,7 +11,7 @@ from candidates.cost import WorkgroupDemand, gpu_time_us
 from candidates.mlir import bit_width
 from candidates.points import Points, ceil_div, divisors
 from candidates.problem import Conv, LoopNest, Problem, Role
-from candidates.space import Knob, Knobs, Space
+from candidates.space import PIPELINE, Knob, Knobs, Space
 from candidates.target import GpuTarget
 from candidates.tiling import padding_entry, part_sizes, per_loop, spread_tile, tile_sizes
 
@@ -39,8 +39,8 @@ def simt_space(problem: Problem, target: GpuTarget) -> Space:
         demand.shared_memory_bytes <= target.max_shared_memory_bytes // 2
     )
     return Space(
-        [Knob(name) for name in _KNOBS],
-        points.select(legal),
+        [Knob(PIPELINE, ["TileAndFuseScalar"]), *map(Knob, _KNOBS)],
+        points.select(legal).assign(pipeline=0),
         gpu_time_us(problem, nest, points, demand, target.chip)[legal],
         functools.partial(_lower, problem, target),
     )

@@ -1,13 +1,15 @@
 """Contractions and convolutions on a GPU's matrix cores."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
+from candidates.choices import Convolution
 from candidates.mma import Intrinsic
 from candidates.points import Points
-from candidates.problem import Problem
+from candidates.problem import Conv, Problem
 from candidates.space import Space
 from candidates.spaces.matrix_core.estimate import estimate_us
 from candidates.spaces.matrix_core.family import Family
@@ -22,16 +24,26 @@ def matrix_core_space(
     problem: Problem, target: GpuTarget, intrinsics: Sequence[Intrinsic]
 ) -> Space:
     parts, estimates = [], []
-    for pipeline in Pipeline:
-        for position, intrinsic in enumerate(intrinsics):
-            family = Family(problem, target, pipeline, intrinsic)
-            points = legal_points(family).assign(pipeline=pipeline, intrinsic=position)
-            points, estimate = with_scheduling_knobs(family, points, estimate_us(family, points))
-            parts.append(points)
-            estimates.append(estimate)
+    for (pipeline, convolution), (position, intrinsic) in itertools.product(
+        _forms(problem), enumerate(intrinsics)
+    ):
+        family = Family(problem, target, pipeline, intrinsic, convolution)
+        points = legal_points(family)
+        points = points.assign(pipeline=pipeline, convolution=convolution, intrinsic=position)
+        points, estimate = with_scheduling_knobs(family, points, estimate_us(family, points))
+        parts.append(points)
+        estimates.append(estimate)
     return Space(
-        knobs_for(target, intrinsics),
+        knobs_for(problem, target, intrinsics),
         Points.concatenate(parts),
         np.concatenate(estimates),
         functools.partial(lower, problem, target),
     )
+
+
+def _forms(problem: Problem) -> list[tuple[Pipeline, Convolution]]:
+    """A GEMM is multiplied where it lies, and only TileAndFuse can gather windows."""
+    forms = [(pipeline, Convolution.direct) for pipeline in Pipeline]
+    if isinstance(problem, Conv) and problem.has_gemm_form:
+        forms.insert(0, (Pipeline.TileAndFuse, Convolution.implicit_gemm))
+    return forms

@@ -19,6 +19,8 @@ _COPY_PASSES = 2.5  # over shared memory's banks, for each byte that is staged t
 # narrow and scattered loads.
 _BYPASS_PENALTY = 6
 _GATHER_PENALTY = 3
+# A prior. A direct convolution often ties with its implicit GEMM, which is IREE's usual choice.
+_DIRECT_PENALTY = 1.1
 _STORE_CYCLES = 0.6  # for each element of the result
 _DETOUR_CYCLES = 0.45  # more, if it passes through shared or private memory
 # TileAndFuse keeps a larger accumulator than this in private memory during the epilogue.
@@ -29,22 +31,21 @@ def estimate_us(family: Family, points: Points) -> Floats:
     chip, threads, k = family.target.chip, family.threads(points), points["tile_k"]
     copied, global_bytes, shared_traffic, fragments = np.zeros((4, len(points)))
     for operand, (role, other) in enumerate((INPUT_ROLES, INPUT_ROLES[::-1])):
-        tile_bytes = points[f"tile_{role}"] * k * family.input_bytes
+        tile_bytes = family.input_elements(points, role) * family.input_bytes
         row_bytes = (family.row_length(points, operand) * family.input_bytes).astype(np.int64)
         promoted = family.is_promoted(points, operand)
         copied += tile_bytes * promoted
-        overfetch = _CACHE_LINE_BYTES / np.gcd(row_bytes, _CACHE_LINE_BYTES)
-        if isinstance(family.problem, Conv) and not family.nest.is_k_contiguous(operand):
-            overfetch = overfetch * _GATHER_PENALTY
+        overfetch = _overfetch(family, points, operand, row_bytes)
         global_bytes += tile_bytes * np.where(promoted, overfetch, _BYPASS_PENALTY)
         # Every subgroup along the other role reads the tile again.
         reads = points[f"subgroups_{other}"] * _bank_conflicts(family, points, operand, row_bytes)
         shared_traffic += tile_bytes * np.where(promoted, reads + _COPY_PASSES, _BYPASS_PENALTY)
-        fragments += tile_bytes / k * family.intrinsic.k / points[f"subgroups_{role}"]
+        sharers = points["subgroups_g"] * points[f"subgroups_{role}"]
+        fragments += tile_bytes / k * family.intrinsic.k / sharers
 
     accumulators = family.accumulator_registers(points)
     needed = _ADDRESS_REGISTERS + accumulators + fragments / family.target.subgroup_size / 4
-    elements = points["tile_m"] * points["tile_n"]
+    elements = points["tile_g"] * points["tile_m"] * points["tile_n"]
     detours = 1.0 * family.is_promoted(points, 2)
     detours += family.is_tile_and_fuse & (accumulators > _MAX_EPILOGUE_REGISTERS)
     demand = WorkgroupDemand(
@@ -61,11 +62,25 @@ def estimate_us(family: Family, points: Points) -> Floats:
         shared_traffic_bytes=shared_traffic,
         exposed_loads=_exposed_loads(family, points),
     )
-    return gpu_time_us(family.problem, family.nest, points, demand, chip)
+    time_us = gpu_time_us(family.problem, family.padded_nest, points, demand, chip)
+    return time_us * (_DIRECT_PENALTY if family.is_direct_convolution else 1)
+
+
+def _overfetch(family: Family, points: Points, operand: int, row_bytes: Column) -> Floats:
+    """What reading an input's tile costs, for each of its bytes."""
+    is_conv = isinstance(family.problem, Conv)
+    if is_conv and family.problem.nest.is_k_contiguous(0) and family.nest.batch:
+        row_bytes = row_bytes * points["tile_g"]  # groups lie side by side
+    is_gathered = np.asarray(is_conv and not family.nest.is_k_contiguous(operand))
+    if not family.target.is_amd:  # NVIDIA has no masked load of a vector
+        is_whole = family.is_exact(points, INPUT_ROLES[operand]) & family.is_exact(points, "k")
+        is_gathered = is_gathered | ~is_whole
+    lines = _CACHE_LINE_BYTES / np.gcd(row_bytes, _CACHE_LINE_BYTES)
+    return np.asarray(lines * np.where(is_gathered, _GATHER_PENALTY, 1))
 
 
 def _exposed_loads(family: Family, points: Points) -> Floats:
-    tile_bytes = (points["tile_m"] + points["tile_n"]) * points["tile_k"] * family.input_bytes
+    tile_bytes = sum(family.input_elements(points, r) for r in INPUT_ROLES) * family.input_bytes
     loads = tile_bytes / family.threads(points) / COPY_BYTES
     # A copy that leaves some threads out becomes a loop, which waits for most of its loads.
     trips = np.maximum(1, loads / _LOADS_IN_FLIGHT)

@@ -1,19 +1,20 @@
 """The points that share a pipeline and an intrinsic, and the resources that each one takes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from candidates.choices import SharedLayout
+from candidates.choices import Convolution, SharedLayout
 from candidates.mlir import bit_width
 from candidates.mma import Intrinsic
 from candidates.points import Column, Floats, Mask, Points
-from candidates.problem import LoopNest, Problem, Role
+from candidates.problem import Conv, LoopNest, Problem, Role
 from candidates.spaces.matrix_core.knobs import Pipeline, Promote
 from candidates.target import GpuTarget
 
 # The role that each input has beside k, by operand number.
 INPUT_ROLES: tuple[Role, Role] = ("m", "n")
+ROLES: tuple[Role, ...] = (*INPUT_ROLES, "k")
 BANK_ROW_BYTES = 128
 COPY_BYTES = 16
 _PADDING_BYTES = 8  # fixed in IREE's pipelines
@@ -25,15 +26,33 @@ class Family:
     target: GpuTarget
     pipeline: Pipeline
     intrinsic: Intrinsic
+    convolution: Convolution
 
     @property
     def is_tile_and_fuse(self) -> bool:
         return self.pipeline is Pipeline.TileAndFuse
 
     @property
+    def is_implicit_gemm(self) -> bool:
+        return self.convolution is Convolution.implicit_gemm
+
+    @property
+    def is_direct_convolution(self) -> bool:
+        return isinstance(self.problem, Conv) and not self.is_implicit_gemm
+
+    @property
     def nest(self) -> LoopNest:
-        """VectorDistribute has no im2col: it multiplies over channels, one filter tap at a time."""
-        return self.problem.gemm_nest if self.is_tile_and_fuse else self.problem.nest
+        """A direct convolution multiplies over channels, one filter tap at a time."""
+        return self.problem.gemm_nest if self.is_implicit_gemm else self.problem.nest
+
+    @property
+    def padded_nest(self) -> LoopNest:
+        """With whole intrinsics along each role's innermost loop."""
+        sizes = list(self.nest.sizes)
+        for role in ROLES:
+            loop, unit = self.nest.loops(role)[-1], self.unit(role)
+            sizes[loop] = -(-sizes[loop] // unit) * unit
+        return replace(self.nest, sizes=tuple(sizes))
 
     @property
     def input_bytes(self) -> float:
@@ -47,27 +66,47 @@ class Family:
     def swizzle_row(self) -> int:
         return int(BANK_ROW_BYTES / self.input_bytes)
 
+    @property
+    def cache_swizzled_inputs(self) -> list[int]:
+        """IREE swizzles by the length of a row, and a buffer descriptor has 14 bits for that."""
+        rows = [each.shape[-1] * self.input_bytes for each in self.problem.tensors[:2]]
+        return [operand for operand, row in enumerate(rows) if row < 1 << 14]
+
     def unit(self, role: Role) -> int:
         return {"m": self.intrinsic.m, "n": self.intrinsic.n, "k": self.intrinsic.k}[role]
 
     def subgroups(self, points: Points) -> Column:
-        return points["subgroups_m"] * points["subgroups_n"]
+        return points["subgroups_g"] * points["subgroups_m"] * points["subgroups_n"]
 
     def threads(self, points: Points) -> Column:
         return self.subgroups(points) * self.target.subgroup_size
 
     def accumulator_registers(self, points: Points) -> Floats:
-        elements = points["tile_m"] * points["tile_n"] / self.threads(points)
+        elements = points["tile_g"] * points["tile_m"] * points["tile_n"] / self.threads(points)
         return elements * self.accumulator_bytes / 4
 
     def least_registers(self, points: Points) -> Floats:
         return self.accumulator_registers(points) * 1.25
 
+    def input_elements(self, points: Points, role: Role) -> Column:
+        return points["tile_g"] * points[f"tile_{role}"] * points["tile_k"]
+
+    def is_exact(self, points: Points, role: Role) -> Mask:
+        """Whether a role's tiles need no padding."""
+        nest, tile = self.nest, points[f"tile_{role}"]
+        extent = nest.extents(role)[-1]
+        is_aligned = extent % self.unit(role) == 0 and not nest.ends_dynamic(role)
+        is_static = nest.is_static(role) | (tile <= extent)
+        return np.asarray(is_aligned & is_static & (extent % np.minimum(tile, extent) == 0))
+
+    def needs_no_padding(self, points: Points) -> Mask:
+        return np.asarray(np.all([self.is_exact(points, role) for role in ROLES], axis=0))
+
     def copies_fill_all_threads(self, points: Points) -> Mask:
         """Whether both input tiles divide among the threads in equal, whole vectors."""
         threads, even = self.threads(points), np.ones(len(points), dtype=bool)
         for role in INPUT_ROLES:
-            each, left_over = np.divmod(points[f"tile_{role}"] * points["tile_k"], threads)
+            each, left_over = np.divmod(self.input_elements(points, role), threads)
             width = np.clip(each, 1, int(COPY_BYTES / self.input_bytes))
             even &= (left_over == 0) & (each % width == 0)
         return even
@@ -79,11 +118,9 @@ class Family:
     def row_length(self, points: Points, operand: int) -> Column:
         """Elements along the contiguous axis of an operand's tile."""
         loop = self.nest.contiguous[operand]
-        roles: tuple[Role, ...] = ("m", "n", "k")
-        for role in roles:
+        for role in ROLES:
             if loop == self.nest.loops(role)[-1]:
-                whole_row = -(-self.nest.sizes[loop] // self.unit(role)) * self.unit(role)
-                return np.minimum(points[f"tile_{role}"], whole_row)
+                return np.minimum(points[f"tile_{role}"], self.padded_nest.sizes[loop])
         return points["tile_k"]  # an outer loop, whose tile of 1 is folded away
 
     def shared_memory_bytes(self, points: Points) -> Column:
@@ -98,4 +135,4 @@ class Family:
         for operand, (elements, size) in enumerate(tiles):
             rows = elements // self.row_length(points, operand)
             total += (elements * size + rows * padding) * self.is_promoted(points, operand)
-        return total.astype(np.int64)
+        return total.astype(np.int64) * points["tile_g"]

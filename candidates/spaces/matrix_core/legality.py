@@ -3,15 +3,15 @@
 import numpy as np
 
 from candidates.choices import SharedLayout
-from candidates.points import Column, Mask, Points
-from candidates.problem import Conv, Role
-from candidates.spaces.matrix_core.family import COPY_BYTES, INPUT_ROLES, Family
-from candidates.spaces.matrix_core.knobs import Promote
+from candidates.points import Column, Mask, Points, divisors
+from candidates.problem import Conv, Problem, Role
+from candidates.spaces.matrix_core.family import COPY_BYTES, INPUT_ROLES, ROLES, Family
+from candidates.spaces.matrix_core.knobs import Promote, has_groups
 from candidates.tiling import split_points, tile_sizes
 
-_ROLES: tuple[Role, ...] = ("m", "n", "k")
 _MAX_TILE = 320
 _MAX_TILE_K = 1024
+_MAX_GROUPS = 16
 _MAX_SUBGROUPS = 16
 # Unrolling more than this makes compiles slow and kernels no faster.
 _MAX_INTRINSICS_PER_STEP = 384
@@ -31,22 +31,24 @@ def _is_lowered_right(family: Family) -> bool:
     intrinsic, nest = family.intrinsic, family.nest
     if intrinsic.shares_lanes and family.target.arch.startswith("gfx90"):
         return False  # the target lists the sparse forms, which came only with gfx942
-    if family.is_tile_and_fuse:
-        return family.problem.has_gemm_form and not (
-            intrinsic.virtual and intrinsic.has_outer_tiles
-        )
-    if isinstance(family.problem, Conv) and family.problem.is_strided:
+    if family.is_direct_convolution and not _taps_make_products(family.problem):
         return False
-    if any(map(nest.ends_dynamic, _ROLES)):
+    if family.is_tile_and_fuse:
+        return not (intrinsic.virtual and intrinsic.has_outer_tiles)
+    if any(map(nest.ends_dynamic, ROLES)):
         return False  # it cannot pad
     # If the result is stored m-fastest, as in NCHW, it swaps half of mma.sync's accumulators.
     swaps_accumulators = not family.target.is_amd and nest.contiguous[2] in nest.m
     return not (intrinsic.shares_lanes or swaps_accumulators)
 
 
+def _taps_make_products(problem: Problem) -> bool:
+    return isinstance(problem, Conv) and bool(problem.channels) and not problem.is_strided
+
+
 def _tilings(family: Family) -> Points:
     target, unit = family.target, family.intrinsic
-    points = _splits(family, "m").cross(_splits(family, "n"))
+    points = _group_splits(family).cross(_splits(family, "m")).cross(_splits(family, "n"))
     threads = family.threads(points)
     registers = np.minimum(target.chip.registers_per_thread, target.chip.register_file // threads)
     points = points.select(
@@ -55,10 +57,10 @@ def _tilings(family: Family) -> Points:
         & (family.least_registers(points) <= registers)
     ).vary(tile_k=_k_tiles(family))
 
-    macs = points["tile_m"] * points["tile_n"] * points["tile_k"] // family.subgroups(points)
+    macs = family.input_elements(points, "m") * points["tile_n"] // family.subgroups(points)
     keep = macs <= _MAX_INTRINSICS_PER_STEP * unit.m * unit.n * unit.k
     for role in _gathered_roles(family):
-        elements = points[f"tile_{role}"] * points["tile_k"]
+        elements = family.input_elements(points, role)
         keep &= elements <= _MAX_GATHERED_PER_THREAD * family.threads(points)
     if not family.is_tile_and_fuse:
         keep &= _has_copy_layout(family, points, 0) & _has_copy_layout(family, points, 1)
@@ -90,6 +92,14 @@ def _nests(a: Column, b: Column) -> Mask:
     return np.asarray((a % b == 0) | (b % a == 0))
 
 
+def _group_splits(family: Family) -> Points:
+    """Groups with few channels fill neither a workgroup nor a cache line, so several share one."""
+    is_shared = has_groups(family.problem) and family.is_tile_and_fuse
+    tiles = divisors(family.nest.extents("batch")[-1], _MAX_GROUPS) if is_shared else [1]
+    rows = ((tile, parts) for tile in tiles for parts in divisors(tile, _MAX_SUBGROUPS))
+    return Points.of_rows(["tile_g", "subgroups_g"], rows)
+
+
 def _splits(family: Family, role: Role) -> Points:
     extents, unit = family.nest.extents(role), family.unit(role)
     if family.is_tile_and_fuse:
@@ -102,7 +112,7 @@ def _splits(family: Family, role: Role) -> Points:
 def _k_tiles(family: Family) -> list[int]:
     problem, unit = family.problem, family.intrinsic.k
     extent = family.nest.extents("k")[-1]
-    if isinstance(problem, Conv) and problem.nest.is_k_contiguous(0):
+    if family.is_implicit_gemm and problem.nest.is_k_contiguous(0):
         # A tile that stays within one pixel's channels is gathered with vector loads.
         channels = problem.nest.extents("k")[-1]
         extent = channels if channels % unit == 0 else extent
@@ -114,7 +124,7 @@ def _promotion_is_useful(family: Family, points: Points) -> Mask:
     # An input may bypass shared memory where no two subgroups read the same part of it.
     unshared = (promote == Promote.lhs) & (points["subgroups_m"] == 1)
     unshared |= (promote == Promote.rhs) & (points["subgroups_n"] == 1)
-    can_bypass = _needs_no_padding(family, points) & (not isinstance(family.problem, Conv))
+    can_bypass = family.needs_no_padding(points) & (not isinstance(family.problem, Conv))
     return np.asarray(
         (promote == Promote.inputs)
         | ((promote == Promote.inputs_and_result) & family.is_tile_and_fuse)
@@ -125,18 +135,8 @@ def _promotion_is_useful(family: Family, points: Points) -> Mask:
 def _layout_is_useful(family: Family, points: Points) -> Mask:
     # VectorDistribute drops the promotion of a swizzled operand.
     rows_run_along_k = family.nest.is_k_contiguous(0) and family.nest.is_k_contiguous(1)
-    can_swizzle = _needs_no_padding(family, points) & (family.is_tile_and_fuse and rows_run_along_k)
+    can_swizzle = family.needs_no_padding(points) & (family.is_tile_and_fuse and rows_run_along_k)
     can_swizzle &= points["promote"] == Promote.inputs
     for role in INPUT_ROLES:
         can_swizzle &= points[f"tile_{role}"] * points["tile_k"] % family.swizzle_row == 0
     return np.asarray((points["shared_layout"] != SharedLayout.swizzled) | can_swizzle)
-
-
-def _needs_no_padding(family: Family, points: Points) -> Mask:
-    exact = np.ones(len(points), dtype=bool)
-    for role in _ROLES:
-        extent = family.nest.extents(role)[-1]
-        exact &= extent % family.unit(role) == 0 and not family.nest.ends_dynamic(role)
-        exact &= family.nest.is_static(role) | (points[f"tile_{role}"] <= extent)
-        exact &= extent % np.minimum(points[f"tile_{role}"], extent) == 0
-    return exact

@@ -1,14 +1,16 @@
 """Turns a matrix-core point into IREE's attributes."""
 
+import math
+
 from iree.compiler import ir
 
 from candidates import attributes
 from candidates.attributes import Entry, GpuLaunch
-from candidates.choices import Order, SharedLayout
+from candidates.choices import Convolution, Order, SharedLayout
 from candidates.problem import Conv, Problem, Role
 from candidates.space import Knobs
 from candidates.spaces.matrix_core.family import INPUT_ROLES, Family
-from candidates.spaces.matrix_core.knobs import Pipeline, Promote
+from candidates.spaces.matrix_core.knobs import Loads, Pipeline, Promote, has_groups
 from candidates.target import GpuTarget
 from candidates.tiling import (
     in_units,
@@ -22,9 +24,10 @@ from candidates.tiling import (
 
 def lower(problem: Problem, target: GpuTarget, knobs: Knobs) -> ir.Attribute:
     intrinsic = next(each for each in target.intrinsics if each.name == knobs["intrinsic"])
-    family = Family(problem, target, Pipeline[str(knobs["pipeline"])], intrinsic)
+    convolution = Convolution[str(knobs.get("convolution", Convolution.direct.name))]
+    family = Family(problem, target, Pipeline[str(knobs["pipeline"])], intrinsic, convolution)
     nest = family.nest
-    workgroup = dict.fromkeys(nest.batch, 1) | _tile(family, knobs, "m") | _tile(family, knobs, "n")
+    workgroup = _groups(family, knobs) | _tile(family, knobs, "m") | _tile(family, knobs, "n")
     config: dict[str, Entry] = {
         "mma_kind": intrinsic.attribute(),
         "workgroup": per_loop(nest, workgroup),
@@ -35,12 +38,13 @@ def lower(problem: Problem, target: GpuTarget, knobs: Knobs) -> ir.Attribute:
     else:
         config |= _vector_distribute_entries(family, knobs)
 
+    subgroups = math.prod(int(knobs.get(f"subgroups_{letter}", 1)) for letter in "gmn")
     waves = knobs.get("waves_per_eu")
     launch = GpuLaunch(
         pipeline=family.pipeline.name,
-        threads=int(knobs["subgroups_m"]) * int(knobs["subgroups_n"]) * target.subgroup_size,
+        threads=subgroups * target.subgroup_size,
         subgroup_size=target.subgroup_size,
-        implicit_gemm=isinstance(problem, Conv) and family.is_tile_and_fuse,
+        implicit_gemm=family.is_implicit_gemm,
         pad_shared_memory=knobs["shared_layout"] == SharedLayout.padded.name,
         prefetch_stages=int(knobs["prefetch"]) if target.is_amd else None,
         transpose_workgroups=_is_transposed(knobs) and not family.is_tile_and_fuse,
@@ -55,22 +59,42 @@ def _tile_and_fuse_entries(
     """This pipeline counts its subgroup and reduction tiles in intrinsics."""
     nest, reduction = family.nest, _tile(family, knobs, "k")
     subgroup: dict[int, int] = {}
+    if has_groups(family.problem):
+        subgroup |= part_sizes(_groups(family, knobs), int(knobs["subgroups_g"]))
     for role in INPUT_ROLES:
         subgroup |= part_sizes(_intrinsics(family, knobs, role), int(knobs[f"subgroups_{role}"]))
     entries: dict[str, Entry] = {
         "subgroup": per_loop(nest, subgroup),
         "reduction": per_loop(nest, _intrinsics(family, knobs, "k")),
-        **padding_entry(nest, workgroup | reduction),
+        **_padding(family, workgroup | reduction),
+        **_promotion_types(family, knobs),
     }
-    if knobs["shared_layout"] == SharedLayout.swizzled.name:
-        copy = attributes.swizzled_copy(family.swizzle_row, family.intrinsic.access_width)
-        entries["promotion_types"] = [copy, copy]
     if _is_transposed(knobs):
         order = attributes.transposed_order_if_better(family.target.chip.units)
         entries["workgroup_reordering_strategy"] = order
     if not family.target.is_amd:  # mma.sync cannot start from an accumulator in memory
         entries["convert_acc_gemm"] = attributes.flag()
     return entries
+
+
+def _padding(family: Family, tile: dict[int, int]) -> dict[str, list[int]]:
+    """A direct convolution is padded as a whole, before its taps are taken one by one."""
+    entry = padding_entry(family.nest, tile)
+    if entry and isinstance(family.problem, Conv) and family.is_direct_convolution:
+        return {"padding_conv": per_loop(family.nest, tile | dict.fromkeys(family.problem.taps, 0))}
+    return entry
+
+
+def _promotion_types(family: Family, knobs: Knobs) -> dict[str, Entry]:
+    loads, plain = Loads[str(knobs.get("loads", Loads.plain.name))], attributes.plain_copy()
+    copy = attributes.direct_to_lds_copy() if loads is Loads.direct_to_lds else plain
+    if knobs["shared_layout"] == SharedLayout.swizzled.name:
+        copy = attributes.swizzled_copy(copy, family.swizzle_row, family.intrinsic.access_width)
+    copies = [copy, copy]
+    if loads is Loads.cache_swizzled:
+        for operand in family.cache_swizzled_inputs:
+            copies[operand] = attributes.cache_swizzled_copy()
+    return {} if copies == [plain, plain] else {"promotion_types": copies}
 
 
 def _vector_distribute_entries(family: Family, knobs: Knobs) -> dict[str, Entry]:
@@ -83,6 +107,10 @@ def _vector_distribute_entries(family: Family, knobs: Knobs) -> dict[str, Entry]
         "reduction": per_loop(nest, _tile(family, knobs, "k")),
         "subgroup_basis": [per_loop(nest, counts, default=1), list(range(len(nest.sizes)))],
     }
+
+
+def _groups(family: Family, knobs: Knobs) -> dict[int, int]:
+    return spread_tile(family.nest, "batch", int(knobs.get("tile_g", 1)))
 
 
 def _tile(family: Family, knobs: Knobs, role: Role) -> dict[int, int]:
