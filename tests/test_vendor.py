@@ -17,7 +17,7 @@ from tuner.device.discovery import find_devices
 from tuner.device.runner import DeviceRunner
 from tuner.device.vendor import blas, prepare_call
 from tuner.device.vendor.call import Call
-from tuner.device.vendor.routines import Matmul, Matrices
+from tuner.device.vendor.routines import Matmul, Matrices, NoVendor
 from tuner.device.vendor.translation import routine_for, routine_for_dispatch
 from tuner.inputs.shapes import parse_shape
 from tuner.inputs.source import Source
@@ -179,6 +179,32 @@ def test_what_pytorch_refuses_gets_a_reason(pytorch):
     }
     for routine, reason in refused.items():
         assert reason in pytorch.prepare_call(routine, "cpu").reason
+
+
+def test_a_fault_of_the_device_is_not_taken_for_a_refusal(pytorch, monkeypatch):
+    def faulted():
+        raise RuntimeError("an illegal memory access")
+
+    monkeypatch.setattr(pytorch, "synchronizer", lambda _: faulted)
+    with pytest.raises(RuntimeError, match="illegal memory access"):
+        pytorch.prepare_call(routine_of(GEMMS[0]), "cpu")
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(find_devices()[0].is_cpu, reason="there is no GPU")
+@pytest.mark.skipif(not HAS_TORCH, reason="PyTorch is missing")
+def test_every_family_is_timed_on_a_gpu_even_after_a_refusal():
+    window = "filters=64,kernel=3,pad=1"
+    shapes = [
+        *(f"gemm:{each}" for each in ("1x512x512,bf16", "4x77x100x52,tn", "256x256x256,i8")),
+        *(f"conv:2x16x16x64,{window},{each}" for each in ("bwd-data", "stride=2,bwd-weight")),
+        *(f"conv:2x16x16x64,{window},{each}" for each in ("groups=4", "groups=64,nchw")),
+        *(f"conv:{image}x64,{window}" for image in ("2x50", "2x8x8x8")),
+    ]
+    with closing(DeviceRunner(find_devices()[0], Path.cwd())) as runner:
+        assert "refuses it" in runner.measure_vendor(MISMATCHED).reason
+        found = {shape: runner.measure_vendor(routine_of(shape)) for shape in shapes}
+    assert {shape: each for shape, each in found.items() if isinstance(each, NoVendor)} == {}
 
 
 def test_tf32_is_off_unless_allowed(pytorch):
