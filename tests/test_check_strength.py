@@ -29,7 +29,7 @@ GEMMS = [f"gemm:{LONG},bf16,tn,bias,silu,residual", FP8, TF32, I8_WEIGHTS, SATUR
 CONVS = [
     GROUPED,
     "conv:2x6x6x8,filters=2048,kernel=3x3,stride=2,f16,nchw,bwd-data",
-    "conv:8x66x66x8,filters=8,groups=2,kernel=3x3,bf16,nhwc,bwd-weight",
+    "conv:8x66x66x8,filters=8,groups=8,kernel=3x3,bf16,nhwc,bwd-weight",
 ]
 
 

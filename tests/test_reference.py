@@ -1,4 +1,5 @@
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from candidates.errors import UntunableError
 from tuner.element_types import BUFFER_TYPES
 from tuner.failures import Cause
 from tuner.harness import build_harness
-from tuner.reference.fixture import FixtureWriter
+from tuner.reference.fixture import FixtureWriter, reference_bytes
 from tuner.reference.interpreter import interpret
 from tuner.reference.tolerance import epsilon, relative_tolerance
 from tuner.signature import sizer_for
@@ -70,6 +71,18 @@ def test_inputs_follow_the_seed(tmp_path):
         return buffers[0].initial.read_bytes()
 
     assert first_input(1) == first_input(1) != first_input(2)
+
+
+def test_a_long_epilogue_stays_within_the_memory_that_is_set_aside(tmp_path):
+    dispatch = dispatch_of("gemm:512x512x8,f16,bias,gelu,silu,residual")
+    (case,) = dispatch.cases
+    tracemalloc.start()
+    try:
+        assert FixtureWriter().write(dispatch.ir, case, 0, tmp_path)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < reference_bytes(case.arguments)
 
 
 def comparisons(op, predicates, lhs, rhs, operand_type):

@@ -30,7 +30,7 @@ _LEAST_SHARE_CAUGHT = 0.25
 
 def reference_bytes(arguments: Sequence[Argument]) -> int:
     """About the most memory that `FixtureWriter.write` needs."""
-    return sum(each.elements * (32 if each.is_output else 10) for each in arguments)
+    return sum(each.elements * (48 if each.is_output else 10) for each in arguments)
 
 
 class FixtureWriter:

@@ -11,6 +11,8 @@ from candidates import mlir
 from tuner.element_types import VALUE_TYPES, Array
 from tuner.sizing import apply_affine
 
+_ERF_SERIES = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592)
+
 
 class UndefinedResultError(Exception):
     """MLIR defines no result for these operands, so right kernels may differ."""
@@ -82,10 +84,11 @@ def _truncate(op: ir.Operation, x: Array) -> Array:
 
 def erf(x: Array) -> Array:
     """Abramowitz and Stegun's formula 7.1.26, which is within 1.5e-7."""
-    x = x.astype(np.float32)
+    x = x.astype(np.float32, copy=False)
     t = 1 / (1 + 0.3275911 * np.abs(x))
-    series = (((1.061405429 * t - 1.453152027) * t + 1.421413741) * t - 0.284496736) * t
-    return np.asarray(np.sign(x) * (1 - (series + 0.254829592) * t * np.exp(-x * x)))
+    tail = np.exp(-x * x) * t
+    tail *= np.polyval(np.array(_ERF_SERIES, np.float32), t)
+    return np.asarray(np.copysign(1 - tail, x))
 
 
 def _compare_floats(op: ir.Operation, a: Array, b: Array) -> Array:

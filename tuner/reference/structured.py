@@ -49,7 +49,8 @@ def evaluate(op: ir.Operation, values: dict[ir.Value, Array]) -> list[Array]:
     *steps, terminator = (each.operation for each in block.operations)
     reduced = tuple(reduced_loops(op))
     combiners = _combiners(op) if reduced else {}
-    for step in steps:
+    last_use = {each: i for i, step in enumerate([*steps, terminator]) for each in step.operands}
+    for i, step in enumerate(steps):
         if step.name == "linalg.index":
             scope[step.result] = np.indices(sizes, sparse=True)[step.attributes["dim"].value]
         elif step in combiners:
@@ -57,6 +58,8 @@ def evaluate(op: ir.Operation, values: dict[ir.Value, Array]) -> list[Array]:
             scope[step.result] = _reduce(step, start, np.broadcast_to(terms, sizes), reduced)
         else:
             scope[step.result] = scalars.evaluate(step, [scope[each] for each in step.operands])
+        # Each value is a whole tensor, and an epilogue may have dozens.
+        scope = {each: array for each, array in scope.items() if last_use.get(each, i) > i}
 
     results = [np.empty_like(init, order="C") for init in operands[-len(op.results) :]]
     for result, axes, value in zip(
