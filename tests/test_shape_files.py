@@ -3,6 +3,7 @@
 import json
 import re
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
@@ -17,7 +18,7 @@ from tuner.extraction.shortlist import Shortlist
 from tuner.extraction.stages import Stages
 from tuner.extraction.survey import Request
 from tuner.inputs import read_inputs
-from tuner.inputs.shape_files import MAX_FILE_BYTES, memo, read_shape_file, tally
+from tuner.inputs.shape_files import MAX_FILE_BYTES, memo, read_shape_file, scanner, tally
 from tuner.inputs.source import Source
 from tuner.inputs.wanted import BadLine, WantedShape
 from tuner.toolchain import Toolchain
@@ -25,7 +26,6 @@ from tuner.toolchain import Toolchain
 FILE = Path("shapes.txt")
 LT_SHAPE = "gemm:32x64x16,f16,nn"
 TABLE = "name,m,n,k,dtype,calls\nup,64,32,16,bf16,3\ndown,8,8,8,f32,2\nagain,64,32,16,bf16,1\n"
-SAMPLES = Path(__file__).parents[2] / "shared"
 
 
 def saved(text, encoding="utf-8"):
@@ -58,6 +58,39 @@ def test_a_script_is_read_and_never_run():
     """
     assert read(script) == ({"gemm:4x8x2,f32,nn": 1, LT_SHAPE: 2}, [(12, 1)])
     assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Mixtral 8x7B on Llama 3.1 70B's node, 2024-10-01 12:00:00",
+        'for ((i = 0; i < 3; i++)); do echo "a; b"; done  # c; d',
+        "A=1 B=$(date +%s) python3 run.py --m 8 && sudo rocm-smi",
+        "run() {",
+        "if [ -d out ]; then rm -r out; else mkdir out; fi",
+    ],
+)
+def test_titles_and_shell_lines_are_passed_over(line):
+    is_title = line[0] == "M"
+    assert read(f"{line}\n{LT}" if is_title else f"{LT}\n{line}") == ({LT_SHAPE: 1}, [])
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "cutlass_profiler --m=64",
+        "64 32 16",
+        "64x32",
+        "matmul M=64 N=32 K=16",
+        "matmul(64, 32, 16)",
+        LT.replace(" -", " \N{EN DASH}"),
+        "DEVICE=0 sudo ./profiler -m 64",
+        "for m in 1 2; do ./profiler -m 64; done",
+        "MIOpen(HIP): Command [LogCmdOther] driver -n 8",
+    ],
+)
+def test_what_may_be_a_problem_is_not_taken_for_a_title_or_a_shell_line(line):
+    assert read(f"{line}\n{LT}") == ({LT_SHAPE: 1}, [(1, 1)])
 
 
 @pytest.mark.parametrize("memo_size", [2**20, 1000])
@@ -116,7 +149,9 @@ def test_a_suite_of_the_users_own():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("name,calls\nup,372\n", "no table with sizes"),
+        ("name,calls\nup,372\n", "no rows under a header with sizes"),
+        ("m,n,k\n", "no rows under"),
+        ("", "is empty"),
         (f"{LT} -r d\n{LT} --lda 99\n", r"(?s)txt:1: -r is 'f64_r'.*txt:2: lda is 99"),
         ("\0" * 9, "binary"),
         ("shapes = [", "not valid TOML"),
@@ -125,7 +160,7 @@ def test_a_suite_of_the_users_own():
         ("".join(f"gemm:{m}x8x8\n" for m in range(1, 9)), "3 different shapes at line 4"),
         ("".join(f"gemm:{m}\n" for m in range(1, 9)), "3 different lines"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_file_is_refused_with_the_cause(text, message, monkeypatch):
     monkeypatch.setattr(tally, "MAX_SHAPES", 3)
@@ -166,15 +201,33 @@ def test_damage_gives_reported_lines_or_an_input_error(lines):
     assert all(each.isprintable() and len(each) < 4000 for each in reasons)
 
 
-def test_real_samples_are_read_whole():
-    files = [each for each in SAMPLES.glob("formats/*") if each.suffix != ".md"]
-    files += SAMPLES.glob("shapes/[cg]*.csv")
-    if not files:
-        pytest.skip("the samples are not part of the repository")
-    for file in files:
-        found, lines = read_shape_file(file), file.read_text().splitlines()
-        calls = sum(bool(each) and not each.startswith(("Validator", "name,")) for each in lines)
-        assert sum(each.calls for each in found if isinstance(each, WantedShape)) == calls
+class Forgetful(dict):
+    def keep(self, _, value):
+        return value
+
+
+@st.composite
+def logs(draw):
+    """A few statements, repeated among prefixes and endings that may change what they mean."""
+    statements = draw(st.lists(st.sampled_from([*MEANINGS, *FAULTS]) | damaged_lines(), max_size=3))
+    prefixes = ["", " ", "# ", "echo ", "x", "[7f3a9c01] ", "[00d4e5f6] ", "./", "A=1 ", f"{LT}; "]
+    endings = ["", "0", " > out", " # note", f" && {LT}", " --iters 5"]
+    line = st.tuples(*map(st.sampled_from, (prefixes, [*statements, LT], endings))).map("".join)
+    return "\n".join([LT, *draw(st.lists(line, min_size=10, max_size=20))])
+
+
+@settings(max_examples=60)
+@given(logs())
+def test_remembering_lines_never_changes_what_they_come_to(log):
+    def outcome():
+        try:
+            return read(log)
+        except InputError as error:
+            return str(error)
+
+    with mock.patch.object(scanner, "Memo", Forgetful):
+        expected = outcome()
+    assert outcome() == expected
 
 
 def test_list_builds_no_program_for_a_file(invoke, monkeypatch):

@@ -93,6 +93,10 @@ MEANINGS = {
     "n,oh,ow,c,kh,kw,f,stride\n2,7,6,8,3,1,16,2": "conv:2x15x11x8,filters=16,kernel=3x1,stride=2",
     "n,oh,ow,c,kernel,f,pad\n2,14,12,8,3,16,1": f"{SAME_CONV},pad=1",
     "n c h w k kernel layout direction\n2 8 14 12 16 3 nchw bwd-data": f"{SAME_CONV},nchw,bwd-data",
+    "n,c,h,w,k,kernel,sh,conv_stride_w,ph,padding_w\n2,8,14,12,16,3,2,3,1,2": (
+        f"{SAME_CONV},stride=2x3,pad=1x2"
+    ),
+    "m,n,k,a_type,b_type,c_type\n64,32,16,f8,bf8,f32": "gemm:64x32x16,f8,rhs=bf8,out=f32",
     "batch,m,n,k1,k2\n4,128,64,64,77": "attention:4x128x77x64",
     "b,heads,queries,keys,head,causal\n2,4,128,77,64,1": "attention:8x128x77x64,causal",
     'shape,time\n"gemm:64x32x16,f32",0.3': "gemm:64x32x16,f32",
@@ -143,7 +147,9 @@ FAULTS = {
     "m;n;k\n64;32;2,000": "thousands or a fraction",
     "m,n,k,dtype\n64,32,16,": "dtype is missing",
     "m,n,k,calls\n64,32,16,0": "call count",
-    "m,n,k,transA\n64,32,16,T": "column-major",
+    "m,n,k,transA,transB\n64,32,16,T,N": "column-major",
+    "m,n,k,experts\n64,32,16,8": "rows of one or of all",
+    "m,n,k,dtype,b_type\n64,32,16,f16,f32": "rhs= cannot be 'f32'",
     "h,w,oh,ow,c,f,kernel\n8,8,8,8,4,4,3": "h does not give oh",
     "batch,m,n,k1,k2\n4,128,32,64,77": "different sizes",
 }

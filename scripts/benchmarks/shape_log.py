@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from collections.abc import Callable
 from pathlib import Path
 
@@ -38,6 +39,12 @@ def _stamped(line: Line) -> Line:
     )
 
 
+def _with_request_id(number: int, size: int) -> str:
+    request = uuid.uuid5(uuid.NAMESPACE_OID, str(number))
+    text = _hipblaslt(number, size) if number % 4 else f"Added a request of {size} tokens."
+    return f"INFO [{request}] {text}"
+
+
 def _mixed(number: int, size: int) -> str:
     if number % 4 == 3:
         return f"step {number}: loss {1 / number:.6f}, {size} tokens a second"
@@ -59,6 +66,7 @@ _LOGS: dict[str, tuple[Line, str]] = {
     "hipblaslt-stamped-utf16": (_stamped(_hipblaslt), "utf-16"),
     "miopen-stamped": (_stamped(_miopen), "utf-8"),
     "mixed-stamped": (_stamped(_mixed), "utf-8"),
+    "request-ids": (_with_request_id, "utf-8"),
     "rocblas-trace": (_rocblas_trace, "utf-8"),
     "table": (_table, "utf-8"),
 }

@@ -28,7 +28,7 @@ def read_shape_file(path: Path) -> list[WantedShape | BadLine]:
     if not shapes:
         raise InputError(
             f"{path} is not a model (.mlir, .mlirbc or .onnx), and has no shapes, no commands of a "
-            "known tool and no table with sizes, such as columns m, n and k."
+            "known tool and no rows under a header with sizes, such as m, n and k."
         )
     return [*shapes, *bad]
 
@@ -37,6 +37,8 @@ def _count(path: Path) -> Tally:
     head = read_head(path, _HEAD_BYTES, MAX_FILE_BYTES)
     encoding = marked_encoding(head) or "utf-8"
     text, tally = head.decode(encoding, errors="replace"), Tally(path)
+    if not head:
+        raise InputError(f"{path} is empty.")
     if "\0" in text:
         raise InputError(f"{path} is a binary file, and not a model or UTF-8 or UTF-16 text.")
     if is_suite(text.replace("\r", "\n")):

@@ -14,8 +14,11 @@ _HEADINGS = {
     "shape": "",
     "calls": "count callcount numcalls ncalls callsperstep frequency occurrences",
     "batch": "b batchcount batchsize",
-    "dtype": "type datatype precision indtype inputdtype inputtype",
-    "out": "outdtype outtype outputdtype outputtype",
+    "dtype": "type datatype precision indtype intype inputdtype inputtype atype adtype",
+    "rhs": "btype bdtype weighttype weightdtype",
+    "out": "outdtype outtype outputdtype outputtype ctype cdtype",
+    "layout": "inlayout dataformat",
+    "direction": "dir",
     "epilogue": "activation",
     "c": "channels inchannels cin",
     "f": "filters outchannels cout",
@@ -26,16 +29,20 @@ _HEADINGS = {
     "head": "headdim headsize",
     "heads": "numheads nheads",
     "causal": "iscausal",
-    "transpose": "transa transb transposea transposeb ta tb at bt",
-    **dict.fromkeys(
-        ("m", "n", "k", "k1", "k2", "layout", "direction", "bias", "mask", "group"), ""
-    ),
+    "experts": "numexperts",
+    "transa": "transposea ta at",
+    "transb": "transposeb tb bt",
+    **dict.fromkeys(("m", "n", "k", "k1", "k2", "bias", "mask", "group"), ""),
     **dict.fromkeys(("lda", "ldb", "ldc", "beta"), ""),
     **{axis: f"i{axis} in{axis}" * (axis != "d") or "ind" for axis in _AXES},
     **{f"o{axis}": f"out{axis}" for axis in _AXES},
     **{f"k{axis}": f"kernel{axis} fil{axis}" for axis in _AXES},
     **_AXIS_SETTINGS,
-    **{name + axis: "" for name in _AXIS_SETTINGS for axis in _AXES},
+    **{
+        name + axis: f"{name[0]}{axis} {other}{axis} conv{name}{axis}"
+        for name, other in _AXIS_SETTINGS.items()
+        for axis in _AXES
+    },
 }
 COLUMNS = {each: name for name, others in _HEADINGS.items() for each in (name, *others.split())}
 
@@ -114,14 +121,19 @@ def _whole_shape(row: Row) -> str:
 
 
 def _gemm(row: Row) -> str:
-    if row.cells.keys() & {"transpose", "lda", "ldb", "ldc", "beta"}:
+    if row.cells.keys() & {"transa", "transb", "lda", "ldb", "ldc", "beta"}:
         raise LineError(
             "its table has columns of BLAS, which may or may not be column-major; "
             "give row-major sizes and a layout, such as nt"
         )
+    if row.number("experts", 1) != 1 or row.number("groups", 1) != 1:
+        raise LineError(
+            "it has experts or groups, and m may count the rows of one or of all; "
+            "give a batch, and the rows of one"
+        )
     sizes = row.size("batch", 1), *map(row.size, "mnk")
     words = row.dtype("dtype"), row.word("layout"), *row.epilogue()
-    return spell("gemm", sizes, *words, out=row.dtype("out"))
+    return spell("gemm", sizes, *words, rhs=row.dtype("rhs"), out=row.dtype("out"))
 
 
 def _attention(row: Row) -> str:
@@ -156,6 +168,7 @@ def _conv(row: Row) -> str:
         stride=stride,
         dilation=dilation,
         groups=row.number("groups", 1),
+        rhs=row.dtype("rhs"),
         out=row.dtype("out"),
     )
 

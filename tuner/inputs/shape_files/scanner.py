@@ -16,15 +16,18 @@ _UNKNOWN = LineError(
 )
 _MOST_TITLE_LINES = 10
 _MOST_OPENINGS = 8
-# What no title has: sizes such as 8x8x8 or 8,8,8, or a flag with a number.
+# What no title has: sizes such as 8x8, 8,8,8 or 8 8 8, or a flag or a size's name with a number.
 _SIZES = re.compile(
-    r"\dx\d{1,20}x\d|:\d{1,20}x\d|\s--?\w{1,40}\s\d|\d(?:[,;\t]\s?\d{1,20}){2}", re.I
+    r"\dx\d{1,20}(?:x\d|\b)|\d(?:[,;\s]\s?\d{1,20}){2}(?![:\d])"
+    r"|\s[-\N{EN DASH}]{1,2}\w{1,40}[\s=]\d|\b[mnk]\s?[=:]\s?\d",
+    re.IGNORECASE,
 )
 # What the tools write besides calls.
 _VALIDATOR = re.compile(r"""[\s"']*validator["'\s,;|]""", re.IGNORECASE)
-_CHATTER = re.compile(r"MIOpen\(\w+\): |[\w-]+-bench INFO", re.IGNORECASE)
+_CHATTER = re.compile(r"MIOpen\(\w+\): (?!Command)|[\w-]+-bench INFO", re.IGNORECASE)
 _LOG_PREFIX = re.compile(r"[\[(]|\d")
 _DIGITS_ALIKE = bytes.maketrans(b"123456789", b"000000000")
+_IDENTIFIER = re.compile(b"0[0a-f-]{7,}")
 
 
 class Scanner:
@@ -135,4 +138,5 @@ def _is_chatter(line: str) -> bool:
 
 
 def _pattern(text: str) -> bytes:
-    return text.encode().translate(_DIGITS_ALIKE)
+    """The same for texts that differ only in their digits, or in a pointer or a request's ID."""
+    return _IDENTIFIER.sub(b"0", text.encode().translate(_DIGITS_ALIKE))

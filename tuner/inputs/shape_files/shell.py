@@ -9,13 +9,15 @@ from tuner.inputs.shape_files.spelling import LineError
 _INERT = "echo|printf|cd|pushd|mkdir|rm|cp|mv|ln|ls|cat|tee|grep|touch|chmod|which|make|cmake"
 _OTHERS = (
     "export|set|unset|source|popd|read|exit|return|wait|sleep|trap|shift|local|declare|function|"
-    "for|while|until|do|done|if|then|elif|else|fi|case|esac|ulimit|date|pwd|module|sudo|bash|sh|"
+    "for|while|until|done|if|elif|fi|case|esac|ulimit|date|pwd|module|bash|sh|"
     "python3?|pip|git|docker|conda|rocm-smi|amd-smi|rocminfo"
 )
-_SHELL_LINE = re.compile(
-    rf"""[\s+"]*(?:#|//|\w+\+?=|\w+ *\(\)|[{{}}()]\s*$|\. |(?:{_INERT}|{_OTHERS})(?:[\s;]|$))""",
-    re.IGNORECASE,
-)
+_COMMENT = re.compile(r"""(?:^[\s"]*(?:#|//)|\s#(?![0-9])).*""")
+# What a shell takes for one word, whatever is in it.
+_GROUP = re.compile(r""""[^"]*"|'[^']*'|`[^`]*`|\([^()]+\)""")
+_SEPARATOR = re.compile(r";|&&|\|\|")
+_BEFORE_A_COMMAND = re.compile(r"[\s+{}()]*(?:(?:\w+\+?=\S*|sudo|do|then|else)(?:\s+|$))*", re.I)
+_COMMAND = re.compile(rf"$|\w+ *\(\)|\. |(?:{_INERT}|{_OTHERS})(?:\s|$)", re.IGNORECASE)
 _MENTION = re.compile(
     rf"""^[\s"]*(?:#|//)|\s#(?![0-9])|(?:^[\s+]*|[;&|]\s{{0,8}})(?:{_INERT})\s[^;&|]*$""",
     re.IGNORECASE,
@@ -31,8 +33,11 @@ _MOST_VARIABLES_IN_A_LINE = 8
 
 
 def is_shell_line(line: str) -> bool:
-    """Whether it is a comment, or one of the commands that stand around a benchmark's."""
-    return bool(_SHELL_LINE.match(line))
+    """Whether it has only comments, and the commands that stand around a benchmark's."""
+    if _COMMENT.match(line):
+        return True
+    commands = _SEPARATOR.split(_COMMENT.sub("", _GROUP.sub("word", line)))
+    return all(_COMMAND.match(_BEFORE_A_COMMAND.sub("", each, count=1)) for each in commands)
 
 
 def only_mentions(prefix: str) -> bool:
