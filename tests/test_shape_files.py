@@ -273,9 +273,19 @@ def test_a_shape_that_the_target_lacks_is_refused_before_any_compile(invoke):
     assert f"{file}:2" in refusal and "8-bit floats" in refusal
 
 
-def test_tune_reports_the_lines_that_it_skips(invoke):
-    file = saved("gemm:16x16x16,f32\ngemm:16x16x16,f32\nlayernorm -n 8\n")
-    output = invoke("tune", file, "--device=local-sync", "--trials=1", "--report=r.json").stdout
-    tuned, skipped = json.loads(Path("r.json").read_text())["dispatches"]
-    assert (tuned["calls"], skipped["name"], skipped["status"]) == (2, f"{file}:3", "skipped")
-    assert f"Skipped {file}:3: MIOpen's layernorm" in output
+def test_calls_choose_the_top_shape_and_every_command_reports_the_bad_lines(invoke):
+    file = saved("layernorm -n 8\ngemm:32x16x16,f32\n" + "gemm:16x16x16,f32\n" * 3)
+    chosen, bad, top = "gemm:16x16x16,f32,nt", f"{file}:1", ("--device=local-sync", "--top=1")
+    note = f"Skipped {bad}: MIOpen's layernorm"
+    assert note in invoke("tune", file, *top, "--trials=1", "--report=r.json").stdout
+    for text in (Path("r.json").read_text(), invoke("compare", file, *top, "--json").stdout):
+        found = [(each["name"], each["calls"]) for each in json.loads(text)["dispatches"]]
+        assert found == [(chosen, 3), (bad, 1)]
+    assert note in invoke("candidates", file, "--limit=1").stdout
+    space = json.loads(invoke("candidates", file, "--limit=1", "--json").stdout)
+    assert (space["dispatch"], space["skipped"][0]["where"]) == (chosen, bad)
+
+
+def test_a_reason_may_quote_letters_that_the_locale_lacks(cli, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert r"'\xeb'" in cli("list", saved(f"{LT}\n{LT} -r ë"), "--target=sm_80").stdout

@@ -73,7 +73,7 @@ def compare(plan: Plan, options: Options, tuning: Tuning, progress: Progress) ->
             progress.stage(f"[{position + 1}/{len(selected)}] {dispatch.name}")
             spec = _spec_for(dispatch, plan.conditions(dispatch, timer), tuning, plan.allowed)
             found.append(_compare_dispatch(lab, front_end, dispatch, spec, plan.checks))
-    skipped = plan.inventory.skipped if options.top is None else ()
+    skipped = plan.inventory.skipped_beside(options.top)
     found += [Comparison(each, Status.SKIPPED, each.reason) for each in skipped]
     return Comparisons(iree_version(), plan.toolchain.target, device.label, timer, tuple(found))
 

@@ -136,6 +136,14 @@ class Inventory:
     def top(self, count: int | None) -> Sequence[Dispatch]:
         return self.dispatches if count is None else by_cost(self.dispatches)[:count]
 
+    def skipped_beside(self, top: int | None) -> Sequence[Skipped]:
+        """A model's lesser dispatches are beside the point of --top, but a file's lines are not."""
+        return [
+            each
+            for each in self.skipped
+            if top is None or all(site.source.shape for site in each.sites)
+        ]
+
 
 def by_cost(dispatches: Sequence[Dispatch]) -> list[Dispatch]:
     return sorted(dispatches, key=lambda dispatch: -dispatch.cost)

@@ -35,15 +35,15 @@ def listing(
     return document(
         target=target,
         dispatches=[_identity(each) | {"flops": each.flops} | measured(each) for each in shown],
-        skipped=[
-            {"where": each.name, "reason": each.reason, "kind": each.kind, "calls": each.calls}
-            | measured(each)
-            for each in inventory.skipped
-        ],
+        skipped=[skipped(each) | measured(each) for each in inventory.skipped],
         entry_points=[
             _invocation(each) for model in inventory.models for each in model.invocations
         ],
     )
+
+
+def skipped(each: Skipped) -> Json:
+    return {"where": each.name, "reason": each.reason, "kind": each.kind, "calls": each.calls}
 
 
 def report(run: RunResult) -> str:

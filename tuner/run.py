@@ -222,7 +222,7 @@ class Run:
             results.pop(each, DispatchResult.of(each, Verdict.SKIPPED, unreached))
             for each in in_order
         ]
-        skipped = plan.inventory.skipped if self._options.top is None else ()
+        skipped = plan.inventory.skipped_beside(self._options.top)
         selected += [DispatchResult.of(each, Verdict.SKIPPED, each.reason) for each in skipped]
         kept = [each for each in entries if each not in self._dropped]
         splits = [each for each in kept if isinstance(each, SplitEntry)]

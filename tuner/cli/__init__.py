@@ -3,6 +3,7 @@
 Commands import their work when they run, which keeps `--help` quick.
 """
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,7 @@ import typer
 from tuner import __version__
 from tuner.cli import parameters as p
 from tuner.cli.exits import reporting_errors
+from tuner.cli.streams import escape_unencodable
 from tuner.options import load_options
 
 app = typer.Typer(
@@ -24,6 +26,7 @@ app = typer.Typer(
 
 
 def main() -> None:
+    escape_unencodable(sys.stdout)
     app(prog_name="iree-tune")
 
 

@@ -10,7 +10,7 @@ from candidates.errors import UntunableError
 from candidates.space import Space
 from candidates.spaces import build_space
 from tuner import json_output
-from tuner.cli.terminal import number, print_line, print_table
+from tuner.cli.terminal import number, print_line, print_reasons, print_table
 from tuner.dispatch import Dispatch, Inventory, by_cost
 from tuner.errors import InputError
 from tuner.extraction.shortlist import Shortlist
@@ -39,7 +39,7 @@ def show_candidates(request: Request, options: Options, as_json: bool) -> None:
         except UntunableError as reason:
             raise InputError(f"{dispatch.name} has no candidates: {reason}.") from reason
         rows = _rows(request, options, plan, dispatch, space)
-    toolchain = plan.toolchain
+    toolchain, skipped = plan.toolchain, plan.inventory.skipped_beside(top=1)
     if as_json:
         text = json_output.document(
             dispatch=dispatch.name,
@@ -47,6 +47,7 @@ def show_candidates(request: Request, options: Options, as_json: bool) -> None:
             count=len(space),
             candidates=rows,
             apply_flag=toolchain.apply_flag,
+            skipped=list(map(json_output.skipped, skipped)),
         )
         sys.stdout.write(text)
         return
@@ -54,6 +55,7 @@ def show_candidates(request: Request, options: Options, as_json: bool) -> None:
     print_line(
         f"\n{len(rows):,} of {len(space):,} candidates for {dispatch.name} on {toolchain.target}."
     )
+    print_reasons("Skipped", ((each.name, each.reason) for each in skipped))
     if request.emit:
         print_line(
             f"Wrote their specs to {request.emit}. Apply one with {toolchain.apply_flag}=FILE."

@@ -40,8 +40,7 @@ def show_dispatches(inputs: Sequence[str], options: Options, measure: bool, as_j
         print_reasons("Not measured:", ((each.name, why) for each, why in profile.failures.items()))
     else:
         _print_costs(shown, sum(each.cost for each in tunable))
-    # A model's lesser dispatches are beside the point of --top, but a file's bad lines are not.
-    _print_skipped([each for each in inventory.skipped if top is None or not each.sites])
+    _print_skipped(inventory.skipped_beside(top))
     print_line()
     for line in describe_models(inventory.models):
         print_line(line)
