@@ -123,3 +123,11 @@ def test_full_register_tiles_are_offered_for_prime_sizes():
 def test_a_convolution_gets_no_cache_tiles_and_no_masks():
     space = space_of("conv:2x15x15x128,filters=20,kernel=3x3,f32")
     assert len(ranks_with(space, cache_m=0, cache_n=0, cache_k=0, edges="peeled")) == len(space)
+
+
+def test_a_depthwise_convolution_has_its_groups_along_the_lanes_and_is_right(open_lab):
+    plan, lab = open_lab("conv:2x8x8x48,filters=48,kernel=3x3,groups=48,f32")
+    (dispatch,) = plan.inventory.dispatches
+    assert cpu_space(dispatch.problem, AVX2).knobs_at(0)["vector_n"] % 8 == 0
+    with lab.prepare(dispatch, plan.checks) as subject:
+        assert_random_points_are_right(lab, subject, ["plain"])

@@ -34,7 +34,7 @@ _RAGGED_LANES = 8  # a peeled edge's width is no power of two, so LLVM takes its
 
 
 def estimate_us(geometry: Geometry, points: Points) -> Floats:
-    k = geometry.problem.nest.volume("k")
+    k = geometry.nest.volume("k")
     rows, columns = geometry.extent(geometry.across), geometry.extent(geometry.along)
     register_tiles = _row_tiles(geometry, points) * _column_tiles(geometry, points)
     cycles = register_tiles * _step_cycles(geometry, points) + _first_read_cycles(geometry, points)
@@ -102,7 +102,7 @@ def _lane_loads(geometry: Geometry, points: Points) -> Floats:
 
 
 def _slice_depth(geometry: Geometry, points: Points) -> Column:
-    return np.where(points["cache_k"], points["cache_k"], geometry.problem.nest.volume("k"))
+    return np.where(points["cache_k"], points["cache_k"], geometry.nest.volume("k"))
 
 
 def _reread_cycles(geometry: Geometry, points: Points) -> Floats:

@@ -1,12 +1,12 @@
 """How a problem lies in a CPU's vector registers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from candidates.mlir import bit_width
 from candidates.points import Column, Points, ceil_div
-from candidates.problem import Conv, Problem, Role
+from candidates.problem import Conv, LoopNest, Problem, Role
 from candidates.target import CpuTarget
 
 
@@ -20,14 +20,19 @@ class Geometry:
         return isinstance(self.problem, Conv)
 
     @property
+    def nest(self) -> LoopNest:
+        """A depthwise convolution has one filter to a group, so its groups stand in for them."""
+        nest = self.problem.nest
+        return replace(nest, batch=(), n=nest.batch) if self.is_conv and not nest.n else nest
+
+    @property
     def lanes(self) -> int:
         return self.target.vector_bytes * 8 // bit_width(self.problem.types.accumulator)
 
     @property
     def along(self) -> Role:
         """The role that lies along the vector lanes. Its indices are called columns."""
-        nest = self.problem.nest
-        return "m" if nest.contiguous[2] in nest.m else "n"
+        return "m" if self.nest.contiguous[2] in self.nest.m else "n"
 
     @property
     def across(self) -> Role:
@@ -36,11 +41,11 @@ class Geometry:
 
     def extent(self, role: Role) -> int:
         """The size of the role's innermost loop, which is the one that the knobs tile."""
-        return (1, *self.problem.nest.extents(role))[-1]
+        return (1, *self.nest.extents(role))[-1]
 
     def is_k_contiguous(self, role: Role) -> bool:
         """Whether the input that has this role is stored `k`-fastest."""
-        return self.problem.nest.is_k_contiguous(0 if role == "m" else 1)
+        return self.nest.is_k_contiguous(0 if role == "m" else 1)
 
     def registers(self, points: Points, level: str) -> Column:
         """The vectors that the result's `tile` or `vector` takes."""

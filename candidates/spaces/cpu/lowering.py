@@ -15,14 +15,14 @@ from candidates.tiling import per_loop
 
 def lower(geometry: Geometry, knobs: Knobs) -> ir.Attribute:
     levels = _levels(geometry, knobs)
-    peel = knobs["edges"] == Edges.peeled.name and _overhangs(geometry.problem.nest, levels)
+    peel = knobs["edges"] == Edges.peeled.name and _overhangs(geometry.nest, levels)
     pipeline = "ConvTileAndDecomposeExpert" if geometry.is_conv else "DoubleTilingExpert"
     return attributes.cpu_compilation_info(pipeline, levels, peel_loops=peel)
 
 
 def _levels(geometry: Geometry, knobs: Knobs) -> dict[str, list[int]]:
     """The tile sizes at each level that is used, outermost first."""
-    nest = geometry.problem.nest
+    nest = geometry.nest
 
     def sizes(prefix: str, roles: Sequence[Role], others: int = 1) -> list[int]:
         """The knob's value on each role's innermost loop, and `others` on the rest of its loops."""
