@@ -2,7 +2,9 @@ import itertools
 import math
 import operator
 import random
+import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,6 +22,7 @@ from programs import (
     ranks_by_form,
     ranks_with,
     space_of,
+    spec_of,
     target_of,
 )
 
@@ -30,8 +33,10 @@ from candidates.recipes.lowering import recipe_in
 from candidates.space import Knob, Space
 from candidates.spaces import build_space
 from candidates.tiling import part_sizes, spread_tile, tile_sizes
+from tuner.compiler import Compiler
 from tuner.device.workload import Timing
-from tuner.kernels import Kernel
+from tuner.kernels import Kernel, KernelBuilder
+from tuner.toolchain import Toolchain
 
 GEMM = "gemm:512x640x1280,bias"
 NHWC = "conv:2x34x34x320,filters=640,kernel=3x3"
@@ -114,6 +119,24 @@ def test_every_value_of_every_choice_changes_the_binary(target):
                     break
             else:
                 pytest.fail(f"{knob.name}={value} changes nothing")
+
+
+@pytest.mark.parametrize(
+    ("loads", "target", "instruction"),
+    [
+        ("cache_swizzled", "gfx942", "s_or_b32 .*, 0x42000000"),  # bit 30, and rows of 512 bytes
+        ("direct_to_lds", "gfx950", "buffer_load_dwordx4 .* lds"),
+    ],
+)
+def test_a_kind_of_load_reaches_the_assembly_and_needs_whole_tiles(loads, target, instruction):
+    shape = "gemm:128x128x256"
+    space, builder = space_of(shape, target), KernelBuilder(Toolchain(target), Compiler(), Path())
+    spec = spec_of(shape, target, space.candidate(ranks_with(space, loads=loads)[0]).config)
+    dump = f"--iree-hal-dump-executable-intermediates-to={Path.cwd()}"
+    builder.compile(dispatch_of(shape, target).ir, spec, [dump])
+    assert re.search(instruction, next(Path().glob("*.rocmasm")).read_text())
+    padded = build_space(gemm_problem(100, 100, 250, "nt", "f16"), target_of(target), PLAIN)
+    assert padded.values_of("loads") == ["plain"]
 
 
 @pytest.mark.parametrize(("shape", "target"), [(GEMM, "sm_80"), (NHWC, "sm_80"), (NCHW, "gfx942")])

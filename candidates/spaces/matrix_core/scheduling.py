@@ -50,7 +50,8 @@ def _legal_pairs(family: Family, points: Points, options: Points) -> Mask:
 def _loads_apply(family: Family, points: Points, options: Points) -> Mask:
     """Where IREE heeds them. They are tried without a hint of waves, to keep the space small."""
     loads = options["loads"]
-    copies = family.is_tile_and_fuse & (points["promote"] == Promote.inputs)
+    copies = family.needs_no_padding(points) & (points["promote"] == Promote.inputs)
+    copies &= family.is_tile_and_fuse
     swizzles = copies & (points["shared_layout"] != SharedLayout.swizzled)
     swizzles &= family.target.has_cache_swizzle and bool(family.cache_swizzled_inputs)
     applies = swizzles[:, None] & (loads == Loads.cache_swizzled)
@@ -65,7 +66,7 @@ def _loads_apply(family: Family, points: Points, options: Points) -> Mask:
 
 def _can_load_to_lds(family: Family, points: Points) -> Mask:
     """A subgroup fills one unbroken stretch of shared memory with each load."""
-    legal = family.needs_no_padding(points) & (points["shared_layout"] != SharedLayout.padded)
+    legal = points["shared_layout"] != SharedLayout.padded
     # IREE swizzles such a load only if it is what a lane then reads at once.
     if family.intrinsic.access_width * family.input_bytes != COPY_BYTES:
         legal &= points["shared_layout"] != SharedLayout.swizzled
