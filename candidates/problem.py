@@ -60,6 +60,10 @@ class ElementTypes:
     rhs: str
     accumulator: str
 
+    @property
+    def is_fp8(self) -> bool:
+        return self.lhs.startswith("f8")
+
 
 def row_major_strides(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))

@@ -31,6 +31,13 @@ def check_supported(problem: Problem, target: Target) -> None:
     if isinstance(target, CpuTarget) and isinstance(problem, Conv) and not problem.batch_sizes:
         # IREE rebuilds the op to give it a batch loop, and the config is lost.
         raise UntunableError("on the CPU, IREE drops a spec's config for a convolution of batch 1")
+    if isinstance(target, GpuTarget) and not (
+        _is_matrix_product(problem) or _has_scalar_form(problem, target)
+    ):
+        raise UntunableError(
+            f"on {target.arch}, IREE compiles these 8-bit floats only for matrix cores, "
+            "which this op cannot use"
+        )
 
 
 def build_space(problem: Problem, target: Target, allowed: Allowed) -> Space:
@@ -43,28 +50,40 @@ def build_space(problem: Problem, target: Target, allowed: Allowed) -> Space:
         space = elementwise_space(problem, target)
     elif isinstance(problem, Reduction):
         space = reduction_space(problem, target)
+    elif spaces := list(_product_spaces(problem, target, allowed)):
+        space = Space.union(spaces)
     else:
-        space = Space.union(list(_product_spaces(problem, target, allowed)))
+        raise UntunableError(f"IREE has no pipeline for these types on {target.arch}")
     if not len(space):
         raise UntunableError("no legal tiling fits these sizes")
     return space
 
 
 def _product_spaces(problem: Problem, target: GpuTarget, allowed: Allowed) -> Iterator[Space]:
-    nest, intrinsics = problem.nest, _intrinsics_for(problem, target)
-    is_matrix_product = bool(nest.m and nest.n)
-    if is_matrix_product and intrinsics:
+    if intrinsics := _intrinsics_for(problem, target):
         yield matrix_core_space(problem, target, intrinsics)
-    elif is_matrix_product and problem.has_gemm_form:
-        yield simt_space(problem, target)
-    if isinstance(problem, Conv) and (not intrinsics or nest.volume("n") <= _MAX_SCALAR_FILTERS):
-        yield direct_space(problem, target)
-    if is_skinny(problem):
-        yield matvec_space(problem, target)
-    may_have_recipes = allowed.recipes and is_matrix_product
-    if may_have_recipes and (recipes := recipe_space(problem, target, allowed.precision)):
+    if _has_scalar_form(problem, target):
+        if _is_matrix_product(problem) and problem.has_gemm_form and not intrinsics:
+            yield simt_space(problem, target)
+        has_few_filters = problem.nest.volume("n") <= _MAX_SCALAR_FILTERS
+        if isinstance(problem, Conv) and (has_few_filters or not intrinsics):
+            yield direct_space(problem, target)
+        if is_skinny(problem):
+            yield matvec_space(problem, target)
+    if allowed.recipes and (recipes := recipe_space(problem, target, allowed.precision)):
         yield recipes
 
 
+def _is_matrix_product(problem: Problem) -> bool:
+    return bool(problem.nest.m and problem.nest.n)
+
+
+def _has_scalar_form(problem: Problem, target: GpuTarget) -> bool:
+    """IREE widens 8-bit floats only on AMD, and two types of them only in a depthwise filter."""
+    types, is_depthwise = problem.types, isinstance(problem, Conv) and not problem.nest.n
+    return not types.is_fp8 or (target.is_amd and (types.lhs == types.rhs or is_depthwise))
+
+
 def _intrinsics_for(problem: Problem, target: GpuTarget) -> list[Intrinsic]:
-    return [each for each in target.intrinsics if each.types == problem.types]
+    intrinsics = target.intrinsics if _is_matrix_product(problem) else ()
+    return [each for each in intrinsics if each.types == problem.types]

@@ -28,7 +28,8 @@ def relative_tolerance(function: ir.Operation, sizer: Sizer, tf32: bool = False)
     kind, (*_, root) = roots_of(function)
     ops = list(mlir.nested_ops(function))
     # A product reads its inputs exactly, however narrow. Elsewhere, every step may round.
-    rounded = ops[ops.index(root) :] if kind in PRODUCTS else ops
+    is_fp8_attention = kind == Attention.kind and _is_fp8(root)
+    rounded = ops[ops.index(root) :] if kind in PRODUCTS or is_fp8_attention else ops
     types = {element_type(result) for op in rounded for result in op.results}
     coarsest = max(map(epsilon, types), default=0)
     least = 2 if kind in PRODUCTS else _MOST_ROUNDINGS if kind == Attention.kind else 4
@@ -37,6 +38,8 @@ def relative_tolerance(function: ir.Operation, sizer: Sizer, tf32: bool = False)
     rounding = coarsest * min(max(least, steps), _MOST_ROUNDINGS)
     if kind in PRODUCTS:
         rounding += _error_of_factors(root, ops[: ops.index(root)], tf32)
+    if is_fp8_attention:  # IREE rounds the softmax's weights to the type of the values
+        rounding += 1.5 * epsilon(element_type(root.operands[2]))
     # The error of a sum grows like a random walk.
     summation = _error_of_a_term(kind, root) * math.sqrt(summed_terms(root, sizer))
     approximation = 1e-5 if kind in PRODUCTS else 1e-4
@@ -62,8 +65,12 @@ def _error_of_a_term(kind: str, root: ir.Operation) -> float:
     """
     accumulator = "f32" if kind == Attention.kind else element_type(root.results[0])
     room = 32 if accumulator not in FLOAT_TYPES or mlir.bit_width(accumulator) >= 32 else 1
-    is_fp8 = kind in PRODUCTS and element_type(root.operands[0]).startswith("f8")
+    is_fp8 = kind in PRODUCTS and _is_fp8(root)
     return max(room * epsilon(accumulator), 2 * _FP8_SUM_EPSILON * is_fp8)
+
+
+def _is_fp8(root: ir.Operation) -> bool:
+    return element_type(root.operands[0]).startswith("f8")
 
 
 def _rounds_to(op: ir.Operation, step: float) -> bool:

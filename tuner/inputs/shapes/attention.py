@@ -1,14 +1,15 @@
 """`attention:` shapes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from candidates.problem import Description
 from tuner.inputs.shapes.base import DYNAMIC, Operand, Shape, joined, shown, volume
-from tuner.inputs.shapes.precision import WIDE_FLOATS
+from tuner.inputs.shapes.precision import FP8, WIDE_FLOATS, usual_result
 from tuner.inputs.shapes.words import Words, read_sizes
 
+_TYPES = (*WIDE_FLOATS, *FP8)
 _MASKS = ("unmasked", "causal", "masked")
 
 
@@ -32,13 +33,14 @@ class AttentionShape(Shape):
 
     @property
     def arguments(self) -> dict[str, Operand]:
-        keys = self._operand("batch", "keys", "head")
-        mask = {"mask": self._operand("queries", "keys")} if self.mask == "masked" else {}
-        return {"query": self.result, "key": keys, "value": keys, **mask}
+        keys, out = self._operand(self.dtype, "batch", "keys", "head"), self.result.dtype
+        mask = {"mask": self._operand(out, "queries", "keys")} if self.mask == "masked" else {}
+        return {"query": replace(self.result, dtype=self.dtype), "key": keys, "value": keys, **mask}
 
     @property
     def result(self) -> Operand:
-        return self._operand("batch", "group", "queries", "head")
+        out = usual_result(self.dtype, is_dequantised=False)
+        return self._operand(out, "batch", "group", "queries", "head")
 
     @property
     def flops(self) -> int:
@@ -48,17 +50,17 @@ class AttentionShape(Shape):
         fields = ("batch", "queries", "keys", "head", "mask", "group", "dtype")
         return {name: shown(getattr(self, name)) for name in fields}
 
-    def _operand(self, *axes: str) -> Operand:
+    def _operand(self, dtype: str, *axes: str) -> Operand:
         sizes = {"queries": self.queries, "keys": self.keys, "head": self.head}
         group = {"group": self.group} if self.group > 1 else {}
-        return Operand.over(self.dtype, axes, sizes | group | {"batch": self.batch // self.group})
+        return Operand.over(dtype, axes, sizes | group | {"batch": self.batch // self.group})
 
 
 def parse_attention(sizes: str, options: Sequence[str]) -> AttentionShape:
     batch, queries, keys, head = read_sizes(sizes, (4,), "BATCHxQUERIESxKEYSxHEAD", dynamic=3)
-    words = Words(options, [*WIDE_FLOATS, *_MASKS], ["group"])
+    words = Words(options, [*_TYPES, *_MASKS], ["group"])
     group = words.number("group", 1)
     if batch != DYNAMIC and batch % group:
         raise ValueError(f"its {batch} heads do not split into groups of {group}.")
-    dtype, mask = words.one_of(WIDE_FLOATS), words.one_of(_MASKS)
+    dtype, mask = words.one_of(_TYPES), words.one_of(_MASKS)
     return AttentionShape(batch, queries, keys, head, dtype, mask, group)

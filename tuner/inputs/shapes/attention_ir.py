@@ -12,7 +12,7 @@ from tuner.inputs.shapes.values import Scope
 
 def build_attention(shape: AttentionShape, scope: Scope) -> ir.Value:
     query, key, value, *mask = (each.value for each in scope.arguments.values())
-    element, rank = query.type.element_type, query.type.rank + 2
+    element, rank = ir.Type.parse(shape.result.dtype), query.type.rank + 2
     *heads, queries, width, head, keys = range(rank)
     if shape.mask == "causal":
         mask = [_causal_mask(sizes_of(query)[-2], sizes_of(key)[-2], element)]
@@ -26,11 +26,12 @@ def build_attention(shape: AttentionShape, scope: Scope) -> ir.Value:
     ]
     maps = [ir.AffineMapAttr.get(projection(rank, each)) for each in loops]
     scale = constant(ir.F32Type.get(), 1 / math.sqrt(shape.head))
+    result = tensor.empty(sizes_of(query), element)
     # The dialect has no Python classes.
     op = ir.Operation.create(
         "iree_linalg_ext.attention",
-        [query.type],
-        [query, key, value, scale, *mask, tensor.empty(sizes_of(query), element)],
+        [result.type],
+        [query, key, value, scale, *mask, result],
         {"indexing_maps": ir.ArrayAttr.get(maps)},
         regions=1,
     )
