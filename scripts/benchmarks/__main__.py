@@ -2,6 +2,7 @@ import typer
 
 from benchmarks import (
     chart,
+    coverage,
     cpu_layouts,
     decode,
     families,
@@ -34,6 +35,7 @@ for command in (
     timer.timer,
     spaces.enumeration,
     spaces.legality,
+    coverage.coverage,
 ):
     app.command()(command)
 
