@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tuner.errors import InputError
 from tuner.files import marked_encoding, read_head
-from tuner.inputs.shape_files.lines import blocks_of_lines
+from tuner.inputs.shape_files.lines import numbered_lines
 from tuner.inputs.shape_files.scanner import Scanner
 from tuner.inputs.shape_files.suite import is_suite, read_suite
 from tuner.inputs.shape_files.tally import Tally
@@ -44,7 +44,5 @@ def _count(path: Path) -> Tally:
     if is_suite(text.replace("\r", "\n")):
         read_suite(path, tally)
     else:
-        scanner = Scanner(tally)
-        for block in blocks_of_lines(path, encoding):
-            scanner.scan(block)
+        Scanner(tally).scan(numbered_lines(path, encoding))
     return tally
