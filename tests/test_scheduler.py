@@ -1,6 +1,7 @@
 """Profiling a model, and sharing a run's trials among its dispatches."""
 
 import json
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -14,7 +15,7 @@ from tuner.campaign import FIRST_TRIALS, Campaign
 from tuner.inputs.source import Source
 from tuner.invocation import Invocation
 from tuner.loop import TrialLoop
-from tuner.profile import Profile
+from tuner.profile import Profile, weights_of
 from tuner.prospect import Prospect
 from tuner.search import Search
 
@@ -95,16 +96,22 @@ def test_trials_go_where_the_time_is_and_the_smaller_search_ends_first(events, i
     assert -4 <= Budget(36).remaining_s <= 4  # the trials of one batch
 
 
+def test_trials_go_to_the_shape_that_a_file_calls_most(events, invoke):
+    Path("log").write_text(f"{LARGE}\n" + f"{SIMILAR}\n" * 20)
+    invoke("tune", "log", CPU, "--time=36", "--jobs=1")
+    assert events.count(("trial", SIMILAR)) > 2 * events.count(("trial", LARGE)) > 0
+
+
 @given(st.floats(2, 100), st.integers(0, 300))
 def test_however_many_trials_were_shared_the_larger_search_has_the_better_outlook(ratio, trials):
     call = Invocation(Source("model", ""), "main", (), ())
-    totals_us = {call: 1 + ratio}
+    weights = weights_of({call: 1 + ratio})
     small, large = (Prospect([], {call: time_us}, 1, False) for time_us in (1, ratio))
     for each in small, large:
         each.campaign = SimpleNamespace(asked=FIRST_TRIALS, remaining_share=1)
     for _ in range(trials):
-        max(small, large, key=lambda each: each.promise(totals_us)).campaign.asked += 1
-    assert large.outlook(totals_us) > small.outlook(totals_us)
+        max(small, large, key=lambda each: each.promise(weights)).campaign.asked += 1
+    assert large.outlook(weights) > small.outlook(weights)
 
 
 @pytest.mark.usefixtures("as_if_on_a_gpu")

@@ -163,7 +163,9 @@ def read(text):
 @pytest.mark.parametrize(("text", "shapes"), MEANINGS.items())
 def test_a_line_means_what_its_tool_would_run(text, shapes):
     where = f"shapes:{len(text.splitlines())}"
-    assert read(text) == [WantedShape(parse_shape(each), 1, where) for each in shapes.split()]
+    assert read(text) == [
+        WantedShape(parse_shape(each), 1, where, "shapes") for each in shapes.split()
+    ]
 
 
 @pytest.mark.parametrize(("text", "reason"), FAULTS.items())

@@ -1,7 +1,7 @@
 """Measures every dispatch as IREE compiles it by default, to see where a model's time goes."""
 
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import wait
 from dataclasses import dataclass, field
@@ -24,6 +24,9 @@ from tuner.signature import Argument
 
 _PATTERN_ELEMENTS = 65_521  # a prime, so that no two rows of a tensor are alike
 _USUAL_SLOWDOWN = 4  # of a dispatch that was not measured, against the roofline
+
+# The share of its input's time that a microsecond is, in each call.
+Weights = Mapping[Invocation, float]
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,7 @@ class Profile:
             d for d in dispatches if d.cases and all(c in self.measured_us for c in d.cases)
         ]
         totals_us = self.spent_us(measured)
+        weights = weights_of(totals_us)
         # Shapes are parts of one workload here, each with its calls.
         is_one_model = len({each.source for each in totals_us}) == 1
 
@@ -58,7 +62,7 @@ class Profile:
             time_us, spent_us = found.typical(self.time_us), self.spent_us([found])
             return Rates(
                 time_us=time_us,
-                share=share_of(spent_us, totals_us)
+                share=share_of(spent_us, weights)
                 if is_one_model
                 else spent_us.total() / totals_us.total(),
                 tflops=found.flops / time_us / 1e6 or None,
@@ -82,10 +86,21 @@ def by_invocation(
     return totals
 
 
-def share_of(part: Mapping[Invocation, float], whole: Mapping[Invocation, float]) -> float:
-    """Each input counts alike, and within it each way of calling it."""
-    ways = Counter(each.source for each in whole)
-    return sum(part[each] / whole[each] / ways[each.source] for each in part if whole[each])
+def weights_of(totals_us: Mapping[Invocation, float]) -> Weights:
+    """Each input counts alike, and within it each way of calling it. A shape file is one input."""
+    ways, files_us = Counter(each.source for each in totals_us), defaultdict[str, float](float)
+    for each, time_us in totals_us.items():
+        files_us[each.source.file] += time_us / ways[each.source]
+
+    def weight(each: Invocation) -> float:
+        whole_us = files_us[each.source.file] if each.source.file else totals_us[each]
+        return 1 / whole_us / ways[each.source] if whole_us else 0
+
+    return {each: weight(each) for each in totals_us}
+
+
+def share_of(part_us: Mapping[Invocation, float], weights: Weights) -> float:
+    return sum(time_us * weights.get(each, 0) for each, time_us in part_us.items())
 
 
 def measure_profile(

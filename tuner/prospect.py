@@ -11,7 +11,7 @@ from tuner.campaign import FIRST_TRIALS, Campaign, Prepared
 from tuner.dispatch import Dispatch
 from tuner.group_tuning import Decision
 from tuner.invocation import Invocation
-from tuner.profile import Profile, by_invocation, share_of
+from tuner.profile import Profile, Weights, by_invocation, share_of
 from tuner.results import GroupResult
 from tuner.roofline import roofline_us
 
@@ -67,20 +67,20 @@ class Prospect:
     def saved_share(self) -> float:
         return 1 - self.campaign.remaining_share if self.campaign else 0.0
 
-    def recoverable_share(self, totals_us: Mapping[Invocation, float]) -> float:
+    def recoverable_share(self, weights: Weights) -> float:
         """Of the time that the models take as a whole."""
         left = max(self.headroom - self.saved_share, _LEAST_HEADROOM * (1 - self.saved_share))
-        return left * share_of(self.default_us, totals_us)
+        return left * share_of(self.default_us, weights)
 
-    def promise(self, totals_us: Mapping[Invocation, float]) -> float:
+    def promise(self, weights: Weights) -> float:
         """What its next trial may be expected to save."""
         if self.is_urgent and not self.trials:
             return math.inf
-        return float(self.recoverable_share(totals_us) / (1 + self.trials) ** _DIMINISHING)
+        return float(self.recoverable_share(weights) / (1 + self.trials) ** _DIMINISHING)
 
-    def outlook(self, totals_us: Mapping[Invocation, float]) -> float:
+    def outlook(self, weights: Weights) -> float:
         """What all its further trials may be expected to save: the integral of its promise."""
-        return self.promise(totals_us) * (1 + self.trials) / (_DIMINISHING - 1)
+        return self.promise(weights) * (1 + self.trials) / (_DIMINISHING - 1)
 
     def distance_to(self, other: "Prospect") -> float:
         """Between their sizes, in doublings. It is infinite unless one config could fit both."""

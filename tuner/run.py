@@ -19,7 +19,7 @@ from tuner.lab import Lab
 from tuner.options import Options
 from tuner.plan import Plan
 from tuner.preparation import Preparer
-from tuner.profile import Profile, measure_profile
+from tuner.profile import Profile, measure_profile, weights_of
 from tuner.progress import Progress
 from tuner.proof import Faults, prove
 from tuner.prospect import Prospect
@@ -75,13 +75,12 @@ class Run:
         self._recall(tuner)  # first, so that a run that stops early loses no earlier win
         broken = self._survey(tuner.lab)
         totals_us = self._profile.spent_us(self._everything)
+        weights = weights_of(totals_us)
         self._selected = self._select(broken)
         self._recall(tuner)
         for problem, group in self._groups().items():
             prospect = Prospect.of(group, self._profile, any(each in broken for each in group))
-            is_minor = (
-                prospect.recoverable_share(totals_us) < _LEAST_SHARE and not prospect.is_urgent
-            )
+            is_minor = prospect.recoverable_share(weights) < _LEAST_SHARE and not prospect.is_urgent
             if isinstance(problem, Elementwise | Reduction) and is_minor and not self._options.top:
                 reason = f"it could save less than {_LEAST_SHARE:.1%} of the time"
                 minor = GroupResult.without_entry(group, Verdict.SKIPPED, reason)
@@ -89,7 +88,7 @@ class Run:
             else:
                 self._prospects.append(prospect)
         preparer = Preparer(plan, tuner.lab, plan.checks, self._progress, broken)
-        with budget.holding_back(splitter.choose(self._prospects, totals_us)):
+        with budget.holding_back(splitter.choose(self._prospects, weights)):
             Scheduler(self._prospects, totals_us, tuner, preparer, budget, self._progress).run()
 
     def _recall(self, tuner: GroupTuner) -> None:

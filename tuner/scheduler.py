@@ -16,7 +16,7 @@ from tuner.group_tuning import GroupTuner
 from tuner.invocation import Invocation
 from tuner.loop import TrialLoop
 from tuner.preparation import Preparer
-from tuner.profile import share_of
+from tuner.profile import Weights, share_of, weights_of
 from tuner.progress import Progress
 from tuner.prospect import Prospect, projected_us
 from tuner.results import GroupResult, Verdict
@@ -58,11 +58,11 @@ class Scheduler:
 
     def choose(self, count: int) -> list[tuple[Campaign, Candidate]]:
         self._advance(is_over=False)
-        totals_us = projected_us(self._totals_us, self._prospects)
-        while self._close_least_promising(totals_us):
+        weights = weights_of(projected_us(self._totals_us, self._prospects))
+        while self._close_least_promising(weights):
             self._advance(is_over=False)
         chosen: list[tuple[Campaign, Candidate]] = []
-        while len(chosen) < count and (prospect := self._most_promising(totals_us)):
+        while len(chosen) < count and (prospect := self._most_promising(weights)):
             assert prospect.campaign
             chosen.append((prospect.campaign, prospect.campaign.ask(self._seeds(prospect))))
         return chosen
@@ -74,7 +74,7 @@ class Scheduler:
         prospect = next(each for each in self._prospects if each.campaign is campaign)
         self._finish(prospect, GroupResult.of_error(prospect.group, error))
 
-    def _close_least_promising(self, totals_us: Mapping[Invocation, float]) -> bool:
+    def _close_least_promising(self, weights: Weights) -> bool:
         """Finals mostly load the device, so the better searches can go on beside them."""
         still_open = [each for each in self._prospects if each.wants_trials]
         unfinished = sum(bool(each.campaign and not each.result) for each in self._prospects)
@@ -82,17 +82,17 @@ class Scheduler:
         if is_full or not (still_open and self._timetable.is_short):
             return False
         # Not by promise: giving each trial to the highest leaves all of those about level.
-        least = min(still_open, key=lambda each: (each.is_young, each.outlook(totals_us)))
+        least = min(still_open, key=lambda each: (each.is_young, each.outlook(weights)))
         assert least.campaign
         least.campaign.close()
         return True
 
-    def _most_promising(self, totals_us: Mapping[Invocation, float]) -> Prospect | None:
+    def _most_promising(self, weights: Weights) -> Prospect | None:
         """On the way, it starts to prepare those that promise more than any open search."""
 
         def priority(each: Prospect) -> tuple[bool, float]:
             goes_first = each.is_young or (self._finishes_first and each.is_searching)
-            return goes_first, each.promise(totals_us)
+            return goes_first, each.promise(weights)
 
         may_prepare = self._may_prepare()
         for each in sorted(self._prospects, key=priority, reverse=True):
@@ -174,6 +174,6 @@ class Scheduler:
         )
         unopened = sum(not (each.campaign or each.result) for each in self._prospects)
         limit = per_search and per_search * unopened + sum(each.limit for each in campaigns)
-        inputs = len({each.source for each in self._totals_us})
-        speedup = inputs / share_of(left_us, self._totals_us)
+        weights = weights_of(self._totals_us)
+        speedup = share_of(self._totals_us, weights) / share_of(left_us, weights)
         self._progress.searching(sum(len(each.history) for each in campaigns), limit, speedup)

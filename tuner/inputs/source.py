@@ -18,6 +18,7 @@ class Source:
     in_suite: bool = False  # or in a shape file, and so skipped if it cannot be tuned
     dim_names: DimNames = ()
     note: str = ""  # what the user must do to get this program from their file
+    file: str = ""  # a shape file, whose shapes are parts of one workload
 
     @staticmethod
     def of_shape(shape: Shape, calls: int = 1, in_suite: bool = False) -> "Source":

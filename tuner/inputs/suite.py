@@ -14,6 +14,6 @@ def read_suite(name: str) -> list[WantedShape | BadLine]:
         raise InputError(f"There is no suite '{name}'. {suggestion(name, suites)}")
     # A line's number means nothing to someone who never opened the file.
     return [
-        replace(each, where=each.name) if isinstance(each, WantedShape) else each
+        replace(each, where=each.name, file="") if isinstance(each, WantedShape) else each
         for each in read_shape_file(suites[name])
     ]

@@ -18,13 +18,15 @@ class WantedShape:
     # What it is called if it is skipped, such as `shapes.csv:7`. One that the command line names
     # has no such place, and is refused instead.
     where: str = ""
+    file: str = ""  # empty in a shipped suite, where each shape counts alike
 
     @property
     def name(self) -> str:
         return str(self.shape)
 
     def source(self) -> Source:
-        return Source.of_shape(self.shape, self.calls, in_suite=bool(self.where))
+        source = Source.of_shape(self.shape, self.calls, in_suite=bool(self.where))
+        return replace(source, file=self.file)
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ def settled_for(target: Target, inputs: Sequence[Wanted]) -> list[Wanted]:
 def _on_target(wanted: WantedShape, target: Target) -> WantedShape | BadLine:
     shape = for_target(wanted.shape, target)
     if not (reason := why_unsupported(shape, target)):
-        return WantedShape(shape, wanted.calls, wanted.where)
+        return replace(wanted, shape=shape)
     if not wanted.where:
         raise InputError(f"{wanted.name} cannot be tuned: {reason}.")
     return BadLine(wanted.where, reason, wanted.calls, shape.kind)

@@ -13,8 +13,7 @@ from tuner.dispatch import Dispatch
 from tuner.entry import SplitEntry
 from tuner.errors import DispatchError
 from tuner.group_tuning import GroupTuner
-from tuner.invocation import Invocation
-from tuner.profile import share_of
+from tuner.profile import Weights, share_of
 from tuner.progress import Progress
 from tuner.proof import Faults
 from tuner.prospect import Prospect
@@ -61,9 +60,9 @@ class Splitter:
         self.front_end = FrontEnd(tuner.plan, tuner.options, tuner.lab.builder.compiler)
         self._chosen: list[Prospect] = []
 
-    def choose(self, prospects: Sequence[Prospect], totals_us: Mapping[Invocation, float]) -> float:
+    def choose(self, prospects: Sequence[Prospect], weights: Weights) -> float:
         """Notes those to consider, and returns the seconds that the searches should leave them."""
-        shares = {each: share_of(each.default_us, totals_us) for each in prospects}
+        shares = {each: share_of(each.default_us, weights) for each in prospects}
         chosen = [each for each in prospects if self._is_candidate(each, shares[each])]
         self._chosen = sorted(chosen, key=shares.__getitem__, reverse=True)
         if not (chosen and self._budget.is_limited) or self._plan.toolchain.why_no_splits:

@@ -20,7 +20,10 @@ _HEAD_BYTES = 2**16
 def read_shape_file(path: Path) -> list[WantedShape | BadLine]:
     """Each shape comes once, with all its calls."""
     tally = _count(path)
-    shapes = [WantedShape(shape, e.calls, f"{path}:{e.line}") for shape, e in tally.shapes.items()]
+    shapes = [
+        WantedShape(shape, each.calls, f"{path}:{each.line}", str(path))
+        for shape, each in tally.shapes.items()
+    ]
     bad = [BadLine(f"{path}:{each.line}", reason, each.calls) for reason, each in tally.faults]
     if not shapes and bad:
         reasons = first_reasons([(each.where, each.reason) for each in bad])
