@@ -7,6 +7,7 @@ from iree.compiler.dialects import arith, linalg, tensor
 
 from candidates.indexing import Subscript
 from candidates.linalg_builder import constant, generic, sizes_of, tensor_type, zeros
+from tuner.inputs.shapes.base import Operand
 from tuner.inputs.shapes.conv import BACKWARD_DATA, ConvShape
 from tuner.inputs.shapes.epilogue_ir import build_epilogue
 from tuner.inputs.shapes.values import Named, Scope, added, converted, multiplied
@@ -71,15 +72,22 @@ def _spread(shape: ConvShape, scope: Scope, gradient: Named) -> Named:
 
 
 def _flipped(shape: ConvShape, scope: Scope, weights: Named) -> Named:
-    last_taps = {f"k{each.name}": each.taps - 1 for each in shape.windows if each.taps > 1}
+    """Channels and filters change places too, which leaves a forward pass's layout.
 
-    def position(loop: int, axis: str) -> ir.Value:
-        index = linalg.IndexOp(loop).result
+    IREE's implicit GEMM is wrong where the filters lie between the axes that it sums over.
+    """
+    last_taps = {f"k{each.name}": each.taps - 1 for each in shape.windows if each.taps > 1}
+    given = shape.arguments["rhs"]
+    axes = [{"c": "f", "f": "c"}.get(axis, axis) for axis in given.axes]
+    flipped = Operand.over(given.dtype, axes, dict(zip(given.axes, given.sizes, strict=True)))
+
+    def position(axis: str) -> ir.Value:
+        index = linalg.IndexOp(axes.index(axis)).result
         return (
             arith.subi(constant(index.type, last_taps[axis]), index) if axis in last_taps else index
         )
 
     def pick() -> ir.Value:
-        return tensor.extract(weights.value, [position(*each) for each in enumerate(weights.axes)])
+        return tensor.extract(weights.value, list(map(position, weights.axes)))
 
-    return scope.mapped([], shape.arguments["rhs"], pick) if last_taps else weights
+    return scope.mapped([], flipped, pick) if last_taps else weights
