@@ -159,12 +159,19 @@ def test_every_pipeline_offered_for_a_window_compiles(window):
         (DEPTHWISE, "sm_80", {"pipeline": "TileAndFuseDirect", "vector_g": 4}),
         (GROUPED, "gfx942", {"pipeline": "TileAndFuseDirect"}),
         (GROUPED, "gfx942", {"convolution": "implicit_gemm", "tile_g": 4, "subgroups_g": 2}),
-        ("gemm:1x512x1000,bf16", "sm_80", {"pipeline": "VectorDistributeScalar"}),
+        ("gemm:4x256x1000,bf16", "sm_80", {"pipeline": "VectorDistributeScalar"}),
         ("gemm:2x512x512,nn,weights=i8", "gfx942", {"pipeline": "VectorDistributeScalar"}),
     ],
 )
 def test_groups_and_skinny_products_have_points_of_their_own(shape, target, knobs):
     assert_all_apply(shape, target, ranks_with(space_of(shape, target), **knobs)[:1])
+
+
+def test_a_direct_convolution_that_leaves_pixels_unread_is_not_padded():
+    shape = "conv:32x14x14x32,filters=32,kernel=3x3,pad=1,stride=2,bwd-weight"
+    space = space_of(shape, "gfx942")
+    assert len(ranks_with(space, convolution="direct", tile_k=32))
+    assert not len(ranks_with(space, convolution="direct", tile_k=64))
 
 
 @pytest.mark.parametrize("target", GPU_TARGETS)

@@ -110,7 +110,8 @@ def _legal_points(problem: Problem, sides: _Sides, target: GpuTarget) -> Points:
     # A masked step is worth a trial only where no exact one gives each lane a vector.
     is_exact = sides.is_divided_by("k", step)
     has_wide_steps = (legal & is_exact & (step >= target.subgroup_size * widest)).any()
-    legal &= is_exact | ((each["unroll"] == 1) & ~has_wide_steps)
+    can_mask = (each["rows"] == 1) & (each["unroll"] == 1)  # IREE masks no step of several rows
+    legal &= is_exact | (can_mask & ~has_wide_steps)
     columns = {
         f"tile_{sides.narrow}": each["rows"],
         f"tile_{sides.wide}": width,
