@@ -25,6 +25,7 @@ from programs import (
     spec_of,
     target_of,
 )
+from test_shapes import convs
 
 from candidates import mlir
 from candidates.points import Points
@@ -157,13 +158,13 @@ def test_every_pipeline_offered_for_a_window_compiles(window):
     ("shape", "target", "knobs"),
     [
         (DEPTHWISE, "sm_80", {"pipeline": "TileAndFuseDirect", "vector_g": 4}),
-        (GROUPED, "gfx942", {"pipeline": "TileAndFuseDirect"}),
+        ("conv:?x9x9x32,filters=32,kernel=3x3", "gfx942", {"pipeline": "TileAndFuseDirect"}),
         (GROUPED, "gfx942", {"convolution": "implicit_gemm", "tile_g": 4, "subgroups_g": 2}),
         ("gemm:4x256x1000,bf16", "sm_80", {"pipeline": "VectorDistributeScalar"}),
         ("gemm:2x512x512,nn,weights=i8", "gfx942", {"pipeline": "VectorDistributeScalar"}),
     ],
 )
-def test_groups_and_skinny_products_have_points_of_their_own(shape, target, knobs):
+def test_what_suits_no_matrix_core_tile_has_points_of_its_own(shape, target, knobs):
     assert_all_apply(shape, target, ranks_with(space_of(shape, target), **knobs)[:1])
 
 
@@ -278,6 +279,16 @@ def test_any_gemm_has_a_ranked_space_of_consistent_configs(m, n, k, layout, dtyp
             exact &= is_masked or k % candidate.knobs["tile_k"] == 0
             assert exact != ("padding" in config.attributes)
         assert threads <= target.max_threads
+
+
+@settings(max_examples=8)
+@given(convs(), st.sampled_from(["sm_80", "gfx942"]))
+def test_any_convolution_has_a_ranked_space_of_distinct_configs(shape, target):
+    space = space_of(str(shape), target, PLAIN)
+    assert np.isfinite(space.estimate_us).all()
+    ranks = {each[end] for each in ranks_by_form(space).values() for end in (0, -1)}
+    assert all(space.rank_of(space.knobs_at(rank)) == rank for rank in ranks)
+    assert len({space.candidate(rank).config for rank in ranks}) == len(ranks)
 
 
 @settings(max_examples=25)

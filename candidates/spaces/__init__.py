@@ -60,13 +60,14 @@ def build_space(problem: Problem, target: Target, allowed: Allowed) -> Space:
 
 
 def _product_spaces(problem: Problem, target: GpuTarget, allowed: Allowed) -> Iterator[Space]:
-    if intrinsics := _intrinsics_for(problem, target):
-        yield matrix_core_space(problem, target, intrinsics)
+    intrinsics = _intrinsics_for(problem, target)
+    if matrix_cores := matrix_core_space(problem, target, intrinsics) if intrinsics else None:
+        yield matrix_cores
     if _has_scalar_form(problem, target):
-        if _is_matrix_product(problem) and problem.has_gemm_form and not intrinsics:
+        if _is_matrix_product(problem) and problem.has_gemm_form and not matrix_cores:
             yield simt_space(problem, target)
         has_few_filters = problem.nest.volume("n") <= _MAX_SCALAR_FILTERS
-        if isinstance(problem, Conv) and (has_few_filters or not intrinsics):
+        if isinstance(problem, Conv) and (has_few_filters or not matrix_cores):
             yield direct_space(problem, target)
         if is_skinny(problem):
             yield matvec_space(problem, target)

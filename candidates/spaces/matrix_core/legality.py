@@ -62,17 +62,18 @@ def _tilings(family: Family) -> Points:
     for role in _gathered_roles(family):
         elements = family.input_elements(points, role)
         keep &= elements <= _MAX_GATHERED_PER_THREAD * family.threads(points)
-    if family.is_direct_convolution and _leaves_pixels_unread(family.problem):
-        keep &= family.needs_no_padding(points)  # IREE would pad by less than nothing
+    if family.is_direct_convolution and not _can_pad_image(family.problem):
+        keep &= family.needs_no_padding(points)
     if not family.is_tile_and_fuse:
         keep &= _has_copy_layout(family, points, 0) & _has_copy_layout(family, points, 1)
     return points.select(keep)
 
 
-def _leaves_pixels_unread(problem: Problem) -> bool:
+def _can_pad_image(problem: Problem) -> bool:
+    """IREE pads to a static size, which may be too small if the windows leave pixels unread."""
     image, sizes = problem.tensors[0], problem.nest.sizes
     spans = (1 + sum((sizes[loop] - 1) * step for loop, step in axis) for axis in image.subscripts)
-    return any(span < size for span, size in zip(spans, image.shape, strict=True))
+    return not problem.nest.dynamic and tuple(spans) == image.shape
 
 
 def _gathered_roles(family: Family) -> list[Role]:
