@@ -79,7 +79,7 @@ class Tensor:
     shape: tuple[int, ...]
     subscripts: tuple[tuple[tuple[int, int], ...], ...]
     last_dynamic_axis: int = -1
-    sampled_strides: tuple[int, ...] = ()  # if it is only every so many elements of its buffer
+    sampled_strides: tuple[int, ...] = ()  # if it is only some elements of its buffer
 
     @property
     def axis_strides(self) -> tuple[int, ...]:

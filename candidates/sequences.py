@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from iree.compiler import ir
 from iree.compiler.dialects import transform
 
+from candidates import attributes
+
 # Left on every op that a spec configures, so that the compiled IR shows where it applied.
 APPLIED_MARK = "iree_tune.applied"
 ENTRY_POINT = "__kernel_config"
@@ -29,6 +31,21 @@ def named_sequence(
 def annotate(target: ir.Value, name: str, value: ir.Attribute) -> None:
     parameter = transform.ParamConstantOp(transform.AnyParamType.get(), value)
     transform.AnnotateOp(target, name, param=parameter)
+
+
+def inline_in_place_of(
+    op: ir.Value, inputs: ir.Value, results: ir.Value, function_name: str
+) -> ir.Operation:
+    """Returns the call, whose region may say how to cast. These ops have no Python classes."""
+    symbol = {"symbol": ir.FlatSymbolRefAttr.get(function_name)}
+    lookup = "transform.util.lookup_nearest_symbol_from_self"
+    function = ir.Operation.create(lookup, [op.type], [], symbol).result
+    settings = {
+        "inline_call": attributes.flag(),
+        "operandSegmentSizes": ir.DenseI32ArrayAttr.get([1, 1, 1, 1]),
+    }
+    operands = [op, inputs, results, function]
+    return ir.Operation.create("transform.util.cast_and_call", [], operands, settings, regions=1)
 
 
 def include(name: str, operands: Sequence[ir.Value], results: Sequence[ir.Type]) -> list[ir.Value]:

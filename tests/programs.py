@@ -174,9 +174,8 @@ def gemm_problem(m, n, k, layout, dtype):
         Tensor(tuple(nest.sizes[loop] for loop in axes), tuple(((loop, 1),) for loop in axes))
         for axes in loops
     )
-    return Gemm(
-        ElementTypes(dtype, dtype, "f32"), "", nest, (), {}, tensors, reads_whole_buffers=True
-    )
+    types, matched = ElementTypes(dtype, dtype, "f32"), ((), (m,), (n,), (k,))
+    return Gemm(types, "", nest, matched, {}, tensors, reads_whole_buffers=True)
 
 
 def ranks_with(space, **knobs):

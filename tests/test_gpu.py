@@ -151,6 +151,14 @@ def test_recipes_win_and_export_writes_them_again(cli):
 
 
 @on_nvidia
+def test_a_split_and_a_padding_win_in_one_spec(cli):
+    shapes = "gemm:64x64x65536,tn,bias", "gemm:4095x4095x4095,nn,bias"
+    report = json.loads(cli("tune", *shapes, "--trials=12", "--json").stdout)
+    assert [each["rewrite"]["kind"] for each in report["dispatches"]] == ["split-k", "padding"]
+    assert report["proven"]
+
+
+@on_nvidia
 def test_one_tf32_pass_needs_its_own_tolerance_and_three_do_not(open_lab):
     shape = "gemm:256x256x512,f32,nt"
     plan, lab = open_lab(shape, device=DEVICE.uri)

@@ -21,6 +21,7 @@ from candidates.recipes.emit import Index
 from candidates.recipes.geometry import Geometry
 from candidates.recipes.main_loop import build_main_loop
 from candidates.recipes.recipe import Misaligned, Precision, Recipe, Schedule, Tail
+from candidates.recipes.walks import route_of
 from candidates.recognition import PRODUCTS, op_kind, recognize
 from candidates.spaces.recipes import recipe_space
 from candidates.spaces.recipes.family import Family
@@ -189,6 +190,17 @@ def test_unaligned_sizes(layout, misaligned, even, oddness, seed):
     mnk = [size + oddness * (misaligned is not Misaligned.narrow) for size in mnk]
     shape = "gemm:{}x{}x{}x{},{}".format(batch, *mnk, layout)
     assert_a_drawn_workgroup_is_right(seed, shape, among=lambda p: p["misaligned"] == misaligned)
+
+
+@examples(4)
+@given(sizes([13, 37], [19, 41], [64, 72]), SEEDS)
+def test_odd_rows_that_are_spaced_out_are_copied_in_whole_chunks(mnk, seed):
+    shape = f"gemm:{mnk},tn"
+    *inputs, result = (problem := problem_of(shape)).tensors
+    spaced = (dataclasses.replace(each, shape=(each.shape[0], 48)) for each in inputs)
+    problem = dataclasses.replace(problem, tensors=(*spaced, result))
+    assert {route_of(problem, role, Misaligned.gathered).async_bytes for role in "mn"} == {16}
+    assert_a_drawn_workgroup_is_right(seed, shape, problem)
 
 
 @pytest.mark.parametrize("dtype", ["i8", "f8e4m3fn", "f8e5m2,rhs=f8e4m3fn"])

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 
+from candidates.rewrites.preprocessing import with_rewrites
 from candidates.spec import render_spec
-from candidates.split_k.rewrite import with_splits
 from tuner.application import Build, build_with_spec
-from tuner.entry import Choice, Entry, SplitEntry
+from tuner.entry import Choice, Entry, RewriteEntry
 from tuner.failures import Failure
 from tuner.inputs.source import Source
 from tuner.lab import Lab
@@ -20,10 +20,10 @@ def spec_of(
     """An entry that is not kept leaves its stand-in, if the default needs one."""
     entries = (each for each in choices if isinstance(each, Entry))
     parts = (each.for_spec() if each in kept else each.stand_in_for_spec() for each in entries)
-    split = [each for each in kept if isinstance(each, SplitEntry)]
-    pieces = dict.fromkeys(entry for each in split for entry in each.entries)
+    rewritten = [each for each in kept if isinstance(each, RewriteEntry)]
+    pieces = dict.fromkeys(entry for each in rewritten for entry in each.entries)
     spec = render_spec([*filter(None, parts), *map(Entry.for_spec, pieces)], header, start)
-    return with_splits(spec, [one for each in split for one in each.splits])
+    return with_rewrites(spec, [one for each in rewritten for one in each.rewrites])
 
 
 class Builds:

@@ -8,8 +8,8 @@ from statistics import median
 from candidates.allowed import Allowed
 from candidates.errors import UntunableError
 from candidates.recipes.recipe import Precision
+from candidates.rewrites.preprocessing import has_rewrites
 from candidates.spec import SpecEntry, render_spec
-from candidates.split_k.rewrite import has_splits
 from tuner.comparison import Comparison, Comparisons, Status
 from tuner.compiler import iree_version
 from tuner.device.timers import timer_warning
@@ -26,9 +26,9 @@ from tuner.options import Options
 from tuner.permission import why_not_allowed
 from tuner.plan import Plan
 from tuner.progress import Progress
-from tuner.split_k.changes import FrontEnd
-from tuner.split_k.sequence import first_right
-from tuner.store import Conditions, StoredDispatch, StoredSplit, Win
+from tuner.rewrites.changes import FrontEnd
+from tuner.rewrites.sequence import first_right
+from tuner.store import Conditions, StoredDispatch, StoredRewrite, Win
 from tuner.subject import Subject
 
 _ROUNDS = 11
@@ -47,7 +47,7 @@ class _NotTuned:
 @dataclass(frozen=True)
 class Stored:
     wins: Sequence[Win] = ()
-    splits: Mapping[StoredDispatch, StoredSplit] = field(default_factory=dict)
+    rewrites: Mapping[StoredDispatch, StoredRewrite] = field(default_factory=dict)
 
 
 # The text of a spec, or else what the store has.
@@ -60,9 +60,9 @@ _Lane = Callable[[], _Result]
 
 def compare(plan: Plan, options: Options, tuning: Tuning, progress: Progress) -> Comparisons:
     device, selected = plan.devices[0], plan.inventory.top(options.top)
-    if isinstance(tuning, str) and has_splits(tuning) and plan.toolchain.why_no_splits:
+    if isinstance(tuning, str) and has_rewrites(tuning) and plan.toolchain.why_no_rewrites:
         raise InputError(
-            f"The spec has splits, but {plan.toolchain.why_no_splits}. Remove that flag."
+            f"The spec has rewrites, but {plan.toolchain.why_no_rewrites}. Remove that flag."
         )
     found = []
     with Lab(plan.toolchain, [device], plan.scratch, options.jobs, options.compile_timeout) as lab:
@@ -83,9 +83,11 @@ def _spec_for(
 ) -> str | _NotTuned:
     if isinstance(tuning, str):
         return tuning
-    split = next((s for each, s in tuning.splits.items() if each.conditions == conditions), None)
-    if split and not any(why_not_allowed(config, allowed) for config in split.configs):
-        return split.spec
+    rewrite = next(
+        (s for each, s in tuning.rewrites.items() if each.conditions == conditions), None
+    )
+    if rewrite and not any(why_not_allowed(config, allowed) for config in rewrite.configs):
+        return rewrite.spec
     win = next((each for each in tuning.wins if each.dispatch.conditions == conditions), None)
     if win is None:
         return _NotTuned(_NO_WIN)
@@ -105,7 +107,9 @@ def _compare_dispatch(
                 _kernel_lane(lab, subject, _build_tuned(lab, subject, spec, pieces)),
                 _vendor_lane(lab, dispatch, allow_tf32=checks.precision is Precision.tf32),
             )
-            return replace(_conclude(dispatch, *_race(lanes, checks.seed)), is_split=bool(pieces))
+            return replace(
+                _conclude(dispatch, *_race(lanes, checks.seed)), is_rewritten=bool(pieces)
+            )
     except UntunableError as reason:
         return Comparison(dispatch, Status.SKIPPED, str(reason))
     except DispatchError as error:
@@ -113,8 +117,8 @@ def _compare_dispatch(
 
 
 def _pieces(front_end: FrontEnd, dispatch: Dispatch, spec: str | _NotTuned) -> Sequence[Found]:
-    """If the spec splits this dispatch, those that are new in its input."""
-    if isinstance(spec, _NotTuned) or not has_splits(spec):
+    """If the spec rewrites this dispatch, those that are new in its input."""
+    if isinstance(spec, _NotTuned) or not has_rewrites(spec):
         return ()
     change = front_end.change(dispatch.sites[0].source, spec)
     return change.new if change.removes(dispatch) else ()

@@ -25,7 +25,7 @@ class Comparison:
     vendor_us: float | None = None
     vendor_library: str | None = None
     vendor_reason: str = ""  # why there is no vendor's time
-    is_split: bool = False
+    is_rewritten: bool = False
 
     @property
     def speedup(self) -> float | None:

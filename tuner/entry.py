@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from candidates.recipes.lowering import recipe_in
+from candidates.rewrites.method import Method, Rewrite
 from candidates.spec import SpecEntry
-from candidates.split_k.rewrite import Split
 from tuner.dispatch import Dispatch, Found
 from tuner.inputs.source import Source
 from tuner.trial import Standing, Trial
@@ -37,36 +37,35 @@ class Entry:
 
 @dataclass(frozen=True)
 class Launched:
-    """What runs in a split dispatch's place."""
+    """What runs in a rewritten dispatch's place."""
 
-    product: Found
-    total: Found  # the sum of the partial products, and the epilogue
-    harness: str  # of the two in turn
+    pieces: tuple[Found, ...]
+    harness: str  # of them in turn
 
 
 @dataclass(frozen=True, eq=False)
-class SplitEntry:
+class RewriteEntry:
     """A group of dispatches that are faster in pieces. Their own entry stays, but goes unused."""
 
-    splits: tuple[Split, ...]  # one for each way in which the inputs spell the op
+    rewrites: tuple[Rewrite, ...]  # one for each way in which the inputs spell the op
     entries: tuple[Entry, ...]  # of those pieces that beat their defaults
     launched: Mapping[Dispatch, Launched]
-    standings: Mapping[Dispatch, Standing]  # of the pieces together, against the unsplit default
+    standings: Mapping[Dispatch, Standing]  # of the pieces together, against the whole's default
 
     @property
-    def parts(self) -> int:
-        return self.splits[0].parts
+    def method(self) -> Method:
+        return self.rewrites[0].method
 
     @property
     def comment(self) -> str:
-        return f"Split-K in {self.parts} parts: {_gains(self.standings)}"
+        return f"With {self.method.label}, {_gains(self.standings)}"
 
     def reaches(self, source: Source) -> bool:
         return any(each.executables_in(source) for each in self.standings)
 
 
 # What a spec may keep or leave out.
-Choice = Entry | SplitEntry
+Choice = Entry | RewriteEntry
 
 
 def _gains(standings: Mapping[Dispatch, Standing]) -> str:

@@ -24,7 +24,7 @@ from tuner.permission import why_not_allowed
 from tuner.proof import Faults, check_kernel
 from tuner.setups import Setup
 from tuner.spec_file import spec_header
-from tuner.store import StoredDispatch, StoredSplit, Win
+from tuner.store import StoredDispatch, StoredRewrite, Win
 from tuner.toolchain import Toolchain
 
 _OTHER_LAYOUT = (
@@ -79,15 +79,15 @@ def export(
     return Export(setup, kept, (*left_out, *displaced))
 
 
-def without_splits(result: Export, splits: Mapping[StoredDispatch, StoredSplit]) -> Export:
-    """Says which splits an export lacks. Only its input can show that a split harms nothing."""
+def without_rewrites(result: Export, rewrites: Mapping[StoredDispatch, StoredRewrite]) -> Export:
+    """Says which rewrites an export lacks. Only its input can show that a rewrite harms nothing."""
     toolchain, device = result.setup.toolchain, result.setup.device
     left_out = (
         LeftOut(
-            f"the split-K of {dispatch.name}",
-            f"its {split.parts} parts can be proven only on its input; tune that again",
+            f"the rewrite of {dispatch.name}",
+            f"{rewrite.label} can be proven only on its input; tune that again",
         )
-        for dispatch, split in splits.items()
+        for dispatch, rewrite in rewrites.items()
         if (dispatch.conditions.target, dispatch.conditions.flags, dispatch.conditions.device)
         == (toolchain.target, toolchain.user_flags, device)
     )

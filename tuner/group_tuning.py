@@ -9,7 +9,7 @@ from candidates.errors import UntunableError
 from tuner.builds import spec_of
 from tuner.campaign import Campaign, Prepared
 from tuner.dispatch import Dispatch
-from tuner.entry import Entry, SplitEntry
+from tuner.entry import Entry, RewriteEntry
 from tuner.errors import DispatchError
 from tuner.failures import TRANSIENT_CAUSES, Failure
 from tuner.finals import Finals, NoWin
@@ -22,7 +22,7 @@ from tuner.permission import why_not_allowed
 from tuner.plan import Plan
 from tuner.results import Effort, GroupResult
 from tuner.search import Search
-from tuner.store import Store, StoredSplit
+from tuner.store import Store, StoredRewrite
 from tuner.trial import Standing, Trial, count_failures
 
 DEFAULT_GPU_TRIALS = 256
@@ -47,7 +47,7 @@ class GroupTuner:
     checks: Checks
     timer: str
     store: Store
-    are_pieces: bool = False  # of splits, whose wins mean nothing without those
+    are_pieces: bool = False  # of rewrites, whose wins mean nothing without those
 
     def recall(self, group: Sequence[Dispatch]) -> GroupResult | None:
         """The win that an earlier run confirmed on every dispatch of this group, if one did."""
@@ -67,17 +67,17 @@ class GroupTuner:
             for dispatch in group:
                 self.store.forget_win(self._id(dispatch))
 
-    def save_split(self, split: SplitEntry) -> None:
+    def save_rewrite(self, rewrite: RewriteEntry) -> None:
         if self._stores_wins:
-            configs = tuple(each.trial.config for each in split.entries)
-            stored = StoredSplit(split.parts, configs, spec_of([split], [], None))
-            for dispatch in split.standings:
-                self.store.save_split(self._id(dispatch), stored)
+            configs = tuple(each.trial.config for each in rewrite.entries)
+            stored = StoredRewrite(rewrite.method.label, configs, spec_of([rewrite], [], None))
+            for dispatch in rewrite.standings:
+                self.store.save_rewrite(self._id(dispatch), stored)
 
-    def forget_split(self, group: Iterable[Dispatch]) -> None:
+    def forget_rewrite(self, group: Iterable[Dispatch]) -> None:
         if self._stores_wins:
             for dispatch in group:
-                self.store.forget_split(self._id(dispatch))
+                self.store.forget_rewrite(self._id(dispatch))
 
     def begin(self, prepared: Prepared, is_alone: bool) -> Campaign:
         lead, space, options = prepared.subjects[0].dispatch, prepared.space, self.options
@@ -93,7 +93,9 @@ class GroupTuner:
         history = campaign.history
         for trial, failure in decision.disqualified:
             history.disqualify(trial, failure)
-        self.forget_split(each.dispatch for each in campaign.prepared.subjects)  # it must win anew
+        self.forget_rewrite(
+            each.dispatch for each in campaign.prepared.subjects
+        )  # it must win anew
         failures = count_failures(history.trials)
         effort = Effort(len(history), len(history.reused), failures, campaign.seconds)
         return self._result(campaign, decision.outcome).after(effort)

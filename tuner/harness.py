@@ -58,10 +58,10 @@ _UNWRAP_BUFFER = """
   %buffer{i} = hal.buffer_view.buffer<%view{i} : !hal.buffer_view> : !hal.buffer
   %length{i} = hal.buffer.length<%buffer{i} : !hal.buffer> : index"""
 _LOAD_SCRATCH = """
-  %buffer{i} = util.global.load @scratch : !hal.buffer
+  %buffer{i} = util.global.load @scratch{i} : !hal.buffer
   %length{i} = hal.buffer.length<%buffer{i} : !hal.buffer> : index"""
 _SCRATCH = """
-util.global private @scratch : !hal.buffer
+util.global private @scratch{i} : !hal.buffer
 util.initializer {{
   %device, %queue = hal.device.resolve on({affinity}) : !hal.device, i64
   %allocator = hal.device.allocator<%device : !hal.device> : !hal.allocator
@@ -70,18 +70,18 @@ util.initializer {{
   %size = arith.constant {size} : index
   %buffer = hal.allocator.allocate<%allocator : !hal.allocator> affinity(%queue)
       type(%type) usage(%usage) : !hal.buffer{{%size}}
-  util.global.store %buffer, @scratch : !hal.buffer
+  util.global.store %buffer, @scratch{i} : !hal.buffer
   util.return
 }}"""
 
 
 @dataclass(frozen=True)
 class Wiring:
-    """How static dispatches that run in turn share the caller's buffers, and one of their own."""
+    """How static dispatches that run in turn share the caller's buffers, and some of their own."""
 
-    buffers: int  # of the caller. The harness's own comes after them
+    buffers: int  # of the caller. The harness's own come after them
     bindings: Sequence[Sequence[int]]  # for each dispatch, the buffer of each argument
-    scratch_bytes: int = 0
+    scratch_bytes: Sequence[int] = ()
 
 
 def build_harness(
@@ -116,9 +116,9 @@ def _run(
 ) -> str:
     views = (f", %view{i}: !hal.buffer_view" for i in range(wiring.buffers))
     buffers, scratch = [_UNWRAP_BUFFER.format(i=i) for i in range(wiring.buffers)], ""
-    if wiring.scratch_bytes:
-        buffers.append(_LOAD_SCRATCH.format(i=wiring.buffers))
-        scratch = _SCRATCH.format(affinity=affinity, size=wiring.scratch_bytes)
+    for own, size in enumerate(wiring.scratch_bytes, wiring.buffers):
+        buffers.append(_LOAD_SCRATCH.format(i=own))
+        scratch += _SCRATCH.format(i=own, affinity=affinity, size=size)
     workload = f" workload([{operands.workload}])" if operands.workload else ""
     constants = f"constants([{operands.constants}]) " if operands.constants else ""
     look_ups, launches = [], []

@@ -14,7 +14,7 @@ from tuner.dispatch import Dispatch, Found, Inventory, Skipped
 from tuner.export import Export
 from tuner.invocation import Invocation
 from tuner.profile import Rates
-from tuner.results import DispatchResult, ModelResult, RunResult, SplitResult
+from tuner.results import DispatchResult, ModelResult, RewriteResult, RunResult
 from tuner.store import StoredDispatch
 from tuner.trial import Trial
 
@@ -149,13 +149,17 @@ def _result(result: DispatchResult) -> Json:
         "winner": result.winner and _winner(result.winner),
         "error": _error(result.error),
         "sizes": list(map(asdict, result.sizes)),
-        "split_k": result.split and _split(result.split),
+        "rewrite": result.rewrite and _rewrite(result.rewrite),
     }
 
 
-def _split(split: SplitResult) -> Json:
-    product, total = map(_result, split.pieces)
-    return {"parts": split.parts, "unsplit_us": split.unsplit_us, "product": product, "sum": total}
+def _rewrite(rewrite: RewriteResult) -> Json:
+    return {
+        "kind": rewrite.method.kind,
+        "knobs": asdict(rewrite.method),
+        "single_kernel_us": rewrite.single_kernel_us,
+        "pieces": list(map(_result, rewrite.pieces)),
+    }
 
 
 def _invocation(each: Invocation) -> Json:
@@ -193,7 +197,7 @@ def _comparison(each: Comparison) -> Json:
         "vendor_share": each.vendor_share,
         "vendor_library": each.vendor_library,
         "vendor_reason": each.vendor_reason,
-        "is_split": each.is_split,
+        "is_rewritten": each.is_rewritten,
     }
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from candidates.split_k.rewrite import has_splits
+from candidates.rewrites.preprocessing import has_rewrites
 from tuner import harness
 from tuner.compiler import NO_VERIFIER, ONE_THREAD, Compiler
 from tuner.device.ptx_cache import PtxCache
@@ -59,7 +59,7 @@ class KernelBuilder:
             folder, flags = Path(name), self.toolchain.flags
             if spec is not None:
                 (folder / "spec.mlir").write_text(spec, encoding="utf-8")
-                flags = self.toolchain.flags_with_spec(folder / "spec.mlir", has_splits(spec))
+                flags = self.toolchain.flags_with_spec(folder / "spec.mlir", has_rewrites(spec))
             if not self.verify_ir:
                 flags.append(NO_VERIFIER)
             if self.ptx_cache:

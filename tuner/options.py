@@ -42,7 +42,8 @@ class Options:
     allow_tf32x3: bool = False
     exact: bool = False
     split_k: bool = False
-    no_split_k: bool = False
+    pad: bool = False
+    no_rewrites: bool = False
     dim: tuple[str, ...] = ()
     function: str | None = None
     input: tuple[str, ...] = ()
@@ -78,9 +79,10 @@ def load_options(config: Path | None, given: Mapping[str, Any]) -> Options:
     options = Options(**values)
     if options.no_recipes and (options.allow_tf32 or options.allow_tf32x3):
         raise InputError("Only a recipe can use TF32. Remove --no-recipes, or the TF32 option.")
-    if options.split_k and (options.no_split_k or options.exact):
-        other = "--exact, as a split sums in another order" if options.exact else "--no-split-k"
-        raise InputError(f"--split-k contradicts {other}. Remove one of them.")
+    if (options.split_k or options.pad) and (options.no_rewrites or options.exact):
+        asked = "--split-k" if options.split_k else "--pad"
+        other = "--exact, as a rewrite sums in another order" if options.exact else "--no-rewrites"
+        raise InputError(f"{asked} contradicts {other}. Remove one of them.")
     return options
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from candidates.errors import UntunableError
 from candidates.problem import Description
+from candidates.rewrites.method import Method
 from tuner.difference import Difference
 from tuner.dispatch import Dispatch, Found
 from tuner.entry import Entry
@@ -40,10 +41,10 @@ class SizeResult:
 
 
 @dataclass(frozen=True)
-class SplitResult:
-    parts: int
-    unsplit_us: float  # of the best single kernel
-    pieces: tuple["DispatchResult", "DispatchResult"]  # the product and the sum, each by itself
+class RewriteResult:
+    method: Method
+    single_kernel_us: float  # of the best one
+    pieces: tuple["DispatchResult", ...]  # each by itself
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class DispatchResult:
     winner: Trial | None = None
     error: Difference | None = None  # of the winner's output, against the default's
     sizes: tuple[SizeResult, ...] = ()  # of a dynamic dispatch
-    split: SplitResult | None = None
+    rewrite: RewriteResult | None = None
 
     @staticmethod
     def of(dispatch: Found, verdict: Verdict, reason: str) -> "DispatchResult":
@@ -175,7 +176,7 @@ class RunResult:
     models: tuple[ModelResult, ...]
     spec: str
     entries: int
-    splits: int
+    rewrites: int
     proven: bool
     interrupted: bool
     seconds: float
@@ -189,6 +190,6 @@ class RunResult:
         """Whether its spec says something: a win, or that the default was tried and is best."""
         efforts = (each.effort for each in self.dispatches)
         timed_any = any(effort.trials > sum(effort.failures.values()) for effort in efforts)
-        return bool(self.entries or self.splits) or (
+        return bool(self.entries or self.rewrites) or (
             timed_any and not self.interrupted and not self.any_failed
         )

@@ -12,7 +12,7 @@ from tuner.compiler import iree_version
 from tuner.confirmation import Confirmation
 from tuner.device.timers import timer_warning
 from tuner.dispatch import Dispatch, Found
-from tuner.entry import Choice, Entry, SplitEntry
+from tuner.entry import Choice, Entry, RewriteEntry
 from tuner.group_tuning import GroupTuner
 from tuner.in_model import failure_in_model
 from tuner.lab import Lab
@@ -24,10 +24,10 @@ from tuner.progress import Progress
 from tuner.proof import Faults, prove
 from tuner.prospect import Prospect
 from tuner.results import DispatchResult, GroupResult, ModelResult, RunResult, Verdict
+from tuner.rewrites.proof import prove_rewrites
+from tuner.rewrites.rewriter import RewriteOutcome, Rewriter
 from tuner.scheduler import Scheduler
 from tuner.spec_file import spec_header
-from tuner.split_k.proof import prove_splits
-from tuner.split_k.splitter import SplitOutcome, Splitter
 from tuner.store import Store
 
 # Compiling, loading and running a model take about this many times as long as its front end.
@@ -42,7 +42,7 @@ class Run:
         self._selected = plan.inventory.top(options.top)
         self._prospects: list[Prospect] = []
         self._outcomes: dict[Problem, GroupResult] = {}
-        self._splits: list[SplitOutcome] = []
+        self._rewrites: list[RewriteOutcome] = []
         self._dropped: Faults = {}
         self._models: Sequence[ModelResult] = ()
         self._timer = ""
@@ -61,16 +61,16 @@ class Run:
                 if warning := timer_warning(plan.devices[0].uri, self._timer):
                     self._progress.stage(warning)
                 tuner = GroupTuner(plan, options, lab, plan.checks, self._timer, store)
-                splitter = Splitter(tuner, self._budget, self._progress)
-                self._tune(tuner, splitter)
-                for outcome in splitter.tune():  # one by one, in case the run is interrupted
-                    self._splits.append(outcome)
-                self._prove(tuner, splitter)
+                rewriter = Rewriter(tuner, self._budget, self._progress)
+                self._tune(tuner, rewriter)
+                for outcome in rewriter.tune():  # one by one, in case the run is interrupted
+                    self._rewrites.append(outcome)
+                self._prove(tuner, rewriter)
         except KeyboardInterrupt:
             self._budget.interrupted = True
         return self._result()
 
-    def _tune(self, tuner: GroupTuner, splitter: Splitter) -> None:
+    def _tune(self, tuner: GroupTuner, rewriter: Rewriter) -> None:
         plan, budget = self._plan, self._budget
         self._recall(tuner)  # first, so that a run that stops early loses no earlier win
         broken = self._survey(tuner.lab)
@@ -88,7 +88,7 @@ class Run:
             else:
                 self._prospects.append(prospect)
         preparer = Preparer(plan, tuner.lab, plan.checks, self._progress, broken)
-        with budget.holding_back(splitter.choose(self._prospects, weights)):
+        with budget.holding_back(rewriter.choose(self._prospects, weights)):
             Scheduler(self._prospects, totals_us, tuner, preparer, budget, self._progress).run()
 
     def _recall(self, tuner: GroupTuner) -> None:
@@ -156,9 +156,9 @@ class Run:
                 self._outcomes[each.problem] = each.result
         outcomes = (self._outcomes.get(problem) for problem in self._groups())
         entries = [each.entry for each in outcomes if each and each.entry]
-        return [*entries, *(each.entry for each in self._splits if each.entry)]
+        return [*entries, *(each.entry for each in self._rewrites if each.entry)]
 
-    def _prove(self, tuner: GroupTuner, splitter: Splitter) -> None:
+    def _prove(self, tuner: GroupTuner, rewriter: Rewriter) -> None:
         plan, lab, entries = self._plan, tuner.lab, self._gather()
         if not entries:
             self._proven = True
@@ -173,12 +173,12 @@ class Run:
         sources = [each.source for each in models]
         while kept and (
             faults := prove(lab, builds, tuple(each for each in kept if isinstance(each, Entry)))
-            or prove_splits(lab, splitter.front_end, builds, kept, sources)
+            or prove_rewrites(lab, rewriter.front_end, builds, kept, sources)
             or self._confirm(confirmations, kept)
         ):
             for entry, fault in faults.items():
                 self._progress.stage(f"dropping {next(iter(entry.standings)).name}: {fault.reason}")
-                forget = tuner.forget if isinstance(entry, Entry) else tuner.forget_split
+                forget = tuner.forget if isinstance(entry, Entry) else tuner.forget_rewrite
                 forget(entry.standings)  # or `export` would bring the entry back
             self._dropped |= faults
             kept = tuple(each for each in kept if each not in faults)
@@ -197,7 +197,7 @@ class Run:
 
     def _saved_ms(self, result: ModelResult, entries: Sequence[Choice]) -> float:
         """By the dispatches' own times."""
-        # A split comes after its dispatches' own entry, and takes its place.
+        # A rewrite comes after its dispatches' own entry, and takes its place.
         standings = dict(pair for entry in entries for pair in entry.standings.items())
         return sum(each.saved_us(d, result.invocation) for d, each in standings.items()) / 1000
 
@@ -210,8 +210,8 @@ class Run:
             for each in self._outcomes.values()
         )
         results = {k: v for each in outcomes for k, v in each.results.items()}
-        for split in self._splits:
-            results |= split.over(results, self._dropped)
+        for rewrite in self._rewrites:
+            results |= rewrite.over(results, self._dropped)
         in_order = (
             plan.inventory.dispatches
             if self._options.top is None
@@ -224,9 +224,9 @@ class Run:
         skipped = plan.inventory.skipped_beside(self._options.top)
         selected += [DispatchResult.of(each, Verdict.SKIPPED, each.reason) for each in skipped]
         kept = [each for each in entries if each not in self._dropped]
-        splits = [each for each in kept if isinstance(each, SplitEntry)]
-        of_pieces = {entry for each in splits for entry in each.entries}
-        flags = plan.toolchain.flags_with_spec(self._options.output.absolute(), bool(splits))
+        rewrites = [each for each in kept if isinstance(each, RewriteEntry)]
+        of_pieces = {entry for each in rewrites for entry in each.entries}
+        flags = plan.toolchain.flags_with_spec(self._options.output.absolute(), bool(rewrites))
         return RunResult(
             iree_version=iree_version(),
             target=plan.toolchain.target,
@@ -237,17 +237,17 @@ class Run:
             also_reached=tuple(each for each in results.values() if each.verdict is Verdict.TUNED),
             models=tuple(self._models),
             spec=spec_of(kept, entries, plan.start_spec, self._header(kept)),
-            entries=len(kept) - len(splits) + len(of_pieces),
-            splits=len(splits),
+            entries=len(kept) - len(rewrites) + len(of_pieces),
+            rewrites=len(rewrites),
             proven=self._proven,
             interrupted=self._budget.interrupted,
             seconds=self._budget.elapsed_s,
         )
 
     def _header(self, kept: Sequence[Choice]) -> str:
-        splits = [each for each in kept if isinstance(each, SplitEntry)]
-        lines = [spec_header(self._plan.toolchain, self._plan.devices[0].label, bool(splits))]
-        lines += (each.comment for each in splits)
+        rewrites = [each for each in kept if isinstance(each, RewriteEntry)]
+        lines = [spec_header(self._plan.toolchain, self._plan.devices[0].label, bool(rewrites))]
+        lines += (each.comment for each in rewrites)
         lines += filter(None, (each.source.note for each in self._plan.inventory.models))
         if kept and not self._proven:
             lines.append("Not proven: the run was stopped before it compiled the input with this.")

@@ -17,8 +17,8 @@ from tuner.toolchain import Toolchain
 _MAX_SPEC_BYTES = 64 * 2**20
 
 
-def spec_header(toolchain: Toolchain, device: str, has_splits: bool = False) -> str:
-    flags = [*toolchain.flags, *toolchain.spec_flags("THIS_FILE", has_splits)]
+def spec_header(toolchain: Toolchain, device: str, has_rewrites: bool = False) -> str:
+    flags = [*toolchain.flags, *toolchain.spec_flags("THIS_FILE", has_rewrites)]
     return (
         f"Tuning spec for {toolchain.target}, written by iree-tune {__version__}.\n"
         f"Measured on {device} with IREE {iree_version()}.\n"

@@ -106,18 +106,18 @@ class Toolchain:
         return _LIBRARY_FLAG if self.driver == "cuda" else _SPEC_FLAG
 
     @property
-    def why_no_splits(self) -> str | None:
+    def why_no_rewrites(self) -> str | None:
         if any(_flag_name(flag) == _PREPROCESSING_FLAG for flag in self.user_flags):
-            return f"a split needs {_PREPROCESSING_FLAG}, and IREE takes only yours"
+            return f"a rewrite needs {_PREPROCESSING_FLAG}, and IREE takes only yours"
         return None
 
-    def spec_flags(self, spec: Path | str, has_splits: bool = False) -> list[str]:
-        names = [self.apply_flag, _PREPROCESSING_FLAG] if has_splits else [self.apply_flag]
+    def spec_flags(self, spec: Path | str, has_rewrites: bool = False) -> list[str]:
+        names = [self.apply_flag, _PREPROCESSING_FLAG] if has_rewrites else [self.apply_flag]
         return [f"{name}={spec}" for name in names]
 
-    def flags_with_spec(self, spec: Path, has_splits: bool = False) -> list[str]:
+    def flags_with_spec(self, spec: Path, has_rewrites: bool = False) -> list[str]:
         self.check_spec_path(spec)
-        return [*self.flags, *self.spec_flags(spec, has_splits)]
+        return [*self.flags, *self.spec_flags(spec, has_rewrites)]
 
     def check_spec_path(self, spec: Path) -> None:
         if self.apply_flag == _LIBRARY_FLAG and "@" in os.fspath(spec):

@@ -16,7 +16,14 @@ from candidates.recipes.geometry import Geometry
 from candidates.recipes.lowering import Lowering
 from candidates.recipes.main_loop import build_main_loop
 from candidates.recipes.recipe import WARP_SIZE, Recipe
-from candidates.sequences import APPLIED_MARK, Definition, annotate, include, named_sequence
+from candidates.sequences import (
+    APPLIED_MARK,
+    Definition,
+    annotate,
+    include,
+    inline_in_place_of,
+    named_sequence,
+)
 
 _PIECE = 8  # elements
 
@@ -116,21 +123,8 @@ def _root(function: ir.Value) -> ir.Value:
 
 
 def _substitute(root: ir.Value, function_name: str) -> None:
-    """Inlines a function of the spec in the root's place. These ops have no Python classes."""
-    symbol = {"symbol": ir.FlatSymbolRefAttr.get(function_name)}
-    lookup = "transform.util.lookup_nearest_symbol_from_self"
-    function = ir.Operation.create(lookup, [root.type], [], symbol).result
     inputs = transform.GetOperandOp(transform.AnyValueType.get(), root, [], is_all=True).result
     result = transform.GetResultOp(transform.AnyValueType.get(), root, [], is_all=True).result
-    call = ir.Operation.create(
-        "transform.util.cast_and_call",
-        [],
-        [root, inputs, result, function],
-        {
-            "inline_call": attributes.flag(),
-            "operandSegmentSizes": ir.DenseI32ArrayAttr.get([1, 1, 1, 1]),
-        },
-        regions=1,
-    )
+    call = inline_in_place_of(root, inputs, result, function_name)
     with ir.InsertionPoint(call.regions[0].blocks.append()):
         ir.Operation.create("transform.type_conversion.tensor.cast_shape_dynamic_dims")

@@ -27,9 +27,9 @@ class GlobalMemory:
             self._present = Index.of(source.free.length)
 
     def row(self, first: Index, count: int = 1) -> Index:
-        """Rows beyond the tile read its last ones again. Their sums are never stored."""
+        """Rows beyond the tile read its last run of `count` again. Their sums are never stored."""
         if self._present is not None:
-            first = first.at_most(self._present + -count)
+            first = first.at_most((self._present + -1) // count * count)
         return self._start + offset_in(self._free, first)
 
     def at(self, offset: Index, further: Index = ZERO) -> emit.Place:

@@ -117,7 +117,7 @@ def _serves(route: Route, problem: Problem, role: Role) -> bool:
         may_overhang = overhang_loop(nest, role) == loops[-1]
         # Tiles that divide the loops are whole chunks wide, whatever is copied at a time.
         tile_run = run if may_overhang else CHUNK_BYTES * 8 // width
-        is_in_runs = free.is_in_runs(tile_run, may_end_short=may_overhang and route.is_shifted)
+        is_in_runs = free.is_in_runs(tile_run, may_end_short=may_overhang)
         along, across = free, k
         is_in_runs &= width == 16  # ldmatrix transposes nothing else
     untiled = {*nest.batch, *loops} - {*tiled_loops(nest, role)}

@@ -45,12 +45,13 @@ def tensors(op: ir.Operation) -> tuple[Tensor, ...]:
 
 
 def sampled_strides(value: ir.Value) -> tuple[int, ...]:
-    """Those of a static buffer that is loaded in steps, as by a strided 1x1 convolution."""
+    """Those of a static buffer that is loaded in part: in steps, or without the ends of rows."""
     op = value.owner.operation if isinstance(value, ir.OpResult) else None
     if op is None or op.name != _FLOW_LOAD or any(op.attributes["static_offsets"]):
         return ()
     steps, shape = list(op.attributes["static_strides"]), _loaded_from(op).shape
-    if max(steps, default=1) <= 1 or min(*shape, *steps) < 0 or len(shape) != value.type.rank:
+    loaded = value.type.shape
+    if shape == loaded or len(shape) != len(loaded) or min(*shape, *loaded, *steps) < 0:
         return ()
     return tuple(map(operator.mul, steps, row_major_strides(shape)))
 

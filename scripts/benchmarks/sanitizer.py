@@ -38,6 +38,10 @@ _SHAPES = (
     "gemm:64x64x128,f32,nn",
     "conv:2x16x16x32,filters=64,kernel=3x3,f16,nhwc",  # its tiles are padded
     "conv:1x33x33x32,filters=40,kernel=3x3,stride=2,f16,nchw",
+    # Rows that are misaligned. Their buffers end on a whole chunk, as the last one is read whole.
+    "gemm:72x88x131,f16,nt",
+    "gemm:75x77x136,f16,nn",
+    "gemm:52x36x132,i8,nt",
 )
 _STAGES = (1, 2, 3, 6)
 # Each tool must also find a fault that is planted in a spec's text.

@@ -57,10 +57,10 @@ CREATE TABLE wins (
              digest TEXT NOT NULL,
              confirmed_at TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP);
 INSERT INTO "wins" VALUES(1,1,2.5,1.25,'ab','2026-12-25 10:00:00');
-CREATE TABLE splits (
+CREATE TABLE rewrites (
              dispatch_id INTEGER PRIMARY KEY REFERENCES dispatches,
-             parts INTEGER NOT NULL,
+             label TEXT NOT NULL,
              configs TEXT NOT NULL,
              spec TEXT NOT NULL);
-INSERT INTO "splits" VALUES(1,2,'[]','module {}');
+INSERT INTO "rewrites" VALUES(1,'split-K in 2 parts','[]','module {}');
 COMMIT;

@@ -39,7 +39,7 @@ def _stored(options: Options) -> Stored:
     if not options.db.exists():
         return Stored()
     with Store(options.db, create=False) as store:
-        return Stored(store.wins(), {} if options.no_split_k else store.splits())
+        return Stored(store.wins(), {} if options.no_rewrites else store.rewrites())
 
 
 def _print_times(result: Comparisons) -> None:
@@ -65,8 +65,8 @@ def _print_notes(found: Sequence[Comparison]) -> None:
         return [(each.dispatch.name, each.reason) for each in found if each.status is status]
 
     without_vendor = [(e.dispatch.name, e.vendor_reason) for e in found if e.vendor_reason]
-    if split := [each.dispatch.name for each in found if each.is_split and each.tuned_us]:
-        print_line(f"Split-K, with both kernels and the gap between them: {', '.join(split)}")
+    if names := [each.dispatch.name for each in found if each.is_rewritten and each.tuned_us]:
+        print_line(f"Rewritten, and timed over all their kernels: {', '.join(names)}")
     print_reasons("Skipped", with_status(Status.SKIPPED))
     print_reasons("No vendor time for", without_vendor)
     print_reasons("No tuned kernel for", with_status(Status.NOT_TUNED))

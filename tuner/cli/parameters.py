@@ -80,8 +80,12 @@ Exact = Annotated[
 SplitK = Annotated[
     bool | None, Option("--split-k", help="Try split-K on every static GEMM and convolution.")
 ]
-NoSplitK = Annotated[
-    bool | None, Option("--no-split-k", help="Never split a long sum over two dispatches.")
+Pad = Annotated[
+    bool | None, Option("--pad", help="Try padding the inputs of every unaligned static GEMM.")
+]
+NoRewrites = Annotated[
+    bool | None,
+    Option("--no-rewrites", help="Never split or pad, so that one flag applies the spec."),
 ]
 Dims = Annotated[
     list[str] | None,

@@ -72,10 +72,9 @@ def _print_results(result: RunResult) -> None:
     for each in tried:
         if each.reason:
             print_line(f"{each.name}: {each.verdict}, {each.reason}")
-        if split := each.split:
-            print_line(
-                f"{each.name}: split-K in {split.parts} parts; unsplit, {split.unsplit_us:.1f} us"
-            )
+        if rewrite := each.rewrite:
+            single = f"{rewrite.single_kernel_us:.1f} us"
+            print_line(f"{each.name}: with {rewrite.method.label}; as one kernel, {single}")
     skipped = (each for each in result.dispatches if each.verdict is Verdict.SKIPPED)
     print_reasons("Skipped", ((each.name, each.reason) for each in skipped))
     if result.models:
@@ -130,14 +129,18 @@ def _print_next_step(
     if kept_old_spec:
         print_line(f"\nNo win was confirmed, so {spec} was left as it was.", stderr)
         return
-    if not (result.entries or result.splits):
+    if not (result.entries or result.rewrites):
         baseline, new = ("the start spec", " new") if options.start_spec else ("the default", "")
         why = f"nothing beat {baseline}" if result.is_conclusive else "nothing was tuned"
         summary = f"no{new} entries, as {why}"
     else:
         proof = "proven to apply" if result.proven else "NOT yet proven to apply"
-        splits = f" and {result.splits} split{'s' * (result.splits > 1)}" if result.splits else ""
-        summary = f"{count_entries(result.entries)}{splits}, {proof}"
+        rewrites = (
+            f" and {result.rewrites} rewrite{'s' * (result.rewrites > 1)}"
+            if result.rewrites
+            else ""
+        )
+        summary = f"{count_entries(result.entries)}{rewrites}, {proof}"
     if options.start_spec and (inherited := count_rules(result.spec) - result.entries):
         summary += f", and {inherited} kept from {options.start_spec}"
     print_how_to_apply(spec, summary, result.apply_flags, stderr)

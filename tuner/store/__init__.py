@@ -49,10 +49,10 @@ class Win:
 
 
 @dataclass(frozen=True)
-class StoredSplit:
-    """A split that beat a dispatch's best single kernel."""
+class StoredRewrite:
+    """A rewrite that beat a dispatch's best single kernel."""
 
-    parts: int
+    label: str
     configs: tuple[str, ...]  # of its pieces
     spec: str  # that holds it alone
 
@@ -133,18 +133,18 @@ class Store:
         winners = map(_dispatch, self._execute(query, {}))
         return [Win(each, *win) for each in winners if (win := self.win(each.id))]
 
-    def save_split(self, dispatch_id: int, split: StoredSplit) -> None:
-        row = asdict(split) | {"dispatch_id": dispatch_id, "configs": json.dumps(split.configs)}
-        self._execute("REPLACE INTO splits VALUES (:dispatch_id, :parts, :configs, :spec)", row)
+    def save_rewrite(self, dispatch_id: int, rewrite: StoredRewrite) -> None:
+        row = asdict(rewrite) | {"dispatch_id": dispatch_id, "configs": json.dumps(rewrite.configs)}
+        self._execute("REPLACE INTO rewrites VALUES (:dispatch_id, :label, :configs, :spec)", row)
 
-    def forget_split(self, dispatch_id: int) -> None:
-        self._execute("DELETE FROM splits WHERE dispatch_id = :id", {"id": dispatch_id})
+    def forget_rewrite(self, dispatch_id: int) -> None:
+        self._execute("DELETE FROM rewrites WHERE dispatch_id = :id", {"id": dispatch_id})
 
-    def splits(self) -> dict[StoredDispatch, StoredSplit]:
-        query = "SELECT * FROM dispatches JOIN splits ON dispatch_id = id ORDER BY id"
+    def rewrites(self) -> dict[StoredDispatch, StoredRewrite]:
+        query = "SELECT * FROM dispatches JOIN rewrites ON dispatch_id = id ORDER BY id"
         return {
-            _dispatch(row): StoredSplit(
-                row["parts"], tuple(json.loads(row["configs"])), row["spec"]
+            _dispatch(row): StoredRewrite(
+                row["label"], tuple(json.loads(row["configs"])), row["spec"]
             )
             for row in self._execute(query, {})
         }

@@ -47,9 +47,9 @@ _MIGRATIONS = (
         "ALTER TABLE dispatches ADD COLUMN exactly_as TEXT NOT NULL DEFAULT ''",
     ),
     (
-        """CREATE TABLE splits (
+        """CREATE TABLE rewrites (
              dispatch_id INTEGER PRIMARY KEY REFERENCES dispatches,
-             parts INTEGER NOT NULL,
+             label TEXT NOT NULL,
              configs TEXT NOT NULL,
              spec TEXT NOT NULL)""",
     ),

@@ -1,20 +1,20 @@
-"""Races a group's splits, each as a whole, against its best unsplit kernel."""
+"""Races a group's rewrites, each as a whole, against its best single kernel."""
 
 import functools
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 from candidates.errors import UntunableError
 from candidates.spec import SpecEntry, render_spec
 from tuner.dispatch import Dispatch
-from tuner.entry import Entry, Launched, SplitEntry
+from tuner.entry import Entry, Launched, RewriteEntry
 from tuner.failures import Failure
 from tuner.finals import Contender, Finals, NoWin
 from tuner.lab import Checks, Lab
 from tuner.results import GroupResult
-from tuner.split_k.proposals import Proposal
-from tuner.split_k.sequence import first_right
+from tuner.rewrites.proposals import Proposal
+from tuner.rewrites.sequence import first_right
 from tuner.subject import Subject
 from tuner.trial import Outcome, Trial
 
@@ -30,12 +30,12 @@ class _Runner:
 
 
 def race(
-    lab: Lab, checks: Checks, unsplit: GroupResult, tuned: Mapping[Proposal, tuple[Entry, ...]]
-) -> SplitEntry:
-    """Raises `UntunableError` if no split wins, or `DispatchError`."""
-    entry, fresh = unsplit.entry, replace(checks, seed=checks.seed + 1)
+    lab: Lab, checks: Checks, whole: GroupResult, tuned: Mapping[Proposal, tuple[Entry, ...]]
+) -> RewriteEntry:
+    """Raises `UntunableError` if no rewrite wins, or `DispatchError`."""
+    entry, fresh = whole.entry, replace(checks, seed=checks.seed + 1)
     with ExitStack() as test_data:
-        drawn = [test_data.enter_context(lab.draw(each, fresh)) for each in unsplit.results]
+        drawn = [test_data.enter_context(lab.draw(each, fresh)) for each in whole.results]
 
         def subjects(default: SpecEntry | None) -> list[Subject]:
             spec = render_spec([default]) if default else None
@@ -50,7 +50,7 @@ def race(
             kernels = dict(zip(defaults, winner.contender.kernels.values(), strict=True))
             again = replace(winner, contender=replace(winner.contender, kernels=kernels))
             won = _win(lab, checks, defaults, [again])
-    return SplitEntry(winner.proposal.splits, winner.entries, winner.launched, won.standings)
+    return RewriteEntry(winner.proposal.rewrites, winner.entries, winner.launched, won.standings)
 
 
 def _runners(
@@ -73,7 +73,7 @@ def _runner(
             return found
         launched[subject.dispatch], kernels[subject] = found.launched, found.kernel
         times_us.append(found.time_us)
-    trial = Trial({"parts": proposal.parts}, spec, Outcome.MEASURED, times_us[0])
+    trial = Trial(asdict(proposal.method), spec, Outcome.MEASURED, times_us[0])
     return _Runner(proposal, entries, launched, Contender(trial, spec, kernels))
 
 
@@ -86,5 +86,5 @@ def _win(
         return outcome
     if len(finals.disqualified) == len(runners):
         raise UntunableError(f"its pieces fail together ({finals.disqualified[0][1]})")
-    times = (f"{e.contender.trial.time_us:.1f} us in {e.proposal.parts} parts" for e in runners)
-    raise UntunableError(f"no split was clearly faster ({', '.join(times)})")
+    times = (f"{e.contender.trial.time_us:.1f} us with {e.proposal.method.label}" for e in runners)
+    raise UntunableError(f"no rewrite was clearly faster ({', '.join(times)})")

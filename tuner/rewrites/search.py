@@ -1,4 +1,4 @@
-"""Tunes the pieces of any number of splits, as the ordinary dispatches that they are."""
+"""Tunes the pieces of any number of rewrites, as the ordinary dispatches that they are."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from candidates.problem import Problem
-from candidates.split_k.sums import PartialSum, sum_space
+from candidates.rewrites.sums import PartialSum, sum_space
 from candidates.target import GpuTarget
 from tuner.budget import Budget
 from tuner.campaign import Prepared
@@ -23,7 +23,7 @@ from tuner.scheduler import Scheduler
 
 @dataclass(frozen=True)
 class TunedPieces:
-    """By each piece's IR, as several splits may share one."""
+    """By each piece's IR, as several rewrites may share one."""
 
     outcomes: Mapping[str, GroupResult]
 
@@ -51,7 +51,7 @@ class _PiecePreparer(Preparer):
 def tune_pieces(
     tuner: GroupTuner, pieces: Sequence[Found], rivals: int, budget: Budget, progress: Progress
 ) -> TunedPieces:
-    """The splits of one dispatch, `rivals` in number, share the trials of one."""
+    """The rewrites of one dispatch, `rivals` in number, share the trials of one."""
     distinct = {each.ir: each for each in pieces if isinstance(each, Dispatch | Skipped)}
     inventory = Inventory.of(list(distinct.values()))
     groups: dict[Problem, list[Dispatch]] = {}

@@ -1,4 +1,4 @@
-"""What a spec's splits do to the dispatches of an input, as IREE's own front end tells."""
+"""What a spec's rewrites do to the dispatches of an input, as IREE's own front end tells."""
 
 import functools
 import tempfile
@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from candidates.errors import UntunableError
+from candidates.rewrites.method import Rewrite
+from candidates.rewrites.preprocessing import with_rewrites
+from candidates.rewrites.sums import PartialSum, read_sum
 from candidates.spec import render_spec
-from candidates.split_k.rewrite import Split, with_splits
-from candidates.split_k.sums import PartialSum, read_sum
 from candidates.target import GpuTarget
 from tuner.compiler import Compiler
 from tuner.dims import Dims
@@ -39,7 +40,7 @@ class Change:
 
     gone: Sequence[Found]
     new: Sequence[Found]
-    after: Sequence[Found]  # all of them, under the names that they have with the splits
+    after: Sequence[Found]  # all of them, under the names that they have with the rewrites
 
     def removes(self, dispatch: Found) -> bool:
         return any(each.ir == dispatch.ir for each in self.gone)
@@ -54,8 +55,8 @@ class FrontEnd:
         self.preprocessed = functools.cache(self._preprocess)
         self._dispatches = functools.cache(self._read)
 
-    def split(self, source: Source, splits: Sequence[Split]) -> Change:
-        return self.change(source, with_splits(render_spec([]), splits))
+    def rewritten(self, source: Source, rewrites: Sequence[Rewrite]) -> Change:
+        return self.change(source, with_rewrites(render_spec([]), rewrites))
 
     def change(self, source: Source, spec: str) -> Change:
         after, before = self._dispatches(source, spec), self._dispatches(source, None)
@@ -74,7 +75,7 @@ class FrontEnd:
         return replace(Dispatch(**known, problem=problem), description=problem.description)
 
     def _preprocess(self, source: Source) -> str:
-        """The program as a split's matcher sees it."""
+        """The program as a rewrite's matcher sees it."""
         output = self._compiler.run(source.program, [*self._plan.toolchain.flags, *_PREPROCESSED])
         if isinstance(output, Failure):
             raise UntunableError(f"IREE cannot preprocess {source.name} ({output})")
@@ -87,7 +88,7 @@ class FrontEnd:
             file, flags = Path(folder, "spec.mlir"), toolchain.user_flags
             if spec is not None:
                 file.write_text(spec, encoding="utf-8")
-                flags = (*flags, *toolchain.spec_flags(file, has_splits=True))
+                flags = (*flags, *toolchain.spec_flags(file, has_rewrites=True))
             try:
                 flow = replace(stages, toolchain=Toolchain(toolchain.target, flags)).flow(source)
             except InputError as error:
@@ -106,5 +107,5 @@ def _calls(found: Sequence[Found]) -> Counter[str]:
 
 
 def _identity(found: Found) -> str:
-    """Names shift with a split. A dispatch that cannot be cut out is known only by its kind."""
+    """Names shift with a rewrite. A dispatch that cannot be cut out is known only by its kind."""
     return found.ir or found.kind

@@ -1,31 +1,31 @@
-"""Proves that a spec's splits give the verified pieces, and leave every other dispatch alone."""
+"""Proves that a spec's rewrites give the verified pieces, and leave every other dispatch alone."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from candidates.errors import UntunableError
 from tuner.builds import Builds, first_culprit
-from tuner.entry import Choice, Entry, SplitEntry
+from tuner.entry import Choice, Entry, RewriteEntry
 from tuner.failures import Failure
 from tuner.inputs.source import Source
 from tuner.kernels import Kernel
 from tuner.lab import Lab
 from tuner.proof import Fault, Faults, misapplied
-from tuner.split_k.changes import Change, FrontEnd
-from tuner.split_k.proposals import sources_of
+from tuner.rewrites.changes import Change, FrontEnd
+from tuner.rewrites.proposals import sources_of
 
 
-def prove_splits(
+def prove_rewrites(
     lab: Lab,
     front_end: FrontEnd,
     builds: Builds,
     kept: tuple[Choice, ...],
     models: Sequence[Source],
 ) -> Faults:
-    """The first split that fails. The plain entries must have been proven without any."""
+    """The first rewrite that fails. The plain entries must have been proven without any."""
     entries = tuple(each for each in kept if isinstance(each, Entry))
-    splits = [each for each in kept if isinstance(each, SplitEntry)]
-    reached = sources_of([dispatch for each in splits for dispatch in each.standings])
+    rewrites = [each for each in kept if isinstance(each, RewriteEntry)]
+    reached = sources_of([dispatch for each in rewrites for dispatch in each.standings])
     sources = list(dict.fromkeys([*reached, *models]))
 
     def fault(some: Sequence[Choice]) -> str | None:
@@ -34,28 +34,28 @@ def prove_splits(
         for source in sources:  # first, as the checks wait for these in the same pool
             builds.start(source, choices)
         checks = [pool.submit(_source_fault, front_end, builds, choices, e) for e in sources]
-        checks += [pool.submit(_kernel_fault, lab, spec, e) for e in splits if e in some]
+        checks += [pool.submit(_kernel_fault, lab, spec, e) for e in rewrites if e in some]
         return next(filter(None, [each.result() for each in checks]), None)
 
-    if not (splits and (reason := fault(splits))):
+    if not (rewrites and (reason := fault(rewrites))):
         return {}
-    return {first_culprit(splits, lambda some: bool(fault(some))): Fault(reason)}
+    return {first_culprit(rewrites, lambda some: bool(fault(some))): Fault(reason)}
 
 
 def _source_fault(
     front_end: FrontEnd, builds: Builds, kept: tuple[Choice, ...], source: Source
 ) -> str | None:
-    splits = [each for each in kept if isinstance(each, SplitEntry)]
+    rewrites = [each for each in kept if isinstance(each, RewriteEntry)]
     try:
-        change = front_end.split(source, [one for each in splits for one in each.splits])
+        change = front_end.rewritten(source, [one for each in rewrites for one in each.rewrites])
     except UntunableError as error:
         return str(error)
-    if unexpected := _unexpected(change, splits, source):
+    if unexpected := _unexpected(change, rewrites, source):
         return unexpected
     build = builds.start(source, kept).result()
     if isinstance(build, Failure):
         return f"{source.name} does not compile with it ({build})"
-    of_pieces = [entry for each in splits for entry in each.entries]
+    of_pieces = [entry for each in rewrites for entry in each.entries]
     entries = [*(each for each in kept if isinstance(each, Entry)), *of_pieces]
     by_ir = {dispatch.ir: entry for entry in entries for dispatch in entry.standings}
     expected = {
@@ -71,27 +71,27 @@ def _source_fault(
     return next((each.reason for each in misapplied(expected, build, source).values()), None)
 
 
-def _unexpected(change: Change, splits: Sequence[SplitEntry], source: Source) -> str | None:
+def _unexpected(change: Change, rewrites: Sequence[RewriteEntry], source: Source) -> str | None:
     here = {
         whole.ir: launched
-        for each in splits
+        for each in rewrites
         for whole, launched in each.launched.items()
         if whole.executables_in(source)
     }
     if others := [each for each in change.gone if each.ir not in here]:
         return f"it also changes {others[0].name} in {source.name}"
-    pieces = {piece.ir for each in here.values() for piece in (each.product, each.total)}
+    pieces = {piece.ir for each in here.values() for piece in each.pieces}
     is_left = any(each.ir in here for each in change.after)
     if is_left or pieces != {each.ir for each in change.new}:
         return f"it does not give {source.name} the verified pieces"
     return None
 
 
-def _kernel_fault(lab: Lab, spec: str, split: SplitEntry) -> str | None:
+def _kernel_fault(lab: Lab, spec: str, rewrite: RewriteEntry) -> str | None:
     """The whole spec must give the very binary that was verified and timed."""
     builder = replace(lab.builder, timeout_s=None, ptx_cache=None)
-    for whole, launched in split.launched.items():
+    for whole, launched in rewrite.launched.items():
         kernel = builder.build(launched.harness, spec)
-        if not (isinstance(kernel, Kernel) and kernel.digest == split.standings[whole].digest):
+        if not (isinstance(kernel, Kernel) and kernel.digest == rewrite.standings[whole].digest):
             return f"the spec does not give {whole.name} the verified kernels"
     return None

@@ -6,26 +6,28 @@ import pytest
 from programs import function, gemm_problem, matmul, replaced, saved, target_of
 from test_vendor import RecordedCupti
 
+from candidates.rewrites.padding import Padding
+from candidates.rewrites.preprocessing import has_rewrites
+from candidates.rewrites.split_k import SplitK
 from candidates.spaces import build_space
 from candidates.spaces.recipes import best_recipes
 from candidates.spec import render_spec
-from candidates.split_k.parts import may_pay, part_counts
-from candidates.split_k.rewrite import has_splits
 from tuner import finals
 from tuner.budget import Budget
 from tuner.builds import Builds
 from tuner.device.discovery import find_devices
 from tuner.device.timers import CuptiTimer, Submission
 from tuner.device.workload import Timing
-from tuner.entry import Entry, SplitEntry
+from tuner.entry import Entry, RewriteEntry
 from tuner.failures import Cause, Failure
 from tuner.lab import Lab
 from tuner.options import Options
 from tuner.plan import make_plan
-from tuner.split_k.changes import FrontEnd
-from tuner.split_k.proof import prove_splits
-from tuner.split_k.proposals import Proposer
-from tuner.split_k.sequence import first_right, fitting_pairs, launched
+from tuner.rewrites.changes import FrontEnd
+from tuner.rewrites.proof import prove_rewrites
+from tuner.rewrites.proposals import Proposer
+from tuner.rewrites.sequence import first_right, launched
+from tuner.rewrites.wiring import fitting_chains
 from tuner.subject import Subject
 from tuner.trial import Outcome, Standing, Trial
 
@@ -42,11 +44,22 @@ MODEL = function(
     "out",
     "8x8xf32",
 )
+# The front end transposes and broadcasts the weights, and the tanh must stay a dispatch of its own.
+LINEAR = """
+!x = !torch.vtensor<[2,5,19],f32>
+!w = !torch.vtensor<[7,19],f32>
+!b = !torch.vtensor<[7],f32>
+!y = !torch.vtensor<[2,5,7],f32>
+func.func @main(%x: !x, %w: !w, %b: !b) -> !y {
+  %h = torch.aten.tanh %x : !x -> !x
+  %y = torch.aten.linear %h, %w, %b : !x, !w, !b -> !y
+  return %y : !y
+}"""
 
 
 def test_only_a_small_result_with_a_long_k_is_considered():
     def considered(m, n, k, target="sm_80"):
-        return may_pay(gemm_problem(m, n, k, "nt", "f16"), target_of(target))
+        return SplitK.may_pay(gemm_problem(m, n, k, "nt", "f16"), target_of(target))
 
     assert considered(64, 64, 65536)
     assert considered(16, 1024, 16384)
@@ -60,7 +73,28 @@ def test_only_a_small_result_with_a_long_k_is_considered():
     ("k", "counts"), [(65536, [128, 64, 32]), (14336, [28, 16, 8]), (16 * 257, []), (8191, [])]
 )
 def test_parts_divide_k_and_keep_its_alignment(k, counts):
-    assert part_counts(gemm_problem(64, 64, k, "nt", "f16"), target_of("sm_80"), k) == counts
+    choices = SplitK.choices(gemm_problem(64, 64, k, "nt", "f16"), target_of("sm_80"), k, ())
+    assert [each.parts for each in choices] == counts
+
+
+def test_only_a_large_gemm_with_misaligned_rows_is_worth_padding():
+    def considered(m, n, k, layout, target="sm_80"):
+        return Padding.may_pay(gemm_problem(m, n, k, layout, "f16"), target_of(target))
+
+    assert considered(2048, 4096, 2047, "nt")
+    assert considered(2048, 4095, 2048, "nn")
+    assert not considered(2047, 4095, 2048, "nt")
+    assert not considered(2048, 2048, 4100, "nt")
+    assert not considered(64, 16384, 4095, "nt")
+    assert not considered(2048, 4096, 2047, "nt", "host")
+
+
+@pytest.mark.parametrize(
+    ("k", "taken", "padded"), [(2047, [], 2048), (2048, [], 2112), (2047, [2048, 2112], 2176)]
+)
+def test_padding_gives_a_k_that_no_other_entry_matches(k, taken, padded):
+    problem, *others = (gemm_problem(64, 63, each, "nn", "f16") for each in (k, *taken))
+    assert Padding.choices(problem, target_of("sm_80"), k, others) == [Padding(padded)]
 
 
 def test_a_submission_is_timed_with_the_gap_between_its_kernels_but_not_between_launches():
@@ -81,7 +115,7 @@ def test_a_split_that_wins_is_written_proven_and_compared(invoke, monkeypatch):
 
     def favouring_splits(self, runner, kernel, *limits, **options):
         result = measure(self, runner, kernel, samples=0)
-        time_us = 1.0 if b"product" in kernel.binary else 3.0
+        time_us = 1.0 if b"piece_0" in kernel.binary else 3.0
         return result if isinstance(result, Failure) else [Timing(time_us)]
 
     monkeypatch.setattr(Subject, "measure", favouring_splits)
@@ -90,7 +124,9 @@ def test_a_split_that_wins_is_written_proven_and_compared(invoke, monkeypatch):
     report = json.loads(invoke("tune", *common, "--split-k", "--trials=1").stdout)
     result, (model,) = report["dispatches"][0], report["models"]
     assert (result["status"], result["default_us"], result["tuned_us"]) == ("tuned", 3, 1)
-    assert (result["split_k"]["parts"], result["split_k"]["product"]["trials"]) == (2, 1)
+    rewrite = result["rewrite"]
+    assert (rewrite["kind"], rewrite["knobs"]) == ("split-k", {"parts": 2})
+    assert [each["trials"] for each in rewrite["pieces"]] == [1, 0]
     assert report["proven"]
     assert model["error"]["relative"] < 1e-5
     spec = Path("tuning_spec.mlir").absolute()
@@ -98,21 +134,34 @@ def test_a_split_that_wins_is_written_proven_and_compared(invoke, monkeypatch):
     assert f"{FLAG}=THIS_FILE" in spec.read_text()
 
     compared = json.loads(invoke("compare", *common).stdout)["dispatches"][0]
-    assert (compared["is_split"], compared["tuned_us"]) == (True, 1)
+    assert (compared["is_rewritten"], compared["tuned_us"]) == (True, 1)
 
 
 def test_pieces_are_held_to_the_unsplit_reference(open_lab):
     plan, lab = open_lab(saved(MODEL))
     (whole,) = plan.inventory.dispatches
     front_end = FrontEnd(plan, Options(), lab.builder.compiler)
-    (proposal,) = Proposer(plan, front_end, lab.compile_pool).propose([whole])
+    (proposal,) = Proposer(plan, front_end, lab.compile_pool).propose([whole], [SplitK])
     product, total = proposal.pieces
     wrong = replace(total, ir=replaced(total.ir, "math.tanh", "math.exp"))
     with lab.prepare(whole, plan.checks) as subject:
         failure = first_right(lab, subject, [product, wrong], render_spec([]))
         right = first_right(lab, subject, [product, wrong, total], render_spec([]))
     assert failure.cause is Cause.WRONG_RESULT
-    assert right.launched.total is total
+    assert right.launched.pieces == (product, total)
+
+
+@pytest.mark.parametrize("text", [LINEAR, "gemm:9x9x9,f32,tn"], ids=["views", "two alike"])
+def test_padded_pieces_give_the_unpadded_result(open_lab, text):
+    plan, lab = open_lab(saved(text) if text is LINEAR else text)
+    (whole,) = (each for each in plan.inventory.dispatches if each.kind == "gemm")
+    front_end = FrontEnd(plan, Options(), lab.builder.compiler)
+    (proposal,) = Proposer(plan, front_end, lab.compile_pool).propose([whole], [Padding])
+    with lab.prepare(whole, plan.checks) as subject:
+        *_, product = first_right(lab, subject, proposal.pieces, render_spec([])).launched.pieces
+    assert product.problem.nest.volume("k") == 32
+    assert product.problem.reads_whole_buffers
+    assert [each.axis_strides[-2] for each in product.problem.tensors[:2]] == [32, 32]
 
 
 def test_a_split_is_proven_with_a_recipe_and_each_kind_of_rot_is_not():
@@ -123,33 +172,37 @@ def test_a_split_is_proven_with_a_recipe_and_each_kind_of_rot_is_not():
     ):
         (whole,), builder = plan.inventory.dispatches, replace(lab.builder, ptx_cache=None)
         front_end = FrontEnd(plan, options, builder.compiler)
-        proposal, _ = Proposer(plan, front_end, lab.compile_pool).propose([whole])
-        both = launched(builder, next(fitting_pairs(whole, proposal.pieces)))
-        space = build_space(both.product.problem, plan.target, plan.allowed)
+        proposal, _ = Proposer(plan, front_end, lab.compile_pool).propose([whole], [SplitK])
+        both = launched(builder, next(fitting_chains(whole, proposal.pieces)))
+        product, _ = both.pieces
+        space = build_space(product.problem, plan.target, plan.allowed)
         config = space.candidate(*best_recipes(space, 1)).config
-        entry = Entry(Trial({}, config, Outcome.MEASURED), {both.product: Standing(2, 1, "")})
+        entry = Entry(Trial({}, config, Outcome.MEASURED), {product: Standing(2, 1, "")})
         digest = builder.build(both.harness, render_spec([entry.for_spec()])).digest
-        sound = SplitEntry(
-            proposal.splits, (entry,), {whole: both}, {whole: Standing(2, 1, digest)}
+        sound = RewriteEntry(
+            proposal.rewrites, (entry,), {whole: both}, {whole: Standing(2, 1, digest)}
         )
 
         def faults(**changes):
             split = replace(sound, **changes)
-            found = prove_splits(lab, front_end, Builds(lab, [split]), (split,), [])
+            found = prove_rewrites(lab, front_end, Builds(lab, [split]), (split,), [])
             return " ".join(each.reason for each in found.values())
 
         assert faults() == ""
         assert "verified kernels" in faults(standings={whole: Standing(2, 1, "another binary")})
-        assert "verified pieces" in faults(splits=(replace(proposal.splits[0], parts=8),))
-        crowded = replace(plan, inventory=replace(plan.inventory, bystanders=(both.product,)))
-        left = Proposer(crowded, front_end, lab.compile_pool).propose([whole])
-        assert (proposal.parts, [each.parts for each in left]) == (4, [2])
+        assert "verified pieces" in faults(
+            rewrites=(replace(proposal.rewrites[0], method=SplitK(8)),)
+        )
+        crowded = replace(plan, inventory=replace(plan.inventory, bystanders=(product,)))
+        left = Proposer(crowded, front_end, lab.compile_pool).propose([whole], [SplitK])
+        assert (proposal.method, [each.method for each in left]) == (SplitK(4), [SplitK(2)])
 
 
-def test_a_comment_is_no_split():
-    assert not has_splits(render_spec([], header="__transform_main.mlir"))
+def test_a_comment_is_no_rewrite():
+    assert not has_rewrites(render_spec([], header="__transform_main.mlir"))
 
 
-@pytest.mark.parametrize("other", ["--exact", "--no-split-k"])
-def test_options_that_contradict_a_split_are_refused(invoke, other):
-    assert other in invoke("tune", "gemm:8x8x8", "--split-k", other, code=2).stderr
+@pytest.mark.parametrize(("asked", "other"), [("--split-k", "--exact"), ("--pad", "--no-rewrites")])
+def test_options_that_contradict_a_rewrite_are_refused(invoke, asked, other):
+    error = invoke("tune", "gemm:8x8x8", asked, other, code=2).stderr
+    assert f"{asked} contradicts {other}" in error

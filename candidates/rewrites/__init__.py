@@ -1,0 +1,1 @@
+"""Changes to a product that must be made before IREE forms its dispatches."""

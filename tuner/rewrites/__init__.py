@@ -1,0 +1,1 @@
+"""Finds, tunes, races and proves rewrites, which turn one dispatch into several pieces."""

@@ -1,0 +1,184 @@
+"""A run's stage after its searches: which groups are worth a rewrite, and what came of each."""
+
+import functools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from candidates.errors import UntunableError
+from candidates.recognition import PRODUCTS
+from candidates.rewrites.method import Method
+from candidates.rewrites.padding import Padding
+from candidates.rewrites.preprocessing import has_rewrites
+from candidates.rewrites.split_k import SplitK
+from tuner.budget import Budget
+from tuner.dispatch import Dispatch
+from tuner.entry import RewriteEntry
+from tuner.errors import DispatchError
+from tuner.group_tuning import GroupTuner
+from tuner.profile import Weights, share_of
+from tuner.progress import Progress
+from tuner.proof import Faults
+from tuner.prospect import Prospect
+from tuner.results import DispatchResult, GroupResult, RewriteResult, Verdict
+from tuner.rewrites.changes import FrontEnd
+from tuner.rewrites.proposals import Proposal, Proposer, sources_of
+from tuner.rewrites.race import race
+from tuner.rewrites.search import TunedPieces, tune_pieces
+from tuner.roofline import roofline_us
+
+_LEAST_SHARE = 0.01  # of an input's time
+_PIECES_SHARE = 0.6  # of the time that a group would get
+_KERNEL_US = 4.0  # the least that a second kernel adds, with the gap before it
+# What a group costs beside its pieces' trials.
+_FINDING_IN_FRONT_ENDS, _PROVING_IN_FRONT_ENDS, _RACE_S = 2, 3, 4.0
+
+_Kinds = Sequence[type[Method]]
+_Results = Mapping[Dispatch, DispatchResult]
+_Proposed = Sequence[tuple[GroupResult, Sequence[Proposal]]]
+
+
+@dataclass(frozen=True)
+class RewriteOutcome:
+    """A rewrite that won, with the results that it gives its group, or else why there is none."""
+
+    group: Sequence[Dispatch]
+    entry: RewriteEntry | None = None
+    results: _Results = field(default_factory=dict)
+    reason: str = ""
+
+    def over(self, whole: _Results, dropped: Faults) -> _Results:
+        """The group's results. A rewrite that is dropped leaves the single kernel, and a note."""
+        fault = self.entry and dropped.get(self.entry)
+        if self.entry and not fault:
+            return self.results
+        note = f"not rewritten, because {fault.reason if fault else self.reason}"
+        reasons = {d: "; ".join(filter(None, (whole[d].reason, note))) for d in self.group}
+        return {d: replace(whole[d], reason=each) for d, each in reasons.items()}
+
+
+class Rewriter:
+    def __init__(self, tuner: GroupTuner, budget: Budget, progress: Progress) -> None:
+        self._tuner, self._budget, self._progress = tuner, budget, progress
+        self._plan, self._options, self._lab = tuner.plan, tuner.options, tuner.lab
+        self.front_end = FrontEnd(tuner.plan, tuner.options, tuner.lab.builder.compiler)
+        self._chosen: dict[Prospect, list[type[Method]]] = {}
+        self._is_forced: dict[type[Method], bool] = {
+            SplitK: tuner.options.split_k,
+            Padding: tuner.options.pad,
+        }
+
+    def choose(self, prospects: Sequence[Prospect], weights: Weights) -> float:
+        """Notes those to consider, and returns the seconds that the searches should leave them."""
+        shares = {each: share_of(each.default_us, weights) for each in prospects}
+        in_order = sorted(prospects, key=shares.__getitem__, reverse=True)
+        chosen = {each: kinds for each in in_order if (kinds := self._kinds(each, shares[each]))}
+        self._chosen = chosen
+        if not (chosen and self._budget.is_limited) or self._plan.toolchain.why_no_rewrites:
+            return 0
+        share = _PIECES_SHARE * sum(shares[each] for each in chosen) / sum(shares.values())
+        seconds = share * self._budget.remaining_s
+        return seconds if seconds > self._least_s(next(iter(chosen)).group) else 0
+
+    def tune(self) -> Iterator[RewriteOutcome]:
+        """After the searches of the prospects."""
+        if has_rewrites(self._lab.start_spec or ""):
+            self._progress.stage("The start spec's rewrites are not kept, unless they win again.")
+        proposed: list[tuple[GroupResult, list[Proposal]]] = []
+        for prospect, kinds in self._chosen.items():
+            if not ((whole := prospect.result) and self._leaves_room(whole, kinds)):
+                continue
+            try:
+                proposals = self._propose(list(whole.results), kinds, len(proposed))
+                proposed.append((whole, proposals))
+            except UntunableError as reason:
+                yield RewriteOutcome(list(whole.results), reason=str(reason))
+        if proposed:
+            yield from self._decide(proposed, self._search(proposed))
+
+    def _kinds(self, prospect: Prospect, share: float) -> list[type[Method]]:
+        options, problem = self._options, prospect.problem
+        if options.no_rewrites or options.exact or any(each.is_dynamic for each in prospect.group):
+            return []
+        return [
+            kind
+            for kind, is_forced in self._is_forced.items()
+            if kind.applies_to(problem)
+            and (is_forced or (share >= _LEAST_SHARE and kind.may_pay(problem, self._plan.target)))
+        ]
+
+    def _leaves_room(self, whole: GroupResult, kinds: _Kinds) -> bool:
+        """Whether the best single kernel is far enough from the roofline to pay for a second."""
+        dispatch, result = next(iter(whole.results.items()))
+        least_us = roofline_us(dispatch.cases[0], self._plan.target) + _KERNEL_US
+        is_forced = any(map(self._is_forced.get, kinds))
+        return result.tuned_us is not None and (is_forced or result.tuned_us > least_us)
+
+    def _propose(self, group: Sequence[Dispatch], kinds: _Kinds, begun: int) -> list[Proposal]:
+        plan, budget = self._plan, self._budget
+        if obstacle := plan.toolchain.why_no_rewrites:
+            raise UntunableError(obstacle)
+        if budget.interrupted or budget.remaining_s < self._least_s(group) + begun * _RACE_S:
+            raise UntunableError(budget.why_spent)
+        self._progress.stage(
+            f"trying {' and '.join(each.kind for each in kinds)} on {group[0].name}"
+        )
+        return Proposer(plan, self.front_end, self._lab.compile_pool).propose(group, kinds)
+
+    def _search(self, proposed: _Proposed) -> TunedPieces:
+        front_end_s = max(self._front_end_s(list(each.results)) for each, _ in proposed)
+        races = math.ceil(len(proposed) / self._lab.reference_workers)
+        self._budget.reserve(_PROVING_IN_FRONT_ENDS * front_end_s + races * _RACE_S)
+        pieces = [piece for _, some in proposed for each in some for piece in each.pieces]
+        rivals = max(len(some) for _, some in proposed)
+        return tune_pieces(self._tuner, pieces, rivals, self._budget, self._progress)
+
+    def _decide(self, proposed: _Proposed, tuned: TunedPieces) -> Iterator[RewriteOutcome]:
+        self._progress.stage("racing the rewrites against the best single kernels")
+        races = [functools.partial(self._race, *each, tuned) for each in proposed]
+        for running in list(map(self._lab.start_chore, races)):
+            outcome = running.result()
+            if outcome.entry:
+                self._tuner.save_rewrite(outcome.entry)
+            for each in outcome.results.values():
+                self._progress.finished(each)
+            yield outcome
+
+    def _race(
+        self, whole: GroupResult, proposals: Sequence[Proposal], tuned: TunedPieces
+    ) -> RewriteOutcome:
+        group = list(whole.results)
+        if self._budget.interrupted:
+            return RewriteOutcome(group, reason=self._budget.why_spent)
+        entries = {each: tuned.entries_of(each.pieces) for each in proposals}
+        try:
+            entry = race(self._lab, self._plan.checks, whole, entries)
+        except (UntunableError, DispatchError) as reason:
+            return RewriteOutcome(group, reason=str(reason))
+        results = {d: _result(each, entry, d, tuned) for d, each in whole.results.items()}
+        return RewriteOutcome(group, entry, results)
+
+    def _least_s(self, group: Sequence[Dispatch]) -> float:
+        """Its fixed costs, and as much again as its race for a few trials."""
+        front_ends = _FINDING_IN_FRONT_ENDS + _PROVING_IN_FRONT_ENDS
+        return front_ends * self._front_end_s(group) + 2 * _RACE_S
+
+    def _front_end_s(self, group: Sequence[Dispatch]) -> float:
+        sources = sources_of(group)
+        return max(e.front_end_s for e in self._plan.inventory.models if e.source in sources)
+
+
+def _result(
+    whole: DispatchResult, entry: RewriteEntry, dispatch: Dispatch, tuned: TunedPieces
+) -> DispatchResult:
+    assert whole.tuned_us
+    standing, launched = entry.standings[dispatch], entry.launched[dispatch]
+    pieces = tuple(map(tuned.result_of, launched.pieces))
+    return replace(
+        whole.timed(standing.default_us, standing.tuned_us),
+        verdict=Verdict.TUNED,
+        reason=whole.reason if whole.verdict is Verdict.TUNED else "",
+        winner=next(each.winner for each in pieces if each.kind in PRODUCTS),
+        error=standing.error,
+        rewrite=RewriteResult(entry.method, whole.tuned_us, pieces),
+    )

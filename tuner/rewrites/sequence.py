@@ -1,0 +1,65 @@
+"""Runs a rewrite's pieces in turn on the whole dispatch's buffers, as one kernel would."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from iree.compiler import ir
+
+from candidates import mlir
+from tuner.dispatch import Found
+from tuner.entry import Launched
+from tuner.failures import Cause, Failure
+from tuner.harness import build_harness
+from tuner.kernels import Kernel, KernelBuilder
+from tuner.lab import Lab
+from tuner.rewrites.wiring import Chain, fitting_chains
+from tuner.slicing import add_dispatch
+from tuner.subject import Subject
+
+_NO_CHAIN = Failure(Cause.COMPILE_ERROR, "none of the rewrite's dispatches take its place")
+
+
+@dataclass(frozen=True)
+class Verified:
+    launched: Launched
+    kernel: Kernel
+    time_us: float
+
+
+def first_right(
+    lab: Lab, subject: Subject, pieces: Sequence[Found], spec: str
+) -> Verified | Failure:
+    """The chain that gives the whole dispatch's own expected output, or the last failure."""
+    found: Verified | Failure = _NO_CHAIN
+    for chain in fitting_chains(subject.dispatch, pieces):
+        if isinstance(found := _verified(lab, subject, chain, spec), Verified):
+            break
+    return found
+
+
+def launched(builder: KernelBuilder, chain: Chain) -> Launched | Failure:
+    program = _joined(chain.pieces)
+    harness = build_harness(program, builder.toolchain, builder.compiler, chain.wiring)
+    return harness if isinstance(harness, Failure) else Launched(chain.pieces, harness)
+
+
+def _verified(lab: Lab, subject: Subject, chain: Chain, spec: str) -> Verified | Failure:
+    if isinstance(together := launched(lab.builder, chain), Failure):
+        return together
+    if isinstance(kernel := lab.builder.build(together.harness, spec), Failure):
+        return kernel
+    if isinstance(timings := subject.measure(lab.runners[0], kernel), Failure):
+        return timings
+    return Verified(together, kernel, timings[0].time_us)
+
+
+@mlir.context()
+def _joined(pieces: Sequence[Found]) -> str:
+    module = ir.Module.create()
+    for position, piece in enumerate(pieces):
+        name, program = f"piece_{position}", ir.Module.parse(piece.ir)
+        export = next(mlir.nested_ops(program.operation, "flow.executable.export"))
+        function = next(mlir.nested_ops(program.operation, "func.func"))
+        with ir.InsertionPoint(module.body):
+            add_dispatch(export, function, {}, name, name, f"call_{name}")
+    return str(module.operation.get_asm(use_local_scope=True))

@@ -1,0 +1,83 @@
+"""Works out which pieces of a rewrite could take one dispatch's place, and on which buffers."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from candidates.recognition import PRODUCTS
+from tuner.dispatch import Found
+from tuner.harness import Wiring
+from tuner.signature import Argument
+
+
+@dataclass(frozen=True)
+class Chain:
+    pieces: tuple[Found, ...]  # in the order in which they run
+    wiring: Wiring
+
+
+def fitting_chains(whole: Found, pieces: Sequence[Found]) -> Iterator[Chain]:
+    """Those whose buffers add up to the whole's. Only a check tells the right one.
+
+    IREE orders a dispatch's buffers by their first use, so the pieces keep the whole's order.
+    """
+    static = [each for each in pieces if each.cases and not each.is_dynamic]
+    others = [each for each in static if each.kind not in PRODUCTS]
+    for product in (each for each in static if each.kind in PRODUCTS):
+        yield from filter(None, (_then_summed(whole, product, each) for each in others))
+        yield from _after_copies(whole, product, others)
+
+
+def _then_summed(whole: Found, product: Found, total: Found) -> Chain | None:
+    given, first, second = map(_arguments, (whole, product, total))
+    *inputs, partial = first
+    takers = [i for i, each in enumerate(second) if _is_alike(each, partial)]
+    if not takers or any(each.is_output for each in inputs):
+        return None
+    used: list[int] = []
+    for argument in (*inputs, *second[: takers[0]], *second[takers[0] + 1 :]):
+        alike = [i for i, each in enumerate(given) if _is_alike(each, argument)]
+        alike = [i for i in alike if given[i].access is argument.access]
+        if not alike:
+            return None
+        used.append(min(alike, key=used.count))
+    if len(set(used)) < len(given):
+        return None
+    scratch, rest = len(given), used[len(inputs) :]
+    rest.insert(takers[0], scratch)
+    bindings = [*used[: len(inputs)], scratch], rest
+    return Chain((product, total), Wiring(len(given), bindings, [_bytes(partial)]))
+
+
+def _after_copies(whole: Found, product: Found, copies: Sequence[Found]) -> Iterator[Chain]:
+    """Two of the product's buffers, in any places, are copies of the whole's first two."""
+    given, taken = _arguments(whole), _arguments(product)
+    scratch = len(given), len(given) + 1
+    for places in itertools.permutations(range(len(taken)), 2):
+        rest = [i for i in range(len(taken)) if i not in places]
+        if not _are_alike(given[2:], [taken[i] for i in rest]):
+            continue
+        bound = dict(zip([*places, *rest], [*scratch, *range(2, len(given))], strict=True))
+        bindings = [*map(list, enumerate(scratch)), [bound[i] for i in range(len(taken))]]
+        wiring = Wiring(len(given), bindings, [_bytes(taken[i]) for i in places])
+        fitting = (
+            [each for each in copies if _are_alike(_arguments(each), (given[i], taken[place]))]
+            for i, place in enumerate(places)
+        )
+        yield from (Chain((*pair, product), wiring) for pair in itertools.product(*fitting))
+
+
+def _arguments(dispatch: Found) -> Sequence[Argument]:
+    return dispatch.cases[0].arguments
+
+
+def _bytes(argument: Argument) -> int:
+    return argument.elements * argument.element_bytes
+
+
+def _are_alike(ones: Sequence[Argument], others: Sequence[Argument]) -> bool:
+    return len(ones) == len(others) and all(map(_is_alike, ones, others))
+
+
+def _is_alike(one: Argument, other: Argument) -> bool:
+    return (one.elements, one.element_type) == (other.elements, other.element_type)
