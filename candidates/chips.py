@@ -23,6 +23,7 @@ class Chip:
     cache_bytes: float  # read from L2
     memory_bytes: float  # read from DRAM, by the whole chip
     load_latency: int  # cycles, mostly from L2
+    reachable_share: float = 1  # of `matrix_macs`, with the instructions that IREE has
 
 
 _A100 = Chip(
@@ -44,6 +45,7 @@ _H100 = replace(
     clock_ghz=1.98,
     shared_memory_bytes=227 * KIB,
     matrix_macs=2048,
+    reachable_share=0.5,  # the rest needs wgmma
     scalar_macs=128,
     cache_bytes=96,
     memory_bytes=1450,

@@ -4,6 +4,7 @@ import operator
 import random
 import re
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,8 +20,10 @@ from programs import (
     build,
     dispatch_of,
     gemm_problem,
+    inventory,
     ranks_by_form,
     ranks_with,
+    saved,
     space_of,
     spec_of,
     target_of,
@@ -28,6 +31,7 @@ from programs import (
 from test_shapes import convs
 
 from candidates import mlir
+from candidates.chips import typical_chip
 from candidates.points import Points
 from candidates.problem import LoopNest
 from candidates.recipes.lowering import recipe_in
@@ -182,8 +186,41 @@ def test_every_offered_intrinsic_compiles(target):
     assert_all_apply(shape, target, ranks)
 
 
-def test_the_family_that_iree_miscompiles_is_not_offered():
-    assert not len(ranks_with(space_of(NCHW, "sm_80"), pipeline="VectorDistribute"))
+HWFC = """
+func.func @main(%x: tensor<2x18x18x32xf16>, %w: tensor<3x3x64x32xf16>, %y: tensor<2x16x16x64xf32>)
+    -> tensor<2x16x16x64xf32> {
+  %r = linalg.generic {
+    indexing_maps = [affine_map<(n, h, w, f, i, j, c) -> (n, h + i, w + j, c)>,
+                     affine_map<(n, h, w, f, i, j, c) -> (i, j, f, c)>,
+                     affine_map<(n, h, w, f, i, j, c) -> (n, h, w, f)>],
+    iterator_types = ["parallel", "parallel", "parallel", "parallel",
+                      "reduction", "reduction", "reduction"]}
+      ins(%x, %w : tensor<2x18x18x32xf16>, tensor<3x3x64x32xf16>)
+      outs(%y : tensor<2x16x16x64xf32>) {
+  ^bb0(%a: f16, %b: f16, %sum: f32):
+    %p = arith.extf %a : f16 to f32
+    %q = arith.extf %b : f16 to f32
+    %m = arith.mulf %p, %q : f32
+    %s = arith.addf %sum, %m : f32
+    linalg.yield %s : f32
+  } -> tensor<2x16x16x64xf32>
+  return %r : tensor<2x16x16x64xf32>
+}"""
+
+
+def test_the_forms_that_iree_miscompiles_are_not_offered():
+    assert [*ranks_by_form(space_of(NCHW, "sm_80", PLAIN))] == [("TileAndFuse", "implicit_gemm")]
+    (hwfc,) = inventory(saved(HWFC), target="sm_80").dispatches
+    assert build_space(hwfc.problem, target_of("sm_80"), PLAIN).values_of("convolution") == [
+        "direct"
+    ]
+
+
+def test_a_skinny_product_has_a_lane_along_k_for_each_subgroup():
+    space = build_space(gemm_problem(2, 512, 512, "nt", "f16"), target_of("sm_80"), PLAIN)
+    points = space.points.select(ranks_with(space, pipeline="VectorDistributeScalar"))
+    assert points["subgroups_k"].max() > 1
+    assert (points["subgroups_k"] <= points["lanes_k"]).all()
 
 
 def test_intrinsics_come_from_the_target_with_their_virtual_forms():
@@ -207,6 +244,13 @@ def test_a_register_tile_that_does_not_divide_the_rows_is_offered_and_right(open
         assert isinstance(
             lab.runners[0].measure(subject.sizes[0].workload, kernel.binary, 60), Timing
         )
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_89", "sm_90"])
+def test_a_recipe_leads_the_ranking_of_a_large_gemm_on_every_nvidia_chip(arch):
+    target = replace(target_of("sm_89"), chip=typical_chip(arch, None))
+    space = build_space(gemm_problem(2048, 4096, 4096, "nt", "f16"), target, BY_DEFAULT)
+    assert space.knobs_at(0)["pipeline"] == "Recipe"
 
 
 def test_the_ranking_fits_the_tile_to_the_problem():

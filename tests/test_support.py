@@ -33,6 +33,10 @@ def test_a_shape_that_is_refused_does_not_compile(text, target, reason):
     assert not compiles_by_default(shape, target)
 
 
+def test_an_attention_is_refused_for_the_cpu_without_a_compile():
+    assert "only on GPUs" in why_unsupported(parse_shape("attention:1x8x8x8"), target_of("host"))
+
+
 def test_fp8_without_a_matrix_product_is_tuned_only_on_amd():
     (skipped,) = inventory(DEPTHWISE_FP8, target="sm_89").skipped
     assert re.search("on sm_89.* only for matrix cores", skipped.reason)

@@ -86,7 +86,9 @@ def _implicit_gemm(op: ir.Operation) -> LoopNest | None:
     igemm = iree_codegen.get_igemm_generic_conv_details(op)
     if igemm is None:
         return None
-    return _contraction_nest(igemm.igemm_contraction_maps, igemm.igemm_loop_bounds, frozenset())
+    nest = _contraction_nest(igemm.igemm_contraction_maps, igemm.igemm_loop_bounds, frozenset())
+    # With the filters between the taps and the channels, IREE gathers the wrong windows.
+    return nest if len(nest.k) == 1 else None
 
 
 def _describe_conv(

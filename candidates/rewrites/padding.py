@@ -23,7 +23,7 @@ from candidates.target import GpuTarget, Target
 _LINE_BYTES = 128
 _TOLERABLE_BYTES = 8  # rows with this much alignment cost less than a copy
 _LEAST_REUSE = 256  # products for each element that is copied
-_LEAST_MACS = 2**30  # below it, two more launches cost more than they can gain
+_LEAST_MACS = 2**29  # below it, two more launches cost more than they can gain
 
 
 @dataclass(frozen=True)

@@ -101,6 +101,8 @@ def _legal_points(problem: Problem, sides: _Sides, target: GpuTarget) -> Points:
     step = each["vector_k"] * each["unroll"] * each["lanes_k"] * each["subgroups_k"]
     legal = (
         (subgroups <= min(_MAX_SUBGROUPS, target.max_threads // target.subgroup_size))
+        # IREE merges the subgroups' sums wrongly unless each has a lane along k to itself.
+        & (each["subgroups_k"] <= each["lanes_k"])
         & (sums <= _MAX_SUMS)
         & (sums * each["vector_k"] <= _MAX_UNROLLED_MACS)
         & (step < 2 * np.clip(sides.extent("k"), target.subgroup_size, _MAX_TILE_K))

@@ -26,6 +26,8 @@ _ODD = ("2047x4096x2048", "2048x4095x2048", "2048x4096x2047", "2047x4095x2047")
 _SHAPES = (
     "suite:unaligned",
     "gemm:2048x2048x4100,f16,nt",
+    "gemm:1000x1000x1000,f16,nt",
+    "gemm:1023x1023x1023,f16,nt",
     *(f"gemm:{sizes},f16,{layout}" for layout in ("nt", "nn") for sizes in _ODD),
 )
 _COLUMNS = ("Shape", "Tuned us", "Aligned shape", "Tuned us", "Ratio")

@@ -27,18 +27,19 @@ def legal_points(family: Family) -> Points:
 
 
 def _is_lowered_right(family: Family) -> bool:
-    """IREE lowers some ops and intrinsics in only one pipeline, and gets one case wrong."""
+    """IREE lowers some ops and intrinsics in only one pipeline, and gets some cases wrong."""
     intrinsic, nest = family.intrinsic, family.nest
     if intrinsic.shares_lanes and family.target.arch.startswith("gfx90"):
         return False  # the target lists the sparse forms, which came only with gfx942
     if family.is_direct_convolution and not _taps_make_products(family.problem):
         return False
+    # If the result is stored m-fastest, as in NCHW, half of mma.sync's accumulators are swapped.
+    swaps_accumulators = not family.target.is_amd and nest.contiguous[2] in nest.m
     if family.is_tile_and_fuse:
-        return not (intrinsic.virtual and intrinsic.has_outer_tiles)
+        is_wrong = family.is_direct_convolution and swaps_accumulators
+        return not (is_wrong or (intrinsic.virtual and intrinsic.has_outer_tiles))
     if any(map(nest.ends_dynamic, ROLES)):
         return False  # it cannot pad
-    # If the result is stored m-fastest, as in NCHW, it swaps half of mma.sync's accumulators.
-    swaps_accumulators = not family.target.is_amd and nest.contiguous[2] in nest.m
     return not (intrinsic.shares_lanes or swaps_accumulators)
 
 

@@ -13,19 +13,16 @@ from candidates.recipes.lowering import Lowering
 from candidates.recipes.recipe import Cache, Misaligned, Precision, Recipe, Schedule, Tail
 from candidates.recipes.tiles import row_and_column_roles
 from candidates.recipes.walks import Route, has_static_walks
-from candidates.space import Knob, Knobs, Space
-from candidates.spaces.matrix_core.knobs import Pipeline
+from candidates.space import PIPELINE, Knob, Knobs, Space
 from candidates.spaces.recipes.estimate import estimate_us
 from candidates.spaces.recipes.family import Family
 from candidates.spaces.recipes.legality import legal_points
 from candidates.target import GpuTarget, Target
 
 _RECIPE = "Recipe"  # the `pipeline` knob's value, beside IREE's own pipelines
-_RECIPE_CODE = len(Pipeline)
-_PIPELINE = Knob("pipeline", [*(each.name for each in Pipeline), _RECIPE])
 
 _KNOBS = (
-    _PIPELINE,
+    Knob(PIPELINE, [_RECIPE]),
     *map(Knob, ("tile_m", "tile_n", "tile_k", "subgroups_m", "subgroups_n")),
     Knob("subgroups_k", absent=1),
     Knob("stages", absent=1),
@@ -51,7 +48,7 @@ def recipe_space(problem: Problem, target: Target, precision: Precision) -> Spac
     for family in _families(problem, target, own):
         points = legal_points(family)
         estimates.append(estimate_us(family, points))
-        fixed = {"pipeline": _RECIPE_CODE, "precision": own, "misaligned": family.misaligned}
+        fixed = {PIPELINE: 0, "precision": own, "misaligned": family.misaligned}
         parts.append(points.assign(**fixed).narrowed())
     points, lower = Points.concatenate(parts), functools.partial(_lower, problem)
     return Space(_KNOBS, points, np.concatenate(estimates), lower) if len(points) else None
@@ -87,7 +84,7 @@ def _families(problem: Problem, target: GpuTarget, precision: Precision) -> Iter
 
 
 def is_recipe(knobs: Knobs) -> bool:
-    return knobs.get("pipeline") == _RECIPE
+    return knobs.get(PIPELINE) == _RECIPE
 
 
 def best_recipes(space: Space, count: int) -> list[int]:

@@ -17,7 +17,7 @@ from candidates.spaces.recipes.family import Family
 _CACHE_LINE_BYTES = 128
 
 # Shares of the chip's rates that a recipe reaches.
-_MATRIX_SHARE = 0.44
+_MATRIX_SHARE = 0.88
 _CACHE_SHARE = 0.56
 _SHARED_BYTES_PER_CYCLE = 120.0
 
@@ -53,7 +53,8 @@ def estimate_us(family: Family, points: Points) -> Floats:
     chip, warps, steps = family.target.chip, family.warps(points), family.steps(points)
     elements = points["tile_m"] * points["tile_n"]
     passes = family.element_bytes / 2 * (3 if family.precision is Precision.tf32x3 else 1)
-    math = elements * points["tile_k"] * passes / (chip.matrix_macs * _MATRIX_SHARE)
+    macs = chip.matrix_macs * chip.reachable_share * _MATRIX_SHARE
+    math = elements * points["tile_k"] * passes / macs
     shared, loads = _traffic_cycles(family, points)
 
     def step(workgroups: Column | int) -> Floats:

@@ -22,7 +22,7 @@ def for_target(shape: Shape, target: Target) -> Shape:
 def why_unsupported(shape: Shape, target: Target) -> str | None:
     """The shape must have been through `for_target`."""
     if isinstance(target, CpuTarget):
-        return None
+        return "attention is tuned only on GPUs" if isinstance(shape, AttentionShape) else None
     own = _matrix_fp8_types(target)
     for dtype in (each for each in _input_types(shape) if each in FP8):
         if isinstance(shape, AttentionShape) and not target.is_amd:
