@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from enum import IntEnum
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from candidates.choices import Order, SharedLayout
-from candidates.problem import Role
+
+if TYPE_CHECKING:  # `--help` imports this file, and must not wait for IREE
+    from candidates.problem import Role
 
 WARP_SIZE = 32
 CHUNK_BYTES = 16  # what one thread copies at a time, and one row of an `ldmatrix` matrix
@@ -93,7 +95,7 @@ class Recipe(Knobbed):
     def threads(self) -> int:
         return self.subgroups_m * self.subgroups_n * self.subgroups_k * WARP_SIZE
 
-    def tile(self, role: Role) -> int:
+    def tile(self, role: "Role") -> int:
         return self.tile_m if role == "m" else self.tile_n
 
     @property
