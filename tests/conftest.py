@@ -1,19 +1,20 @@
-import hashlib
 import subprocess
 import sys
-from contextlib import ExitStack
-from pathlib import Path
+from contextlib import ExitStack, closing
+from types import SimpleNamespace
 
 import pytest
+from compile_cache import remembering
 from hypothesis import HealthCheck, settings
 from typer.testing import CliRunner
 
 from tuner.cli import app
 from tuner.compiler import Compiler
-from tuner.files import write_atomically
 from tuner.lab import Lab
 from tuner.options import Options
 from tuner.plan import make_plan
+from tuner.reference.fixture import FixtureWriter
+from tuner.worker import WorkerPool
 
 settings.register_profile(
     "seeded",
@@ -46,28 +47,21 @@ def _outputs(tmp_path_factory, worker_id):
 
 @pytest.fixture(autouse=True)
 def _compile_each_program_once(_outputs, monkeypatch, request):
-    """Most runs repeat the same compiles. Those that write no file always give the same."""
-    run = Compiler.run
-
-    def digest(value):
-        return hashlib.sha256(repr(value).encode()).hexdigest()
-
-    def with_contents(flag):
-        name, _, file = flag.partition("=")
-        return f"{name}={digest(Path(file).read_text())}" if file.endswith("/spec.mlir") else flag
-
-    def remembering(self, source, flags, *limits, **options):
-        settings = (*map(with_contents, flags), *limits, options)
-        if not isinstance(source, str) or "/" in str(settings):
-            return run(self, source, flags, *limits, **options)
-        if (file := _outputs / digest((source, settings))).exists():
-            return file.read_bytes()
-        if isinstance(output := run(self, source, flags, *limits, **options), bytes):
-            write_atomically(file, output)
-        return output
-
     if request.path.name != "test_compiler.py":
-        monkeypatch.setattr(Compiler, "run", remembering)
+        monkeypatch.setattr(Compiler, "run", remembering(Compiler.run, _outputs))
+
+
+@pytest.fixture(scope="session")
+def _reference_workers():
+    with closing(WorkerPool(FixtureWriter, 2, {"OPENBLAS_NUM_THREADS": "1"})) as pool:
+        yield pool
+
+
+@pytest.fixture(autouse=True)
+def _start_the_reference_once(_reference_workers, monkeypatch):
+    """Its workers keep no state, and take longer to start than to work."""
+    borrowed = SimpleNamespace(call=_reference_workers.call, close=lambda: None)
+    monkeypatch.setattr("tuner.lab.WorkerPool", lambda *_: borrowed)
 
 
 @pytest.fixture
