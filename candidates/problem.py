@@ -247,3 +247,10 @@ class Reduction(Outlined):
     kind: ClassVar[str] = "reduction"
 
     row_ops: tuple[RowOp, ...] = field(compare=False)
+
+
+@dataclass(frozen=True)
+class PartialSum(Outlined):
+    """The second piece of a split. In `nest`, k runs over the parts, and n over the result."""
+
+    kind: ClassVar[str] = Reduction.kind

@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import pytest
 from programs import function, gemm_problem, matmul, replaced, saved, target_of
 from test_vendor import RecordedCupti
 
+from candidates.errors import UntunableError
 from candidates.rewrites.padding import Padding
 from candidates.rewrites.preprocessing import has_rewrites
 from candidates.rewrites.split_k import SplitK
@@ -15,6 +17,7 @@ from candidates.spec import render_spec
 from tuner import finals
 from tuner.budget import Budget
 from tuner.builds import Builds
+from tuner.compiler import Compiler
 from tuner.device.discovery import find_devices
 from tuner.device.timers import CuptiTimer, Submission
 from tuner.device.workload import Timing
@@ -26,8 +29,9 @@ from tuner.plan import make_plan
 from tuner.rewrites.changes import FrontEnd
 from tuner.rewrites.proof import prove_rewrites
 from tuner.rewrites.proposals import Proposer
-from tuner.rewrites.sequence import first_right, launched
+from tuner.rewrites.sequence import Verified, first_right, launched
 from tuner.rewrites.wiring import fitting_chains
+from tuner.store import Store
 from tuner.subject import Subject
 from tuner.trial import Outcome, Standing, Trial
 
@@ -135,6 +139,11 @@ def test_a_split_that_wins_is_written_proven_and_compared(invoke, monkeypatch):
 
     compared = json.loads(invoke("compare", *common).stdout)["dispatches"][0]
     assert (compared["is_rewritten"], compared["tuned_us"]) == (True, 1)
+    assert "cannot be kept" in invoke("tune", *common, f"--start-spec={spec}", code=2).stderr
+
+    invoke("tune", *common, "--no-rewrites", "--no-model-run", "--trials=1")
+    with Store(Options().db) as store:
+        assert [each.label for each in store.rewrites().values()] == ["split-K in 2 parts"]
 
 
 def test_pieces_are_held_to_the_unsplit_reference(open_lab):
@@ -164,6 +173,52 @@ def test_padded_pieces_give_the_unpadded_result(open_lab, text):
     assert [each.axis_strides[-2] for each in product.problem.tensors[:2]] == [32, 32]
 
 
+def product_of(name, inputs, before=""):
+    body = before + matmul("p", "a", "b", 8, 24, 162)
+    return function(name, {"a": "8x162xf32", **inputs}, body, "p", "8x24xf32")
+
+
+WEIGHTS = "tensor<162x24xf32>"
+WITH_A_PARAMETER = f'util.global private @w = #flow.parameter.named<"m"::"w"> : {WEIGHTS}\n' + (
+    product_of("main", {}, f"%b = util.global.load @w : {WEIGHTS}\n")
+)
+IN_PLACE = function(
+    "main",
+    {"a": "8x162xf32", "b": "162x24xf32", "c": "8x24xf32"},
+    f"""%p = linalg.matmul ins(%a, %b : tensor<8x162xf32>, {WEIGHTS})
+      outs(%c : tensor<8x24xf32>) -> tensor<8x24xf32>""",
+    "p",
+    "8x24xf32",
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"), [(WITH_A_PARAMETER, Padding), (IN_PLACE, SplitK)], ids=["hoisted", "in place"]
+)
+def test_pieces_need_not_have_the_wholes_own_buffers(open_lab, text, kind):
+    plan, lab = open_lab(saved(text))
+    (whole,) = plan.inventory.dispatches
+    front_end = FrontEnd(plan, Options(), lab.builder.compiler)
+    proposal, *_ = Proposer(plan, front_end, lab.compile_pool).propose([whole], [kind])
+    with lab.prepare(whole, plan.checks) as subject:
+        assert isinstance(first_right(lab, subject, proposal.pieces, render_spec([])), Verified)
+
+
+def test_a_rewrite_may_not_reach_into_a_function_that_was_not_chosen():
+    transposing = f"""%e = tensor.empty() : {WEIGHTS}
+  %b = linalg.transpose ins(%t : tensor<24x162xf32>) outs(%e : {WEIGHTS}) permutation = [1, 0]\n"""
+    model = product_of("main", {"b": "162x24xf32"})
+    model += product_of("other", {"t": "24x162xf32"}, transposing)
+    options = Options(target="host", function="main")
+    with (
+        make_plan([saved(model)], options, to_measure=False) as plan,
+        ThreadPoolExecutor(2) as pool,
+    ):
+        proposer = Proposer(plan, FrontEnd(plan, options, Compiler()), pool)
+        with pytest.raises(UntunableError, match="would also change other_dispatch"):
+            proposer.propose(plan.inventory.dispatches, [SplitK])
+
+
 def test_a_split_is_proven_with_a_recipe_and_each_kind_of_rot_is_not():
     options = Options(target="sm_80")
     with (
@@ -190,9 +245,7 @@ def test_a_split_is_proven_with_a_recipe_and_each_kind_of_rot_is_not():
 
         assert faults() == ""
         assert "verified kernels" in faults(standings={whole: Standing(2, 1, "another binary")})
-        assert "verified pieces" in faults(
-            rewrites=(replace(proposal.rewrites[0], method=SplitK(8)),)
-        )
+        assert "other pieces" in faults(rewrites=(replace(proposal.rewrites[0], method=SplitK(8)),))
         crowded = replace(plan, inventory=replace(plan.inventory, bystanders=(product,)))
         left = Proposer(crowded, front_end, lab.compile_pool).propose([whole], [SplitK])
         assert (proposal.method, [each.method for each in left]) == (SplitK(4), [SplitK(2)])

@@ -1,14 +1,14 @@
 """Times IREE's default, the tuned kernel and the vendor's library in turn, with one timer."""
 
+import functools
+import itertools
 import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import median
 
-from candidates.allowed import Allowed
 from candidates.errors import UntunableError
 from candidates.recipes.recipe import Precision
-from candidates.rewrites.preprocessing import has_rewrites
 from candidates.spec import SpecEntry, render_spec
 from tuner.comparison import Comparison, Comparisons, Status
 from tuner.compiler import iree_version
@@ -45,13 +45,24 @@ class _NotTuned:
 
 
 @dataclass(frozen=True)
+class _Tuned:
+    spec: str
+    pieces: Sequence[Found] = ()  # if it rewrites the dispatch
+
+
+@dataclass(frozen=True)
 class Stored:
     wins: Sequence[Win] = ()
     rewrites: Mapping[StoredDispatch, StoredRewrite] = field(default_factory=dict)
 
 
-# The text of a spec, or else what the store has.
-Tuning = str | Stored
+@dataclass(frozen=True)
+class GivenSpec:
+    text: str
+    is_rewriting: bool  # whether it has rewrites, and they are to be applied
+
+
+Tuning = GivenSpec | Stored
 # A time, or why there is none.
 _Result = Timing | VendorTiming | Failure | NoVendor | _NotTuned
 # Takes one sample of one contender.
@@ -60,9 +71,9 @@ _Lane = Callable[[], _Result]
 
 def compare(plan: Plan, options: Options, tuning: Tuning, progress: Progress) -> Comparisons:
     device, selected = plan.devices[0], plan.inventory.top(options.top)
-    if isinstance(tuning, str) and has_rewrites(tuning) and plan.toolchain.why_no_rewrites:
+    if isinstance(tuning, GivenSpec) and tuning.is_rewriting and plan.toolchain.why_no_rewrites:
         raise InputError(
-            f"The spec has rewrites, but {plan.toolchain.why_no_rewrites}. Remove that flag."
+            f"The spec has rewrites, but {plan.toolchain.why_no_rewrites}. Add --no-rewrites."
         )
     found = []
     with Lab(plan.toolchain, [device], plan.scratch, options.jobs, options.compile_timeout) as lab:
@@ -71,68 +82,67 @@ def compare(plan: Plan, options: Options, tuning: Tuning, progress: Progress) ->
             progress.stage(warning)
         for position, dispatch in enumerate(selected):
             progress.stage(f"[{position + 1}/{len(selected)}] {dispatch.name}")
-            spec = _spec_for(dispatch, plan.conditions(dispatch, timer), tuning, plan.allowed)
-            found.append(_compare_dispatch(lab, front_end, dispatch, spec, plan.checks))
+            conditions = plan.conditions(dispatch, timer)
+            choose = functools.partial(_tuned, front_end, dispatch, conditions, tuning, plan)
+            found.append(_compare_dispatch(lab, dispatch, choose, plan.checks))
     skipped = plan.inventory.skipped_beside(options.top)
     found += [Comparison(each, Status.SKIPPED, each.reason) for each in skipped]
     return Comparisons(iree_version(), plan.toolchain.target, device.label, timer, tuple(found))
 
 
-def _spec_for(
-    dispatch: Dispatch, conditions: Conditions, tuning: Tuning, allowed: Allowed
-) -> str | _NotTuned:
-    if isinstance(tuning, str):
-        return tuning
-    rewrite = next(
-        (s for each, s in tuning.rewrites.items() if each.conditions == conditions), None
-    )
-    if rewrite and not any(why_not_allowed(config, allowed) for config in rewrite.configs):
-        return rewrite.spec
+def _tuned(
+    front_end: FrontEnd, dispatch: Dispatch, conditions: Conditions, tuning: Tuning, plan: Plan
+) -> _Tuned | _NotTuned:
+    source = dispatch.sites[0].source
+    if isinstance(tuning, GivenSpec):
+        change = front_end.change(source, tuning.text) if tuning.is_rewriting else None
+        if change and change.removes(dispatch):
+            return _Tuned(tuning.text, change.pieces_for(dispatch) or change.new)
+        return _Tuned(tuning.text)
+    stored = next((s for each, s in tuning.rewrites.items() if each.conditions == conditions), None)
+    if stored and not any(why_not_allowed(config, plan.allowed) for config in stored.configs):
+        # It may have won in an input that spells the op in another way.
+        change, everything = front_end.change(source, stored.spec), plan.inventory.tunable
+        group = [e for e in everything if e.problem == dispatch.problem and change.removes(e)]
+        pieces = {each: change.pieces_for(each) for each in group}
+        if pieces.get(dispatch) and not change.harm(group, [*itertools.chain(*pieces.values())]):
+            return _Tuned(stored.spec, pieces[dispatch])
     win = next((each for each in tuning.wins if each.dispatch.conditions == conditions), None)
     if win is None:
         return _NotTuned(_NO_WIN)
-    if refusal := why_not_allowed(win.trial.config, allowed):
+    if refusal := why_not_allowed(win.trial.config, plan.allowed):
         return _NotTuned(refusal)
-    return render_spec([SpecEntry(dispatch.problem, win.trial.config)])
+    return _Tuned(render_spec([SpecEntry(dispatch.problem, win.trial.config)]))
 
 
 def _compare_dispatch(
-    lab: Lab, front_end: FrontEnd, dispatch: Dispatch, spec: str | _NotTuned, checks: Checks
+    lab: Lab, dispatch: Dispatch, choose: Callable[[], _Tuned | _NotTuned], checks: Checks
 ) -> Comparison:
     try:
-        pieces = _pieces(front_end, dispatch, spec)
+        tuned = choose()
         with lab.prepare(dispatch, checks) as subject:
             lanes = (
                 _kernel_lane(lab, subject, subject.default),
-                _kernel_lane(lab, subject, _build_tuned(lab, subject, spec, pieces)),
+                _kernel_lane(lab, subject, _build_tuned(lab, subject, tuned)),
                 _vendor_lane(lab, dispatch, allow_tf32=checks.precision is Precision.tf32),
             )
-            return replace(
-                _conclude(dispatch, *_race(lanes, checks.seed)), is_rewritten=bool(pieces)
-            )
+            found = _conclude(dispatch, *_race(lanes, checks.seed))
+        return replace(found, is_rewritten=isinstance(tuned, _Tuned) and bool(tuned.pieces))
     except UntunableError as reason:
         return Comparison(dispatch, Status.SKIPPED, str(reason))
     except DispatchError as error:
         return Comparison(dispatch, Status.FAILED, str(error))
 
 
-def _pieces(front_end: FrontEnd, dispatch: Dispatch, spec: str | _NotTuned) -> Sequence[Found]:
-    """If the spec rewrites this dispatch, those that are new in its input."""
-    if isinstance(spec, _NotTuned) or not has_rewrites(spec):
-        return ()
-    change = front_end.change(dispatch.sites[0].source, spec)
-    return change.new if change.removes(dispatch) else ()
-
-
 def _build_tuned(
-    lab: Lab, subject: Subject, spec: str | _NotTuned, pieces: Sequence[Found]
+    lab: Lab, subject: Subject, tuned: _Tuned | _NotTuned
 ) -> Kernel | Failure | _NotTuned:
-    if isinstance(spec, _NotTuned):
-        return spec
-    if pieces:
-        found = first_right(lab, subject, pieces, spec)
+    if isinstance(tuned, _NotTuned):
+        return tuned
+    if tuned.pieces:
+        found = first_right(lab, subject, tuned.pieces, tuned.spec)
         return found if isinstance(found, Failure) else found.kernel
-    kernel = lab.builder.build(subject.harness, spec)
+    kernel = lab.builder.build(subject.harness, tuned.spec)
     return _NotTuned(_UNCHANGED) if kernel == subject.default else kernel
 
 

@@ -133,6 +133,10 @@ class Inventory:
             tuple(each for each in tunable if not each.calls),
         )
 
+    @property
+    def tunable(self) -> tuple[Dispatch, ...]:
+        return *self.dispatches, *self.bystanders
+
     def top(self, count: int | None) -> Sequence[Dispatch]:
         return self.dispatches if count is None else by_cost(self.dispatches)[:count]
 

@@ -79,7 +79,7 @@ def export(
     return Export(setup, kept, (*left_out, *displaced))
 
 
-def without_rewrites(result: Export, rewrites: Mapping[StoredDispatch, StoredRewrite]) -> Export:
+def noting_rewrites(result: Export, rewrites: Mapping[StoredDispatch, StoredRewrite]) -> Export:
     """Says which rewrites an export lacks. Only its input can show that a rewrite harms nothing."""
     toolchain, device = result.setup.toolchain, result.setup.device
     left_out = (

@@ -93,9 +93,6 @@ class GroupTuner:
         history = campaign.history
         for trial, failure in decision.disqualified:
             history.disqualify(trial, failure)
-        self.forget_rewrite(
-            each.dispatch for each in campaign.prepared.subjects
-        )  # it must win anew
         failures = count_failures(history.trials)
         effort = Effort(len(history), len(history.reused), failures, campaign.seconds)
         return self._result(campaign, decision.outcome).after(effort)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from candidates.allowed import Allowed
+from candidates.rewrites.preprocessing import has_rewrites
 from candidates.target import Target
 from tuner import host
 from tuner.compiler import Compiler, iree_version
@@ -82,6 +83,11 @@ def make_plan(
         request = Request(options.function, Dims.parse(options.dim), values)
         parameters = list(map(read_parameters, options.parameters))
         start_spec = read_start_spec(options.start_spec) if options.start_spec else None
+        if has_rewrites(start_spec or "") and not options.no_rewrites:
+            raise InputError(
+                f"The rewrites in {options.start_spec} cannot be kept. Tune without --start-spec, "
+                "or add --no-rewrites to start from its entries alone."
+            )
         wanted = read_inputs(inputs, scratch)
         _refuse_unused_options(options, wanted)
         name = None if options.target is None else canonical_target(options.target)

@@ -135,7 +135,7 @@ class Run:
         groups: dict[Problem, list[Dispatch]] = {
             e.problem: [] for e in self._by_time(self._selected)
         }
-        for dispatch in self._by_time([*inventory.dispatches, *inventory.bystanders]):
+        for dispatch in self._by_time(inventory.tunable):
             if dispatch.problem in groups:
                 groups[dispatch.problem].append(dispatch)
         return groups

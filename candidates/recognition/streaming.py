@@ -5,7 +5,15 @@ from iree.compiler import ir
 from candidates.errors import UntunableError
 from candidates.indexing import indexing_maps, loop_sizes, reduced_loops
 from candidates.outline import Outline, compute_ops
-from candidates.problem import Description, ElementTypes, Elementwise, LoopNest, Reduction, RowOp
+from candidates.problem import (
+    Description,
+    ElementTypes,
+    Elementwise,
+    LoopNest,
+    PartialSum,
+    Reduction,
+    RowOp,
+)
 from candidates.recognition import operands
 from candidates.recognition.operands import ShapeOf, element_type
 
@@ -59,6 +67,25 @@ def reduction(op: ir.Operation, shape_of: ShapeOf | None) -> Reduction:
         reads_whole_buffers=False,
         outline=Outline.of(function, op),
         row_ops=tuple(RowOp(position, bool(reduced_loops(each))) for position, each in walking),
+    )
+
+
+def partial_sum(op: ir.Operation) -> PartialSum:
+    """It runs across rows, and is no `reduction`. It is read only as a piece of a split."""
+    sizes, element = loop_sizes(op), element_type(op.result)
+    *kept, summed = range(len(sizes))
+    if not kept or reduced_loops(op) != [summed]:
+        raise UntunableError("IREE rearranges the sum's loops")
+    nest = LoopNest(sizes, (), (), tuple(kept), (summed,), (kept[-1],) * 3)
+    return PartialSum(
+        types=ElementTypes(element, element, element),
+        indexing_maps=str(indexing_maps(op)),
+        nest=nest,
+        matched_sizes=(),
+        description=_describe(op, nest),
+        tensors=operands.tensors(op),
+        reads_whole_buffers=False,
+        outline=Outline.of(operands.enclosing_function(op), op),
     )
 
 

@@ -15,7 +15,6 @@ from candidates.target import Target
 @dataclass(frozen=True)
 class Method(ABC):
     kind: ClassVar[str]
-    pieces: ClassVar[int]  # the dispatches that take the place of one
 
     @staticmethod
     @abstractmethod

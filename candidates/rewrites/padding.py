@@ -29,7 +29,6 @@ _LEAST_MACS = 2**29  # below it, two more launches cost more than they can gain
 @dataclass(frozen=True)
 class Padding(Method):
     kind: ClassVar[str] = "padding"
-    pieces: ClassVar[int] = 3
 
     k: int
 

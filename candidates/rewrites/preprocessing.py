@@ -16,6 +16,7 @@ from candidates.rewrites.views import with_views_folded
 from candidates.sequences import inline_in_place_of, named_sequence
 
 _ENTRY_POINT = "__transform_main"
+_PREFIX = "rewrite_"
 _COMMENT = "// Rewrites. IREE's preprocessing runs what follows, before it forms dispatches.\n"
 
 
@@ -24,7 +25,7 @@ def with_rewrites(spec: str, rewrites: Sequence[Rewrite]) -> str:
     """One file serves both of IREE's flags, as each looks for an entry point of its own."""
     if not rewrites:
         return spec
-    module, names = ir.Module.create(), [f"rewrite_{i}" for i in range(len(rewrites))]
+    module, names = ir.Module.create(), [f"{_PREFIX}{i}" for i in range(len(rewrites))]
     with ir.InsertionPoint(module.body):
         for name, rewrite in zip(names, rewrites, strict=True):
             _define(name, rewrite)
@@ -44,6 +45,17 @@ def has_rewrites(spec: str) -> bool:
 def _has_entry_point(spec: str) -> bool:
     module = ir.Module.parse(spec)
     return _ENTRY_POINT in ir.SymbolTable(module.operation)
+
+
+@mlir.context()
+def replacements_in(spec: str) -> str:
+    """A program with a function for each rewrite, which holds what takes the product's place."""
+    module, program = ir.Module.parse(spec), ir.Module.create()
+    with ir.InsertionPoint(program.body):
+        for function in mlir.nested_ops(module.operation, "util.func"):
+            if mlir.symbol_name(function).startswith(_PREFIX):
+                ir.SymbolTable.set_visibility(function.clone(), "public")
+    return str(program)
 
 
 def _define(name: str, rewrite: Rewrite) -> None:

@@ -27,7 +27,6 @@ _SPACING = 1.7  # between two choices
 @dataclass(frozen=True)
 class SplitK(Method):
     kind: ClassVar[str] = "split-k"
-    pieces: ClassVar[int] = 2
 
     parts: int
 

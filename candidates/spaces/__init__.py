@@ -5,7 +5,15 @@ from collections.abc import Iterator
 from candidates.allowed import Allowed
 from candidates.errors import UntunableError
 from candidates.mma import Intrinsic
-from candidates.problem import Attention, Conv, Elementwise, Outlined, Problem, Reduction
+from candidates.problem import (
+    Attention,
+    Conv,
+    Elementwise,
+    Outlined,
+    PartialSum,
+    Problem,
+    Reduction,
+)
 from candidates.space import Space
 from candidates.spaces.attention import attention_space
 from candidates.spaces.cpu import cpu_space
@@ -13,6 +21,7 @@ from candidates.spaces.direct import direct_space
 from candidates.spaces.elementwise import elementwise_space
 from candidates.spaces.matrix_core import matrix_core_space
 from candidates.spaces.matvec import is_skinny, matvec_space
+from candidates.spaces.partial_sum import sum_space
 from candidates.spaces.recipes import recipe_space
 from candidates.spaces.reduction import reduction_space
 from candidates.spaces.simt import simt_space
@@ -48,6 +57,8 @@ def build_space(problem: Problem, target: Target, allowed: Allowed) -> Space:
         space = attention_space(problem, target, allowed.recipes)
     elif isinstance(problem, Elementwise):
         space = elementwise_space(problem, target)
+    elif isinstance(problem, PartialSum):
+        space = sum_space(problem, target)
     elif isinstance(problem, Reduction):
         space = reduction_space(problem, target)
     elif spaces := list(_product_spaces(problem, target, allowed)):

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import typer
 
+from candidates.rewrites.preprocessing import has_rewrites
 from tuner import json_output
 from tuner.cli.live import LiveProgress
 from tuner.cli.terminal import number, percent, print_line, print_reasons, print_table
-from tuner.compare import Stored, compare
+from tuner.compare import GivenSpec, Stored, compare
 from tuner.comparison import Comparison, Comparisons, Status
 from tuner.errors import ExitCode
 from tuner.options import Options
@@ -21,7 +22,7 @@ _COLUMNS = ("Dispatch", ">Default us", ">Tuned us", ">Vendor us", ">Speed-up", "
 
 
 def run_compare(inputs: Sequence[str], spec: Path | None, options: Options, as_json: bool) -> None:
-    tuning = read_spec(spec) if spec else _stored(options)
+    tuning = _given(spec, options) if spec else _stored(options)
     with LiveProgress() as progress:
         progress.stage("finding the dispatches")
         with make_plan(inputs, options, to_measure=True) as plan:
@@ -33,6 +34,11 @@ def run_compare(inputs: Sequence[str], spec: Path | None, options: Options, as_j
         _print_notes(result.dispatches)
     if result.any_failed:
         raise typer.Exit(ExitCode.CHECK_FAILED)
+
+
+def _given(spec: Path, options: Options) -> GivenSpec:
+    text = read_spec(spec)
+    return GivenSpec(text, has_rewrites(text) and not options.no_rewrites)
 
 
 def _stored(options: Options) -> Stored:

@@ -7,7 +7,7 @@ from tuner.cli.outputs import check_outputs, count_entries, print_how_to_apply
 from tuner.cli.terminal import number, print_line, print_table
 from tuner.device.discovery import choose_devices, find_devices
 from tuner.errors import InputError
-from tuner.export import Export, export, without_rewrites
+from tuner.export import Export, export, noting_rewrites
 from tuner.files import write_atomically
 from tuner.options import Options
 from tuner.setups import Wanted, choose_setup
@@ -23,7 +23,7 @@ def run_export(options: Options, no_flags: bool, device_model: str | None, as_js
     setup = choose_setup(wins, wanted, options.db)
     apply_flags = setup.toolchain.flags_with_spec(options.output.absolute())
     result = export(wins, setup, options.allowed, options.jobs, options.exact)
-    result = without_rewrites(result, rewrites)
+    result = noting_rewrites(result, rewrites)
     for each in result.left_out:
         print_line(f"Left out {each.name}: {each.reason}", stderr=True)
     if not result.entries:

@@ -3,14 +3,19 @@
 import functools
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from iree.compiler import ir
+
+from candidates import mlir
 from candidates.errors import UntunableError
+from candidates.problem import PartialSum
+from candidates.recognition import PRODUCTS, roots_of
+from candidates.recognition.streaming import partial_sum
 from candidates.rewrites.method import Rewrite
-from candidates.rewrites.preprocessing import with_rewrites
-from candidates.rewrites.sums import PartialSum, read_sum
+from candidates.rewrites.preprocessing import replacements_in, with_rewrites
 from candidates.spec import render_spec
 from candidates.target import GpuTarget
 from tuner.compiler import Compiler
@@ -24,8 +29,10 @@ from tuner.failures import Failure
 from tuner.inputs.source import Source
 from tuner.options import Options
 from tuner.plan import Plan
+from tuner.rewrites.wiring import fitting_chains
 from tuner.toolchain import Toolchain
 
+_HOISTED = "IREE runs it once, at start-up; the rewrite's time counts it all the same"
 _PREPROCESSED = (
     "--compile-to=preprocessing",
     # Weights play no part in this, and would fill this process's memory.
@@ -41,9 +48,30 @@ class Change:
     gone: Sequence[Found]
     new: Sequence[Found]
     after: Sequence[Found]  # all of them, under the names that they have with the rewrites
+    # Finds the pieces that IREE may have moved to the program's start, as it does those of weights.
+    hoisted: Callable[[], Sequence[Found]]
 
     def removes(self, dispatch: Found) -> bool:
         return any(each.ir == dispatch.ir for each in self.gone)
+
+    def pieces_for(self, whole: Found) -> list[Found]:
+        """All that could run in its place."""
+        if not self.removes(whole):
+            return []
+        chains = [*fitting_chains(whole, self.new)] or fitting_chains(
+            whole, [*self.new, *self.hoisted()]
+        )
+        return list(dict.fromkeys(piece for each in chains for piece in each.pieces))
+
+    def harm(self, wholes: Sequence[Found], pieces: Sequence[Found]) -> str | None:
+        """What it does beside turning those dispatches into these."""
+        old, new = ({each.ir for each in side} for side in (wholes, pieces))
+        if other := next((each for each in self.gone if each.ir not in old), None):
+            return f"it would also change {other.name}"
+        is_left = any(each.ir in old for each in self.after)
+        if is_left or any(each.ir not in new for each in self.new):
+            return "IREE cuts it into other pieces"
+        return None
 
 
 class FrontEnd:
@@ -53,14 +81,16 @@ class FrontEnd:
         self._plan, self._compiler = plan, compiler
         self._request = Request(options.function, Dims.parse(options.dim), plan.inputs)
         self.preprocessed = functools.cache(self._preprocess)
-        self._dispatches = functools.cache(self._read)
+        self._dispatches = functools.cache(functools.partial(self._read, self._request))
+        self._hoistable = functools.cache(self._find_hoistable)
 
     def rewritten(self, source: Source, rewrites: Sequence[Rewrite]) -> Change:
         return self.change(source, with_rewrites(render_spec([]), rewrites))
 
     def change(self, source: Source, spec: str) -> Change:
         after, before = self._dispatches(source, spec), self._dispatches(source, None)
-        return Change(_missing_from(after, before), _missing_from(before, after), after)
+        hoisted = functools.partial(self._hoistable, spec)
+        return Change(_missing_from(after, before), _missing_from(before, after), after, hoisted)
 
     def tunable(self, piece: Found) -> Found:
         """A sum over parts runs across rows, and has a space only as a piece of a split."""
@@ -70,7 +100,7 @@ class FrontEnd:
         (kernel,) = Stages(self._plan.toolchain, self._compiler).configured([piece.ir])
         if isinstance(kernel, Failure):
             raise UntunableError(f"IREE cannot configure its sum ({kernel.detail})")
-        problem = read_sum(kernel)
+        problem = _read_sum(kernel)
         known = {name: getattr(piece, name) for name in Found.__annotations__}
         return replace(Dispatch(**known, problem=problem), description=problem.description)
 
@@ -81,7 +111,16 @@ class FrontEnd:
             raise UntunableError(f"IREE cannot preprocess {source.name} ({output})")
         return output.decode()
 
-    def _read(self, source: Source, spec: str | None) -> Sequence[Found]:
+    def _find_hoistable(self, spec: str) -> Sequence[Found]:
+        """They are needed to check the other pieces. An entry for one would go unverified."""
+        source = Source("the spec's rewrites", replacements_in(spec))
+        return [
+            Skipped(name=e.name, kind=e.kind, calls=0, ir=e.ir, cases=e.cases, reason=_HOISTED)
+            for e in self._read(Request(), source, None)
+            if e.kind not in PRODUCTS
+        ]
+
+    def _read(self, request: Request, source: Source, spec: str | None) -> Sequence[Found]:
         plan, toolchain = self._plan, self._plan.toolchain
         stages = Stages(toolchain, self._compiler)
         with tempfile.TemporaryDirectory(dir=plan.scratch) as folder:
@@ -94,16 +133,30 @@ class FrontEnd:
             except InputError as error:
                 raise UntunableError(str(error)) from error
         executables = functools.cache(functools.partial(stages.executables, flow.value))
-        return read_flow(source, flow.value, executables, stages, plan.target, self._request).found
+        return read_flow(source, flow.value, executables, stages, plan.target, request).found
+
+
+@mlir.context()
+def _read_sum(kernel: str) -> PartialSum:
+    """From its function as a spec's matchers see it."""
+    module = ir.Module.parse(kernel)
+    kind, roots = roots_of(module.body.operations[0].operation)
+    if kind != PartialSum.kind or len(roots) > 1:
+        raise UntunableError("IREE fuses the sum with more than an epilogue")
+    return partial_sum(roots[0])
 
 
 def _missing_from(others: Sequence[Found], found: Sequence[Found]) -> list[Found]:
     theirs, ours = _calls(others), _calls(found)
-    return [each for each in found if theirs[_identity(each)] != ours[_identity(each)]]
+    return [each for each in found if theirs.get(_identity(each)) != ours[_identity(each)]]
 
 
 def _calls(found: Sequence[Found]) -> Counter[str]:
-    return sum((Counter({_identity(each): each.calls}) for each in found), Counter())
+    """A dispatch outside the chosen entry point is there too, with no calls."""
+    calls = Counter[str]()
+    for each in found:
+        calls[_identity(each)] += each.calls
+    return calls
 
 
 def _identity(found: Found) -> str:

@@ -73,18 +73,13 @@ def _source_fault(
 
 def _unexpected(change: Change, rewrites: Sequence[RewriteEntry], source: Source) -> str | None:
     here = {
-        whole.ir: launched
+        whole: launched
         for each in rewrites
         for whole, launched in each.launched.items()
         if whole.executables_in(source)
     }
-    if others := [each for each in change.gone if each.ir not in here]:
-        return f"it also changes {others[0].name} in {source.name}"
-    pieces = {piece.ir for each in here.values() for piece in each.pieces}
-    is_left = any(each.ir in here for each in change.after)
-    if is_left or pieces != {each.ir for each in change.new}:
-        return f"it does not give {source.name} the verified pieces"
-    return None
+    harm = change.harm([*here], [piece for each in here.values() for piece in each.pieces])
+    return harm and f"in {source.name}, {harm}"
 
 
 def _kernel_fault(lab: Lab, spec: str, rewrite: RewriteEntry) -> str | None:

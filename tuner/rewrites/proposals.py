@@ -15,7 +15,6 @@ from tuner.dispatch import Dispatch, Found, Inventory
 from tuner.inputs.source import Source
 from tuner.plan import Plan
 from tuner.rewrites.changes import FrontEnd
-from tuner.rewrites.wiring import fitting_chains
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +61,7 @@ class Proposer:
         found = products_like(group[0].problem, self.front_end.preprocessed(source))
 
         def is_ours(product: Product) -> bool:
+            """Any rewrite would tell, and a split suits any product."""
             parts = next(n for n in range(2, product.size + 1) if product.size % n == 0)
             probe = self.front_end.rewritten(source, [Rewrite(product, SplitK(parts))])
             return any(map(probe.removes, group))
@@ -88,16 +88,15 @@ class Proposer:
     def _pieces(
         self, group: Sequence[Dispatch], source: Source, rewrites: Sequence[Rewrite]
     ) -> Sequence[Found]:
-        change, own = self.front_end.rewritten(source, rewrites), {each.ir for each in group}
-        if others := [each for each in change.gone if each.ir not in own]:
-            raise UntunableError(f"a rewrite would also change {others[0].name} in {source.name}")
+        change = self.front_end.rewritten(source, rewrites)
         here = [each for each in group if each.executables_in(source)]
-        new_calls, old_calls = (sum(e.calls for e in side) for side in (change.new, change.gone))
-        if new_calls != rewrites[0].method.pieces * old_calls or not all(
-            change.removes(each) and any(fitting_chains(each, change.new)) for each in here
-        ):
-            raise UntunableError(f"in {source.name}, IREE cuts its rewrite into other pieces")
-        return change.new
+        fitting = list(map(change.pieces_for, here))
+        pieces = list(dict.fromkeys(piece for each in fitting for piece in each))
+        if harm := change.harm(here, pieces):
+            raise UntunableError(f"in {source.name}, {harm}")
+        if not all(fitting):
+            raise UntunableError(f"in {source.name}, its pieces cannot run on its buffers")
+        return pieces
 
 
 def _named(piece: Found, whole: Dispatch, method: Method) -> Found:
@@ -105,7 +104,5 @@ def _named(piece: Found, whole: Dispatch, method: Method) -> Found:
 
 
 def _problems(inventory: Inventory) -> set[Problem]:
-    tunable = (*inventory.dispatches, *inventory.bystanders)
-    return {each.problem for each in tunable} | {
-        p for each in inventory.skipped for p in each.problems
-    }
+    of_skipped = (problem for each in inventory.skipped for problem in each.problems)
+    return {*(each.problem for each in inventory.tunable), *of_skipped}

@@ -20,7 +20,7 @@ from tuner.trial import Outcome, Trial
 
 
 @dataclass(frozen=True)
-class _Runner:
+class _Entrant:
     """A proposal with its tuned pieces, which has passed the check once."""
 
     proposal: Proposal
@@ -42,9 +42,9 @@ def race(
             return [test_data.enter_context(lab.subject(each, spec)) for each in drawn]
 
         rivals = subjects(entry.for_spec() if entry else None)
-        runners = _runners(lab, rivals, tuned)
-        won = _win(lab, checks, rivals, runners)
-        winner = next(each for each in runners if each.contender.trial is won.trial)
+        entrants = _entrants(lab, rivals, tuned)
+        won = _win(lab, checks, rivals, entrants)
+        winner = next(each for each in entrants if each.contender.trial is won.trial)
         if entry:  # the report's times are against the default, and from one race
             defaults = subjects(entry.stand_in_for_spec())
             kernels = dict(zip(defaults, winner.contender.kernels.values(), strict=True))
@@ -53,19 +53,19 @@ def race(
     return RewriteEntry(winner.proposal.rewrites, winner.entries, winner.launched, won.standings)
 
 
-def _runners(
+def _entrants(
     lab: Lab, subjects: Sequence[Subject], tuned: Mapping[Proposal, tuple[Entry, ...]]
-) -> list[_Runner]:
+) -> list[_Entrant]:
     each_of = map if lab.measures_on_host else lab.compile_pool.map  # compiling disturbs the host
-    found = list(each_of(functools.partial(_runner, lab, subjects), tuned, tuned.values()))
-    if runners := [each for each in found if isinstance(each, _Runner)]:
-        return runners
+    found = list(each_of(functools.partial(_entrant, lab, subjects), tuned, tuned.values()))
+    if entrants := [each for each in found if isinstance(each, _Entrant)]:
+        return entrants
     raise UntunableError(f"its pieces fail together ({found[0]})")
 
 
-def _runner(
+def _entrant(
     lab: Lab, subjects: Sequence[Subject], proposal: Proposal, entries: tuple[Entry, ...]
-) -> _Runner | Failure:
+) -> _Entrant | Failure:
     spec = render_spec([each.for_spec() for each in entries], start=lab.start_spec)
     launched, kernels, times_us = {}, {}, []
     for subject in subjects:
@@ -74,17 +74,17 @@ def _runner(
         launched[subject.dispatch], kernels[subject] = found.launched, found.kernel
         times_us.append(found.time_us)
     trial = Trial(asdict(proposal.method), spec, Outcome.MEASURED, times_us[0])
-    return _Runner(proposal, entries, launched, Contender(trial, spec, kernels))
+    return _Entrant(proposal, entries, launched, Contender(trial, spec, kernels))
 
 
 def _win(
-    lab: Lab, checks: Checks, subjects: Sequence[Subject], runners: Sequence[_Runner]
+    lab: Lab, checks: Checks, subjects: Sequence[Subject], entrants: Sequence[_Entrant]
 ) -> Entry:
     finals = Finals(lab, subjects, checks.seed, lambda *_: None)  # the proof compiles the model
-    outcome = finals.choose([each.contender for each in runners])
+    outcome = finals.choose([each.contender for each in entrants])
     if not isinstance(outcome, NoWin):
         return outcome
-    if len(finals.disqualified) == len(runners):
+    if len(finals.disqualified) == len(entrants):
         raise UntunableError(f"its pieces fail together ({finals.disqualified[0][1]})")
-    times = (f"{e.contender.trial.time_us:.1f} us with {e.proposal.method.label}" for e in runners)
+    times = (f"{e.contender.trial.time_us:.1f} us with {e.proposal.method.label}" for e in entrants)
     raise UntunableError(f"no rewrite was clearly faster ({', '.join(times)})")

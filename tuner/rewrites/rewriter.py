@@ -9,7 +9,6 @@ from candidates.errors import UntunableError
 from candidates.recognition import PRODUCTS
 from candidates.rewrites.method import Method
 from candidates.rewrites.padding import Padding
-from candidates.rewrites.preprocessing import has_rewrites
 from candidates.rewrites.split_k import SplitK
 from tuner.budget import Budget
 from tuner.dispatch import Dispatch
@@ -82,8 +81,6 @@ class Rewriter:
 
     def tune(self) -> Iterator[RewriteOutcome]:
         """After the searches of the prospects."""
-        if has_rewrites(self._lab.start_spec or ""):
-            self._progress.stage("The start spec's rewrites are not kept, unless they win again.")
         proposed: list[tuple[GroupResult, list[Proposal]]] = []
         for prospect, kinds in self._chosen.items():
             if not ((whole := prospect.result) and self._leaves_room(whole, kinds)):
@@ -140,6 +137,8 @@ class Rewriter:
             outcome = running.result()
             if outcome.entry:
                 self._tuner.save_rewrite(outcome.entry)
+            elif not self._budget.interrupted:
+                self._tuner.forget_rewrite(outcome.group)
             for each in outcome.results.values():
                 self._progress.finished(each)
             yield outcome

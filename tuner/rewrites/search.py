@@ -2,14 +2,10 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from candidates.problem import Problem
-from candidates.rewrites.sums import PartialSum, sum_space
-from candidates.target import GpuTarget
 from tuner.budget import Budget
-from tuner.campaign import Prepared
 from tuner.dispatch import Dispatch, Found, Inventory, Skipped
 from tuner.entry import Entry
 from tuner.group_tuning import GroupTuner
@@ -38,21 +34,11 @@ class TunedPieces:
         return DispatchResult.of(piece, Verdict.SKIPPED, reason)
 
 
-class _PiecePreparer(Preparer):
-    def prepare(self, group: Sequence[Dispatch]) -> Prepared:
-        problem, target = group[0].problem, self.plan.target
-        if not (isinstance(problem, PartialSum) and isinstance(target, GpuTarget)):
-            return super().prepare(group)
-        with ExitStack() as test_data:
-            subjects = [test_data.enter_context(self.lab.prepare(e, self.checks)) for e in group]
-            return Prepared(subjects, sum_space(problem, target), None, test_data.pop_all())
-
-
 def tune_pieces(
     tuner: GroupTuner, pieces: Sequence[Found], rivals: int, budget: Budget, progress: Progress
 ) -> TunedPieces:
     """The rewrites of one dispatch, `rivals` in number, share the trials of one."""
-    distinct = {each.ir: each for each in pieces if isinstance(each, Dispatch | Skipped)}
+    distinct = {each.ir: each for each in pieces if isinstance(each, Dispatch)}
     inventory = Inventory.of(list(distinct.values()))
     groups: dict[Problem, list[Dispatch]] = {}
     for each in inventory.dispatches:
@@ -62,7 +48,9 @@ def tune_pieces(
     tuner = replace(tuner, plan=plan, options=options, are_pieces=True)
     profile = Profile(plan.target)
     prospects = [Prospect.of(group, profile, is_urgent=False) for group in groups.values()]
-    preparer = _PiecePreparer(plan, tuner.lab, plan.checks, progress, {})
-    Scheduler(prospects, profile.spent_us(pieces), tuner, preparer, budget, progress).run()
+    preparer = Preparer(plan, tuner.lab, plan.checks, progress, {})
+    Scheduler(
+        prospects, profile.spent_us(inventory.dispatches), tuner, preparer, budget, progress
+    ).run()
     results = (each.result for each in prospects if each.result)
     return TunedPieces({piece.ir: each for each in results for piece in each.results})

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from candidates.recognition import PRODUCTS
 from tuner.dispatch import Found
 from tuner.harness import Wiring
-from tuner.signature import Argument
+from tuner.signature import Access, Argument
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def _then_summed(whole: Found, product: Found, total: Found) -> Chain | None:
     used: list[int] = []
     for argument in (*inputs, *second[: takers[0]], *second[takers[0] + 1 :]):
         alike = [i for i, each in enumerate(given) if _is_alike(each, argument)]
-        alike = [i for i in alike if given[i].access is argument.access]
+        alike = [i for i in alike if given[i].access in (argument.access, Access.UPDATE)]
         if not alike:
             return None
         used.append(min(alike, key=used.count))

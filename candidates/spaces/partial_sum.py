@@ -5,20 +5,14 @@ IREE's default has four loads in flight for each thread, so with many parts it m
 
 import functools
 import math
-from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 from iree.compiler import ir
 
 from candidates import attributes, mlir
 from candidates.cost import streaming_time_us
-from candidates.errors import UntunableError
-from candidates.indexing import indexing_maps, loop_sizes, reduced_loops
-from candidates.outline import Outline
 from candidates.points import Points, ceil_div, divisors
-from candidates.problem import ElementTypes, LoopNest, Outlined, Reduction
-from candidates.recognition import operands, roots_of
+from candidates.problem import PartialSum
 from candidates.space import Knob, Knobs, Space
 from candidates.target import GpuTarget
 from candidates.tiling import per_loop, spread_tile, tile_sizes
@@ -27,38 +21,6 @@ _KNOBS = tuple(map(Knob, ("tile", "vector", "unroll")))
 _VECTORS = (1, 2, 4)
 _SUBGROUPS = (1, 4)
 _MAX_IN_FLIGHT = 64  # elements, for each thread
-
-
-@dataclass(frozen=True)
-class PartialSum(Outlined):
-    """In `nest`, k runs over the parts, and n over the result."""
-
-    kind: ClassVar[str] = Reduction.kind
-
-
-@mlir.context()
-def read_sum(kernel: str) -> PartialSum:
-    """From its function as a spec's matchers see it."""
-    module = ir.Module.parse(kernel)
-    function = module.body.operations[0].operation
-    kind, roots = roots_of(function)
-    if kind != PartialSum.kind or len(roots) > 1:
-        raise UntunableError("IREE fuses the sum with more than an epilogue")
-    (root,), sizes = roots, loop_sizes(roots[0])
-    *kept, summed = range(len(sizes))
-    if not kept or reduced_loops(root) != [summed]:
-        raise UntunableError("IREE rearranges the sum's loops")
-    element = operands.element_type(root.result)
-    return PartialSum(
-        types=ElementTypes(element, element, element),
-        indexing_maps=str(indexing_maps(root)),
-        nest=LoopNest(sizes, (), (), tuple(kept), (summed,), (kept[-1],) * 3),
-        matched_sizes=(),
-        description={"sizes": "x".join(map(str, sizes)), "dtype": element},
-        tensors=operands.tensors(root),
-        reads_whole_buffers=False,
-        outline=Outline.of(function, root),
-    )
 
 
 def sum_space(problem: PartialSum, target: GpuTarget) -> Space:
