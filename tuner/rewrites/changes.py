@@ -32,7 +32,6 @@ from tuner.plan import Plan
 from tuner.rewrites.wiring import fitting_chains
 from tuner.toolchain import Toolchain
 
-_HOISTED = "IREE runs it once, at start-up; the rewrite's time counts it all the same"
 _PREPROCESSED = (
     "--compile-to=preprocessing",
     # Weights play no part in this, and would fill this process's memory.
@@ -48,7 +47,7 @@ class Change:
     gone: Sequence[Found]
     new: Sequence[Found]
     after: Sequence[Found]  # all of them, under the names that they have with the rewrites
-    # Finds the pieces that IREE may have moved to the program's start, as it does those of weights.
+    # Finds the pieces that IREE may have run while compiling, as it does those of constants.
     hoisted: Callable[[], Sequence[Found]]
 
     def removes(self, dispatch: Found) -> bool:
@@ -112,13 +111,9 @@ class FrontEnd:
         return output.decode()
 
     def _find_hoistable(self, spec: str) -> Sequence[Found]:
-        """They are needed to check the other pieces. An entry for one would go unverified."""
         source = Source("the spec's rewrites", replacements_in(spec))
-        return [
-            Skipped(name=e.name, kind=e.kind, calls=0, ir=e.ir, cases=e.cases, reason=_HOISTED)
-            for e in self._read(Request(), source, None)
-            if e.kind not in PRODUCTS
-        ]
+        found = self._read(Request(), source, None)
+        return [replace(each, calls=0, sites=()) for each in found if each.kind not in PRODUCTS]
 
     def _read(self, request: Request, source: Source, spec: str | None) -> Sequence[Found]:
         plan, toolchain = self._plan, self._plan.toolchain

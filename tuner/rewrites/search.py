@@ -16,6 +16,8 @@ from tuner.prospect import Prospect
 from tuner.results import DispatchResult, GroupResult, Verdict
 from tuner.scheduler import Scheduler
 
+_NOT_CALLED = "the entry point does not call it, although the rewrite's time counts it"
+
 
 @dataclass(frozen=True)
 class TunedPieces:
@@ -31,18 +33,20 @@ class TunedPieces:
         if outcome := self.outcomes.get(piece.ir):
             return next(result for each, result in outcome.results.items() if each.ir == piece.ir)
         reason = piece.reason if isinstance(piece, Skipped) else "the time ran out"
-        return DispatchResult.of(piece, Verdict.SKIPPED, reason)
+        return DispatchResult.of(piece, Verdict.SKIPPED, reason if piece.calls else _NOT_CALLED)
 
 
 def tune_pieces(
     tuner: GroupTuner, pieces: Sequence[Found], rivals: int, budget: Budget, progress: Progress
 ) -> TunedPieces:
     """The rewrites of one dispatch, `rivals` in number, share the trials of one."""
-    distinct = {each.ir: each for each in pieces if isinstance(each, Dispatch)}
+    by_calls = sorted(pieces, key=lambda each: each.calls)
+    distinct = {each.ir: each for each in by_calls if isinstance(each, Dispatch)}
     inventory = Inventory.of(list(distinct.values()))
-    groups: dict[Problem, list[Dispatch]] = {}
-    for each in inventory.dispatches:
-        groups.setdefault(each.problem, []).append(each)
+    groups: dict[Problem, list[Dispatch]] = {each.problem: [] for each in inventory.dispatches}
+    for each in inventory.tunable:
+        if each.problem in groups:
+            groups[each.problem].append(each)
     plan, limit = replace(tuner.plan, inventory=inventory), tuner.trial_limit
     options = replace(tuner.options, trials=limit and math.ceil(limit / rivals))
     tuner = replace(tuner, plan=plan, options=options, are_pieces=True)
