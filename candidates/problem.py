@@ -123,7 +123,7 @@ class Problem:
     description: Description = field(compare=False)
     tensors: tuple[Tensor, ...] = field(compare=False)  # the inputs, and then the result
     # Whether each input is its buffer as `tensors` describes it, and is not computed first.
-    reads_whole_buffers: bool = field(compare=False)
+    reads_from_buffers: bool = field(compare=False)
 
     @property
     def label(self) -> str:

@@ -175,7 +175,7 @@ def gemm_problem(m, n, k, layout, dtype):
         for axes in loops
     )
     types, matched = ElementTypes(dtype, dtype, "f32"), ((), (m,), (n,), (k,))
-    return Gemm(types, "", nest, matched, {}, tensors, reads_whole_buffers=True)
+    return Gemm(types, "", nest, matched, {}, tensors, reads_from_buffers=True)
 
 
 def ranks_with(space, **knobs):

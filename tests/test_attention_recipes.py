@@ -128,7 +128,7 @@ def test_queries_that_iree_has_split_into_pages_are_tiled_across_pages():
         assert_right(problem, recipe, sizes, workgroup)
 
 
-@pytest.mark.parametrize("change", [{"is_plain": False}, {"reads_whole_buffers": False}])
+@pytest.mark.parametrize("change", [{"is_plain": False}, {"reads_from_buffers": False}])
 def test_an_attention_that_a_recipe_would_get_wrong_has_none(change):
     problem = dataclasses.replace(problem_of(*FORMS["prefill"]), **change)
     space = build_space(problem, target_of("sm_80"), Allowed())

@@ -57,7 +57,7 @@ def problem_of(shape):
     """Skips the compile that finds the dispatch, which takes longer than emulating it."""
     module = ir.Module.parse(shape_module(parse_shape(shape)))
     (root,) = (op for op in mlir.nested_ops(module.operation) if op_kind(op) in PRODUCTS)
-    return dataclasses.replace(recognize(root), reads_whole_buffers=True)
+    return dataclasses.replace(recognize(root), reads_from_buffers=True)
 
 
 def operands_of(problem, sample):

@@ -169,7 +169,7 @@ def test_padded_pieces_give_the_unpadded_result(open_lab, text):
     with lab.prepare(whole, plan.checks) as subject:
         *_, product = first_right(lab, subject, proposal.pieces, render_spec([])).launched.pieces
     assert product.problem.nest.volume("k") == 32
-    assert product.problem.reads_whole_buffers
+    assert product.problem.reads_from_buffers
     assert [each.axis_strides[-2] for each in product.problem.tensors[:2]] == [32, 32]
 
 

@@ -67,9 +67,7 @@ class Geometry:
 
 def share_geometry(problems: Sequence[Problem]) -> bool:
     """Whether one recipe can serve them all. It has strides built in, which no matcher sees."""
-    return all(
-        each.reads_whole_buffers and each.tensors == problems[0].tensors for each in problems
-    )
+    return all(each.reads_from_buffers and each.tensors == problems[0].tensors for each in problems)
 
 
 def _input(problem: Problem, recipe: Recipe, role: Role, tile: Mapping[int, int]) -> Input:

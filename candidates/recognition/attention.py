@@ -53,7 +53,7 @@ def attention(op: ir.Operation, shape_of: ShapeOf | None) -> Attention:
             "dtype": element_type(query),
         },
         tensors=tensors,
-        reads_whole_buffers=all(map(operands.is_whole_buffer, (query, key, value, *mask))),
+        reads_from_buffers=all(map(operands.is_whole_buffer, (query, key, value, *mask))),
         outline=Outline.of(operands.enclosing_function(op), op, with_body=True),
         head=tuple(dims.k1_dims),
         row_loops=operands.tensors(op)[-1].loops,

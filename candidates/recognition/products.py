@@ -40,7 +40,7 @@ def gemm(op: ir.Operation, shape_of: ShapeOf | None) -> Gemm:
             "dtype": types.lhs,
         },
         tensors=tensors(op),
-        reads_whole_buffers=_reads_whole_buffers(op),
+        reads_from_buffers=_reads_from_buffers(op),
     )
 
 
@@ -76,7 +76,7 @@ def convolution(op: ir.Operation, shape_of: ShapeOf | None) -> Conv:
         matched_sizes=_matched_sizes(op, groups),
         description=_describe_conv(op, dims, nest),
         tensors=tensors(op),
-        reads_whole_buffers=_reads_whole_buffers(op),
+        reads_from_buffers=_reads_from_buffers(op),
         implicit_gemm=_implicit_gemm(op),
         is_strided=any(stride > 1 for stride in dims.strides),
     )
@@ -160,5 +160,5 @@ def _matched_sizes(
     return tuple(tuple(sizes[loop] for loop in group) for group in groups)
 
 
-def _reads_whole_buffers(op: ir.Operation) -> bool:
+def _reads_from_buffers(op: ir.Operation) -> bool:
     return all(is_whole_buffer(each) or sampled_strides(each) for each in list(op.operands)[:2])

@@ -34,7 +34,7 @@ def elementwise(op: ir.Operation, shape_of: ShapeOf | None) -> Elementwise:
         matched_sizes=(),
         description=_describe(op, nest),
         tensors=tensors,
-        reads_whole_buffers=False,
+        reads_from_buffers=False,
         outline=Outline.of(operands.enclosing_function(op), op),
         transposed_operands=tuple(transposed),
     )
@@ -64,7 +64,7 @@ def reduction(op: ir.Operation, shape_of: ShapeOf | None) -> Reduction:
         matched_sizes=(),
         description=_describe(op, nest),
         tensors=operands.tensors(op),
-        reads_whole_buffers=False,
+        reads_from_buffers=False,
         outline=Outline.of(function, op),
         row_ops=tuple(RowOp(position, bool(reduced_loops(each))) for position, each in walking),
     )
@@ -84,7 +84,7 @@ def partial_sum(op: ir.Operation) -> PartialSum:
         matched_sizes=(),
         description=_describe(op, nest),
         tensors=operands.tensors(op),
-        reads_whole_buffers=False,
+        reads_from_buffers=False,
         outline=Outline.of(operands.enclosing_function(op), op),
     )
 

@@ -35,7 +35,7 @@ class Padding(Method):
     @staticmethod
     def applies_to(problem: Problem) -> bool:
         nest = problem.nest
-        is_plain = isinstance(problem, Gemm) and len(nest.k) == 1 and problem.reads_whole_buffers
+        is_plain = isinstance(problem, Gemm) and len(nest.k) == 1 and problem.reads_from_buffers
         return is_plain and not nest.dynamic and _row_alignment(problem) < _LINE_BYTES
 
     @staticmethod

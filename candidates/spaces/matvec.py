@@ -85,7 +85,7 @@ def matvec_space(problem: Problem, target: GpuTarget) -> Space:
 
 def _legal_points(problem: Problem, sides: _Sides, target: GpuTarget) -> Points:
     # An input that is computed first may be stored in single bytes.
-    widest = WIDEST_LOAD_BYTES // (_input_bytes(problem) if problem.reads_whole_buffers else 1)
+    widest = WIDEST_LOAD_BYTES // (_input_bytes(problem) if problem.reads_from_buffers else 1)
     rows = divisors(sides.extent(sides.narrow), _MAX_ROWS)
     each = Points.of_rows(["rows"], zip(rows)).vary(
         columns=powers_of_two(max(widest, 8)),

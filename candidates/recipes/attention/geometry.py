@@ -98,7 +98,7 @@ def query_tile(nest: LoopNest, size: int) -> dict[int, int]:
 
 def fits_a_recipe(problem: Attention) -> bool:
     nest, types = problem.nest, problem.types
-    if not (problem.is_plain and problem.reads_whole_buffers and problem.mask_type in _MASK_TYPES):
+    if not (problem.is_plain and problem.reads_from_buffers and problem.mask_type in _MASK_TYPES):
         return False
     if types.lhs != types.rhs or types.lhs not in ("f16", "bf16"):
         return False

@@ -73,7 +73,7 @@ def _can_load_to_lds(family: Family, points: Points) -> Mask:
     for role in INPUT_ROLES:
         tile_bytes = family.input_elements(points, role) * family.input_bytes
         legal &= tile_bytes % (family.threads(points) * COPY_BYTES) == 0
-    return np.asarray(legal & family.problem.reads_whole_buffers)
+    return np.asarray(legal & family.problem.reads_from_buffers)
 
 
 def _waves_that_fit(family: Family, points: Points) -> Column:

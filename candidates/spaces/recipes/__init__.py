@@ -67,7 +67,7 @@ def _has_fixed_geometry(problem: Problem) -> bool:
     nest = problem.nest
     return (
         bool(nest.m and nest.n)
-        and problem.reads_whole_buffers
+        and problem.reads_from_buffers
         and nest.contiguous[2] in (nest.m[-1], nest.n[-1])
         and not nest.ends_dynamic(row_and_column_roles(nest)[1])
         and has_static_walks(problem)
