@@ -124,8 +124,7 @@ class Confirmation:
                 calls = [(each.function, self._inputs(each)) for each in self._model.invocations]
                 worker.call(_TIMEOUT_S, ModelBench.load_baseline, baseline.file, calls)
             except (WorkerError, MemoryError) as error:
-                advice = "" if self._plan.inputs else "; it may need your own --input"
-                raise _NotRunError(f"it fails without the spec ({error}){advice}") from error
+                raise _NotRunError(f"it fails without the spec ({error}){self._advice}") from error
             self._is_loaded = True
 
     def _wrong_outputs(self, agreements: Sequence[Agreement]) -> _Finding | None:
@@ -152,6 +151,10 @@ class Confirmation:
                 )
         return _Finding(results, harm, is_only_slow=True)
 
+    @property
+    def _advice(self) -> str:
+        return "" if self._plan.inputs else "; it may need your own --input"
+
     def _name(self, invocation: Invocation) -> str:
         return f"{invocation.label} of {self._model.source.name}"
 
@@ -173,7 +176,8 @@ class Confirmation:
 
     def _note(self, agreement: Agreement) -> str:
         if not agreement.is_telling:
-            return "its outputs were not compared, as the default's are not finite, or all alike"
+            why = "the default's are not finite, or all alike"
+            return f"its outputs were not compared, as {why}{self._advice}"
         seeded = [f"{len(self._missing)} weights"] * bool(self._missing)
         seeded += ["inputs"] * (not self._plan.inputs)
         return f"with seeded {' and '.join(seeded)}" if seeded else ""
