@@ -18,7 +18,14 @@ from tuner.extraction.shortlist import Shortlist
 from tuner.extraction.stages import Stages
 from tuner.extraction.survey import Request
 from tuner.inputs import read_inputs
-from tuner.inputs.shape_files import MAX_FILE_BYTES, memo, read_shape_file, scanner, tally
+from tuner.inputs.shape_files import (
+    MAX_FILE_BYTES,
+    blas_bench,
+    memo,
+    read_shape_file,
+    scanner,
+    tally,
+)
 from tuner.inputs.source import Source
 from tuner.inputs.wanted import BadLine, WantedShape
 from tuner.toolchain import Toolchain
@@ -135,6 +142,37 @@ def test_tables_and_commands_may_follow_one_another():
     assert (list(shapes), bad) == (["gemm:1x2x3,f16,nt", "gemm:3x2x1,f16,nt", LT_SHAPE], [(6, 1)])
 
 
+@pytest.mark.parametrize(
+    ("text", "ignored"),
+    [
+        (
+            "kernel_name,m,n,k,Sparsity,stride,Time (us),TFLOP/s\na,8,8,8,0,1,2,3",
+            "Sparsity, stride",
+        ),
+        ("shape,dtype,time_ms,\ngemm:8x8x8,f32,1,", "dtype"),
+        ('name = "mine"\ndtype = "f32"\nshapes = ["gemm:8x8x8"]', "dtype"),
+    ],
+)
+def test_what_is_ignored_and_might_describe_a_shape_is_named(text, ignored):
+    shape, note = read_shape_file(Path(saved(text)))
+    assert (shape.name, note.where, note.calls) == ("gemm:8x8x8,f16,nt", f"{FILE}:1", 0)
+    assert note.reason.endswith(f"are ignored: {ignored}")
+
+
+@pytest.mark.parametrize(
+    ("prefix", "calls"),
+    [("     80 ", 80), ("  80 ", 80), ("1234567 ", 1234567), ("    80\t", 1), ("  80  ", 1)],
+)
+def test_the_counts_of_uniq_are_calls_and_the_numbers_of_lines_are_not(prefix, calls):
+    assert read(f"{prefix}{LT}\n" * 2) == ({LT_SHAPE: 2 * calls}, [])
+
+
+def test_a_sweep_over_solutions_is_parsed_once():
+    with mock.patch.object(blas_bench, "bench_shape", wraps=blas_bench.bench_shape) as parse:
+        found = read("".join(f"{LT} --solution_index {i} --iters 9\n" for i in range(50)))
+    assert (found, parse.call_count) == (({LT_SHAPE: 50}, []), 1)
+
+
 def test_a_suite_of_the_users_own():
     suite = """shapes = [
         # "gemm:8x8",
@@ -196,7 +234,7 @@ def test_damage_gives_reported_lines_or_an_input_error(lines):
         found = read_shape_file(Path(saved("\n".join([*lines, LT]))))
     except InputError:
         return
-    assert all(each.calls > 0 for each in found)
+    assert all(each.calls > 0 or "are ignored" in each.reason for each in found)
     reasons = [each.reason for each in found if isinstance(each, BadLine)]
     assert all(each.isprintable() and len(each) < 4000 for each in reasons)
 

@@ -96,6 +96,15 @@ MEANINGS = {
     "n,c,h,w,k,kernel,sh,conv_stride_w,ph,padding_w\n2,8,14,12,16,3,2,3,1,2": (
         f"{SAME_CONV},stride=2x3,pad=1x2"
     ),
+    "n,c,height,width,k,r,s,u,v\n2,8,14,12,16,3,1,2,3": (
+        "conv:2x14x12x8,filters=16,kernel=3x1,stride=2x3"
+    ),
+    "W,H,C,N,K,S,R,wstride,hstride\n12,14,8,2,16,3,3,3,2": f"{SAME_CONV},stride=2x3",
+    'bs,c,h,w,f,kernel,stride,pad,transposed,pass\n2,8,14,12,16,3x3,"(2, 3)",[1],False,wgrad': (
+        f"{SAME_CONV},stride=2x3,pad=1,bwd-weight"
+    ),
+    "n,c,w,f,kh,kw,direction\n2,8,12,16,1,3,Bwd_Data": "conv:2x12x8,filters=16,kernel=3,bwd-data",
+    f"{LT} --transposeA T --solution_index 7": "gemm:32x64x16,f16,nt",
     "m,n,k,a_type,b_type,c_type\n64,32,16,f8,bf8,f32": "gemm:64x32x16,f8,rhs=bf8,out=f32",
     "batch,m,n,k1,k2\n4,128,64,64,77": "attention:4x128x77x64",
     "b,heads,queries,keys,head,causal\n2,4,128,77,64,1": "attention:8x128x77x64,causal",
@@ -150,6 +159,14 @@ FAULTS = {
     "m,n,k,transA,transB\n64,32,16,T,N": "column-major",
     "m,n,k,experts\n64,32,16,8": "rows of one or of all",
     "m,n,k,dtype,b_type\n64,32,16,f16,f32": "rhs= cannot be 'f32'",
+    "m,n,k,transpose\n64,32,16,NN": "column-major",
+    "c,w,f,kh,kw\n4,8,4,3,3": "h must be a whole number",
+    "c,h,w,f,kernel\n4,8,8,4,3x3x3": "3 sizes, for 2 axes",
+    "c,h,w,f,kernel,p,q\n4,8,8,4,3,1,1": "cuDNN and padding in MIOpen",
+    "c,h,w,f,kernel,s\n4,8,8,4,3,2": "give each once",
+    "c,h,w,f,kernel,forw\n4,8,8,4,3,2": "in place of forw",
+    "c,h,w,f,kernel,transposed\n4,8,8,4,3,True": "or transposed",
+    "hipblaslt-bench -m $BS": "'$BS'",
     "h,w,oh,ow,c,f,kernel\n8,8,8,8,4,4,3": "h does not give oh",
     "batch,m,n,k1,k2\n4,128,32,64,77": "different sizes",
 }

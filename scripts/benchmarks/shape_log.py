@@ -24,6 +24,10 @@ def _hipblaslt(_: int, size: int) -> str:
     )
 
 
+def _swept(number: int, size: int) -> str:
+    return f"{_hipblaslt(number, size)} --algo_method index --solution_index {number}"
+
+
 def _miopen(number: int, size: int) -> str:
     if number % 4 == 0:
         return "MIOpen(HIP): Command [LogCmdBNorm] ./bin/MIOpenDriver bnormfp16 -n 8 -c 64 -m 1"
@@ -64,6 +68,7 @@ _LOGS: dict[str, tuple[Line, str]] = {
     "hipblaslt": (_hipblaslt, "utf-8"),
     "hipblaslt-stamped": (_stamped(_hipblaslt), "utf-8"),
     "hipblaslt-stamped-utf16": (_stamped(_hipblaslt), "utf-16"),
+    "hipblaslt-swept": (_swept, "utf-8"),
     "miopen-stamped": (_stamped(_miopen), "utf-8"),
     "mixed-stamped": (_stamped(_mixed), "utf-8"),
     "request-ids": (_with_request_id, "utf-8"),

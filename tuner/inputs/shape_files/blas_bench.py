@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tuner.inputs.shape_files.blas import Product
 from tuner.inputs.shape_files.flags import Flags, Pair, Vocabulary, flag_pairs
-from tuner.inputs.shape_files.shell import words_of
+from tuner.inputs.shape_files.shell import first_command, words_of
 from tuner.inputs.shape_files.spelling import Call, LineError, check_packed, look_up
 
 _TYPES = {
@@ -26,6 +26,7 @@ _TRANSPOSES = {"n": "n", "t": "t", "c": "t"}
 _ACTIVATIONS = {"none": "", "relu": "relu", "gelu": "gelu", "swish": "silu"}
 _SCALES_BY_VECTOR = {"0": False, "1": False, "s": False, "2": True, "v": True}
 _ROCBLAS_FUNCTION = re.compile("gemm(_batched|_strided_batched)?(_ex3?)?|gemv")
+_SOLUTION_INDEX = re.compile(r" --solution_index[ =]-?[0-9]+(?!\S)")
 
 _OFF = ("0", "false")
 _HARMLESS = """
@@ -55,11 +56,16 @@ _VOCABULARY = Vocabulary(
 )
 
 
+def without_solution_index(line: str) -> tuple[str, str]:
+    """It differs from one line to the next in the log of a sweep."""
+    return first_command(_SOLUTION_INDEX.sub("", line))
+
+
 def read_bench(command: str) -> list[Call]:
     """The program's name may be a shell variable, or absent."""
     words = words_of(command)
     program = "" if words[0].startswith("-") else words.pop(0).lower()
-    is_rocblas = "rocblas" in program or "--transpose" in command.lower()
+    is_rocblas = "rocblas" in program if "blas" in program else "--transpose" in command.lower()
     return [Call(bench_shape(list(flag_pairs(words)), is_rocblas))]
 
 

@@ -29,7 +29,8 @@ class Flags:
         self._given: dict[str, str] = {}
         self._spellings: dict[str, str] = {}
         for flag, value in pairs:
-            name, value = _long_name(flag, known.aliases), value.lower()
+            name = _long_name(flag, known.aliases)
+            value = value if "$" in value else value.lower()  # a message quotes a variable
             if name in known.defaults:
                 self._spellings[name] = flag
                 if self._given.setdefault(name, value) != value:

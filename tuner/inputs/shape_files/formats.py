@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from tuner.inputs.shape_files.blas_bench import read_bench
+from tuner.inputs.shape_files.blas_bench import read_bench, without_solution_index
 from tuner.inputs.shape_files.blas_logs import read_profile, read_trace, without_pointers
 from tuner.inputs.shape_files.ck_profiler import read_ck_profiler
 from tuner.inputs.shape_files.miopen import read_miopen
@@ -45,7 +45,11 @@ _ANYWHERE = (
         rf"miopendriver{_THEN}(?=[\w$]\S*\s+[-$])|(?:conv|gemm)(?:b?fp16|int8|b?fp8)?\s+(?=-\D)",
         read_miopen,
     ),
-    Format(rf"(?:hipblaslt|rocblas)-bench{_THEN}(?=[-$])|\$\{{?\w+\}}?{_THEN}(?=-\D)", read_bench),
+    Format(
+        rf"(?:hipblaslt|rocblas)-bench{_THEN}(?=[-$])|\$\{{?\w+\}}?{_THEN}(?=-\D)",
+        read_bench,
+        without_solution_index,
+    ),
     Format(
         rf"ckprofiler{_THEN}(?=[\w$]\S*\s+[\d$])|(?:batched_|grouped_)?(?:gemm|conv)\w{{0,40}}(?=(?:\s+\d+){{8}})",
         read_ck_profiler,

@@ -1,50 +1,14 @@
 """What the columns of a table mean. Unlike BLAS, a table is row-major."""
 
 import re
-from collections.abc import Callable, Mapping, Set
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from itertools import cycle
+from typing import NamedTuple
 
+from tuner.inputs.shape_files.headings import AXES, AXIS_SETTINGS
 from tuner.inputs.shape_files.spelling import LineError, call_count, look_up, spell, whole_number
-
-_AXES = "dhw"
-_AXIS_SETTINGS = {"pad": "padding", "stride": "strides", "dilation": "dilations"}
-# Headings, in lower case and without spaces, hyphens or underscores.
-_HEADINGS = {
-    "shape": "",
-    "calls": "count callcount numcalls ncalls callsperstep frequency occurrences",
-    "batch": "b batchcount batchsize",
-    "dtype": "type datatype precision indtype intype inputdtype inputtype atype adtype",
-    "rhs": "btype bdtype weighttype weightdtype",
-    "out": "outdtype outtype outputdtype outputtype ctype cdtype",
-    "layout": "inlayout dataformat",
-    "direction": "dir",
-    "epilogue": "activation",
-    "c": "channels inchannels cin",
-    "f": "filters outchannels cout",
-    "groups": "g groupcount",
-    "kernel": "kernelsize",
-    "queries": "seqq seqlenq",
-    "keys": "seqk seqlenk seqkv seqlenkv",
-    "head": "headdim headsize",
-    "heads": "numheads nheads",
-    "causal": "iscausal",
-    "experts": "numexperts",
-    "transa": "transposea ta at",
-    "transb": "transposeb tb bt",
-    **dict.fromkeys(("m", "n", "k", "k1", "k2", "bias", "mask", "group"), ""),
-    **dict.fromkeys(("lda", "ldb", "ldc", "beta"), ""),
-    **{axis: f"i{axis} in{axis}" * (axis != "d") or "ind" for axis in _AXES},
-    **{f"o{axis}": f"out{axis}" for axis in _AXES},
-    **{f"k{axis}": f"kernel{axis} fil{axis}" for axis in _AXES},
-    **_AXIS_SETTINGS,
-    **{
-        name + axis: f"{name[0]}{axis} {other}{axis} conv{name}{axis}"
-        for name, other in _AXIS_SETTINGS.items()
-        for axis in _AXES
-    },
-}
-COLUMNS = {each: name for name, others in _HEADINGS.items() for each in (name, *others.split())}
 
 _TYPES = {
     "half": "f16",
@@ -54,8 +18,16 @@ _TYPES = {
     "float32": "f32",
     **{f"float8_{each}": f"f8{each}" for each in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz")},
 }
+_DIRECTIONS = {
+    **dict.fromkeys(("forward", "fprop"), "fwd"),
+    **dict.fromkeys(("backward-data", "dgrad"), "bwd-data"),
+    **dict.fromkeys(("backward-weight", "wgrad", "wrw"), "bwd-weight"),
+}
+_BLAS_COLUMNS = {"transa", "transb", "transposed", "lda", "ldb", "ldc", "beta"}
+_LETTERS = {"r": "kh", "s": "kw", "u": "strideh", "v": "stridew"}  # as in cuDNN and MIOpen
 _TRUTH = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0"), False)
 _DECIMAL = re.compile(r"[0-9]{1,18}(?:[.,][0-9]{1,24})?(?:e[+-]?[0-9]{1,2})?")
+_LIST = re.compile(r"[(\[](.*)[)\]]|(.*x.*)")
 _IN_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(?:[\s.,'_\u2019][0-9]{3})+")
 
 
@@ -95,6 +67,17 @@ class Row:
     def size(self, name: str, default: int | None = None) -> int | str:
         return "?" if self.cells.get(name) == "?" else self.number(name, default)
 
+    def per_axis(self, name: str, axes: Sequence[str], default: int | None) -> list[int]:
+        """One cell may hold them all, as `3`, `3x1` or `(3, 1)`. A column for one axis wins."""
+        listed = _LIST.fullmatch(self.cells.get(name, ""))
+        parts = re.findall(r"[^\sx,]+", listed[1] or listed[2] or "") if listed else []
+        if listed and len(parts) not in (1, len(axes)):
+            raise LineError(f"its {name} has {len(parts)} sizes, for {len(axes)} axes")
+        owns = [("k" if name == "kernel" else name) + axis for axis in axes]
+        shared = dict(zip(owns, cycle(parts or [self.cells[name]]))) if name in self.cells else {}
+        row = replace(self, cells=shared | {**self.cells})
+        return [row.number(each, default) for each in owns]
+
     def calls(self) -> int:
         return call_count(self.number("calls", 1))
 
@@ -103,15 +86,26 @@ class Row:
         return [self.flag("bias"), *(step for step in steps if step != "none")]
 
 
-def shape_reader(columns: Set[str]) -> Callable[[Row], str] | None:
-    """What spells the shape of each row, if these are the columns of a table of shapes."""
+class Kind(NamedTuple):
+    """What the rows of a table stand for."""
+
+    spell: Callable[[Row], str]
+    columns: Set[str]  # those that it reads
+
+
+def kind_of_table(columns: Set[str]) -> Kind | None:
+    product = {"calls", "batch", "n", "k", "dtype", "rhs", "out", "layout", "bias", "epilogue"}
     if columns >= {"m", "n", "k1", "k2"} or columns >= {"queries", "keys", "head"}:
-        return _attention
+        sizes = {"m", "n", "k1", "k2"} if "k1" in columns else {"queries", "keys", "head"}
+        options = {"calls", "batch", "heads", "dtype", "mask", "causal", "group"}
+        return Kind(_attention, sizes | options)
     if "c" in columns and columns & {"f", "k"} and columns & {"w", "ow"}:
-        return _conv
+        per_axis = {name + axis for name in ("", "o", "k", *AXIS_SETTINGS) for axis in AXES}
+        options = {"c", "f", "kernel", "groups", "direction", "transposed", "forw", *AXIS_SETTINGS}
+        return Kind(_conv, product | per_axis | options | {*"pq", *_LETTERS})
     if columns >= {"m", "n", "k"}:
-        return _gemm
-    return _whole_shape if "shape" in columns else None
+        return Kind(_gemm, product | {"m", "experts", "groups"} | _BLAS_COLUMNS)
+    return Kind(_whole_shape, {"shape", "calls"}) if "shape" in columns else None
 
 
 def _whole_shape(row: Row) -> str:
@@ -121,7 +115,7 @@ def _whole_shape(row: Row) -> str:
 
 
 def _gemm(row: Row) -> str:
-    if row.cells.keys() & {"transa", "transb", "lda", "ldb", "ldc", "beta"}:
+    if row.cells.keys() & _BLAS_COLUMNS:
         raise LineError(
             "its table has columns of BLAS, which may or may not be column-major; "
             "give row-major sizes and a layout, such as nt"
@@ -148,12 +142,19 @@ def _attention(row: Row) -> str:
 
 
 def _conv(row: Row) -> str:
-    axes = [axis for axis in _AXES if row.cells.keys() & {axis, f"o{axis}"}]
-    kernel = [row.number(f"k{axis}" if f"k{axis}" in row.cells else "kernel") for axis in axes]
-    pad, stride, dilation = (
-        [row.number(name + axis, row.number(name, int(name != "pad"))) for axis in axes]
-        for name in _AXIS_SETTINGS
-    )
+    if row.cells.keys() & {"p", "q"}:
+        raise LineError("p and q are output sizes in cuDNN and padding in MIOpen; rename them")
+    if "forw" in row.cells or row.flag("transposed"):
+        raise LineError("in place of forw or transposed, give the forward sizes and a direction")
+    row = _without_letters(row)
+    direction = re.sub("[ _]", "-", row.word("direction"))
+    axes = [
+        axis
+        for axis in AXES
+        if row.cells.keys() & {axis, f"o{axis}"} or row.cells.get(f"k{axis}", "1") != "1"
+    ]
+    kernel = row.per_axis("kernel", axes, None)
+    pad, stride, dilation = (row.per_axis(name, axes, int(name != "pad")) for name in AXIS_SETTINGS)
     spans = [
         (taps - 1) * gap + 1 - 2 * p for taps, gap, p in zip(kernel, dilation, pad, strict=True)
     ]
@@ -161,7 +162,12 @@ def _conv(row: Row) -> str:
     return spell(
         "conv",
         (row.size("n" if "n" in row.cells else "batch", 1), *image, row.number("c")),
-        *(row.dtype("dtype"), row.word("layout"), row.word("direction"), *row.epilogue()),
+        *(
+            row.dtype("dtype"),
+            row.word("layout"),
+            _DIRECTIONS.get(direction, direction),
+            *row.epilogue(),
+        ),
         filters=row.number("f" if "f" in row.cells else "k"),
         kernel=kernel,
         pad=pad,
@@ -171,6 +177,13 @@ def _conv(row: Row) -> str:
         rhs=row.dtype("rhs"),
         out=row.dtype("out"),
     )
+
+
+def _without_letters(row: Row) -> Row:
+    named = {name: row.cells[letter] for letter, name in _LETTERS.items() if letter in row.cells}
+    if named.keys() & row.cells.keys() or ("s" in row.cells) != ("r" in row.cells):
+        raise LineError("r and s are the kernel's sizes and u and v the strides; give each once")
+    return replace(row, cells={**row.cells, **named})
 
 
 def _input_size(row: Row, axis: str, span: int, stride: int) -> int:

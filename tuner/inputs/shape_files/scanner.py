@@ -26,6 +26,8 @@ _SIZES = re.compile(
 _VALIDATOR = re.compile(r"""[\s"']*validator["'\s,;|]""", re.IGNORECASE)
 _CHATTER = re.compile(r"MIOpen\(\w+\): (?!Command)|[\w-]+-bench INFO", re.IGNORECASE)
 _LOG_PREFIX = re.compile(r"[\[(]|\d")
+# As `uniq -c` writes it: in 7 columns by GNU's, and in 4 by BSD's.
+_COUNTED = re.compile(r"(?=[ 0-9]{7} \S| [ 0-9]{3} \S) *[1-9][0-9]* (?=[^\s\d])")
 _DIGITS_ALIKE = bytes.maketrans(b"123456789", b"000000000")
 _IDENTIFIER = re.compile(b"0[0a-f-]{7,}")
 
@@ -50,6 +52,9 @@ class Scanner:
 
     def scan(self, lines: Lines) -> None:
         for number, line in lines:
+            times = 1
+            if line[:1] in " 123456789" and not self._table and (counted := _COUNTED.match(line)):
+                times, line = int(counted[0]), line[counted.end() :]
             if "$" in line:
                 line = self._programs.expand(line)
             if (additions := self._recall(line)) is None:
@@ -58,7 +63,7 @@ class Scanner:
                     self._read_row(table, line, number) if table else self._read(line, number)
                 )
             for entry, calls in additions:
-                entry.calls += calls
+                entry.calls += calls * times
 
     def _recall(self, line: str) -> Additions | None:
         for opening, format_ in self._openings:
@@ -98,6 +103,7 @@ class Scanner:
             return self._other_lines.keep(pattern, ())
         if table := _table_under(line):
             self._table, self._rows, self._titles_left = table, Memo(), 0
+            self._tally.note_ignored("columns", table.ignored, number)
             return ()
         if self._titles_left and not _SIZES.search(line):
             self._titles_left -= 1

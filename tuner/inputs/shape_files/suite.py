@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tuner.errors import InputError, suggestion
 from tuner.files import read_text
+from tuner.inputs.shape_files.headings import is_label_or_result
 from tuner.inputs.shape_files.spelling import Call, LineError, call_count
 from tuner.inputs.shape_files.tally import Tally
 from tuner.shipped import read_toml
@@ -21,12 +22,14 @@ def is_suite(head: str) -> bool:
 
 
 def read_suite(path: Path, tally: Tally) -> None:
-    rows = _in_lower_case(read_toml(path)).get("shapes")
+    suite, text = _in_lower_case(read_toml(path)), read_text(path)
+    rows = suite.pop("shapes", None)
     if not isinstance(rows, list):
         raise InputError(f"{path} has no list named shapes at its top level.")
+    tally.note_ignored("keys", [key for key in suite if not is_label_or_result(key)], 1)
     tables = [_in_lower_case(row) if isinstance(row, dict) else {"shape": row} for row in rows]
     shapes = [str(each.get("shape", "")) for each in tables]
-    for table, line in zip(tables, _lines_of(shapes, read_text(path)), strict=True):
+    for table, line in zip(tables, _lines_of(shapes, text), strict=True):
         try:
             tally.add(tally.entries_for([_call(table)], line))
         except LineError as error:

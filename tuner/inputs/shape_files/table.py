@@ -2,35 +2,42 @@
 
 import csv
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from operator import itemgetter
 
-from tuner.inputs.shape_files.rows import COLUMNS, Row, shape_reader
+from tuner.inputs.shape_files.headings import column_named, is_label_or_result
+from tuner.inputs.shape_files.rows import Kind, Row, kind_of_table
 from tuner.inputs.shape_files.spelling import Call, LineError
 
 _DELIMITERS = ",;\t|"
-_NOT_IN_A_NAME = str.maketrans("", "", " _-\N{NO-BREAK SPACE}")
 _RULE = re.compile(r"[\s,;|:+=\"-]*|```\w*")
 
 
 class Table:
-    def __init__(self, delimiter: str | None, names: Sequence[str], read: Callable[[Row], str]):
-        self._delimiter, self._read, self._width = delimiter, read, len(names)
-        places = [place for place, name in enumerate(names) if name]
+    def __init__(self, delimiter: str | None, headings: Sequence[str], kind: Kind) -> None:
+        self._delimiter, self._kind, self._width = delimiter, kind, len(headings)
+        names = list(map(column_named, headings))
+        places = [place for place, name in enumerate(names) if name in kind.columns]
+        # The user may think that these describe the shape.
+        self.ignored = [
+            heading.strip()
+            for heading, name in zip(headings, names, strict=True)
+            if name not in kind.columns and not is_label_or_result(heading)
+        ]
         self._least_width = places[-1] + 1
         self._pick = itemgetter(places[0], *places)  # of one place alone, it would give no tuple
         self._names = self._pick(names)
 
     @staticmethod
     def headed_by(line: str) -> "Table | None":
-        """Columns that describe no part of a shape, such as a name or a time, are passed over."""
         most_common = max(_DELIMITERS, key=line.count)
         delimiter = most_common if most_common in line else None
-        names = list(map(_column, _cells(line, delimiter)))
-        if not delimiter and 2 * names.count("") >= len(names):  # a sentence, and no header
+        headings = _cells(line, delimiter)
+        names = list(map(column_named, headings))
+        if not (kind := kind_of_table({*names})):
             return None
-        read = shape_reader({*names})
-        return Table(delimiter, names, read) if read else None
+        is_sentence = not delimiter and 2 * sum(map(kind.columns.__contains__, names)) <= len(names)
+        return None if is_sentence else Table(delimiter, headings, kind)
 
     def essentials(self, line: str) -> str:
         """The cells that matter, one to a line, or nothing if this is no row."""
@@ -45,7 +52,7 @@ class Table:
         if not essentials:
             raise LineError(f"the row does not have the header's {self._width} cells")
         row = Row(self._by_name(essentials.split("\n")), has_decimal_comma=self._delimiter != ",")
-        return [Call(self._read(row), row.calls())]
+        return [Call(self._kind.spell(row), row.calls())]
 
     def _fits(self, cells: Sequence[str]) -> bool:
         """Cells that do not matter may be missing at the end, and empty ones may follow."""
@@ -62,12 +69,6 @@ class Table:
 def is_blank_row(line: str) -> bool:
     """Whether it has only empty cells, or is a rule or a fence from Markdown."""
     return bool(_RULE.fullmatch(line))
-
-
-def _column(heading: str) -> str:
-    """A remark may follow its name, as in `M (tokens)`."""
-    name = heading.partition("(")[0].strip().lower()
-    return "" if name.startswith("-") else COLUMNS.get(name.translate(_NOT_IN_A_NAME), "")
 
 
 def _cells(line: str, delimiter: str | None) -> list[str]:

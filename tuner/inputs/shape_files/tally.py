@@ -68,6 +68,12 @@ class Tally:
             self._check(len(self._faults), MAX_FAULTS, "different lines that cannot be tuned", line)
         return [(self._faults[key], error.calls)]
 
+    def note_ignored(self, things: str, names: Sequence[str], line: int) -> None:
+        """They are reported like a line that cannot be tuned, and stand for no call."""
+        if names:
+            reason = f"these {things} are not known, and are ignored: {', '.join(names)}"
+            self.entries_for_fault(LineError(reason), "", line)
+
     def is_common(self, error: LineError) -> bool:
         return (str(error), None) in self._faults
 
