@@ -163,6 +163,8 @@ class Conv(Problem):
     # IREE has none for a dynamic batch, nor for one filter to a group.
     implicit_gemm: LoopNest | None = field(compare=False)
     is_strided: bool
+    # IREE moves a bias to the epilogue, unless it is reshaped first, as ONNX's is for groups.
+    starts_from_bias: bool = field(compare=False)
 
     @property
     def taps(self) -> tuple[int, ...]:

@@ -216,6 +216,28 @@ def test_the_forms_that_iree_miscompiles_are_not_offered():
     ]
 
 
+GROUPED_FROM_BIAS = """
+func.func @main(%x: tensor<1x4x8x16x16xf32>, %w: tensor<4x16x8x3x3xf32>, %b: tensor<64xf32>)
+    -> tensor<1x4x16x14x14xf32> {
+  %e = tensor.empty() : tensor<1x64x14x14xf32>
+  %all = linalg.broadcast ins(%b : tensor<64xf32>) outs(%e : tensor<1x64x14x14xf32>)
+      dimensions = [0, 2, 3]
+  %bias = tensor.expand_shape %all [[0], [1, 2], [3], [4]] output_shape [1, 4, 16, 14, 14]
+      : tensor<1x64x14x14xf32> into tensor<1x4x16x14x14xf32>
+  %r = linalg.conv_2d_ngchw_gfchw ins(%x, %w : tensor<1x4x8x16x16xf32>, tensor<4x16x8x3x3xf32>)
+      outs(%bias : tensor<1x4x16x14x14xf32>) -> tensor<1x4x16x14x14xf32>
+  return %r : tensor<1x4x16x14x14xf32>
+}"""
+
+
+@pytest.mark.parametrize("target", ["sm_80", "gfx942"])
+def test_every_form_compiles_where_the_sums_start_from_a_bias(target):
+    model = saved(GROUPED_FROM_BIAS, "from_bias.mlir")
+    assert dispatch_of(model, target).problem.starts_from_bias
+    forms = ranks_by_form(space_of(model, target))
+    assert_all_apply(model, target, [ranks[0] for ranks in forms.values()])
+
+
 def test_a_skinny_product_has_a_lane_along_k_for_each_subgroup():
     space = build_space(gemm_problem(2, 512, 512, "nt", "f16"), target_of("sm_80"), PLAIN)
     points = space.points.select(ranks_with(space, pipeline="VectorDistributeScalar"))

@@ -79,7 +79,13 @@ def convolution(op: ir.Operation, shape_of: ShapeOf | None) -> Conv:
         reads_from_buffers=_reads_from_buffers(op),
         implicit_gemm=_implicit_gemm(op),
         is_strided=any(stride > 1 for stride in dims.strides),
+        starts_from_bias=_is_computed(op.operands[2]),
     )
+
+
+def _is_computed(sums: ir.Value) -> bool:
+    maker = sums.owner.name if isinstance(sums, ir.OpResult) else ""
+    return maker.startswith("linalg.") and maker != "linalg.fill"
 
 
 def _implicit_gemm(op: ir.Operation) -> LoopNest | None:

@@ -24,7 +24,9 @@ _MAX_UNROLLED_MACS = 1024
 
 def simt_space(problem: Problem, target: GpuTarget) -> Space:
     nest = problem.gemm_nest
-    points = _splits(nest, "m").cross(_splits(nest, "n"))
+    # IREE cannot bufferize the part of a bias that an overhanging tile starts from.
+    padded = not (isinstance(problem, Conv) and problem.starts_from_bias)
+    points = _splits(nest, "m", padded).cross(_splits(nest, "n", padded))
     threads = points["threads_m"] * points["threads_n"]
     fills_subgroups = threads % target.subgroup_size == 0
     # A result too small to fill one subgroup leaves some threads idle.
@@ -46,8 +48,8 @@ def simt_space(problem: Problem, target: GpuTarget) -> Space:
     )
 
 
-def _splits(nest: LoopNest, role: Role) -> Points:
-    tiles = tile_sizes(nest.extents(role), 1, _MAX_TILE, padded=True)
+def _splits(nest: LoopNest, role: Role, padded: bool) -> Points:
+    tiles = tile_sizes(nest.extents(role), 1, _MAX_TILE, padded)
     rows = ((tile, tile // each) for tile in tiles for each in divisors(tile, _MAX_THREAD_TILE))
     return Points.of_rows([f"tile_{role}", f"threads_{role}"], rows)
 

@@ -72,6 +72,8 @@ def _tilings(family: Family) -> Points:
 
 def _can_pad_image(problem: Problem) -> bool:
     """IREE pads to a static size, which may be too small if the windows leave pixels unread."""
+    if isinstance(problem, Conv) and problem.starts_from_bias:
+        return False  # it would write the bias outside the workgroups' loop
     image, sizes = problem.tensors[0], problem.nest.sizes
     spans = (1 + sum((sizes[loop] - 1) * step for loop, step in axis) for axis in image.subscripts)
     return not problem.nest.dynamic and tuple(spans) == image.shape
