@@ -253,7 +253,7 @@ class RecordedCupti(Cupti):
 
     def run(self, *spans_us):
         self._pending += [tuple(self._now_ns + 1000 * us for us in span) for span in spans_us]
-        self._now_ns += 10**6
+        self._now_ns += 10**7
 
     def cuptiActivityFlushAll(self, _):
         self._spans += self._pending

@@ -66,7 +66,8 @@ class CuptiTimer:
     """The GPU's own timestamps for each kernel, which a busy host cannot disturb.
 
     A launch may run several kernels. In a `Submission`, its time is from the first one's start to
-    the last one's end. In a library's call, whose gaps are Python's, it is the sum of theirs.
+    the last one's end. In a library's call, whose gaps are Python's, it is the sum of theirs. So it
+    is in any run's first launch, whose gaps are those of an idle GPU that waits for the host.
     """
 
     name = "cupti"
@@ -80,7 +81,8 @@ class CuptiTimer:
         kernels, stray = divmod(len(spans), launches)
         if stray or not kernels:
             raise RuntimeError(f"CUPTI saw {len(spans)} kernels in {launches} launches")
-        spans = spans if isinstance(launch, Submission) else _without_gaps(spans)
+        paced_by_host = kernels if isinstance(launch, Submission) else len(spans)
+        spans = [*_without_gaps(spans[:paced_by_host]), *spans[paced_by_host:]]
         starts = range(0, len(spans), kernels)
         return statistics.median(_elapsed_ns(spans[at : at + kernels]) for at in starts) / 1000
 
