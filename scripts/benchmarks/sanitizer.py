@@ -44,8 +44,8 @@ _SHAPES = (
     "gemm:52x36x132,i8,nt",
 )
 _STAGES = (1, 2, 3, 6)
-# Each tool must also find a fault that is planted in a spec's text.
-_PLANTED = {"memcheck": ("arith.minui", "arith.maxui"), "racecheck": ("nvvm.barrier", "")}
+# Each tool must also find a fault that is planted in the specs of one shape.
+_PLANTED = {"memcheck": (2, "arith.minui", "arith.maxui"), "racecheck": (0, "nvvm.barrier", "")}
 
 
 @dataclass(frozen=True)
@@ -64,18 +64,17 @@ def sanitizer(device: str = "cuda://0", seed: int = 0) -> None:
         specs, short = {}, 0
         for dispatch in plan.inventory.dispatches:
             subject = stack.enter_context(lab.prepare(dispatch, plan.checks))
-            recipes = list(_recipes(dispatch.problem, plan.target, rng))
+            # Faults are planted in the last ones, and a race needs several warps.
+            recipes = sorted(_recipes(dispatch.problem, plan.target, rng), key=lambda r: r.threads)
             specs[subject] = [_spec(dispatch.problem, each) for each in recipes]
             short += sum(r.stages * r.tile_k > dispatch.problem.nest.volume("k") for r in recipes)
         count = sum(map(len, specs.values()))
         print(f"on {plan.devices[0].label}: {count} kernels, {short} with fewer steps than stages")
-        overhanging = list(specs)[2]
         sound = [_save(lab, subject, texts) for subject, texts in specs.items()]
         runs = {}
-        for tool, (old, new) in _PLANTED.items():
-            planted = _save(
-                lab, overhanging, [e.replace(old, new) for e in specs[overhanging][-2:]]
-            )
+        for tool, (shape, old, new) in _PLANTED.items():
+            subject = list(specs)[shape]
+            planted = _save(lab, subject, [e.replace(old, new) for e in specs[subject][-2:]])
             runs[tool] = [lab.compile_pool.submit(_run, tool, device, e) for e in (planted, *sound)]
         passed = [_report(tool, *(each.result() for each in found)) for tool, found in runs.items()]
     if not all(passed):
@@ -86,7 +85,7 @@ def _report(tool: str, planted: _Findings, *sound: _Findings) -> bool:
     print(f"{tool}: {sum(each.errors for each in sound)} errors", end="")
     print(f", and {planted.errors} with a planted fault")
     faulty = [each.output for each in sound if each.errors or each.status]
-    print(*faulty, sep="\n", end="")
+    print(*faulty, *[planted.output] * (not planted.errors), sep="\n", end="")
     return planted.errors > 0 and not faulty
 
 
