@@ -25,7 +25,8 @@ _MENTION = re.compile(
 _ASSIGNMENT = re.compile(r"""\s*(?:export\s+)?(\w+)=("[^"]*"|'[^']*'|\S*)\s*(?:#.*)?""")
 _VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+))")
 _PROGRAM = re.compile("miopendriver|blas(?:lt)?-bench|ckprofiler", re.IGNORECASE)
-_END_OF_COMMAND = re.compile(r"\s#|[|;]|(?<!>)&(?!>)")
+# Each choice opens with a plain character, which makes a search several times quicker.
+_END_OF_COMMAND = re.compile(r"#(?<=\s#)|\||;|&(?<!>&)(?!>)")
 _REDIRECT = re.compile(r"(?:\s[12]|&)?[<>]+&?\s*\S*")
 _QUOTING = str.maketrans("", "", "\"'\\")
 _LONGEST_VALUE = 1024
