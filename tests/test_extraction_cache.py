@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from programs import saved
 
+from candidates.choices import Order
+from candidates.recipes.walks import Access
 from tuner import extraction
 from tuner.compiler import Compiler
 from tuner.extraction import cache, reading, records
@@ -53,6 +55,13 @@ def test_a_model_is_read_once(shape, surveys):
     model = saved(shape_module(parse_shape(shape)))
     assert everything_in(model) == everything_in(model)
     assert len(surveys) == 1
+
+
+@pytest.mark.parametrize("member", [Cause.COMPILE_CRASH, Order(0), Access(1)])
+def test_an_enum_is_kept_however_this_python_pickles_it(member, monkeypatch):
+    by_name = getattr, (type(member), member.name)
+    monkeypatch.setattr(type(member), "__reduce_ex__", lambda *_: by_name)
+    assert records.unpack(records.pack(member, None), None) is member
 
 
 def test_whatever_changes_a_reading_has_it_read_again(surveys, monkeypatch):

@@ -30,6 +30,10 @@ def pack(value: object, shared: object) -> bytes:
         def persistent_id(self, part: object) -> str | None:
             return "shared" if shared is not None and part is shared else None
 
+        def reducer_override(self, part: object) -> Any:
+            # Some Pythons, such as 3.11.2, would look a member up with `getattr`: no record.
+            return (type(part), (part.value,)) if isinstance(part, Enum) else NotImplemented
+
     Packer(stream := io.BytesIO()).dump(value)
     return zlib.compress(stream.getvalue(), level=1)  # its checksum shows any damage
 
