@@ -45,7 +45,7 @@ class _Arguments:
         """With these axes in this order. One that it lacks has size 1."""
         has = self._operands[name].axes
         ordered = self._arrays[name].transpose([has.index(axis) for axis in axes if axis in has])
-        lacking = [position for position, axis in enumerate(axes) if axis not in has]
+        lacking = tuple(position for position, axis in enumerate(axes) if axis not in has)
         return np.expand_dims(ordered, lacking).astype(self.working_type, copy=False)
 
 
