@@ -149,6 +149,17 @@ class Inventory:
         ]
 
 
+def groups_reached(
+    chosen: Sequence[Dispatch], among: Sequence[Dispatch]
+) -> dict[Problem, list[Dispatch]]:
+    """For each chosen dispatch, all that its entry would reach. Both orders are kept."""
+    groups: dict[Problem, list[Dispatch]] = {each.problem: [] for each in chosen}
+    for each in among:
+        if each.problem in groups:
+            groups[each.problem].append(each)
+    return groups
+
+
 def by_cost(dispatches: Sequence[Dispatch]) -> list[Dispatch]:
     return sorted(dispatches, key=lambda dispatch: -dispatch.cost)
 

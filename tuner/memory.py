@@ -15,7 +15,7 @@ _USABLE_MEMORY = 0.9
 def within_memory(inventory: Inventory, device: Device) -> Inventory:
     """Refuses a shape that was asked for by name; in a model or a suite, skips the dispatch."""
     found: list[Dispatch | Skipped] = []
-    for dispatch in (*inventory.dispatches, *inventory.bystanders):
+    for dispatch in inventory.tunable:
         shortage = _shortage(dispatch, device)
         is_named = any(each.source.shape and not each.source.in_suite for each in dispatch.sites)
         if shortage and is_named:

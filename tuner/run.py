@@ -11,7 +11,7 @@ from tuner.builds import Builds, spec_of
 from tuner.compiler import iree_version
 from tuner.confirmation import Confirmation
 from tuner.device.timers import timer_warning
-from tuner.dispatch import Dispatch, Found
+from tuner.dispatch import Dispatch, Found, groups_reached
 from tuner.entry import Choice, Entry, RewriteEntry
 from tuner.group_tuning import GroupTuner
 from tuner.in_model import failure_in_model
@@ -131,14 +131,8 @@ class Run:
 
     def _groups(self) -> dict[Problem, list[Dispatch]]:
         """Each selected dispatch with all that its entry would reach, costliest first."""
-        inventory = self._plan.inventory
-        groups: dict[Problem, list[Dispatch]] = {
-            e.problem: [] for e in self._by_time(self._selected)
-        }
-        for dispatch in self._by_time(inventory.tunable):
-            if dispatch.problem in groups:
-                groups[dispatch.problem].append(dispatch)
-        return groups
+        tunable = self._plan.inventory.tunable
+        return groups_reached(self._by_time(self._selected), self._by_time(tunable))
 
     def _by_time(self, dispatches: Sequence[Dispatch]) -> list[Dispatch]:
         return sorted(

@@ -4,9 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from candidates.problem import Problem
 from tuner.budget import Budget
-from tuner.dispatch import Dispatch, Found, Inventory, Skipped
+from tuner.dispatch import Dispatch, Found, Inventory, Skipped, groups_reached
 from tuner.entry import Entry
 from tuner.group_tuning import GroupTuner
 from tuner.preparation import Preparer
@@ -43,10 +42,7 @@ def tune_pieces(
     by_calls = sorted(pieces, key=lambda each: each.calls)
     distinct = {each.ir: each for each in by_calls if isinstance(each, Dispatch)}
     inventory = Inventory.of(list(distinct.values()))
-    groups: dict[Problem, list[Dispatch]] = {each.problem: [] for each in inventory.dispatches}
-    for each in inventory.tunable:
-        if each.problem in groups:
-            groups[each.problem].append(each)
+    groups = groups_reached(inventory.dispatches, inventory.tunable)
     plan, limit = replace(tuner.plan, inventory=inventory), tuner.trial_limit
     options = replace(tuner.options, trials=limit and math.ceil(limit / rivals))
     tuner = replace(tuner, plan=plan, options=options, are_pieces=True)
