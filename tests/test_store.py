@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 from programs import space_of
 
-from tuner.errors import InputError
+from tuner.errors import InputError, MachineError
 from tuner.failures import Cause, Failure
 from tuner.history import History
 from tuner.store import Conditions, Store
+from tuner.store.runs import LoggedRun, Measurement, ModelTime
 from tuner.store.schema import FORMAT
 from tuner.trial import Outcome, Standing, Trial
 
@@ -33,6 +34,24 @@ def test_trials_and_failures_come_back_whole():
         assert store.trials(store.register("another name", CONDITIONS)) == saved
         dispatch, trial = store.find_trial(saved[1].id)
     assert (dispatch.name, dispatch.conditions, trial) == ("it's a name", CONDITIONS, saved[1])
+
+
+def test_runs_come_back_whole_and_the_earliest_first():
+    with Store(DB) as store:
+        measured = Measurement(store.register("x", CONDITIONS), "it's", 2, 1, 0.5, 3, "gemm", 8, 4)
+        model = ModelTime("a.mlir: main", 2, 1)
+        late = LoggedRun("tune", ("a.mlir",), (measured,), (model,), "2026-02-01 00:00:00")
+        early = LoggedRun("check", (), (measured, measured), (), "2026-01-01 00:00:00")
+        store.runs.add(late)
+        store.runs.add(early)
+        assert store.runs.all() == [early, late]
+
+
+def test_a_run_that_cannot_be_stored_whole_leaves_nothing():
+    with Store(DB) as store:
+        with pytest.raises(MachineError, match="NOT NULL"):
+            store.runs.add(LoggedRun("tune", (), (Measurement(1, "x", None),)))
+        assert store.runs.all() == []
 
 
 def test_every_condition_is_part_of_the_key():
@@ -82,6 +101,8 @@ def test_a_store_of_every_format_opens(version):
         (dispatch,) = store.dispatches()
         assert store.register(dispatch.name, dispatch.conditions) == dispatch.id
         trials, (winner, standing) = store.trials(dispatch.id), store.win(dispatch.id)
+        (logged,) = store.runs.all()[0].measurements
+    assert logged == Measurement(dispatch.id, dispatch.name, 2.5, 1.25)
     assert (winner, standing.default_us, standing.tuned_us) == (trials[0], 2.5, 1.25)
     assert dispatch.name == "gemm:8x16x8,f32,nn"
     assert [each.status for each in trials] == [Outcome.ABANDONED, Cause.COMPILE_TIMEOUT]

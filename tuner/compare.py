@@ -22,6 +22,7 @@ from tuner.errors import DispatchError, InputError
 from tuner.failures import Failure
 from tuner.kernels import Kernel
 from tuner.lab import Checks, Lab
+from tuner.logbook import Times, log_if_possible
 from tuner.options import Options
 from tuner.permission import why_not_allowed
 from tuner.plan import Plan
@@ -85,6 +86,12 @@ def compare(plan: Plan, options: Options, tuning: Tuning, progress: Progress) ->
             conditions = plan.conditions(dispatch, timer)
             choose = functools.partial(_tuned, front_end, dispatch, conditions, tuning, plan)
             found.append(_compare_dispatch(lab, dispatch, choose, plan.checks))
+    times = [
+        Times(each.dispatch, each.default_us, each.tuned_us, each.vendor_us)
+        for each in found
+        if each.default_us and each.status is not Status.FAILED
+    ]
+    log_if_possible(options.db, plan, timer, "compare", times, progress)
     skipped = plan.inventory.skipped_beside(options.top)
     found += [Comparison(each, Status.SKIPPED, each.reason) for each in skipped]
     return Comparisons(iree_version(), plan.toolchain.target, device.label, timer, tuple(found))

@@ -16,6 +16,7 @@ from tuner.finals import Finals, NoWin
 from tuner.history import History
 from tuner.in_model import failure_in_model
 from tuner.lab import Checks, Lab
+from tuner.logbook import Logbook
 from tuner.loop import batch_size
 from tuner.options import Options
 from tuner.permission import why_not_allowed
@@ -59,7 +60,7 @@ class GroupTuner:
             return None
         entry = Entry(winner, {each: standing for each, (_, standing) in wins.items()})
         trials = self.store.trials(self._id(group[0]))
-        result = GroupResult.won(entry, "as an earlier run confirmed")
+        result = GroupResult.won(entry).recalled()
         return result.after(Effort(len(trials), len(trials), count_failures(trials)))
 
     def forget(self, group: Iterable[Dispatch]) -> None:
@@ -96,6 +97,10 @@ class GroupTuner:
         failures = count_failures(history.trials)
         effort = Effort(len(history), len(history.reused), failures, campaign.seconds)
         return self._result(campaign, decision.outcome).after(effort)
+
+    @property
+    def logbook(self) -> Logbook:
+        return Logbook(self.store, self.plan, self.timer)
 
     @property
     def trial_limit(self) -> int | None:
@@ -154,7 +159,7 @@ class GroupTuner:
         return GroupResult.default_kept(defaults, outcome.reason)
 
     def _id(self, dispatch: Dispatch) -> int:
-        return self.store.register(dispatch.name, self.plan.conditions(dispatch, self.timer))
+        return self.logbook.id_of(dispatch)
 
 
 def _why_all_failed(history: History) -> str:

@@ -136,6 +136,7 @@ def _identity(each: Dispatch | Skipped | DispatchResult) -> Json:
 
 def _result(result: DispatchResult) -> Json:
     return _identity(result) | {
+        "fingerprint": result.fingerprint,
         "status": result.verdict,
         "reason": result.reason,
         "default_us": result.default_us,

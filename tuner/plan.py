@@ -13,7 +13,7 @@ from tuner import host
 from tuner.compiler import Compiler, iree_version
 from tuner.device.discovery import Device, choose_devices, find_devices
 from tuner.dims import Dims
-from tuner.dispatch import Dispatch, Inventory
+from tuner.dispatch import Found, Inventory
 from tuner.element_types import Input
 from tuner.errors import InputError
 from tuner.extraction import extract
@@ -36,6 +36,7 @@ from tuner.toolchain import Toolchain, canonical_target, describe_target
 
 @dataclass(frozen=True)
 class Plan:
+    names: tuple[str, ...]  # of the inputs, as they were given
     devices: Sequence[Device]
     toolchain: Toolchain
     target: Target
@@ -48,7 +49,7 @@ class Plan:
     inputs: Sequence[Input]
     parameters: Sequence[GivenParameters]
 
-    def conditions(self, dispatch: Dispatch, timer: str) -> Conditions:
+    def conditions(self, dispatch: Found, timer: str) -> Conditions:
         """What the store files this dispatch's results under."""
         target, flags, device = (
             self.toolchain.target,
@@ -117,6 +118,7 @@ def make_plan(
         allowed = options.allowed if toolchain.driver == "cuda" else Allowed(recipes=False)
         checks = Checks(options.seed, allowed.precision, options.exact)
         yield Plan(
+            tuple(inputs),
             devices,
             toolchain,
             target,

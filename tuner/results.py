@@ -12,6 +12,7 @@ from tuner.difference import Difference
 from tuner.dispatch import Dispatch, Found
 from tuner.entry import Entry
 from tuner.failures import Cause
+from tuner.fingerprint import fingerprint
 from tuner.invocation import Invocation
 from tuner.trial import Trial
 
@@ -63,11 +64,14 @@ class DispatchResult:
     error: Difference | None = None  # of the winner's output, against the default's
     sizes: tuple[SizeResult, ...] = ()  # of a dynamic dispatch
     rewrite: RewriteResult | None = None
+    fingerprint: str | None = None  # None if it cannot be run
+    is_recalled: bool = False  # whether its times are those of an earlier run
 
     @staticmethod
     def of(dispatch: Found, verdict: Verdict, reason: str) -> "DispatchResult":
         name, kind, calls, flops = dispatch.name, dispatch.kind, dispatch.calls, dispatch.flops
-        return DispatchResult(name, kind, calls, dispatch.description, verdict, reason, flops)
+        result = DispatchResult(name, kind, calls, dispatch.description, verdict, reason, flops)
+        return replace(result, fingerprint=fingerprint(dispatch)) if dispatch.cases else result
 
     def timed(self, default_us: float, tuned_us: float) -> "DispatchResult":
         return replace(self, default_us=default_us, tuned_us=tuned_us)
@@ -124,6 +128,10 @@ class GroupResult:
     def after(self, effort: Effort) -> "GroupResult":
         return GroupResult(self._changed(effort=effort), self.entry)
 
+    def recalled(self) -> "GroupResult":
+        reason = "as an earlier run confirmed"
+        return GroupResult(self._changed(reason=reason, is_recalled=True), self.entry)
+
     def withdrawn(self, reason: str, is_defect: bool) -> "GroupResult":
         if not is_defect:
             defaults_us = {each: result.default_us or 0 for each, result in self.results.items()}
@@ -146,6 +154,10 @@ class ModelResult:
     saved_ms: float = 0.0  # as the dispatches' own times predict
     error: Difference | None = None
     note: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.invocation.source.name}: {self.invocation.label}"
 
     @property
     def speedup(self) -> float | None:

@@ -1,5 +1,7 @@
 """The least time that a chip's nominal rates allow a dispatch."""
 
+from typing import NamedTuple
+
 from candidates.mlir import bit_width
 from candidates.target import CpuTarget, Target
 from tuner.dispatch import Case
@@ -9,7 +11,14 @@ _CPU_FMA_PORTS = 2
 _CPU_BYTES_PER_CYCLE = 16  # for each core
 
 
-def roofline_us(case: Case, target: Target) -> float:
+class Peaks(NamedTuple):
+    ghz: float
+    tflops: float
+    gb_per_s: float
+
+
+def peaks(case: Case, target: Target) -> Peaks:
+    """For the type that this dispatch computes in."""
     bits = bit_width(case.arguments[0].element_type) if case.flops else 32
     if isinstance(target, CpuTarget):
         ghz, bytes_per_cycle = _CPU_GHZ, float(_CPU_BYTES_PER_CYCLE * target.cores)
@@ -18,4 +27,9 @@ def roofline_us(case: Case, target: Target) -> float:
         chip = target.chip
         ghz, bytes_per_cycle = chip.clock_ghz, chip.memory_bytes
         macs = chip.units * (chip.matrix_macs * 16 / bits if bits <= 16 else chip.scalar_macs)
-    return max(case.flops / (2 * macs), case.traffic_bytes / bytes_per_cycle, 1) / (1000 * ghz)
+    return Peaks(ghz, 2 * macs * ghz / 1000, bytes_per_cycle * ghz)
+
+
+def roofline_us(case: Case, target: Target) -> float:
+    ghz, tflops, gb_per_s = peaks(case, target)
+    return max(case.flops / tflops / 1000, case.traffic_bytes / gb_per_s, 1 / ghz) / 1000

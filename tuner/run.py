@@ -1,6 +1,6 @@
 """A whole tuning run: the profile, the searches, and then the spec and its proof."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from threadpoolctl import threadpool_limits
@@ -16,6 +16,7 @@ from tuner.entry import Choice, Entry, RewriteEntry
 from tuner.group_tuning import GroupTuner
 from tuner.in_model import failure_in_model
 from tuner.lab import Lab
+from tuner.logbook import Logbook, Times
 from tuner.options import Options
 from tuner.plan import Plan
 from tuner.preparation import Preparer
@@ -68,7 +69,9 @@ class Run:
                 self._prove(tuner, rewriter)
         except KeyboardInterrupt:
             self._budget.interrupted = True
-        return self._result()
+        entries, results = self._gather(), self._results()
+        Logbook(store, plan, self._timer).add("tune", self._times(results), self._models)
+        return self._result(entries, results)
 
     def _tune(self, tuner: GroupTuner, rewriter: Rewriter) -> None:
         plan, budget = self._plan, self._budget
@@ -195,8 +198,7 @@ class Run:
         standings = dict(pair for entry in entries for pair in entry.standings.items())
         return sum(each.saved_us(d, result.invocation) for d, each in standings.items()) / 1000
 
-    def _result(self) -> RunResult:
-        plan, unreached, entries = self._plan, self._budget.why_spent, self._gather()
+    def _results(self) -> dict[Dispatch, DispatchResult]:
         outcomes = (
             each.withdrawn(fault.reason, fault.is_defect)
             if each.entry and (fault := self._dropped.get(each.entry))
@@ -206,6 +208,23 @@ class Run:
         results = {k: v for each in outcomes for k, v in each.results.items()}
         for rewrite in self._rewrites:
             results |= rewrite.over(results, self._dropped)
+        return results
+
+    def _times(self, results: Mapping[Dispatch, DispatchResult]) -> Iterator[Times]:
+        """Of all that this run timed, in the finals or else in the profile."""
+        for dispatch, each in results.items():
+            if each.default_us and not each.is_recalled:
+                is_tuned = each.verdict is Verdict.TUNED
+                yield Times(dispatch, each.default_us, each.tuned_us if is_tuned else None)
+        timed = {dispatch for dispatch, each in results.items() if each.default_us}
+        for found, rates in self._profile.rates(self._everything).items():
+            if found not in timed:
+                yield Times(found, rates.time_us)
+
+    def _result(
+        self, entries: Sequence[Choice], results: dict[Dispatch, DispatchResult]
+    ) -> RunResult:
+        plan, unreached = self._plan, self._budget.why_spent
         in_order = (
             plan.inventory.dispatches
             if self._options.top is None

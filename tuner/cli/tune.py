@@ -88,7 +88,7 @@ def _print_models(models: Sequence[ModelResult]) -> None:
             ["End to end", ">Default ms", ">Tuned ms", ">Speed-up", ">Predicted", ">Error"],
             (
                 [
-                    f"{each.invocation.source.name}: {each.invocation.label}",
+                    each.name,
                     number(each.default_ms, 3),
                     number(each.tuned_ms, 3),
                     number(each.speedup, 2, "x"),

@@ -1,16 +1,15 @@
-"""The results store: every trial, saved as it ends, and each dispatch's confirmed win."""
+"""The results store: every trial, saved as it ends, each confirmed win, and a log of the runs."""
 
 import hashlib
 import json
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
-from tuner.errors import InputError, MachineError
+from tuner.errors import InputError
 from tuner.failures import Cause
-from tuner.store.schema import open_database
+from tuner.store.database import Database, storable
+from tuner.store.runs import RunLog
 from tuner.trial import Standing, Trial, parse_status
 
 
@@ -39,6 +38,7 @@ class StoredDispatch:
     id: int
     name: str
     conditions: Conditions
+    fingerprint: str = ""  # the same under another IREE. Those stored before format 4 have none
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,29 +61,31 @@ class Store:
     """For one thread. Any number of processes may open the same file."""
 
     def __init__(self, path: Path, create: bool = True) -> None:
-        self._path = path
-        with self._explaining_errors():
-            self._connection = open_database(path, create)
+        self._database = Database(path, create)
+        self.runs = RunLog(self._database)
 
     def __enter__(self) -> "Store":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._connection.close()
+        self._database.close()
 
-    def register(self, name: str, conditions: Conditions) -> int:
+    def register(self, name: str, conditions: Conditions, fingerprint: str = "") -> int:
         """The id under which trials in these conditions are kept."""
         row = asdict(conditions) | {
-            "name": name.encode(errors="replace").decode(),
+            "name": storable(name),
+            "fingerprint": fingerprint,
             "key": conditions.key,
             "flags": json.dumps(conditions.flags),
         }
-        (found,) = self._execute(
+        (found,) = self._database.execute(
             """INSERT INTO dispatches
-                 (key, name, ir, target, flags, device, timer, iree_version, sizes, exactly_as)
+                 (key, name, ir, target, flags, device, timer, iree_version, sizes, exactly_as,
+                  fingerprint)
                VALUES (:key, :name, :ir, :target, :flags, :device, :timer, :iree_version, :sizes,
-                       :exactly_as)
-               ON CONFLICT (key) DO UPDATE SET key = key RETURNING id""",
+                       :exactly_as, :fingerprint)
+               ON CONFLICT (key) DO UPDATE
+               SET fingerprint = coalesce(nullif(:fingerprint, ''), fingerprint) RETURNING id""",
             row,
         )
         return int(found["id"])
@@ -95,7 +97,7 @@ class Store:
             "knobs": json.dumps(trial.knobs),
             "wrong": Cause.WRONG_RESULT,
         }
-        self._execute(
+        self._database.execute(
             """INSERT INTO trials (dispatch_id, knobs, config, status, time_us, detail, digest)
                VALUES (:dispatch_id, :knobs, :config, :status, :time_us, :detail, :digest)
                ON CONFLICT (dispatch_id, config) DO UPDATE
@@ -105,21 +107,23 @@ class Store:
             row,
         )
         query = "SELECT * FROM trials WHERE dispatch_id = :dispatch_id AND config = :config"
-        return _trial(*self._execute(query, row))
+        return _trial(*self._database.execute(query, row))
 
     def save_win(self, dispatch_id: int, trial: Trial, standing: Standing) -> None:
-        self._execute(
+        self._database.execute(
             """REPLACE INTO wins (dispatch_id, trial_id, default_us, tuned_us, digest)
                VALUES (:dispatch_id, :trial_id, :default_us, :tuned_us, :digest)""",
             vars(standing) | {"dispatch_id": dispatch_id, "trial_id": trial.id},
         )
 
     def forget_win(self, dispatch_id: int) -> None:
-        self._execute("DELETE FROM wins WHERE dispatch_id = :id", {"id": dispatch_id})
+        self._database.execute("DELETE FROM wins WHERE dispatch_id = :id", {"id": dispatch_id})
 
     def win(self, dispatch_id: int) -> tuple[Trial, Standing] | None:
         """The winner of this dispatch's latest finals, unless it has failed since."""
-        for row in self._execute("SELECT * FROM wins WHERE dispatch_id = :id", {"id": dispatch_id}):
+        for row in self._database.execute(
+            "SELECT * FROM wins WHERE dispatch_id = :id", {"id": dispatch_id}
+        ):
             _, trial = self.find_trial(row["trial_id"])
             if trial.time_us is not None:
                 return trial, Standing(row["default_us"], row["tuned_us"], row["digest"])
@@ -130,15 +134,17 @@ class Store:
         # The clock counts whole seconds. Within one, the later trial stands for the later win.
         query = """SELECT dispatches.* FROM dispatches JOIN wins ON dispatch_id = id
                    ORDER BY confirmed_at DESC, trial_id DESC, id"""
-        winners = map(_dispatch, self._execute(query, {}))
+        winners = map(_dispatch, self._database.execute(query, {}))
         return [Win(each, *win) for each in winners if (win := self.win(each.id))]
 
     def save_rewrite(self, dispatch_id: int, rewrite: StoredRewrite) -> None:
         row = asdict(rewrite) | {"dispatch_id": dispatch_id, "configs": json.dumps(rewrite.configs)}
-        self._execute("REPLACE INTO rewrites VALUES (:dispatch_id, :label, :configs, :spec)", row)
+        self._database.execute(
+            "REPLACE INTO rewrites VALUES (:dispatch_id, :label, :configs, :spec)", row
+        )
 
     def forget_rewrite(self, dispatch_id: int) -> None:
-        self._execute("DELETE FROM rewrites WHERE dispatch_id = :id", {"id": dispatch_id})
+        self._database.execute("DELETE FROM rewrites WHERE dispatch_id = :id", {"id": dispatch_id})
 
     def rewrites(self) -> dict[StoredDispatch, StoredRewrite]:
         query = "SELECT * FROM dispatches JOIN rewrites ON dispatch_id = id ORDER BY id"
@@ -146,46 +152,33 @@ class Store:
             _dispatch(row): StoredRewrite(
                 row["label"], tuple(json.loads(row["configs"])), row["spec"]
             )
-            for row in self._execute(query, {})
+            for row in self._database.execute(query, {})
         }
 
     def dispatches(self) -> list[StoredDispatch]:
-        return list(map(_dispatch, self._execute("SELECT * FROM dispatches ORDER BY id", {})))
+        return list(
+            map(_dispatch, self._database.execute("SELECT * FROM dispatches ORDER BY id", {}))
+        )
 
     def trials(self, dispatch_id: int) -> list[Trial]:
         query = "SELECT * FROM trials WHERE dispatch_id = :id ORDER BY id"
-        return list(map(_trial, self._execute(query, {"id": dispatch_id})))
+        return list(map(_trial, self._database.execute(query, {"id": dispatch_id})))
 
     def find_trial(self, trial_id: int) -> tuple[StoredDispatch, Trial]:
-        for row in self._execute("SELECT * FROM trials WHERE id = :id", {"id": trial_id}):
+        for row in self._database.execute("SELECT * FROM trials WHERE id = :id", {"id": trial_id}):
             query = "SELECT * FROM dispatches WHERE id = :id"
-            return _dispatch(*self._execute(query, {"id": row["dispatch_id"]})), _trial(row)
-        raise InputError(f"{self._path} has no trial {trial_id}. `iree-tune trials` lists them.")
-
-    def _execute(self, statement: str, values: dict[str, object]) -> list[sqlite3.Row]:
-        with self._explaining_errors():
-            return self._connection.execute(statement, values).fetchall()
-
-    @contextmanager
-    def _explaining_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.DatabaseError as error:
-            code = error.sqlite_errorcode & 0xFF
-            if code in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
-                raise InputError(
-                    f"{self._path} is damaged or is not a results store, and was left as it is. "
-                    "Name another file with --db."
-                ) from error
-            is_bad_path = code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
-            kind = InputError if is_bad_path else MachineError
-            raise kind(f"Cannot use the results store {self._path}: {error}.") from error
+            return _dispatch(*self._database.execute(query, {"id": row["dispatch_id"]})), _trial(
+                row
+            )
+        raise InputError(
+            f"{self._database.path} has no trial {trial_id}. `iree-tune trials` lists them."
+        )
 
 
 def _dispatch(row: sqlite3.Row) -> StoredDispatch:
     stored = {each.name: row[each.name] for each in fields(Conditions)}
     stored["flags"] = tuple(json.loads(row["flags"]))
-    return StoredDispatch(row["id"], row["name"], Conditions(**stored))
+    return StoredDispatch(row["id"], row["name"], Conditions(**stored), row["fingerprint"])
 
 
 def _trial(row: sqlite3.Row) -> Trial:

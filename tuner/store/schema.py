@@ -53,6 +53,37 @@ _MIGRATIONS = (
              configs TEXT NOT NULL,
              spec TEXT NOT NULL)""",
     ),
+    (
+        "ALTER TABLE dispatches ADD COLUMN fingerprint TEXT NOT NULL DEFAULT ''",
+        """CREATE TABLE runs (
+             id INTEGER PRIMARY KEY,
+             command TEXT NOT NULL,
+             inputs TEXT NOT NULL,
+             finished_at TEXT NOT NULL)""",
+        """CREATE TABLE measurements (
+             run_id INTEGER NOT NULL REFERENCES runs,
+             dispatch_id INTEGER NOT NULL REFERENCES dispatches,
+             name TEXT NOT NULL,
+             default_us REAL NOT NULL,
+             tuned_us REAL,
+             vendor_us REAL,
+             calls INTEGER NOT NULL,
+             kind TEXT,
+             flops REAL,
+             traffic_bytes REAL,
+             peak_tflops REAL,
+             peak_gb_per_s REAL)""",
+        """CREATE TABLE model_times (
+             run_id INTEGER NOT NULL REFERENCES runs,
+             name TEXT NOT NULL,
+             default_ms REAL NOT NULL,
+             tuned_ms REAL NOT NULL)""",
+        # Each win so far becomes a run of its own.
+        "INSERT INTO runs SELECT dispatch_id, 'tune', '[]', confirmed_at FROM wins",
+        """INSERT INTO measurements (run_id, dispatch_id, name, default_us, tuned_us, calls)
+           SELECT id, id, name, default_us, tuned_us, 1
+           FROM wins JOIN dispatches ON dispatch_id = id""",
+    ),
 )
 FORMAT = len(_MIGRATIONS)
 
