@@ -164,6 +164,11 @@ class Store:
         query = "SELECT * FROM trials WHERE dispatch_id = :id ORDER BY id"
         return list(map(_trial, self._database.execute(query, {"id": dispatch_id})))
 
+    def search_starts(self) -> dict[int, str]:
+        """For the id of each dispatch that has trials, when the first ended, as a run is dated."""
+        query = "SELECT dispatch_id, min(finished_at) AS at FROM trials GROUP BY dispatch_id"
+        return {row["dispatch_id"]: row["at"] for row in self._database.execute(query, {})}
+
     def find_trial(self, trial_id: int) -> tuple[StoredDispatch, Trial]:
         for row in self._database.execute("SELECT * FROM trials WHERE id = :id", {"id": trial_id}):
             query = "SELECT * FROM dispatches WHERE id = :id"
