@@ -1,0 +1,1 @@
+"""The page that `report` writes. Python settles every figure, and the scripts only draw them."""
