@@ -40,6 +40,7 @@ def fill_hostile(results):
 def fill_many(results):
     many = [results.dispatch(f"d{i}", default_us=1000.0 - i, device="many") for i in range(500)]
     results.run(*(timed(each, 100) for each in many))
+    results.search(many[0], [200] * 2001 + [100])
 
 
 def fill_one(results):
@@ -181,11 +182,13 @@ def test_one_dispatch_and_a_search_that_was_killed(show):
     assert [chart for chart in CHARTS if marks(page, chart)] == ["convergence", "all-failures"]
 
 
-def test_500_dispatches(show):
+def test_500_dispatches_and_a_long_search(show):
     page = show("many")
     assert len(column(page, 1)) == 500
     assert marks(page, "totals") == marks(page, "roofline") == 1000
     assert texts(page, "#costliest .ytick") == [f"d{i}" for i in range(12)]
+    assert marks(page, "convergence") == 1001
+    assert trace(page, "convergence", "best") == [200, 100, 100]
 
 
 def test_names_stay_text(show):

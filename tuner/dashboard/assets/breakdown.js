@@ -52,27 +52,37 @@ export function drawCostliest(rows, onChoice) {
   const total = sum(rows, (row) => row.totalBefore);
   if (!total) return drawNothing("costliest", UNTIMED);
   const shown = rows.slice(0, COSTLIEST);
-  const longest = Math.max(...shown.flatMap((row) => [row.totalBefore, row.totalAfter]));
+  const ends = shown.map((row) => Math.max(row.totalBefore, row.totalAfter));
+  const longest = Math.max(...ends);
   const unit = unitFor(longest);
   const places = shown.map((_, place) => place);
-  const bars = { type: "bar", orientation: "h", y: places, customdata: places };
+  const bars = {
+    type: "bar",
+    orientation: "h",
+    y: places,
+    hovertext: shown.map(describe),
+    customdata: places,
+  };
   const before = {
     ...bars,
     x: shown.map((row) => row.totalBefore / unit.us),
     width: 0.72,
     marker: { color: color("default"), opacity: 0.55 },
-    text: shown.map((row) => (row.tuned ? factor(row.speedup) : "")),
-    textposition: "outside",
-    textfont: { color: color("text") },
-    cliponaxis: false,
-    hovertext: shown.map(describe),
   };
   const after = {
     ...bars,
     x: shown.map((row) => (row.tuned ? row.totalAfter / unit.us : null)),
-    width: 0.72,
+    width: shown.map((row) => (row.after > row.before ? 0.4 : 0.72)), // or it would hide the other
     marker: { color: shown.map((row) => color(kindOf(row))) },
-    hovertext: before.hovertext,
+  };
+  const speedups = {
+    mode: "text",
+    x: ends.map((us) => us / unit.us),
+    y: places,
+    text: shown.map((row) => (row.tuned ? ` ${factor(row.speedup)}` : "")),
+    textposition: "middle right",
+    textfont: { color: color("text") },
+    cliponaxis: false,
   };
   const share = percent(sum(shown, (row) => row.totalBefore) / total);
   const names = shown.map((row) => shortName(row.name));
@@ -86,5 +96,5 @@ export function drawCostliest(rows, onChoice) {
     },
     yaxis: labelAxis("costliest", names, LEAST_ROWS),
   };
-  draw("costliest", [before, after], layout, (place) => onChoice(shown[place]));
+  draw("costliest", [before, after, speedups], layout, (place) => onChoice(shown[place]));
 }

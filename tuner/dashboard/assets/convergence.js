@@ -3,20 +3,23 @@
 import { duration } from "format";
 import { color, draw, logAxis } from "plot";
 
+const MOST_MARKERS = 2000; // of each kind; a browser takes seconds to draw many more
+
 export function drawConvergence(search, defaultUs) {
   const trials = search.times_us.map((us, place) => ({ number: place + 1, us }));
   const timed = trials.filter((trial) => trial.us);
-  const failed = trials.filter((trial) => !trial.us);
+  const dots = thinned(timed);
+  const failed = thinned(trials.filter((trial) => !trial.us));
   const times = [...timed.map((trial) => trial.us), defaultUs].filter(Boolean);
   const yaxis = times.length ? logAxis("µs", times) : { visible: false };
   const traces = [
     {
       name: "trials",
       mode: "markers",
-      x: timed.map((trial) => trial.number),
-      y: timed.map((trial) => trial.us),
+      x: dots.map((trial) => trial.number),
+      y: dots.map((trial) => trial.us),
       marker: { color: color("muted"), size: 5, opacity: 0.6 },
-      hovertext: timed.map((trial) => `${trial.number}: ${duration(trial.us)}`),
+      hovertext: dots.map((trial) => `${trial.number}: ${duration(trial.us)}`),
     },
     bestSoFar(timed, trials.length),
     {
@@ -40,6 +43,11 @@ export function drawConvergence(search, defaultUs) {
     dragmode: "zoom",
     ...(defaultUs ? defaultLine(defaultUs) : {}),
   });
+}
+
+function thinned(trials) {
+  const stride = Math.ceil(trials.length / MOST_MARKERS);
+  return trials.filter((_, place) => place % stride === 0);
 }
 
 function bestSoFar(timed, lastNumber) {

@@ -10,7 +10,7 @@ const tflops = (row, us) => row.flops / us / 1e6;
 
 export function drawRoofline(rows, onChoice) {
   const shown = rows.filter((row) => row.flops && row.bytes && row.peakTflops && row.peakGbPerS);
-  if (!shown.length) return drawNothing("roofline", "None of these has a count of operations.");
+  if (!shown.length) return drawNothing("roofline", "No count of operations was logged for these.");
   const tuned = shown.filter((row) => row.tuned);
   const roofs = roofsOver(shown);
   const intensities = [
