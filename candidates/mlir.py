@@ -41,6 +41,22 @@ def body(op: ir.Operation) -> ir.Block:
     return op.regions[0].blocks[0]
 
 
+def enclosing(op: ir.Operation, name: str) -> ir.Operation:
+    parent = op.parent
+    return parent if parent.name == name else enclosing(parent, name)
+
+
+def line_of(op: ir.Operation) -> int:
+    """In the text that it was parsed from, or 0."""
+    return int(getattr(op.location, "start_line", 0))
+
+
+def printed(op: ir.Operation) -> str:
+    """By itself, with no aliases."""
+    text = op.get_asm(use_local_scope=True, assume_verified=True, use_name_loc_as_prefix=True)
+    return str(text).rstrip()
+
+
 def symbol_name(op: ir.Operation) -> str:
     return str(ir.StringAttr(op.attributes["sym_name"]).value)
 

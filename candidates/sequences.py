@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from iree.compiler import ir
 from iree.compiler.dialects import transform
@@ -10,7 +11,16 @@ from candidates import attributes
 
 # Left on every op that a spec configures, so that the compiled IR shows where it applied.
 APPLIED_MARK = "iree_tune.applied"
-ENTRY_POINT = "__kernel_config"
+ENTRY_POINT, REWRITES_ENTRY_POINT = "__kernel_config", "__transform_main"
+ENTRY_POINT_MARK = "iree_codegen.tuning_spec_entrypoint"
+DEFAULT_FORM_MARK = "iree_codegen.tuning_spec_with_default_entrypoint"
+
+
+class Pair(NamedTuple):
+    """The names of an entry's two sequences."""
+
+    matcher: str
+    action: str
 
 
 @dataclass(frozen=True)

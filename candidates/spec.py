@@ -1,6 +1,5 @@
 """Writes matchers and configs as a tuning spec: a transform-dialect library."""
 
-import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,22 +8,23 @@ from iree.compiler.dialects import preprocessing_transform as matchers
 from iree.compiler.dialects import transform
 
 from candidates import attributes, mlir
-from candidates.inherited import Inherited, Rule, inherit
+from candidates.library import Library, Rule
+from candidates.library.linking import Linker
 from candidates.problem import Conv, Gemm, Outlined, Problem
 from candidates.recipes.lowering import Lowering, recipe_in
 from candidates.sequences import (
     APPLIED_MARK,
-    ENTRY_POINT,
     Definition,
+    Pair,
     annotate,
     include,
     named_sequence,
 )
+from candidates.spec_text import SEQUENCES_MARK, VERSION_MARK, Section, assemble
 
 _MATCHER_OPS = {Gemm.kind: matchers.MatchContractionOp, Conv.kind: matchers.MatchConvolutionOp}
 _APPLY = "apply_config"
-# Recipes name passes and ops of one IREE, so a spec that has any says which.
-_VERSION_MARK = "iree_tune.iree_version"
+_KEPT = "Kept from the spec that this one started from."
 
 
 @dataclass(frozen=True)
@@ -41,28 +41,32 @@ def render_spec(entries: Sequence[SpecEntry], header: str = "", start: str | Non
     recipes = ((entry.problem, recipe_in(entry.config)) for entry in entries)
     lowerings = [Lowering.of(problem, recipe) for problem, recipe in recipes if recipe]
     with ir.InsertionPoint(module.body):
-        definitions, rules = [Definition(_build_apply())], []
+        definitions, pairs = [Definition(_build_apply())], []
         for position, entry in enumerate(entries):
-            rule, defined = _define_entry(f"{position}_{entry.problem.label}", entry)
-            rules.append(rule)
+            pair, defined = _define_entry(f"{position}_{entry.problem.label}", entry)
+            pairs.append(pair)
             definitions += defined
         shared = _define_recipes(lowerings) if lowerings else []
-        kept = inherit(start, module.operation, rules) if start else Inherited()
-        rules += kept.rules
-        definitions += [*kept.definitions, Definition(_build_entry_point(rules)), *shared]
-    marks = ["transform.with_named_sequence"]
-    if rules:  # IREE rejects this mark on an entry point that matches nothing
-        marks.insert(0, "iree_codegen.tuning_spec_with_default_entrypoint")
-    for name in marks:
-        module.operation.attributes[name] = ir.UnitAttr.get()
+    module.operation.attributes[SEQUENCES_MARK] = ir.UnitAttr.get()
     module.operation.verify()
-    if lowerings or _VERSION_MARK in (start or ""):
-        marks.append(f"{_VERSION_MARK} = {ir.StringAttr.get(version.VERSION)}")
+    kept, sections = _inherit(start, module.operation, pairs) if start else ([], [])
+    return assemble(
+        header,
+        [*map(Section.of, definitions), *sections],
+        [*pairs, *kept],
+        list(map(Section.of, shared)),
+        version.VERSION if lowerings or VERSION_MARK in (start or "") else None,
+    )
 
-    # MLIR's printer has no comments, so the definitions are printed one by one.
-    sequences = (_comment(each.comment) + _printed(each.op) for each in definitions)
-    body = textwrap.indent("\n\n".join(sequences), "  ")
-    return f"{_comment(header)}module attributes {{{', '.join(marks)}}} {{\n{body}\n}}\n"
+
+def _inherit(
+    start: str, module: ir.Operation, pairs: Sequence[Pair]
+) -> tuple[list[Pair], list[Section]]:
+    library, linker, own = Library.parse(start), Linker(), ir.SymbolTable(module)
+    sequences = ([own[name].operation for name in pair] for pair in pairs)
+    linker.reserve(module, [Rule(module, False, *each) for each in sequences])
+    outcomes = [linker.add(library, rule, _KEPT) for rule in library.rules if not rule.is_rewrite]
+    return [each for each in outcomes if isinstance(each, Pair)], linker.sections
 
 
 def _define_recipes(lowerings: Sequence[Lowering]) -> list[Definition]:
@@ -71,28 +75,17 @@ def _define_recipes(lowerings: Sequence[Lowering]) -> list[Definition]:
     return list(define(lowerings))
 
 
-def _printed(op: ir.Operation) -> str:
-    text = op.get_asm(use_local_scope=True, assume_verified=True, use_name_loc_as_prefix=True)
-    return str(text).rstrip()
-
-
-def _comment(text: str) -> str:
-    # A NUL or another control character in a user's file name must not end the comment.
-    lines = ("".join(c if c.isprintable() else "?" for c in line) for line in text.split("\n"))
-    return "".join(f"// {line}\n" for line in lines) if text else ""
-
-
-def _define_entry(name: str, entry: SpecEntry) -> tuple[Rule, list[Definition]]:
+def _define_entry(name: str, entry: SpecEntry) -> tuple[Pair, list[Definition]]:
     problem, config = entry.problem, ir.Attribute.parse(entry.config)
-    rule = Rule(f"match_{name}", _APPLY)
-    definitions = [Definition(_build_matcher(rule.matcher, problem, config), entry.comment)]
+    pair = Pair(f"match_{name}", _APPLY)
+    definitions = [Definition(_build_matcher(pair.matcher, problem, config), entry.comment)]
     if isinstance(problem, Outlined):
-        definitions.append(Definition(problem.outline.build_search(_search_name(rule.matcher))))
+        definitions.append(Definition(problem.outline.build_search(_search_name(pair.matcher))))
         carried = attributes.DECOMPOSITION, attributes.OTHER_OPS
         if any(attributes.config_entry(config, key) for key in carried):
-            rule = Rule(rule.matcher, f"apply_{name}")
-            definitions.append(Definition(_build_unpacking(rule.action, problem, config)))
-    return rule, definitions
+            pair = Pair(pair.matcher, f"apply_{name}")
+            definitions.append(Definition(_build_unpacking(pair.action, problem, config)))
+    return pair, definitions
 
 
 def _search_name(matcher: str) -> str:
@@ -154,19 +147,3 @@ def _match_product(op: ir.Value, problem: Problem) -> None:
     # A dynamic size goes as MLIR's own number for it. IREE's -1 would match static sizes too.
     for found, expected in zip(match.results, problem.matched_sizes, strict=False):
         matchers.MatchDimsEqualOp(found, list(expected))
-
-
-def _build_entry_point(rules: Sequence[Rule]) -> ir.Operation:
-    handle = transform.AnyOpType.get()
-    sequence = named_sequence(ENTRY_POINT, [handle], [handle], effect="consumed")
-    sequence.attributes["iree_codegen.tuning_spec_entrypoint"] = ir.UnitAttr.get()
-    result = sequence.bodyTarget
-    with ir.InsertionPoint(sequence.body):
-        if rules:
-            names, actions = (
-                ir.ArrayAttr.get(list(map(ir.FlatSymbolRefAttr.get, column)))
-                for column in zip(*rules, strict=True)
-            )
-            result = transform.ForeachMatchOp(handle, [], result, [], names, actions).updated
-        transform.YieldOp([result])
-    return sequence.operation

@@ -18,6 +18,8 @@ from tuner.failures import Failure
 from tuner.kernels import KernelBuilder
 from tuner.ranges import Range
 
+_DUMP_FLAG = "--iree-hal-dump-executable-configurations-to"
+
 
 @dataclass(frozen=True)
 class Applied:
@@ -32,15 +34,42 @@ class Build:
     applied: dict[str, Applied]  # for each executable that the spec configured
 
 
+@dataclass(frozen=True)
+class Configured:
+    """One executable, under anyone's spec."""
+
+    lowerings: frozenset[str]  # the lowering configs on its ops
+    is_aligned: bool
+
+
+def configure_executable(
+    builder: KernelBuilder, executable: str, spec: str
+) -> Configured | Failure:
+    """Compiles one of a model's own executables to the end."""
+    with tempfile.TemporaryDirectory(dir=builder.scratch) as dumps:
+        if failure := builder.check_executable(executable, spec, f"{_DUMP_FLAG}={dumps}"):
+            return Failure(failure.cause, failure.detail.replace(f"{dumps}/", ""))
+        (dump,) = Path(dumps).glob("*.mlir")
+        return _configured(dump)
+
+
 def build_with_spec(builder: KernelBuilder, program: Path | str, spec: str) -> Build | Failure:
     file = Path(tempfile.mkdtemp(dir=builder.scratch)) / "program.vmfb"
     with tempfile.TemporaryDirectory(dir=builder.scratch) as dumps:
-        flags = f"--iree-hal-dump-executable-configurations-to={dumps}", f"-o={file}"
+        flags = f"{_DUMP_FLAG}={dumps}", f"-o={file}"
         output = builder.compile(program, spec, flags)
         if isinstance(output, Failure):
             return Failure(output.cause, output.detail.replace(f"{dumps}/", ""))
         marked = (each for dump in Path(dumps).glob("*.mlir") for each in _marked_configs(dump))
         return Build(file, dict(marked))
+
+
+@mlir.context()
+def _configured(dump: Path) -> Configured:
+    module = ir.Module.parse(dump.read_text(encoding="utf-8"))
+    settings = (op.attributes for op in mlir.nested_ops(module.operation))
+    lowerings = (str(each["lowering_config"]) for each in settings if "lowering_config" in each)
+    return Configured(frozenset(lowerings), _is_aligned(module.operation))
 
 
 @mlir.context()

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
+from typing import TypeVar
 
 from candidates.rewrites.preprocessing import with_rewrites
 from candidates.spec import render_spec
@@ -12,6 +13,8 @@ from tuner.entry import Choice, Entry, RewriteEntry
 from tuner.failures import Failure
 from tuner.inputs.source import Source
 from tuner.lab import Lab
+
+Suspect = TypeVar("Suspect")
 
 
 def spec_of(
@@ -43,8 +46,8 @@ class Builds:
 
 
 def first_culprit(
-    entries: Sequence[Choice], is_bad: Callable[[tuple[Choice, ...]], bool]
-) -> Choice:
+    entries: Sequence[Suspect], is_bad: Callable[[tuple[Suspect, ...]], bool]
+) -> Suspect:
     """All of them together are bad, and none is not. It halves their number until one is left."""
     good, bad = 0, len(entries)
     while bad - good > 1:

@@ -17,7 +17,7 @@ from tuner.device.vendor.call import VendorTiming
 from tuner.device.vendor.routines import NoVendor
 from tuner.device.vendor.translation import routine_for_dispatch
 from tuner.device.workload import Timing
-from tuner.dispatch import Dispatch, Found, across_sizes
+from tuner.dispatch import Dispatch, across_sizes
 from tuner.errors import DispatchError, InputError
 from tuner.failures import Failure
 from tuner.kernels import Kernel
@@ -28,9 +28,9 @@ from tuner.permission import why_not_allowed
 from tuner.plan import Plan
 from tuner.progress import Progress
 from tuner.rewrites.changes import FrontEnd
-from tuner.rewrites.sequence import first_right
 from tuner.store import Conditions, StoredDispatch, StoredRewrite, Win
 from tuner.subject import Subject
+from tuner.tuned import Tuned
 
 _ROUNDS = 11
 _NO_WIN = (
@@ -43,12 +43,6 @@ _UNCHANGED = "the spec leaves its binary unchanged; run `iree-tune tune` on this
 @dataclass(frozen=True)
 class _NotTuned:
     reason: str
-
-
-@dataclass(frozen=True)
-class _Tuned:
-    spec: str
-    pieces: Sequence[Found] = ()  # if it rewrites the dispatch
 
 
 @dataclass(frozen=True)
@@ -99,13 +93,10 @@ def compare(plan: Plan, options: Options, tuning: Tuning, progress: Progress) ->
 
 def _tuned(
     front_end: FrontEnd, dispatch: Dispatch, conditions: Conditions, tuning: Tuning, plan: Plan
-) -> _Tuned | _NotTuned:
+) -> Tuned | _NotTuned:
     source = dispatch.sites[0].source
     if isinstance(tuning, GivenSpec):
-        change = front_end.change(source, tuning.text) if tuning.is_rewriting else None
-        if change and change.removes(dispatch):
-            return _Tuned(tuning.text, change.pieces_for(dispatch) or change.new)
-        return _Tuned(tuning.text)
+        return Tuned.by(tuning.text, dispatch, front_end if tuning.is_rewriting else None)
     stored = next((s for each, s in tuning.rewrites.items() if each.conditions == conditions), None)
     if stored and not any(why_not_allowed(config, plan.allowed) for config in stored.configs):
         # It may have won in an input that spells the op in another way.
@@ -113,17 +104,17 @@ def _tuned(
         group = [e for e in everything if e.problem == dispatch.problem and change.removes(e)]
         pieces = {each: change.pieces_for(each) for each in group}
         if pieces.get(dispatch) and not change.harm(group, [*itertools.chain(*pieces.values())]):
-            return _Tuned(stored.spec, pieces[dispatch])
+            return Tuned(stored.spec, pieces[dispatch])
     win = next((each for each in tuning.wins if each.dispatch.conditions == conditions), None)
     if win is None:
         return _NotTuned(_NO_WIN)
     if refusal := why_not_allowed(win.trial.config, plan.allowed):
         return _NotTuned(refusal)
-    return _Tuned(render_spec([SpecEntry(dispatch.problem, win.trial.config)]))
+    return Tuned(render_spec([SpecEntry(dispatch.problem, win.trial.config)]))
 
 
 def _compare_dispatch(
-    lab: Lab, dispatch: Dispatch, choose: Callable[[], _Tuned | _NotTuned], checks: Checks
+    lab: Lab, dispatch: Dispatch, choose: Callable[[], Tuned | _NotTuned], checks: Checks
 ) -> Comparison:
     try:
         tuned = choose()
@@ -134,7 +125,7 @@ def _compare_dispatch(
                 _vendor_lane(lab, dispatch, allow_tf32=checks.precision is Precision.tf32),
             )
             found = _conclude(dispatch, *_race(lanes, checks.seed))
-        return replace(found, is_rewritten=isinstance(tuned, _Tuned) and bool(tuned.pieces))
+        return replace(found, is_rewritten=isinstance(tuned, Tuned) and bool(tuned.pieces))
     except UntunableError as reason:
         return Comparison(dispatch, Status.SKIPPED, str(reason))
     except DispatchError as error:
@@ -142,14 +133,11 @@ def _compare_dispatch(
 
 
 def _build_tuned(
-    lab: Lab, subject: Subject, tuned: _Tuned | _NotTuned
+    lab: Lab, subject: Subject, tuned: Tuned | _NotTuned
 ) -> Kernel | Failure | _NotTuned:
     if isinstance(tuned, _NotTuned):
         return tuned
-    if tuned.pieces:
-        found = first_right(lab, subject, tuned.pieces, tuned.spec)
-        return found if isinstance(found, Failure) else found.kernel
-    kernel = lab.builder.build(subject.harness, tuned.spec)
+    kernel = tuned.build(lab, subject)
     return _NotTuned(_UNCHANGED) if kernel == subject.default else kernel
 
 

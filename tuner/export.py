@@ -23,7 +23,7 @@ from tuner.kernels import KernelBuilder
 from tuner.permission import why_not_allowed
 from tuner.proof import Faults, check_kernel
 from tuner.setups import Setup
-from tuner.spec_file import spec_header
+from tuner.spec_header import spec_header
 from tuner.store import StoredDispatch, StoredRewrite, Win
 from tuner.toolchain import Toolchain
 

@@ -15,6 +15,7 @@ from tuner.failures import TRANSIENT_CAUSES, Failure
 from tuner.finals import Finals, NoWin
 from tuner.history import History
 from tuner.in_model import failure_in_model
+from tuner.incumbents import Incumbents
 from tuner.lab import Checks, Lab
 from tuner.logbook import Logbook
 from tuner.loop import batch_size
@@ -49,6 +50,7 @@ class GroupTuner:
     timer: str
     store: Store
     are_pieces: bool = False  # of rewrites, whose wins mean nothing without those
+    incumbents: Incumbents | None = None  # with them, a search tries the earlier winner alone
 
     def recall(self, group: Sequence[Dispatch]) -> GroupResult | None:
         """The win that an earlier run confirmed on every dispatch of this group, if one did."""
@@ -84,7 +86,13 @@ class GroupTuner:
         lead, space, options = prepared.subjects[0].dispatch, prepared.space, self.options
         history = History(self.store, self._id(lead), space, options.retry_failed)
         batch = batch_size(self.lab) if is_alone else min(batch_size(self.lab), _SHARED_BATCH)
-        return Campaign(prepared, history, Search(space, batch, options.seed), self.trial_limit)
+        search = Search(space, batch, options.seed)
+        campaign = Campaign(prepared, history, search, self.trial_limit)
+        if self.incumbents:
+            knobs = self.incumbents.knobs_of([each.dispatch for each in prepared.subjects])
+            is_untried = knobs is not None and search.suggest(knobs)
+            campaign.limit = max(len(history) + is_untried, 1)
+        return campaign
 
     def finals_for(self, campaign: Campaign) -> Callable[[], Decision]:
         """What it returns may run on any thread."""

@@ -34,7 +34,7 @@ def listing(
 
     return document(
         target=target,
-        dispatches=[_identity(each) | {"flops": each.flops} | measured(each) for each in shown],
+        dispatches=[identity(each) | {"flops": each.flops} | measured(each) for each in shown],
         skipped=[skipped(each) | measured(each) for each in inventory.skipped],
         entry_points=[
             _invocation(each) for model in inventory.models for each in model.invocations
@@ -130,12 +130,12 @@ def trials(found: Sequence[tuple[StoredDispatch, Sequence[Trial]]]) -> str:
     )
 
 
-def _identity(each: Dispatch | Skipped | DispatchResult) -> Json:
+def identity(each: Found | DispatchResult) -> Json:
     return {"name": each.name, "kind": each.kind, "calls": each.calls, "problem": each.description}
 
 
 def _result(result: DispatchResult) -> Json:
-    return _identity(result) | {
+    return identity(result) | {
         "fingerprint": result.fingerprint,
         "status": result.verdict,
         "reason": result.reason,
@@ -151,6 +151,7 @@ def _result(result: DispatchResult) -> Json:
         "error": _error(result.error),
         "sizes": list(map(asdict, result.sizes)),
         "rewrite": result.rewrite and _rewrite(result.rewrite),
+        "earlier": result.review and asdict(result.review),
     }
 
 
@@ -188,7 +189,7 @@ def _winner(trial: Trial) -> Json:
 
 
 def _comparison(each: Comparison) -> Json:
-    return _identity(each.dispatch) | {
+    return identity(each.dispatch) | {
         "status": each.status,
         "reason": each.reason,
         "default_us": each.default_us,

@@ -45,9 +45,9 @@ class KernelBuilder:
         binary = self.compile(program, spec, _TRIAL_FLAGS)
         return binary if isinstance(binary, Failure) else Kernel(binary)
 
-    def check_executable(self, executable: str, spec: str | None) -> Failure | None:
+    def check_executable(self, executable: str, spec: str | None, *more: str) -> Failure | None:
         """Whether one of a model's own executables compiles."""
-        flags = "--compile-mode=hal-executable", ONE_THREAD
+        flags = "--compile-mode=hal-executable", ONE_THREAD, *more
         result = replace(self, ptx_cache=None).compile(executable, spec, flags)
         return result if isinstance(result, Failure) else None
 

@@ -154,12 +154,13 @@ class Lab:
         if isinstance(harness, Failure):
             raise DispatchError(f"IREE's default does not compile ({harness})")
         default = default if stand_in is None else self.builder.build(harness, stand_in)
+        name = self.baseline if stand_in is None else "its kernel"
         if isinstance(default, Failure):
-            raise DefaultError(f"{self.baseline} does not compile ({default})")
+            raise DefaultError(f"{name} does not compile ({default})")
         if drawn.is_exact:
             data = [replace(each, exactly_as=default.binary) for each in data]
         with self._unloading(data):
-            times_us = [self._time_default(each, default) for each in data]
+            times_us = [self._time_default(each, default, name) for each in data]
             sizes = tuple(map(Sized, dispatch.cases, data, times_us))
             awkward = tuple(data[len(sizes) :])
             yield Subject(dispatch, harness, default, sizes, awkward, drawn.reference_s)
@@ -175,10 +176,10 @@ class Lab:
             with self._unloading([each.workload for each in sizes]):
                 yield replace(subject, sizes=sizes)
 
-    def _time_default(self, workload: Workload, default: Kernel) -> float:
+    def _time_default(self, workload: Workload, default: Kernel, name: str) -> float:
         timing = self.runners[0].measure(workload, default.binary, DEFAULT_RUN_TIMEOUT_S)
         if isinstance(timing, Failure):
-            raise DefaultError(f"{self.baseline} failed its check ({timing})")
+            raise DefaultError(f"{name} failed its check ({timing})")
         return timing.time_us
 
     def _hold_to_definition(self, shape: Shape) -> None:

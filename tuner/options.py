@@ -53,6 +53,8 @@ class Options:
     no_cache: bool = False
     output: Path = Path("tuning_spec.mlir")
     report: Path | None = None
+    baseline: Path | None = None
+    tolerance: float | None = None
 
     @property
     def allowed(self) -> Allowed:
@@ -130,9 +132,11 @@ def _checked(name: str, value: Any, where: str) -> Any:
     if name in ("target", "function"):
         _require(_is_text(value), where, "text", value)
         return value
-    if name in ("db", "flags_file", "output", "report", "start_spec"):
+    if name in ("db", "flags_file", "output", "report", "start_spec", "baseline"):
         _require(isinstance(value, Path) or _is_text(value), where, "a path", value)
         return Path(value).expanduser()
+    if name == "tolerance":
+        return _share(value, where)
     if name in ("time", "compile_timeout"):
         is_valid = type(value) in (int, float) and math.isfinite(value) and 0 < value <= 1e6
         _require(is_valid, where, "a number of seconds above 0, and at most 1,000,000", value)
@@ -141,6 +145,16 @@ def _checked(name: str, value: Any, where: str) -> Any:
     is_valid = type(value) is int and least <= value <= most
     _require(is_valid, where, f"a whole number from {least} to {most:,}", value)
     return value
+
+
+def _share(value: object, where: str) -> float:
+    """5%, 5 and 0.05 are all the same. A bare 1 could be either 1% or 100%."""
+    found = re.fullmatch(r"([0-9]*[.]?[0-9]+) ?(%?)", str(value).strip())
+    number, is_percent = (float(found[1]), bool(found[2])) if found else (0, False)
+    share = number / 100 if is_percent or number > 1 else number
+    is_valid = 0 < share <= 10 and (is_percent or number != 1)
+    _require(is_valid, where, "a share above 0 and up to 1000%, such as 5% or 0.05", value)
+    return share
 
 
 def _is_text(value: object) -> bool:

@@ -29,7 +29,7 @@ from tuner.lab import Checks, Lab
 from tuner.memory import within_memory
 from tuner.model_data import GivenParameters, check_parameters, read_parameters
 from tuner.options import Options
-from tuner.spec_file import read_start_spec, spec_digest
+from tuner.spec_file import read_linkable_spec, spec_digest
 from tuner.store import Conditions
 from tuner.toolchain import Toolchain, canonical_target, describe_target
 
@@ -83,7 +83,7 @@ def make_plan(
         scratch, values = Path(folder), list(map(read_input, options.input))
         request = Request(options.function, Dims.parse(options.dim), values)
         parameters = list(map(read_parameters, options.parameters))
-        start_spec = read_start_spec(options.start_spec) if options.start_spec else None
+        start_spec = read_linkable_spec(options.start_spec) if options.start_spec else None
         if has_rewrites(start_spec or "") and not options.no_rewrites:
             raise InputError(
                 f"The rewrites in {options.start_spec} cannot be kept. Tune without --start-spec, "

@@ -48,6 +48,22 @@ class RewriteResult:
     pieces: tuple["DispatchResult", ...]  # each by itself
 
 
+class Fate(StrEnum):
+    """Of an earlier winner, under the installed IREE."""
+
+    HELD = "held"
+    SLOWED = "slowed"
+    BROKE = "broke"
+
+
+@dataclass(frozen=True)
+class Review:
+    fate: Fate
+    detail: str
+    iree_version: str  # that it won under
+    speedup: float  # as it was then
+
+
 @dataclass(frozen=True)
 class DispatchResult:
     name: str
@@ -66,6 +82,7 @@ class DispatchResult:
     rewrite: RewriteResult | None = None
     fingerprint: str | None = None  # None if it cannot be run
     is_recalled: bool = False  # whether its times are those of an earlier run
+    review: Review | None = None  # in an upgrade
 
     @staticmethod
     def of(dispatch: Found, verdict: Verdict, reason: str) -> "DispatchResult":
@@ -192,6 +209,7 @@ class RunResult:
     proven: bool
     interrupted: bool
     seconds: float
+    unreviewed: int = 0  # earlier winners that an upgrade did not get through
 
     @property
     def any_failed(self) -> bool:
@@ -202,6 +220,5 @@ class RunResult:
         """Whether its spec says something: a win, or that the default was tried and is best."""
         efforts = (each.effort for each in self.dispatches)
         timed_any = any(effort.trials > sum(effort.failures.values()) for effort in efforts)
-        return bool(self.entries or self.rewrites) or (
-            timed_any and not self.interrupted and not self.any_failed
-        )
+        is_settled = timed_any and not self.interrupted and not self.any_failed
+        return not self.unreviewed and bool(self.entries or self.rewrites or is_settled)

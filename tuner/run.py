@@ -20,15 +20,16 @@ from tuner.logbook import Logbook, Times
 from tuner.options import Options
 from tuner.plan import Plan
 from tuner.preparation import Preparer
-from tuner.profile import Profile, measure_profile, weights_of
+from tuner.profile import Profile, Weights, measure_profile, weights_of
 from tuner.progress import Progress
 from tuner.proof import Faults, prove
 from tuner.prospect import Prospect
 from tuner.results import DispatchResult, GroupResult, ModelResult, RunResult, Verdict
+from tuner.rewrites.changes import FrontEnd
 from tuner.rewrites.proof import prove_rewrites
 from tuner.rewrites.rewriter import RewriteOutcome, Rewriter
 from tuner.scheduler import Scheduler
-from tuner.spec_file import spec_header
+from tuner.spec_header import spec_header
 from tuner.store import Store
 
 # Compiling, loading and running a model take about this many times as long as its front end.
@@ -37,6 +38,8 @@ _LEAST_SHARE = 0.001  # of a model's time that a memory-bound dispatch must prom
 
 
 class Run:
+    _command = "tune"
+
     def __init__(self, plan: Plan, options: Options, budget: Budget, progress: Progress) -> None:
         self._plan, self._options, self._budget, self._progress = plan, options, budget, progress
         self._profile = Profile(plan.target)
@@ -46,6 +49,7 @@ class Run:
         self._rewrites: list[RewriteOutcome] = []
         self._dropped: Faults = {}
         self._models: Sequence[ModelResult] = ()
+        self._broken: Mapping[Dispatch, str] = {}
         self._timer = ""
         self._proven = False
 
@@ -62,37 +66,50 @@ class Run:
                 if warning := timer_warning(plan.devices[0].uri, self._timer):
                     self._progress.stage(warning)
                 tuner = GroupTuner(plan, options, lab, plan.checks, self._timer, store)
-                rewriter = Rewriter(tuner, self._budget, self._progress)
-                self._tune(tuner, rewriter)
-                for outcome in rewriter.tune():  # one by one, in case the run is interrupted
-                    self._rewrites.append(outcome)
-                self._prove(tuner, rewriter)
+                front_end = FrontEnd(plan, options, lab.builder.compiler)
+                self._tune(tuner, front_end, self._choose(tuner))
+                self._prove(tuner, front_end)
         except KeyboardInterrupt:
             self._budget.interrupted = True
         entries, results = self._gather(), self._results()
-        Logbook(store, plan, self._timer).add("tune", self._times(results), self._models)
+        Logbook(store, plan, self._timer).add(self._command, self._times(results), self._models)
         return self._result(entries, results)
 
-    def _tune(self, tuner: GroupTuner, rewriter: Rewriter) -> None:
-        plan, budget = self._plan, self._budget
+    def _choose(self, tuner: GroupTuner) -> list[Prospect]:
         self._recall(tuner)  # first, so that a run that stops early loses no earlier win
-        broken = self._survey(tuner.lab)
-        totals_us = self._profile.spent_us(self._everything)
-        weights = weights_of(totals_us)
+        self._broken = broken = self._survey(tuner.lab)
         self._selected = self._select(broken)
         self._recall(tuner)
+        prospects, weights = [], weights_of(self._profile.spent_us(self._everything))
         for problem, group in self._groups().items():
             prospect = Prospect.of(group, self._profile, any(each in broken for each in group))
-            is_minor = prospect.recoverable_share(weights) < _LEAST_SHARE and not prospect.is_urgent
-            if isinstance(problem, Elementwise | Reduction) and is_minor and not self._options.top:
-                reason = f"it could save less than {_LEAST_SHARE:.1%} of the time"
-                minor = GroupResult.without_entry(group, Verdict.SKIPPED, reason)
-                self._outcomes.setdefault(problem, minor)
+            if reason := self._why_not_tuned(prospect, weights):
+                skipped = GroupResult.without_entry(group, Verdict.SKIPPED, reason)
+                self._outcomes.setdefault(problem, skipped)
             else:
-                self._prospects.append(prospect)
-        preparer = Preparer(plan, tuner.lab, plan.checks, self._progress, broken)
-        with budget.holding_back(rewriter.choose(self._prospects, weights)):
-            Scheduler(self._prospects, totals_us, tuner, preparer, budget, self._progress).run()
+                prospects.append(prospect)
+        return prospects
+
+    def _why_not_tuned(self, prospect: Prospect, weights: Weights) -> str | None:
+        is_minor = prospect.recoverable_share(weights) < _LEAST_SHARE and not prospect.is_urgent
+        if (
+            isinstance(prospect.problem, Elementwise | Reduction)
+            and is_minor
+            and not self._options.top
+        ):
+            return f"it could save less than {_LEAST_SHARE:.1%} of the time"
+        return None
+
+    def _tune(self, tuner: GroupTuner, front_end: FrontEnd, prospects: Sequence[Prospect]) -> None:
+        plan, budget, progress = self._plan, self._budget, self._progress
+        self._prospects += prospects
+        totals_us = self._profile.spent_us(self._everything)
+        preparer = Preparer(plan, tuner.lab, plan.checks, progress, self._broken)
+        rewriter = Rewriter(tuner, front_end, budget, progress)
+        with budget.holding_back(rewriter.choose(prospects, weights_of(totals_us))):
+            Scheduler(prospects, totals_us, tuner, preparer, budget, progress).run()
+        for outcome in rewriter.tune():  # one by one, in case the run is interrupted
+            self._rewrites.append(outcome)
 
     def _recall(self, tuner: GroupTuner) -> None:
         recalled = {problem: tuner.recall(group) for problem, group in self._groups().items()}
@@ -155,7 +172,7 @@ class Run:
         entries = [each.entry for each in outcomes if each and each.entry]
         return [*entries, *(each.entry for each in self._rewrites if each.entry)]
 
-    def _prove(self, tuner: GroupTuner, rewriter: Rewriter) -> None:
+    def _prove(self, tuner: GroupTuner, front_end: FrontEnd) -> None:
         plan, lab, entries = self._plan, tuner.lab, self._gather()
         if not entries:
             self._proven = True
@@ -170,7 +187,7 @@ class Run:
         sources = [each.source for each in models]
         while kept and (
             faults := prove(lab, builds, tuple(each for each in kept if isinstance(each, Entry)))
-            or prove_rewrites(lab, rewriter.front_end, builds, kept, sources)
+            or prove_rewrites(lab, front_end, builds, kept, sources)
             or self._confirm(confirmations, kept)
         ):
             for entry, fault in faults.items():

@@ -1,62 +1,118 @@
-"""A spec as a file: the header that the tuner gives its own, and reading a user's."""
+"""A spec as a file: reading a user's, and saying why one cannot be read."""
 
 import hashlib
-import shlex
+import re
+from dataclasses import dataclass
 from pathlib import Path
 
 from iree.compiler import ir
 
 from candidates import mlir
-from candidates.inherited import rules_of
-from tuner import __version__
+from candidates.library import Library
 from tuner.compiler import iree_version
 from tuner.errors import InputError
-from tuner.files import read_text
-from tuner.toolchain import Toolchain
+from tuner.files import marked_encoding, read_head, read_text
+from tuner.respelling import respelling
+from tuner.spec_header import read_origin
 
 _MAX_SPEC_BYTES = 64 * 2**20
+_BYTECODE = b"ML\xefR"
+_MAX_QUOTE = 200
 
 
-def spec_header(toolchain: Toolchain, device: str, has_rewrites: bool = False) -> str:
-    flags = [*toolchain.flags, *toolchain.spec_flags("THIS_FILE", has_rewrites)]
-    return (
-        f"Tuning spec for {toolchain.target}, written by iree-tune {__version__}.\n"
-        f"Measured on {device} with IREE {iree_version()}.\n"
-        f"Apply with: {shlex.join(flags)}"
-    )
+@dataclass(frozen=True)
+class Misreading:
+    """Why the installed IREE does not take a file as a spec."""
+
+    line: int | None
+    cause: str
+    advice: str
+    quote: str = ""  # of that line
+
+    def __str__(self) -> str:
+        place = f"line {self.line}: " if self.line else ""
+        quote = f"\n    {self.quote}\n" if self.quote else " "
+        return f"{place}{self.cause}.{quote}{self.advice}"
+
+
+class UnreadableSpecError(InputError):
+    def __init__(self, path: Path, misreading: Misreading) -> None:
+        super().__init__(f"{path} is not a spec that this IREE can read: {misreading}")
+        self.misreading = misreading
 
 
 @mlir.context()
 def read_spec(path: Path) -> str:
     """Refuses a broken file here, where it cannot pass for a broken kernel."""
-    text = read_text(path, _MAX_SPEC_BYTES)
+    is_bytecode = read_head(path, len(_BYTECODE), _MAX_SPEC_BYTES) == _BYTECODE
+    text = "" if is_bytecode else read_text(path, _MAX_SPEC_BYTES)
     try:
-        module = ir.Module.parse(text)
+        module = ir.Module.parse(read_head(path, -1, _MAX_SPEC_BYTES) if is_bytecode else text)
     except ir.MLIRError as error:
-        cause = error.error_diagnostics[0].message
-        raise InputError(f"{path} is not a spec that this IREE can read: {cause}.") from error
+        raise UnreadableSpecError(path, _misreading(error, text)) from error
     if not any(mlir.nested_ops(module.operation, "transform.named_sequence")):
         raise InputError(f"{path} is not a tuning spec. `iree-tune tune` writes one.")
-    return text
+    return text or str(module)
+
+
+def encoding_fault(path: Path) -> Misreading | None:
+    """The tuner reads a file with a byte order mark, and `iree-compile` does not."""
+    if not marked_encoding(read_head(path, 4, _MAX_SPEC_BYTES)):
+        return None
+    advice = "Save it as UTF-8 without one, or have `iree-tune merge` write it again."
+    return Misreading(1, "IREE cannot read a file that starts with a byte order mark", advice)
 
 
 @mlir.context()
-def read_start_spec(path: Path) -> str:
+def read_linkable_spec(path: Path) -> str:
+    """One whose entries another spec can take over."""
     text = read_spec(path)
-    module = ir.Module.parse(text)
-    if rules_of(module.operation) is None:
+    library = Library.parse(text)
+    if not library.entry_points:
         raise InputError(
-            f"Cannot keep the entries of {path}: it must have a sequence @__kernel_config "
-            "that holds one transform.foreach_match, as IREE's own specs do."
+            f"Cannot keep the entries of {path}: it has no entry point. "
+            "Name the sequence that holds its transform.foreach_match @__kernel_config."
+        )
+    if step := library.first_other_step:
+        raise InputError(
+            f"Cannot keep the entries of {path}: at line {mlir.line_of(step)}, its entry point "
+            f"runs {step.name}. Move that into a matcher or an action of transform.foreach_match."
         )
     return text
 
 
 @mlir.context()
 def count_rules(spec: str) -> int:
-    module = ir.Module.parse(spec)
-    return len(rules_of(module.operation) or ())
+    library = Library.parse(spec)
+    return sum(not rule.is_rewrite for rule in library.rules)
 
 
 def spec_digest(text: str | None) -> str:
     return "default" if text is None else hashlib.sha256(text.encode()).hexdigest()
+
+
+def _misreading(error: ir.MLIRError, text: str) -> Misreading:
+    first = error.error_diagnostics[0]
+    place = re.search(r":(\d+):(\d+)", str(first.location))
+    line, column = map(int, place.groups()) if place and text else (0, 0)
+    source = text.split("\n")[line - 1] if line else ""
+    cause = first.message.split("\n")[0].removesuffix(".")
+    fix = respelling(cause, source[max(column - 1, 0) :], source)
+    start = max(0, min(column - _MAX_QUOTE // 2, len(source) - _MAX_QUOTE))
+    return Misreading(
+        line or None,
+        cause if len(cause) <= _MAX_QUOTE else f"{cause[:_MAX_QUOTE]}..",
+        " ".join(filter(None, [fix, _way_forward(text, is_alternative=bool(fix))])),
+        source[start : start + _MAX_QUOTE].strip(),
+    )
+
+
+def _way_forward(text: str, is_alternative: bool) -> str:
+    origin = read_origin(text)
+    if origin and origin.iree_version not in (None, iree_version()):
+        return (
+            f"It was written for IREE {origin.iree_version}, and {iree_version()} is installed: "
+            "`iree-tune upgrade INPUT -o SPEC` writes it again from the stored winners."
+        )
+    tune = "tune a new spec with `iree-tune tune INPUT -o SPEC`."
+    return f"Or {tune}" if is_alternative else f"Correct it for IREE {iree_version()}, or {tune}"

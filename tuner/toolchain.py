@@ -60,6 +60,7 @@ stream.executable public @probe {
 class Toolchain:
     target: str
     user_flags: tuple[str, ...] = ()
+    takes_library: bool = False  # for a spec that only the library flag applies, on any target
 
     @staticmethod
     def create(target: str, user_flags: Sequence[str] = ()) -> "Toolchain":
@@ -103,7 +104,7 @@ class Toolchain:
     @property
     def apply_flag(self) -> str:
         # CUDA accepts the tuning spec flag and silently ignores it.
-        return _LIBRARY_FLAG if self.driver == "cuda" else _SPEC_FLAG
+        return _LIBRARY_FLAG if self.driver == "cuda" or self.takes_library else _SPEC_FLAG
 
     @property
     def why_no_rewrites(self) -> str | None:
@@ -122,7 +123,7 @@ class Toolchain:
     def check_spec_path(self, spec: Path) -> None:
         if self.apply_flag == _LIBRARY_FLAG and "@" in os.fspath(spec):
             raise InputError(
-                f"On CUDA, IREE cuts a spec's path at '@', so {spec} would never apply. "
+                f"IREE cuts the path in {_LIBRARY_FLAG} at '@', so {spec} would never apply. "
                 "Use a path without it."
             )
 

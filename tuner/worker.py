@@ -60,15 +60,16 @@ class Worker(Generic[Hosted]):
             result: Result = process.request((method, args, kwargs), timeout_s)
         except BaseException:
             # A device error is sticky, so the process is not worth keeping after any exception.
-            self._stop()
+            self.stop()
             raise
         return result
 
     def close(self) -> None:
         self._closed = True
-        self._stop()
+        self.stop()
 
-    def _stop(self) -> None:
+    def stop(self) -> None:
+        """The next call starts a new process."""
         process, self._process = self._process, None
         if process is not None:
             process.kill()

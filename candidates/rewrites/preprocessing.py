@@ -3,7 +3,6 @@
 It leaves ordinary ops, so the pieces are dispatches like any other.
 """
 
-import textwrap
 from collections.abc import Sequence
 
 from iree.compiler import ir
@@ -13,38 +12,31 @@ from candidates import mlir
 from candidates.rewrites.copying import copy_ops
 from candidates.rewrites.method import Rewrite
 from candidates.rewrites.views import with_views_folded
-from candidates.sequences import inline_in_place_of, named_sequence
+from candidates.sequences import REWRITES_ENTRY_POINT, Pair, inline_in_place_of, named_sequence
+from candidates.spec_text import SEQUENCES_MARK, Section, with_rewrite_entries
 
-_ENTRY_POINT = "__transform_main"
 _PREFIX = "rewrite_"
-_COMMENT = "// Rewrites. IREE's preprocessing runs what follows, before it forms dispatches.\n"
 
 
 @mlir.context()
 def with_rewrites(spec: str, rewrites: Sequence[Rewrite]) -> str:
-    """One file serves both of IREE's flags, as each looks for an entry point of its own."""
-    if not rewrites:
-        return spec
     module, names = ir.Module.create(), [f"{_PREFIX}{i}" for i in range(len(rewrites))]
     with ir.InsertionPoint(module.body):
-        for name, rewrite in zip(names, rewrites, strict=True):
-            _define(name, rewrite)
-        _build_entry_point(names)
-    module.operation.attributes["transform.with_named_sequence"] = ir.UnitAttr.get()
+        pairs = list(map(_define, names, rewrites))
+    module.operation.attributes[SEQUENCES_MARK] = ir.UnitAttr.get()
     module.operation.verify()
-    texts = (op.get_asm(use_local_scope=True).rstrip() for op in module.body.operations)
-    body = textwrap.indent(_COMMENT + "\n\n".join(texts), "  ")
-    return f"{spec.rstrip().removesuffix('}')}\n{body}\n}}\n"
+    sections = [Section(mlir.printed(op.operation)) for op in module.body.operations]
+    return with_rewrite_entries(spec, sections, pairs)
 
 
 def has_rewrites(spec: str) -> bool:
-    return _ENTRY_POINT in spec and _has_entry_point(spec)  # most specs need not be parsed
+    return REWRITES_ENTRY_POINT in spec and _has_entry_point(spec)  # most specs need not be parsed
 
 
 @mlir.context()
 def _has_entry_point(spec: str) -> bool:
     module = ir.Module.parse(spec)
-    return _ENTRY_POINT in ir.SymbolTable(module.operation)
+    return REWRITES_ENTRY_POINT in ir.SymbolTable(module.operation)
 
 
 @mlir.context()
@@ -58,17 +50,19 @@ def replacements_in(spec: str) -> str:
     return str(program)
 
 
-def _define(name: str, rewrite: Rewrite) -> None:
+def _define(name: str, rewrite: Rewrite) -> Pair:
+    pair = Pair(f"match_{name}", f"apply_{name}")
     holder = ir.Module.parse(rewrite.product.function)
     body = mlir.body(holder.body.operations[0])
-    _build_matcher(f"match_{name}", body)
-    _build_action(f"apply_{name}", name)
+    _build_matcher(pair.matcher, body)
+    _build_action(pair.action, name)
     op = with_views_folded(body.operations[-1].operands[0].owner.operation)
     types = [each.type for each in op.operands]
     signature = ir.TypeAttr.get(ir.FunctionType.get(types, [op.result.type]))
     block = util.FuncOp(name, signature, sym_visibility="private").body.blocks.append(*types)
     with ir.InsertionPoint(block):
         util.ReturnOp([rewrite.method.build(op, list(block.arguments), rewrite.product.loop)])
+    return pair
 
 
 def _build_matcher(name: str, body: ir.Block) -> None:
@@ -97,16 +91,4 @@ def _build_action(name: str, function_name: str) -> None:
     with ir.InsertionPoint(sequence.body):
         op, inputs, results = sequence.body.arguments
         inline_in_place_of(op, inputs, results, function_name)
-        transform.YieldOp([])
-
-
-def _build_entry_point(names: Sequence[str]) -> None:
-    handle = transform.AnyOpType.get()
-    sequence = named_sequence(_ENTRY_POINT, [handle], [], effect="consumed")
-    matchers, actions = (
-        ir.ArrayAttr.get([ir.FlatSymbolRefAttr.get(f"{role}_{name}") for name in names])
-        for role in ("match", "apply")
-    )
-    with ir.InsertionPoint(sequence.body):
-        transform.ForeachMatchOp(handle, [], sequence.bodyTarget, [], matchers, actions)
         transform.YieldOp([])

@@ -7,6 +7,7 @@ from benchmarks import (
     dashboard,
     decode,
     families,
+    gate,
     headline,
     models,
     sanitizer,
@@ -40,6 +41,8 @@ for command in (
     spaces.enumeration,
     spaces.legality,
     coverage.coverage,
+    gate.gate,
+    gate.gate_time,
 ):
     app.command()(command)
 

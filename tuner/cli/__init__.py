@@ -11,6 +11,7 @@ import typer
 
 from tuner import __version__
 from tuner.cli import parameters as p
+from tuner.cli import spec_commands
 from tuner.cli.exits import reporting_errors
 from tuner.cli.streams import escape_unencodable
 from tuner.options import load_options
@@ -52,9 +53,7 @@ def tune(
     context: typer.Context,
     inputs: p.Inputs,
     output: p.Output = None,
-    report: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write the results as JSON.")
-    ] = None,
+    report: p.Report = None,
     trials: p.Trials = None,
     time: p.Time = None,
     top: p.Top = None,
@@ -133,43 +132,8 @@ def compare(
         run_compare(inputs, spec, options, json)
 
 
-@app.command()
-def export(
-    context: typer.Context,
-    output: p.Output = None,
-    db: p.Db = None,
-    target: Annotated[
-        str | None, typer.Option(metavar="T", help="Take the wins for this target.")
-    ] = None,
-    flag: p.Flags = None,
-    flags_file: p.FlagsFile = None,
-    no_flags: Annotated[
-        bool, typer.Option("--no-flags", help="Take the wins that were tuned without flags.")
-    ] = False,
-    device: Annotated[
-        list[str] | None,
-        typer.Option(metavar="URI", help="Take the wins for the model of this device."),
-    ] = None,
-    device_model: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Take the wins for this model, which need not be here."),
-    ] = None,
-    seed: p.UnusedSeed = None,
-    jobs: p.Jobs = None,
-    no_recipes: p.NoRecipes = None,
-    allow_tf32: p.AllowTf32 = None,
-    allow_tf32x3: p.AllowTf32x3 = None,
-    exact: p.Exact = None,
-    config: p.Config = None,
-    json: p.Json = False,
-    verbose: p.Verbose = False,
-) -> None:
-    """Write a spec from the store's wins. Needs no device."""
-    with reporting_errors(verbose or context.obj):
-        options = load_options(config, context.params)
-        from tuner.cli.export import run_export
-
-        run_export(options, no_flags, device_model, json)
+for _command in spec_commands.COMMANDS:
+    app.command()(_command)
 
 
 @app.command("list")
@@ -290,3 +254,21 @@ def dump(
         from tuner.cli.stored import write_trial
 
         write_trial(trial, folder or Path(f"trial_{trial}"), options)
+
+
+@app.command()
+def report(
+    context: typer.Context,
+    page: Annotated[
+        Path, typer.Option("--output", "-o", metavar="PAGE", help="The HTML file to write.")
+    ] = Path("report.html"),
+    db: p.Db = None,
+    config: p.Config = None,
+    verbose: p.Verbose = False,
+) -> None:
+    """Write the store's results as one page that works offline. Needs no device."""
+    with reporting_errors(verbose or context.obj):
+        options = load_options(config, context.params)
+        from tuner.cli.report import run_report
+
+        run_report(options.db, page)

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tuner.cli.terminal import print_line
@@ -11,25 +11,33 @@ from tuner.errors import InputError
 from tuner.files import check_writable
 from tuner.options import Options
 
+_Role = tuple[str, Path | str | None]
+
 
 def check_outputs(options: Options, inputs: Sequence[str] = ()) -> None:
-    written = [
-        ("the spec", options.output),
-        ("the report", options.report),
+    read, start = files_read(options, inputs), options.start_spec
+    if start and os.path.realpath(start) != os.path.realpath(options.output):
+        read.append(("the spec to start from", start))
+    check_files({"the spec": options.output, "the report": options.report}, read)
+
+
+def files_read(options: Options, inputs: Sequence[str]) -> list[_Role]:
+    return [
         ("the store", options.db),
+        ("the flags file", options.flags_file),
+        *(("an input", text) for text in inputs),
+        *(("a file of parameters", text.rpartition("=")[2]) for text in options.parameters),
     ]
-    read = [("the flags file", options.flags_file), *(("an input", text) for text in inputs)]
-    read += [("a file of parameters", text.rpartition("=")[2]) for text in options.parameters]
-    if options.start_spec and os.path.realpath(options.start_spec) != os.path.realpath(
-        options.output
-    ):
-        read.append(("the spec to start from", options.start_spec))
+
+
+def check_files(written: Mapping[str, Path | None], others: Sequence[_Role]) -> None:
+    """No file may have two roles."""
     roles: dict[str, str] = {}
-    for role, path in (*written, *read):
+    for role, path in (*written.items(), *others):
         first_role = roles.setdefault(os.path.realpath(path), role) if path else role
         if first_role != role:
             raise InputError(f"{path} is both {first_role} and {role}. Name another file.")
-    for path in filter(None, (options.output, options.report)):
+    for path in filter(None, written.values()):
         check_writable(path)
 
 

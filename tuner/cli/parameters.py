@@ -20,6 +20,7 @@ Output = Annotated[
         "--output", "-o", metavar="SPEC", help="The spec to write.", show_default="tuning_spec.mlir"
     ),
 ]
+Report = Annotated[Path | None, Option(metavar="FILE", help="Also write the results as JSON.")]
 Trials = Annotated[
     int | None,
     Option(

@@ -3,6 +3,7 @@
 import statistics
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 
 import typer
 
@@ -21,12 +22,22 @@ from tuner.results import DispatchResult, ModelResult, RunResult, Verdict
 from tuner.run import Run
 from tuner.spec_file import count_rules
 from tuner.store import Store
+from tuner.upgrade import Upgrade
 
 
 def run_tune(inputs: Sequence[str], options: Options, as_json: bool) -> None:
+    _conduct(Run, inputs, options, as_json)
+
+
+def run_upgrade(inputs: Sequence[str], options: Options, as_json: bool) -> None:
+    # A config file may be shared with `tune`, but every winner counts here, against IREE's default.
+    _conduct(Upgrade, inputs, replace(options, top=None, start_spec=None), as_json)
+
+
+def _conduct(kind: type[Run], inputs: Sequence[str], options: Options, as_json: bool) -> None:
     budget = Budget(options.time)
     check_outputs(options, inputs)
-    with Store(options.db) as store, LiveProgress() as progress:
+    with Store(options.db, create=kind is Run) as store, LiveProgress() as progress:
         progress.stage("finding the dispatches")
         with (
             make_plan(inputs, options, to_measure=True, spec=options.output) as plan,
@@ -36,7 +47,7 @@ def run_tune(inputs: Sequence[str], options: Options, as_json: bool) -> None:
             progress.stage(f"tuning for {plan.toolchain.target} on {uris}: {plan.devices[0].model}")
             for line in describe_models(plan.inventory.models):
                 progress.stage(line)
-            result = Run(plan, options, budget, progress).execute(store)
+            result = kind(plan, options, budget, progress).execute(store)
             kept_old_spec = _write_outputs(result, options)
 
     if as_json:
@@ -75,6 +86,10 @@ def _print_results(result: RunResult) -> None:
         if rewrite := each.rewrite:
             single = f"{rewrite.single_kernel_us:.1f} us"
             print_line(f"{each.name}: with {rewrite.method.label}; as one kernel, {single}")
+    for each in tried:
+        if review := each.review:
+            earlier = f"{review.speedup:.2f}x with IREE {review.iree_version}"
+            print_line(f"{each.name}: its winner ({earlier}) {review.fate}; {review.detail}")
     skipped = (each for each in result.dispatches if each.verdict is Verdict.SKIPPED)
     print_reasons("Skipped", ((each.name, each.reason) for each in skipped))
     if result.models:
@@ -127,7 +142,10 @@ def _print_next_step(
 ) -> None:
     spec = options.output
     if kept_old_spec:
-        print_line(f"\nNo win was confirmed, so {spec} was left as it was.", stderr)
+        why = (
+            "Some winners are still to be verified" if result.unreviewed else "No win was confirmed"
+        )
+        print_line(f"\n{why}, so {spec} was left as it was.", stderr)
         return
     if not (result.entries or result.rewrites):
         baseline, new = ("the start spec", " new") if options.start_spec else ("the default", "")

@@ -79,6 +79,12 @@ class DeviceRunner:
             self._loaded.clear()  # the buffers went with the worker
             return NoVendor(f"the vendor's library failed ({error})")
 
+    def restart(self) -> None:
+        """What follows runs in a new process, on new buffers."""
+        with self.turn:
+            self._worker.stop()
+            self._loaded.clear()
+
     def close(self) -> None:
         self._worker.close()
 

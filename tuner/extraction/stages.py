@@ -16,9 +16,8 @@ from tuner.inputs.source import Source
 from tuner.toolchain import Toolchain
 
 _INVALID_MODULE = b'"builtin.module"('  # MLIR prints IR that does not verify in its generic form
-_FLOW_FLAGS = (
-    "--compile-to=flow",
-    # Weights play no part in tuning, and would fill this process's memory.
+# Weights play no part in tuning, and would fill this process's memory.
+ELIDING_WEIGHTS = (
     "--mlir-elide-elementsattrs-if-larger=4096",
     "--mlir-elide-resource-strings-if-larger=65536",
 )
@@ -32,7 +31,7 @@ class Stages:
 
     def flow(self, source: Source) -> Made[str]:
         """The program with its dispatches formed."""
-        flags = [*self.toolchain.flags, *_FLOW_FLAGS]
+        flags = [*self.toolchain.flags, "--compile-to=flow", *ELIDING_WEIGHTS]
 
         def make() -> str:
             # Verifying after every pass takes half of the time, and matters only if one fails.

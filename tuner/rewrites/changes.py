@@ -3,7 +3,7 @@
 import functools
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -23,7 +23,7 @@ from tuner.dims import Dims
 from tuner.dispatch import Dispatch, Found, Skipped
 from tuner.errors import InputError
 from tuner.extraction.reading import read_flow
-from tuner.extraction.stages import Stages
+from tuner.extraction.stages import ELIDING_WEIGHTS, Stages
 from tuner.extraction.survey import Request
 from tuner.failures import Failure
 from tuner.inputs.source import Source
@@ -32,12 +32,15 @@ from tuner.plan import Plan
 from tuner.rewrites.wiring import fitting_chains
 from tuner.toolchain import Toolchain
 
-_PREPROCESSED = (
-    "--compile-to=preprocessing",
-    # Weights play no part in this, and would fill this process's memory.
-    "--mlir-elide-elementsattrs-if-larger=4096",
-    "--mlir-elide-resource-strings-if-larger=65536",
-)
+_PREPROCESSED = "--compile-to=preprocessing", *ELIDING_WEIGHTS
+
+
+@dataclass(frozen=True)
+class Formed:
+    """The dispatches that IREE forms of an input."""
+
+    found: Sequence[Found]
+    executables: Callable[[], Mapping[str, str]]
 
 
 @dataclass(frozen=True)
@@ -80,14 +83,14 @@ class FrontEnd:
         self._plan, self._compiler = plan, compiler
         self._request = Request(options.function, Dims.parse(options.dim), plan.inputs)
         self.preprocessed = functools.cache(self._preprocess)
-        self._dispatches = functools.cache(functools.partial(self._read, self._request))
+        self.read = functools.cache(functools.partial(self._read, self._request))
         self._hoistable = functools.cache(self._find_hoistable)
 
     def rewritten(self, source: Source, rewrites: Sequence[Rewrite]) -> Change:
         return self.change(source, with_rewrites(render_spec([]), rewrites))
 
     def change(self, source: Source, spec: str) -> Change:
-        after, before = self._dispatches(source, spec), self._dispatches(source, None)
+        after, before = self.read(source, spec).found, self.read(source, None).found
         hoisted = functools.partial(self._hoistable, spec)
         return Change(_missing_from(after, before), _missing_from(before, after), after, hoisted)
 
@@ -112,10 +115,10 @@ class FrontEnd:
 
     def _find_hoistable(self, spec: str) -> Sequence[Found]:
         source = Source("the spec's rewrites", replacements_in(spec))
-        found = self._read(Request(), source, None)
+        found = self._read(Request(), source, None).found
         return [replace(each, calls=0, sites=()) for each in found if each.kind not in PRODUCTS]
 
-    def _read(self, request: Request, source: Source, spec: str | None) -> Sequence[Found]:
+    def _read(self, request: Request, source: Source, spec: str | None) -> Formed:
         plan, toolchain = self._plan, self._plan.toolchain
         stages = Stages(toolchain, self._compiler)
         with tempfile.TemporaryDirectory(dir=plan.scratch) as folder:
@@ -128,7 +131,8 @@ class FrontEnd:
             except InputError as error:
                 raise UntunableError(str(error)) from error
         executables = functools.cache(functools.partial(stages.executables, flow.value))
-        return read_flow(source, flow.value, executables, stages, plan.target, request).found
+        reading = read_flow(source, flow.value, executables, stages, plan.target, request)
+        return Formed(reading.found, executables)
 
 
 @mlir.context()

@@ -57,10 +57,12 @@ class RewriteOutcome:
 
 
 class Rewriter:
-    def __init__(self, tuner: GroupTuner, budget: Budget, progress: Progress) -> None:
+    def __init__(
+        self, tuner: GroupTuner, front_end: FrontEnd, budget: Budget, progress: Progress
+    ) -> None:
         self._tuner, self._budget, self._progress = tuner, budget, progress
         self._plan, self._options, self._lab = tuner.plan, tuner.options, tuner.lab
-        self.front_end = FrontEnd(tuner.plan, tuner.options, tuner.lab.builder.compiler)
+        self._front_end = front_end
         self._chosen: dict[Prospect, list[type[Method]]] = {}
         self._is_forced: dict[type[Method], bool] = {
             SplitK: tuner.options.split_k,
@@ -97,6 +99,9 @@ class Rewriter:
         options, problem = self._options, prospect.problem
         if options.no_rewrites or options.exact or any(each.is_dynamic for each in prospect.group):
             return []
+        if incumbents := self._tuner.incumbents:
+            had_one = incumbents.rewrite_of(prospect.group)
+            return [kind for kind in self._is_forced if had_one and kind.applies_to(problem)]
         return [
             kind
             for kind, is_forced in self._is_forced.items()
@@ -108,7 +113,7 @@ class Rewriter:
         """Whether the best single kernel is far enough from the roofline to pay for a second."""
         dispatch, result = next(iter(whole.results.items()))
         least_us = roofline_us(dispatch.cases[0], self._plan.target) + _KERNEL_US
-        is_forced = any(map(self._is_forced.get, kinds))
+        is_forced = any(map(self._is_forced.get, kinds)) or bool(self._tuner.incumbents)
         return result.tuned_us is not None and (is_forced or result.tuned_us > least_us)
 
     def _propose(self, group: Sequence[Dispatch], kinds: _Kinds, begun: int) -> list[Proposal]:
@@ -120,7 +125,9 @@ class Rewriter:
         self._progress.stage(
             f"trying {' and '.join(each.kind for each in kinds)} on {group[0].name}"
         )
-        return Proposer(plan, self.front_end, self._lab.compile_pool).propose(group, kinds)
+        proposals = Proposer(plan, self._front_end, self._lab.compile_pool).propose(group, kinds)
+        earlier = self._tuner.incumbents and self._tuner.incumbents.rewrite_of(group)
+        return [each for each in proposals if each.method.label == earlier] or proposals
 
     def _search(self, proposed: _Proposed) -> TunedPieces:
         front_end_s = max(self._front_end_s(list(each.results)) for each, _ in proposed)

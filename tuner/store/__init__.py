@@ -3,6 +3,7 @@
 import hashlib
 import json
 import sqlite3
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
@@ -168,6 +169,13 @@ class Store:
         """For the id of each dispatch that has trials, when the first ended, as a run is dated."""
         query = "SELECT dispatch_id, min(finished_at) AS at FROM trials GROUP BY dispatch_id"
         return {row["dispatch_id"]: row["at"] for row in self._database.execute(query, {})}
+
+    def trials_with(self, configs: Sequence[str]) -> list[tuple[StoredDispatch, Trial]]:
+        """Those that ran with one of these configs, the fastest first."""
+        query = """SELECT id FROM trials WHERE time_us IS NOT NULL
+                   AND config IN (SELECT value FROM json_each(:configs)) ORDER BY time_us"""
+        rows = self._database.execute(query, {"configs": json.dumps(configs)})
+        return [self.find_trial(row["id"]) for row in rows]
 
     def find_trial(self, trial_id: int) -> tuple[StoredDispatch, Trial]:
         for row in self._database.execute("SELECT * FROM trials WHERE id = :id", {"id": trial_id}):

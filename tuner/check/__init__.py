@@ -1,0 +1,90 @@
+"""The CI gate: does a spec still read, apply and build and, on a device, is it right and fast?"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from candidates.library.summary import summarize
+from tuner.check.baseline import Baseline
+from tuner.check.coverage import uncovered
+from tuner.check.entries import judge_entries
+from tuner.check.findings import Findings
+from tuner.check.loading import applied_as, why_not_loaded
+from tuner.check.measuring import Gate, measure
+from tuner.check.reach import trace
+from tuner.compiler import Compiler, iree_version
+from tuner.extraction.shortlist import Shortlist
+from tuner.kernels import KernelBuilder
+from tuner.options import Options
+from tuner.plan import Plan, make_plan
+from tuner.progress import Progress
+from tuner.rewrites.changes import FrontEnd
+from tuner.spec_file import UnreadableSpecError, encoding_fault, read_spec
+from tuner.spec_header import Origin, read_origin
+from tuner.tolerance import default_tolerance
+
+
+def check(
+    path: Path,
+    inputs: Sequence[str],
+    options: Options,
+    baseline: Baseline | None,
+    is_accepting: bool,
+    progress: Progress,
+) -> Findings:
+    """`is_accepting` is for new figures that are to replace the baseline's."""
+    try:
+        spec = read_spec(path)
+    except UnreadableSpecError as error:
+        return Findings(path, options.target, misreading=error.misreading)
+    origin, to_measure = read_origin(spec), bool(options.device or options.baseline)
+    target = options.target or (origin.toolchain.target if origin and not options.device else None)
+    options = replace(options, target=target, start_spec=None)
+    progress.stage("finding the dispatches")
+    # An entry is dead only if no dispatch has a use for it, so --top limits the measuring alone.
+    with (
+        make_plan(inputs, options, to_measure, shortlist=Shortlist()) as plan,
+        Compiler() as compiler,
+    ):
+        if baseline:
+            baseline.require_same(device=plan.devices[0].label, target=plan.toolchain.target)
+        if misreading := why_not_loaded(spec, plan.toolchain):
+            return Findings(path, plan.toolchain.target, misreading=misreading)
+        plan = replace(plan, toolchain=applied_as(spec, plan.toolchain))
+        summaries, front_end = summarize(spec), FrontEnd(plan, options, compiler)
+        has_rewrites = any(each.is_rewrite for each in summaries)
+        flags = plan.toolchain.flags_with_spec(path.absolute(), has_rewrites)
+        progress.stage(f"trying the spec on them for {plan.toolchain.target}")
+        builder = KernelBuilder(plan.toolchain, compiler, plan.scratch, options.compile_timeout)
+        reach = trace(spec, summaries, plan.inventory, builder, front_end, options.jobs)
+        found = Findings(
+            path,
+            plan.toolchain.target,
+            misreading=encoding_fault(path) or reach.misreading,
+            apply_flags=tuple(flags),
+            entries=judge_entries(summaries, reach),
+            uncovered=uncovered(plan.inventory, reach),
+            notes=_notes(origin, plan),
+        )
+        if not to_measure or reach.misreading:
+            return found
+        tolerance = options.tolerance or default_tolerance(plan.toolchain.target)
+        gate = Gate(tolerance, baseline, is_accepting)
+        return replace(
+            found, timings=measure(spec, reach, plan, options, gate, front_end, progress)
+        )
+
+
+def _notes(origin: Origin | None, plan: Plan) -> tuple[str, ...]:
+    """What may explain a failure."""
+    used, notes = plan.toolchain, []
+    if used.takes_library:
+        notes.append(f"It has no marked entry point, so only {used.apply_flag} applies it.")
+    if origin and origin.iree_version not in (None, iree_version()):
+        notes.append(f"It was tuned with IREE {origin.iree_version}: see `iree-tune upgrade`.")
+    if origin and origin.toolchain.target != used.target:
+        notes.append(f"It was tuned for {origin.toolchain.target}, not {used.target}.")
+    if origin and origin.toolchain.user_flags != used.user_flags:
+        flags = " ".join(origin.toolchain.user_flags) or "none"
+        notes.append(f"It was tuned with other flags than these: {flags}")
+    return tuple(notes)

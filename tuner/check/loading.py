@@ -1,0 +1,40 @@
+"""Which of IREE's two flags makes it run a spec's entry point, if either does."""
+
+from dataclasses import replace
+
+from candidates import mlir
+from candidates.library import Library
+from candidates.sequences import ENTRY_POINT, ENTRY_POINT_MARK
+from tuner.errors import InputError
+from tuner.spec_file import Misreading
+from tuner.toolchain import Toolchain
+
+
+@mlir.context()
+def why_not_loaded(spec: str, toolchain: Toolchain) -> Misreading | None:
+    library = Library.parse(spec)
+    marked, default = library.marked_entry_points, library.default_entry_point
+    if not (marked or default):
+        advice = f"Name it @{ENTRY_POINT}, and give it the attribute {ENTRY_POINT_MARK}."
+        return Misreading(None, "none of its sequences is an entry point that IREE runs", advice)
+    if toolchain.driver == "cuda" and (unused := [each for each in marked if each != default]):
+        return Misreading(
+            mlir.line_of(unused[0]),
+            f"for CUDA, IREE runs only @{ENTRY_POINT}, and not @{mlir.symbol_name(unused[0])}",
+            "`iree-tune merge SPEC -o SPEC` gives it that entry point.",
+        )
+    if any(rule.is_rewrite for rule in library.rules) and toolchain.why_no_rewrites:
+        raise InputError(f"The spec has rewrites, but {toolchain.why_no_rewrites}.")
+    if forwarding := next((each for each in library.rules if len(each.step.results) > 1), None):
+        raise InputError(
+            f"Cannot count the entries at line {mlir.line_of(forwarding.step)} of the spec, "
+            "because their actions return results."
+        )
+    return None
+
+
+@mlir.context()
+def applied_as(spec: str, toolchain: Toolchain) -> Toolchain:
+    library = Library.parse(spec)
+    is_unmarked = not library.marked_entry_points and toolchain.driver != "cuda"
+    return replace(toolchain, takes_library=is_unmarked)

@@ -1,0 +1,217 @@
+"""The part of a check that takes a device: each kernel's results, and its gain over the default."""
+
+import functools
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from candidates.errors import UntunableError
+from tuner.check.baseline import Baseline
+from tuner.check.findings import DispatchFinding, DispatchStatus, Timings
+from tuner.check.gain import (
+    MOST_SITTINGS,
+    NO_GAIN,
+    Call,
+    Gain,
+    Sitting,
+    is_firm,
+    judge,
+    judge_sittings,
+)
+from tuner.check.reach import Reach
+from tuner.device.timers import timer_warning
+from tuner.dispatch import Dispatch, Found, Skipped, across_sizes, by_cost
+from tuner.errors import DefaultError, DispatchError, InputError
+from tuner.failures import TRANSIENT_CAUSES, Failure
+from tuner.kernels import Kernel
+from tuner.lab import Lab
+from tuner.logbook import Times, log_if_possible
+from tuner.options import Options
+from tuner.permission import why_not_allowed
+from tuner.plan import Plan
+from tuner.progress import Progress
+from tuner.rewrites.changes import FrontEnd
+from tuner.subject import Drawn, Subject
+from tuner.tuned import Tuned
+
+_ROUNDS, _SLOW_ROUNDS, _SLOW_US = 21, 9, 100_000
+
+
+@dataclass(frozen=True)
+class Gate:
+    tolerance: float
+    baseline: Baseline | None
+    is_accepting: bool
+
+    def expected_of(self, dispatch: Found) -> Gain | None:
+        return self.baseline.gain_of(dispatch) if self.baseline else None
+
+
+def measure(
+    spec: str,
+    reach: Reach,
+    plan: Plan,
+    options: Options,
+    gate: Gate,
+    front_end: FrontEnd,
+    progress: Progress,
+) -> Timings:
+    inventory, device = plan.inventory, plan.devices[0]
+    covered = list(filter(reach.covers, inventory.dispatches))
+    chosen = covered if options.top is None else by_cost(covered)[: options.top]
+    _require_common_ground(gate, inventory.dispatches)
+    found = {}
+    with Lab(plan.toolchain, [device], plan.scratch, options.jobs, options.compile_timeout) as lab:
+        timer = lab.open_devices()
+        if gate.baseline:
+            gate.baseline.require_same(timer=timer)
+        if warning := timer_warning(device.uri, timer):
+            progress.stage(warning)
+        progress.stage(f"measuring on {device.label}")
+        examiner = _Examiner(spec, reach, plan, lab, gate, front_end, progress)
+        for each in [lab.start_chore(functools.partial(examiner.examine, d)) for d in chosen]:
+            found[each.result().dispatch] = each.result()
+    times = [Times(d, e.gain.default_us, e.gain.tuned_us) for d, e in found.items() if e.gain]
+    log_if_possible(options.db, plan, timer, "check", times, progress)
+    everything: list[Found] = [*inventory.dispatches, *inventory.skipped]
+    findings = (found.get(each) or _unmeasured(each, reach, gate) for each in everything)
+    return Timings(device.label, timer, gate.tolerance, tuple(filter(None, findings)))
+
+
+def _require_common_ground(gate: Gate, dispatches: Sequence[Dispatch]) -> None:
+    """Against the baseline of other inputs, any spec would pass."""
+    baseline = gate.baseline
+    if baseline and not gate.is_accepting and not any(map(baseline.gain_of, dispatches)):
+        raise InputError(
+            f"{baseline.path} has times for none of these dispatches at these sizes. "
+            "Give the inputs and the --dim that it was made with, or add --update-baseline."
+        )
+
+
+def _unmeasured(dispatch: Found, reach: Reach, gate: Gate) -> DispatchFinding | None:
+    expected = gate.expected_of(dispatch)
+    if reach.covers(dispatch):
+        reason = dispatch.reason if isinstance(dispatch, Skipped) else "it is outside --top"
+        names = tuple(each.name for each in reach.entries_on(dispatch))
+        return DispatchFinding(dispatch, DispatchStatus.SKIPPED, reason, names, expected=expected)
+    if (
+        gate.is_accepting
+        or not expected
+        or judge(NO_GAIN, expected, gate.tolerance) is not Call.REGRESSED
+    ):
+        return None
+    reason = f"no entry applies to it, and the baseline has {expected.speedup:.2f}x"
+    return DispatchFinding(dispatch, DispatchStatus.REGRESSED, reason, expected=expected)
+
+
+@dataclass(frozen=True)
+class _Examiner:
+    """Any thread may call it."""
+
+    spec: str
+    reach: Reach
+    plan: Plan
+    lab: Lab
+    gate: Gate
+    front_end: FrontEnd
+    progress: Progress
+
+    def examine(self, dispatch: Dispatch) -> DispatchFinding:
+        entries = self.reach.entries_on(dispatch)
+        try:
+            with self.lab.draw(dispatch, self.plan.checks) as drawn:
+                found = self._examine(drawn)
+        except UntunableError as reason:
+            found = DispatchFinding(dispatch, DispatchStatus.SKIPPED, str(reason))
+        except DispatchError as error:
+            found = DispatchFinding(dispatch, DispatchStatus.INCONCLUSIVE, str(error))
+        if found.status is DispatchStatus.WRONG:
+            recipes = (e.config.text for e in entries if e.config and e.config.is_recipe)
+            hints = (why_not_allowed(each, self.plan.allowed) for each in recipes)
+            found = replace(found, reason="; ".join([found.reason, *filter(None, hints)]))
+        self.progress.stage(f"  {dispatch.name}: {found.status}")
+        names = tuple(each.name for each in entries)
+        return replace(found, entries=names, expected=self.gate.expected_of(dispatch))
+
+    def _examine(self, drawn: Drawn) -> DispatchFinding:
+        dispatch = drawn.dispatch
+        try:
+            with self.lab.subject(drawn) as subject:
+                is_rewritten = dispatch in self.reach.rewritten
+                tuned = Tuned.by(self.spec, dispatch, self.front_end if is_rewritten else None)
+                return self._race(subject, tuned.build(self.lab, subject))
+        except DefaultError as broken:
+            try:
+                with self.lab.subject(drawn, stand_in=self.spec):
+                    reason = f"it is right, and has no gain to judge, as {broken}"
+                    return DispatchFinding(dispatch, DispatchStatus.PASSED, reason)
+            except DefaultError as failure:
+                return DispatchFinding(dispatch, DispatchStatus.WRONG, f"{failure}, and {broken}")
+
+    def _race(self, subject: Subject, kernel: Kernel | Failure) -> DispatchFinding:
+        gate, runner = self.gate, self.lab.runners[0]
+        expected = gate.expected_of(subject.dispatch) or NO_GAIN
+        if isinstance(kernel, Failure):
+            return _wrong(subject, kernel)
+        if kernel == subject.default:
+            gain = Gain.exactly(subject.default_us, 1)
+            return self._conclude(subject, gain, judge(gain, expected, gate.tolerance))
+        order, has_failed = random.Random(self.plan.checks.seed), False
+        sittings: list[Sitting] = []
+        while len(sittings) < MOST_SITTINGS:
+            with runner.turn:
+                if sittings:
+                    runner.restart()
+                sitting = self._sit(subject, kernel, order)
+            if isinstance(sitting, Failure):
+                if has_failed or sitting.cause not in TRANSIENT_CAUSES:
+                    return _wrong(subject, sitting)
+                has_failed = True
+                continue
+            sittings.append(sitting)
+            call = judge_sittings(sittings, expected, gate.tolerance)
+            if is_firm(sittings, gate.tolerance) if gate.is_accepting else call is not Call.UNCLEAR:
+                break
+        return self._conclude(subject, Gain.of(sittings), call)
+
+    def _sit(self, subject: Subject, kernel: Kernel, order: random.Random) -> Sitting | Failure:
+        """Each kernel is verified in each round, and the order changes."""
+        runner, rounds = self.lab.runners[0], []
+        if failure := subject.check_awkward_sizes(runner, kernel):
+            return failure
+        for _ in range(_SLOW_ROUNDS if subject.default_us > _SLOW_US else _ROUNDS):
+            times_us = {}
+            for each in order.sample([subject.default, kernel], 2):
+                result = subject.measure(runner, each, samples=1)
+                if isinstance(result, Failure) and each is kernel:
+                    return result
+                if isinstance(result, Failure):
+                    raise DispatchError(f"{self.lab.baseline} failed while it was timed ({result})")
+                times_us[each is kernel] = across_sizes([timing.time_us for timing in result])
+            rounds.append((times_us[False], times_us[True]))
+        return rounds
+
+    def _conclude(self, subject: Subject, gain: Gain, call: Call) -> DispatchFinding:
+        found = DispatchFinding(subject.dispatch, DispatchStatus.PASSED, gain=gain)
+        expected, tolerance = self.gate.expected_of(subject.dispatch), self.gate.tolerance
+        bar = f"the baseline's {expected.speedup:.2f}x" if expected else "IREE's default"
+        if self.gate.is_accepting:
+            is_vague = gain.high / gain.low > 1 + tolerance
+            reason = "the machine is noisy, so later checks may be inconclusive" * is_vague
+            return replace(found, status=DispatchStatus.ACCEPTED, reason=reason)
+        if call is Call.REGRESSED:
+            slowdown = (expected or NO_GAIN).speedup / gain.speedup - 1
+            reason = f"at {gain.speedup:.2f}x, it takes {slowdown:.0%} longer than with {bar}"
+            return replace(found, status=DispatchStatus.REGRESSED, reason=reason)
+        if call is Call.UNCLEAR:
+            reason = (
+                f"the machine is too noisy to tell whether it is within {tolerance:.0%} of {bar}: "
+                f"{gain.rounds} rounds gave {gain.low:.2f}x to {gain.high:.2f}x"
+            )
+            return replace(found, status=DispatchStatus.INCONCLUSIVE, reason=reason)
+        is_new = self.gate.baseline and not expected
+        return replace(found, reason="the baseline does not have it" if is_new else "")
+
+
+def _wrong(subject: Subject, failure: Failure) -> DispatchFinding:
+    return DispatchFinding(subject.dispatch, DispatchStatus.WRONG, f"its kernel fails ({failure})")

@@ -1,0 +1,92 @@
+"""Finds what won for a dispatch before, under any release of IREE.
+
+A release may respell a config and rename a dispatch, so a winner is known by its knobs, and a
+dispatch by its fingerprint.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from candidates.space import Knobs
+from tuner.compiler import iree_version
+from tuner.dispatch import Dispatch
+from tuner.fingerprint import fingerprint
+from tuner.plan import Plan
+from tuner.store import Conditions, Store, StoredDispatch
+from tuner.store.runs import LoggedRun
+
+
+@dataclass(frozen=True)
+class Incumbent:
+    iree_version: str
+    knobs: Knobs | None = None  # of the best single kernel, if that beat the default
+    rewrite: str | None = None  # the label of one that beat that kernel
+    speedup: float = 1.0
+
+
+class Incumbents:
+    def __init__(self, store: Store, plan: Plan) -> None:
+        self._plan, self._stored = plan, store.dispatches()
+        found = _winners(store)
+        # An upgrade that is resumed must still measure up to the earlier release.
+        by_release = sorted(found, key=lambda each: found[each].iree_version == iree_version())
+        self._winners = {each: found[each] for each in by_release}
+
+    def of(self, dispatch: Dispatch) -> Incumbent | None:
+        known = self._known_as(dispatch)
+        return next((found for each, found in self._winners.items() if each in known), None)
+
+    def is_known(self, dispatch: Dispatch) -> bool:
+        return bool(self._known_as(dispatch))
+
+    def knobs_of(self, group: Sequence[Dispatch]) -> Knobs | None:
+        return next((e.knobs for e in map(self.of, group) if e and e.knobs is not None), None)
+
+    def rewrite_of(self, group: Sequence[Dispatch]) -> str | None:
+        return next((each.rewrite for each in map(self.of, group) if each and each.rewrite), None)
+
+    def _known_as(self, dispatch: Dispatch) -> set[StoredDispatch]:
+        """Its name serves for a release whose store has nothing else to tell it by."""
+        now, own = self._plan.conditions(dispatch, timer=""), fingerprint(dispatch)
+        alike = [each for each in self._stored if _setting(each.conditions) == _setting(now)]
+        same = {e for e in alike if e.fingerprint == own or e.conditions.ir == now.ir}
+        told = {each.conditions.iree_version for each in same}
+        others = (each for each in alike if each.conditions.iree_version not in told)
+        return same | {e for e in others if _unnumbered(e.name) == _unnumbered(dispatch.name)}
+
+
+def _setting(conditions: Conditions) -> tuple[object, ...]:
+    each = conditions
+    return each.target, each.flags, each.device, each.sizes, each.exactly_as
+
+
+def _unnumbered(name: str) -> str:
+    return re.sub(r"dispatch_\d+", "dispatch", name)
+
+
+def _winners(store: Store) -> Mapping[StoredDispatch, Incumbent]:
+    """The latest first."""
+    found = {}
+    for win in store.wins():
+        speedup = win.standing.default_us / win.standing.tuned_us
+        version = win.dispatch.conditions.iree_version
+        found[win.dispatch] = Incumbent(version, win.trial.knobs, speedup=speedup)
+    rewrites, runs = store.rewrites(), store.runs.all()
+    logged = _logged_speedups(runs)
+    for dispatch, rewrite in rewrites.items():
+        single = found.get(dispatch, Incumbent(dispatch.conditions.iree_version))
+        speedup = logged.get(dispatch.id, single.speedup)
+        found[dispatch] = replace(single, rewrite=rewrite.label, speedup=speedup)
+    # A piece of a rewrite is in no run's log and has no win, but the rewrite names its config.
+    logged_ids = {each.dispatch_id for run in runs for each in run.measurements}
+    for piece, trial in store.trials_with([c for each in rewrites.values() for c in each.configs]):
+        if piece.id not in logged_ids:
+            found.setdefault(piece, Incumbent(piece.conditions.iree_version, trial.knobs))
+    return found
+
+
+def _logged_speedups(runs: Sequence[LoggedRun]) -> dict[int, float]:
+    tunings = (run for run in runs if run.command in ("tune", "upgrade"))
+    measured = (each for run in tunings for each in run.measurements)
+    return {e.dispatch_id: e.default_us / e.tuned_us for e in measured if e.tuned_us}
