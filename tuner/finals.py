@@ -16,6 +16,7 @@ from tuner.dispatch import Dispatch, across_sizes
 from tuner.entry import Entry
 from tuner.errors import DispatchError
 from tuner.failures import Failure
+from tuner.gain import Gain
 from tuner.kernels import Kernel
 from tuner.lab import Lab
 from tuner.subject import Subject
@@ -68,6 +69,11 @@ class _Lane:
     def overall(self) -> tuple[float, float]:
         default_us, tuned_us = map(across_sizes, zip(*self.by_size, strict=True))
         return default_us, tuned_us
+
+    @property
+    def gain(self) -> Gain:
+        sides = (map(across_sizes, each) for each in (self.default_us, self.tuned_us))
+        return Gain.of(list(zip(*sides, strict=True)))
 
     @property
     def is_slower(self) -> bool:
@@ -186,8 +192,8 @@ class Finals:
             if isinstance(error, Failure):
                 raise DispatchError(f"its winner failed after the finals ({error})")
             errors.append(error)
-        by_size = tuple(lane.by_size)
-        return Standing(*lane.overall, lane.kernel.digest, by_size, Difference.worst(errors))
+        by_size, error = tuple(lane.by_size), Difference.worst(errors)
+        return Standing(*lane.overall, lane.kernel.digest, by_size, error, lane.gain)
 
     def _compile(self, finalists: Sequence[Trial]) -> list[Contender]:
         problem, lab, subjects = self._subjects[0].dispatch.problem, self._lab, self._subjects

@@ -142,6 +142,8 @@ def _result(result: DispatchResult) -> Json:
         "default_us": result.default_us,
         "tuned_us": result.tuned_us,
         "speedup": result.speedup,
+        "speedup_low": result.gain and result.gain.low,
+        "speedup_high": result.gain and result.gain.high,
         "tflops": result.tflops,
         "trials": result.effort.trials,
         "trials_reused": result.effort.trials_reused,

@@ -13,6 +13,7 @@ from tuner.dispatch import Dispatch, Found
 from tuner.entry import Entry
 from tuner.failures import Cause
 from tuner.fingerprint import fingerprint
+from tuner.gain import Gain
 from tuner.invocation import Invocation
 from tuner.trial import Trial
 
@@ -80,6 +81,7 @@ class DispatchResult:
     error: Difference | None = None  # of the winner's output, against the default's
     sizes: tuple[SizeResult, ...] = ()  # of a dynamic dispatch
     rewrite: RewriteResult | None = None
+    gain: Gain | None = None  # by the paired rounds of its finals, if this run held them
     fingerprint: str | None = None  # None if it cannot be run
     is_recalled: bool = False  # whether its times are those of an earlier run
     review: Review | None = None  # in an upgrade
@@ -134,7 +136,9 @@ class GroupResult:
             pairs = zip(dispatch.cases, standing.by_size, strict=False)
             sizes = tuple(SizeResult(case.scalars, *times) for case, times in pairs if case.scalars)
             result = DispatchResult.of(dispatch, Verdict.TUNED, reason)
-            result = replace(result, winner=entry.trial, error=standing.error, sizes=sizes)
+            result = replace(
+                result, winner=entry.trial, error=standing.error, sizes=sizes, gain=standing.gain
+            )
             results[dispatch] = result.timed(standing.default_us, standing.tuned_us)
         return GroupResult(results, entry)
 
@@ -154,7 +158,7 @@ class GroupResult:
             defaults_us = {each: result.default_us or 0 for each, result in self.results.items()}
             effort = next(iter(self.results.values())).effort
             return GroupResult.default_kept(defaults_us, reason).after(effort)
-        lost = {"tuned_us": None, "winner": None, "error": None, "sizes": ()}
+        lost = {"tuned_us": None, "winner": None, "error": None, "gain": None, "sizes": ()}
         return GroupResult(self._changed(verdict=Verdict.FAILED, reason=reason, **lost))
 
     def _changed(self, **changes: Any) -> dict[Dispatch, DispatchResult]:

@@ -8,6 +8,7 @@ from tuner.device.runner import USUAL_SAMPLES, DeviceRunner
 from tuner.device.workload import Timing, Workload
 from tuner.dispatch import Case, Dispatch, across_sizes
 from tuner.failures import Failure
+from tuner.gain import Rounds
 from tuner.kernels import Kernel
 
 _LEAST_RUN_TIMEOUT_S = 10
@@ -57,16 +58,32 @@ class Subject:
         cutoffs_us: Sequence[float] | None = None,
         samples: int = USUAL_SAMPLES,
     ) -> list[Timing] | Failure:
-        """Verifies and times a kernel at each size."""
+        """Verifies and times a kernel at each size. A lone sample is one of a race's rounds."""
         timings = []
         for size, cutoff in zip(
             self.sizes, cutoffs_us or [math.inf] * len(self.sizes), strict=True
         ):
-            result = runner.measure(size.workload, kernel.binary, self.timeout_s, cutoff, samples)
+            limits = self.timeout_s, cutoff, samples, size.default_us if samples == 1 else None
+            result = runner.measure(size.workload, kernel.binary, *limits)
             if isinstance(result, Failure):
                 return _at(size.workload, result)
             timings.append(result)
         return timings
+
+    def race(self, runner: DeviceRunner, kernel: Kernel, swaps: Sequence[bool]) -> Rounds | Failure:
+        """Verifies a kernel, and times it and the default in quick turns. A swap puts it first."""
+        binaries, by_size = (self.default.binary, kernel.binary), []
+        slowest_s = max(each.default_us for each in self.sizes) / 1e6
+        timeout_s = self.timeout_s + _RUN_TIMEOUT_IN_DEFAULTS * slowest_s * len(swaps)
+        for size in self.sizes:
+            rounds = runner.race(size.workload, binaries, timeout_s, swaps)
+            if isinstance(rounds, Failure):
+                return _at(size.workload, rounds)
+            by_size.append(rounds)
+        return [
+            (across_sizes([us for us, _ in pairs]), across_sizes([us for _, us in pairs]))
+            for pairs in zip(*by_size, strict=True)
+        ]
 
     def check_awkward_sizes(self, runner: DeviceRunner, kernel: Kernel) -> Failure | None:
         for workload in self.awkward:

@@ -9,6 +9,7 @@ from candidates.space import Knobs
 from tuner.difference import Difference
 from tuner.dispatch import Dispatch
 from tuner.failures import Cause
+from tuner.gain import Gain
 from tuner.invocation import Invocation
 
 
@@ -45,9 +46,10 @@ class Standing:
     default_us: float
     tuned_us: float
     digest: str  # of the binary that was verified
-    # The store keeps neither of these.
+    # The store keeps none of these.
     by_size: tuple[tuple[float, float], ...] = field(default=(), compare=False)  # as the two above
     error: Difference | None = field(default=None, compare=False)  # against the default's output
+    gain: Gain | None = field(default=None, compare=False)  # by paired rounds
 
     def saved_us(self, dispatch: Dispatch, invocation: Invocation) -> float:
         """In all the dispatch's calls within one call of a model."""

@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -15,6 +16,7 @@ from benchmarks.tuning import Tuned, tune
 from candidates.spec import SpecEntry, render_spec
 from tuner.device.discovery import choose_devices, find_devices
 from tuner.failures import Failure
+from tuner.gain import Gain
 from tuner.kernels import Kernel
 from tuner.lab import Lab
 from tuner.options import Options
@@ -29,7 +31,7 @@ _GPU_SHAPES = (
 )
 _CPU_SHAPES = "gemm:512x1536x384,f32,nn", "gemm:128x384x1536,f32,nn"
 _GPU_SLOWDOWN, _CPU_SLOWDOWN = 1.10, 1.25
-_CONTENDERS, _ROUNDS = 12, 101
+_CONTENDERS, _ROUNDS = 24, 300
 
 
 def gate(
@@ -83,7 +85,7 @@ def _outcome(report: dict[str, Any], victim: str | None) -> str:
 def _write_worse_spec(run: Tuned, shapes: Sequence[str], uri: str, aim: float, path: Path) -> str:
     """The first tuned shape, whose name it returns, gets the config that is nearest the aim."""
     winners = {e["name"]: e["winner"] for e in run.report["dispatches"] if e["winner"]}
-    name, options = next(iter(winners)), Options(device=(uri,))
+    name, options = str(next(iter(winners))), Options(device=(uri,))
     with Store(run.spec.with_name("db")) as store:
         stored, best = store.find_trial(winners[name]["trial"])
         timed = {e.config: e.time_us for e in store.trials(stored.id) if e.time_us}
@@ -92,8 +94,10 @@ def _write_worse_spec(run: Tuned, shapes: Sequence[str], uri: str, aim: float, p
         dispatches = {each.name: each for each in plan.inventory.dispatches}
         with lab.prepare(dispatches[name], plan.checks) as subject:
             slowdowns = _slowdowns(lab, subject, best.config, near[:_CONTENDERS])
-    config = min(slowdowns, key=lambda each: abs(slowdowns[each] - aim))
-    print(f"{name}: the worse config takes {slowdowns[config] - 1:.1%} longer, in {_ROUNDS} rounds")
+            config = min(slowdowns, key=lambda each: abs(slowdowns[each] - aim))
+            # Measured again, as the nearest of many is partly the luckiest.
+            (slowdown,) = _slowdowns(lab, subject, best.config, [config]).values()
+    print(f"{name}: the worse config takes {slowdown - 1:.1%} longer than the winner")
     configs = {each: winner["config"] for each, winner in winners.items()} | {name: config}
     path.write_text(render_spec([SpecEntry(dispatches[n].problem, c) for n, c in configs.items()]))
     return name
@@ -108,11 +112,12 @@ def _slowdowns(lab: Lab, subject: Subject, best: str, others: Sequence[str]) -> 
         assert isinstance(kernel, Kernel), kernel
         return kernel
 
-    def time_us(kernel: Kernel) -> float:
-        timings = subject.measure(lab.runners[0], kernel, samples=1)
-        assert not isinstance(timings, Failure), timings
-        return timings[0].time_us
-
     winner, *kernels = lab.compile_pool.map(build, [best, *others])
-    rounds = [[time_us(each) / time_us(winner) for each in kernels] for _ in range(_ROUNDS)]
-    return dict(zip(others, map(median, zip(*rounds, strict=True)), strict=True))
+    rivalry, swaps = replace(subject, default=winner), [i % 2 == 1 for i in range(_ROUNDS)]
+
+    def slowdown(kernel: Kernel) -> float:
+        rounds = rivalry.race(lab.runners[0], kernel, swaps)
+        assert not isinstance(rounds, Failure), rounds
+        return 1 / Gain.of(rounds).speedup
+
+    return dict(zip(others, map(slowdown, kernels), strict=True))

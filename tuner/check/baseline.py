@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tuner.check.gain import Gain
 from tuner.dispatch import Found
 from tuner.errors import InputError
 from tuner.files import read_text
 from tuner.fingerprint import fingerprint
+from tuner.gain import Gain
 from tuner.json_output import FORMAT
 
 _MAX_BYTES = 64 * 2**20

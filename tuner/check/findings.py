@@ -5,8 +5,8 @@ from enum import StrEnum
 from pathlib import Path
 
 from candidates.library.summary import Summary
-from tuner.check.gain import Gain
 from tuner.dispatch import Found
+from tuner.gain import Gain
 from tuner.spec_file import Misreading
 
 

@@ -8,21 +8,23 @@ from dataclasses import dataclass, replace
 from candidates.errors import UntunableError
 from tuner.check.baseline import Baseline
 from tuner.check.findings import DispatchFinding, DispatchStatus, Timings
-from tuner.check.gain import (
+from tuner.check.judging import (
     MOST_SITTINGS,
     NO_GAIN,
     Call,
-    Gain,
-    Sitting,
     is_firm,
+    is_settled,
+    is_vague,
     judge,
     judge_sittings,
+    pooled,
 )
 from tuner.check.reach import Reach
 from tuner.device.timers import timer_warning
-from tuner.dispatch import Dispatch, Found, Skipped, across_sizes, by_cost
+from tuner.dispatch import Dispatch, Found, Skipped, by_cost
 from tuner.errors import DefaultError, DispatchError, InputError
 from tuner.failures import TRANSIENT_CAUSES, Failure
+from tuner.gain import Gain, Rounds
 from tuner.kernels import Kernel
 from tuner.lab import Lab
 from tuner.logbook import Times, log_if_possible
@@ -34,7 +36,9 @@ from tuner.rewrites.changes import FrontEnd
 from tuner.subject import Drawn, Subject
 from tuner.tuned import Tuned
 
-_ROUNDS, _SLOW_ROUNDS, _SLOW_US = 21, 9, 100_000
+_BURST, _SLOW_BURST, _SLOW_US = 21, 7, 50_000  # rounds
+# On a noisy machine, a sitting goes on for this many bursts, or for this much of the kernels' time.
+_MOST_BURSTS, _SITTING_US = 8, 2_000_000
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,12 @@ class Gate:
 
     def expected_of(self, dispatch: Found) -> Gain | None:
         return self.baseline.gain_of(dispatch) if self.baseline else None
+
+    def is_met(self, sittings: Sequence[Rounds], expected: Gain) -> bool:
+        """Whether enough has been measured."""
+        if self.is_accepting:
+            return is_firm(sittings, self.tolerance)
+        return is_settled(sittings, expected, self.tolerance)
 
 
 def measure(
@@ -143,7 +153,7 @@ class _Examiner:
         except DefaultError as broken:
             try:
                 with self.lab.subject(drawn, stand_in=self.spec):
-                    reason = f"it is right, and has no gain to judge, as {broken}"
+                    reason = "it is right, and has no gain to judge, as IREE's default is broken"
                     return DispatchFinding(dispatch, DispatchStatus.PASSED, reason)
             except DefaultError as failure:
                 return DispatchFinding(dispatch, DispatchStatus.WRONG, f"{failure}, and {broken}")
@@ -157,38 +167,37 @@ class _Examiner:
             gain = Gain.exactly(subject.default_us, 1)
             return self._conclude(subject, gain, judge(gain, expected, gate.tolerance))
         order, has_failed = random.Random(self.plan.checks.seed), False
-        sittings: list[Sitting] = []
-        while len(sittings) < MOST_SITTINGS:
+        sittings: list[Rounds] = []
+        while len(sittings) < MOST_SITTINGS and not (sittings and gate.is_met(sittings, expected)):
             with runner.turn:
                 if sittings:
                     runner.restart()
                 sitting = self._sit(subject, kernel, order)
-            if isinstance(sitting, Failure):
-                if has_failed or sitting.cause not in TRANSIENT_CAUSES:
-                    return _wrong(subject, sitting)
+            if not isinstance(sitting, Failure):
+                sittings.append(sitting)
+            elif has_failed or sitting.cause not in TRANSIENT_CAUSES:
+                return _wrong(subject, sitting)
+            else:
                 has_failed = True
-                continue
-            sittings.append(sitting)
-            call = judge_sittings(sittings, expected, gate.tolerance)
-            if is_firm(sittings, gate.tolerance) if gate.is_accepting else call is not Call.UNCLEAR:
-                break
-        return self._conclude(subject, Gain.of(sittings), call)
+        call = judge_sittings(sittings, expected, gate.tolerance)
+        return self._conclude(subject, pooled(sittings), call)
 
-    def _sit(self, subject: Subject, kernel: Kernel, order: random.Random) -> Sitting | Failure:
-        """Each kernel is verified in each round, and the order changes."""
-        runner, rounds = self.lab.runners[0], []
+    def _sit(self, subject: Subject, kernel: Kernel, order: random.Random) -> Rounds | Failure:
+        runner, count = (
+            self.lab.runners[0],
+            _SLOW_BURST if subject.default_us > _SLOW_US else _BURST,
+        )
         if failure := subject.check_awkward_sizes(runner, kernel):
             return failure
-        for _ in range(_SLOW_ROUNDS if subject.default_us > _SLOW_US else _ROUNDS):
-            times_us = {}
-            for each in order.sample([subject.default, kernel], 2):
-                result = subject.measure(runner, each, samples=1)
-                if isinstance(result, Failure) and each is kernel:
-                    return result
-                if isinstance(result, Failure):
-                    raise DispatchError(f"{self.lab.baseline} failed while it was timed ({result})")
-                times_us[each is kernel] = across_sizes([timing.time_us for timing in result])
-            rounds.append((times_us[False], times_us[True]))
+        rounds: list[tuple[float, float]] = []
+        for _ in range(_MOST_BURSTS):
+            burst = subject.race(runner, kernel, [order.random() < 0.5 for _ in range(count)])
+            if isinstance(burst, Failure):
+                return burst
+            rounds += burst
+            is_sharp = Gain.of(rounds).spread <= self.gate.tolerance / 2
+            if is_sharp or sum(map(sum, rounds)) * len(subject.sizes) > _SITTING_US:
+                break
         return rounds
 
     def _conclude(self, subject: Subject, gain: Gain, call: Call) -> DispatchFinding:
@@ -196,13 +205,19 @@ class _Examiner:
         expected, tolerance = self.gate.expected_of(subject.dispatch), self.gate.tolerance
         bar = f"the baseline's {expected.speedup:.2f}x" if expected else "IREE's default"
         if self.gate.is_accepting:
-            is_vague = gain.high / gain.low > 1 + tolerance
-            reason = "the machine is noisy, so later checks may be inconclusive" * is_vague
+            is_rough = gain.spread > tolerance
+            reason = "the machine is noisy, so later checks may be inconclusive" * is_rough
             return replace(found, status=DispatchStatus.ACCEPTED, reason=reason)
         if call is Call.REGRESSED:
             slowdown = (expected or NO_GAIN).speedup / gain.speedup - 1
             reason = f"at {gain.speedup:.2f}x, it takes {slowdown:.0%} longer than with {bar}"
             return replace(found, status=DispatchStatus.REGRESSED, reason=reason)
+        if call is Call.UNCLEAR and expected and is_vague(expected, beside=gain):
+            reason = (
+                f"the baseline's {expected.low:.2f}x to {expected.high:.2f}x is too vague to judge "
+                "by; --update-baseline takes a firmer figure"
+            )
+            return replace(found, status=DispatchStatus.INCONCLUSIVE, reason=reason)
         if call is Call.UNCLEAR:
             reason = (
                 f"the machine is too noisy to tell whether it is within {tolerance:.0%} of {bar}: "

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tuner.check.findings import DispatchFinding, DispatchStatus, Findings, Verdict
-from tuner.check.gain import CONFIDENCE
 from tuner.compiler import iree_version
 from tuner.dispatch import Skipped
+from tuner.gain import CONFIDENCE
 
 _MOST_UNCOVERED, _LEAST_SHARE = 10, 0.01
 

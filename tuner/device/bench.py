@@ -2,11 +2,11 @@
 
 import functools
 import statistics
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
 from tuner.device.buffers import DeviceBuffers, Snapshot
 from tuner.device.runtime import Runtime
-from tuner.device.timers import Launch, Submission, Timer, best_timer, take_sample
+from tuner.device.timers import Launch, Submission, Timer, best_timer, take_glimpse, take_sample
 from tuner.device.vendor import prepare_call
 from tuner.device.vendor.call import VendorTiming
 from tuner.device.vendor.routines import NoVendor, Routine
@@ -44,7 +44,9 @@ class Bench:
         if workload.exactly_as:
             self._exact[workload.key] = self._run_once(workload.key, workload.exactly_as).snapshot()
 
-    def measure(self, key: int, binary: bytes, samples: int, cutoff_us: float) -> Timing | Failure:
+    def measure(
+        self, key: int, binary: bytes, samples: int, cutoff_us: float, rival_us: float | None = None
+    ) -> Timing | Failure:
         """Verifies a kernel, then times it until it proves slower than the cutoff."""
         launch = self._launcher(key, binary)
         first = self._verified_run(key, launch)
@@ -54,10 +56,25 @@ class Bench:
             return Timing(first, abandoned=True)
         times: list[float] = []
         while len(times) < samples:
-            times.append(take_sample(self._timer, launch, min([first, *times])))
+            times.append(take_sample(self._timer, launch, min([first, *times]), rival_us))
             if min(times) > cutoff_us:
                 return Timing(min(times), abandoned=True)
         return Timing(statistics.median(times or [first]))
+
+    def race(
+        self, key: int, default: bytes, tuned: bytes, swaps: Sequence[bool]
+    ) -> list[tuple[float, float]] | Failure:
+        """Verifies the tuned kernel, and times both in a round for each of `swaps`."""
+        launches = self._launcher(key, default), self._launcher(key, tuned)
+        if isinstance(failure := self._verified_run(key, launches[1]), Failure):
+            return failure
+        estimates_us = [min(self._timer.time_us(each, 1) for _ in range(2)) for each in launches]
+        rounds = []
+        for is_swapped in swaps:
+            order = (1, 0) if is_swapped else (0, 1)
+            times_us = {i: take_glimpse(self._timer, launches[i], estimates_us[i]) for i in order}
+            rounds.append((times_us[0], times_us[1]))
+        return rounds
 
     def check_repeatable(self, key: int, binary: bytes, runs: int) -> Failure | None:
         """A race can hide within the tolerance, but hardly in every bit of every run."""

@@ -4,7 +4,7 @@ import functools
 import math
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -54,8 +54,18 @@ class DeviceRunner:
         timeout_s: float,
         cutoff_us: float = math.inf,
         samples: int = USUAL_SAMPLES,
+        rival_us: float | None = None,
     ) -> Timing | Failure:
-        return self._try(workload, timeout_s, Bench.measure, binary, samples, cutoff_us)
+        return self._try(workload, timeout_s, Bench.measure, binary, samples, cutoff_us, rival_us)
+
+    def race(
+        self,
+        workload: Workload,
+        binaries: tuple[bytes, bytes],
+        timeout_s: float,
+        swaps: Sequence[bool],
+    ) -> list[tuple[float, float]] | Failure:
+        return self._try(workload, timeout_s, Bench.race, *binaries, swaps)
 
     def check_repeatable(
         self, workload: Workload, binary: bytes, timeout_s: float, runs: int

@@ -35,8 +35,8 @@ class Timer(Protocol):
     # A sample should run for about this long to be trusted.
     sample_us: float
 
-    def time_us(self, launch: Launch, launches: int) -> float:
-        """The time of one launch, from a run of several."""
+    def time_us(self, launch: Launch, launches: int, batches: int = _HOST_BATCHES) -> float:
+        """The time of one launch, from a run of several, which a timer may cut into batches."""
 
 
 class HostTimer:
@@ -52,11 +52,11 @@ class HostTimer:
         # By the kind of launch, because IREE's submission and a library's call differ in cost.
         self._overheads_us: dict[type, float] = {}
 
-    def time_us(self, launch: Launch, launches: int) -> float:
+    def time_us(self, launch: Launch, launches: int, batches: int = _HOST_BATCHES) -> float:
         least_us = self._overheads_us.get(type(launch), math.inf)
         overhead_us = min(least_us, _elapsed_us(launch, 0), _elapsed_us(launch, 0))
         self._overheads_us[type(launch)] = overhead_us
-        batches = min(_HOST_BATCHES, launches)
+        batches = min(batches, launches)
         size = math.ceil(launches / batches)
         elapsed = min(_elapsed_us(launch, size) for _ in range(batches))
         return max(elapsed - overhead_us, elapsed / 10) / size
@@ -76,7 +76,7 @@ class CuptiTimer:
     def __init__(self, cupti: Cupti) -> None:
         self._cupti = cupti
 
-    def time_us(self, launch: Launch, launches: int) -> float:
+    def time_us(self, launch: Launch, launches: int, batches: int = _HOST_BATCHES) -> float:
         spans = self._cupti.kernel_spans_ns(lambda: launch(launches))
         kernels, stray = divmod(len(spans), launches)
         if stray or not kernels:
@@ -111,9 +111,27 @@ def timer_warning(uri: str, timer_name: str) -> str | None:
     return _NO_CUPTI if uri.startswith("cuda") and timer_name == HostTimer.name else None
 
 
-def take_sample(timer: Timer, launch: Launch, estimate_us: float) -> float:
-    """Times as many launches as fill one of the timer's samples."""
-    return timer.time_us(launch, min(math.ceil(timer.sample_us / estimate_us), _MAX_LAUNCHES))
+def take_sample(
+    timer: Timer, launch: Launch, estimate_us: float, rival_us: float | None = None
+) -> float:
+    """Times as many launches as fill one of the timer's samples.
+
+    The fastest of more batches is faster, so a kernel gets only as many as its rival has room for.
+    """
+    launches = _launches(timer.sample_us, estimate_us)
+    if rival_us is None:
+        return timer.time_us(launch, launches)
+    batches = min(_HOST_BATCHES, _launches(timer.sample_us, rival_us))
+    return timer.time_us(launch, max(launches, batches), batches)
+
+
+def take_glimpse(timer: Timer, launch: Launch, estimate_us: float) -> float:
+    """One batch alone. Against noise, many of these tell more than a few samples do."""
+    return timer.time_us(launch, _launches(timer.sample_us / _HOST_BATCHES, estimate_us), batches=1)
+
+
+def _launches(duration_us: float, estimate_us: float) -> int:
+    return min(math.ceil(duration_us / estimate_us), _MAX_LAUNCHES)
 
 
 def _elapsed_us(launch: Launch, launches: int) -> float:

@@ -186,5 +186,6 @@ def _result(
         reason=whole.reason if whole.verdict is Verdict.TUNED else "",
         winner=next(each.winner for each in pieces if each.kind in PRODUCTS),
         error=standing.error,
+        gain=standing.gain,
         rewrite=RewriteResult(entry.method, whole.tuned_us, pieces),
     )
