@@ -127,7 +127,7 @@ def test_time_that_is_held_back_comes_back():
     assert budget.remaining_s > 500
 
 
-def test_a_split_that_wins_is_written_proven_and_compared(invoke, monkeypatch):
+def test_a_split_that_wins_is_written_proven_compared_checked_and_upgraded(invoke, monkeypatch):
     measure = Subject.measure
 
     def favouring_splits(self, runner, kernel, *limits, **options):
@@ -153,6 +153,17 @@ def test_a_split_that_wins_is_written_proven_and_compared(invoke, monkeypatch):
     compared = json.loads(invoke("compare", *common).stdout)["dispatches"][0]
     assert (compared["is_rewritten"], compared["tuned_us"]) == (True, 1)
     assert "cannot be kept" in invoke("tune", *common, f"--start-spec={spec}", code=2).stderr
+
+    invoke("merge", spec, spec, "-o", "merged.mlir")
+    checked = json.loads(invoke("check", "merged.mlir", *common, "--tolerance=1000%").stdout)
+    assert [(e["is_rewrite"], e["applied"]) for e in checked["entries"]][-1] == (True, 1)
+    assert checked["dispatches"][0]["speedup"]
+    elsewhere = json.loads(invoke("check", spec, "gemm:8x8x8,f32", "--json", code=1).stdout)
+    assert {each["status"] for each in elsewhere["entries"]} == {"dead"}
+
+    upgraded = json.loads(invoke("upgrade", *common, "--no-model-run").stdout)["dispatches"][0]
+    assert (upgraded["earlier"]["fate"], upgraded["rewrite"]["knobs"]) == ("held", {"parts": 2})
+    assert [each["trials"] for each in upgraded["rewrite"]["pieces"]] == [1, 0]
 
     invoke("tune", *common, "--no-rewrites", "--no-model-run", "--trials=1")
     with Store(Options().db) as store:

@@ -4,6 +4,7 @@ A gain is the median of ratios that were each taken in one round, so a machine t
 or that drifts, does not move it. The interval assumes nothing about the shape of the noise.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -51,9 +52,12 @@ class Gain:
         return slowdown / below, slowdown * above
 
 
+@functools.cache
 def _outside_interval(count: int) -> int:
     """How many of the sorted values lie beyond each end of the interval for their median."""
-    tails = itertools.accumulate(math.comb(count, below) / 2**count for below in range(count))
+    # The ways for none of them to be below the median, for one to be, and so on.
+    ways = itertools.accumulate(range(count), lambda n, k: n * (count - k) // (k + 1), initial=1)
+    tails = (each / 2**count for each in itertools.accumulate(ways))
     return max(sum(2 * tail <= 1 - CONFIDENCE for tail in tails) - 1, 0)
 
 

@@ -71,13 +71,10 @@ class Library:
         return [op for op in symbols_of(self.operation) if ENTRY_POINT_MARK in op.attributes]
 
     @property
-    def default_entry_point(self) -> ir.Operation | None:
-        """The one that IREE runs if it is given this as a transform library."""
-        return find_symbol(self.operation, ENTRY_POINT)
-
-    @property
     def entry_points(self) -> list[ir.Operation]:
-        return self.marked_entry_points or list(filter(None, [self.default_entry_point]))
+        """Those, or else the one that IREE runs if it is given this as a transform library."""
+        default = find_symbol(self.operation, ENTRY_POINT)
+        return self.marked_entry_points or ([default] if default else [])
 
     @functools.cached_property
     def rules(self) -> list[Rule]:

@@ -6,7 +6,7 @@ of them in the spec's own order, so an entry that is shadowed differs from one t
 
 import itertools
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from iree.compiler import ir
@@ -33,12 +33,13 @@ class Marks:
 def probe_of(spec: str, positions: Collection[int]) -> str:
     """Of the entries at these positions. The others are left out."""
     library = Library.parse(spec)
-    module, numbered = library.operation, list(enumerate(library.rules))
+    module, steps = library.operation, list[tuple[ir.Operation, dict[int, Rule]]]()
+    for step, own in itertools.groupby(enumerate(library.rules), lambda each: each[1].step):
+        steps.append((step, {position: rule for position, rule in own if position in positions}))
     if DEFAULT_FORM_MARK in module.attributes:  # which allows one foreach_match alone
         del module.attributes[DEFAULT_FORM_MARK]
     module.attributes["sym_name"] = ir.StringAttr.get("probe")
-    for step, own in itertools.groupby(numbered, lambda each: each[1].step):
-        chosen = {position: rule for position, rule in own if position in positions}
+    for step, chosen in steps:
         with ir.InsertionPoint(step):
             (_probe_matches if step.name == FOREACH_MATCH else _probe_setting)(step, chosen)
         step.erase()
@@ -48,9 +49,9 @@ def probe_of(spec: str, positions: Collection[int]) -> str:
     return str(module)
 
 
-def read_marks(ops: Iterable[ir.Operation]) -> Marks:
+def read_marks(root: ir.Operation) -> Marks:
     marks = Marks(Counter(), Counter())
-    for op in ops:
+    for op in mlir.nested_ops(root):
         for name in op.attributes:
             if name.startswith(_MATCHED):
                 marks.matched[int(name.removeprefix(_MATCHED))] += 1
@@ -58,7 +59,7 @@ def read_marks(ops: Iterable[ir.Operation]) -> Marks:
                 marks.applied[int(name.removeprefix(_CHOSEN))] += 1
             elif name == _HOLDER:
                 marks.applied[op.attributes[name].value] += 1
-    return marks
+    return Marks(marks.matched | marks.applied, marks.applied)
 
 
 def _probe_matches(step: ir.Operation, rules: dict[int, Rule]) -> None:
@@ -109,15 +110,15 @@ def _subject(arguments: list[ir.Value]) -> ir.Value | None:
 
 
 def _mark(op: ir.Value, position: int, rule: Rule, is_chosen: bool) -> None:
-    """IREE may rebuild an op before it can be seen, so a kernel's function gets the marks too."""
-    function = transform.GetParentOp(transform.AnyOpType.get(), op, op_name="func.func")
-    function.attributes["allow_empty_results"] = attributes.flag()
-    sets_config = is_chosen and not rule.is_rewrite and COMPILATION_INFO in rule.annotations
-    for target in op, function.result:
-        if sets_config:
-            annotate(target, _HOLDER, ir.IntegerAttr.get(ir.IndexType.get(), position))
-        else:
-            transform.AnnotateOp(target, f"{_CHOSEN if is_chosen else _MATCHED}{position}")
-    if sets_config:  # a later matcher may ask whether the op has a config
+    """Marks go on the op's function: a matcher may compare attributes, and IREE rebuilds ops."""
+    function = transform.GetParentOp(transform.AnyOpType.get(), op, isolated_from_above=True).result
+    if not is_chosen:
+        transform.AnnotateOp(function, f"{_MATCHED}{position}")
+    elif rule.is_rewrite or COMPILATION_INFO not in rule.annotations:
+        # A model's function has many ops, and those that are rewritten should be counted.
+        transform.AnnotateOp(op if rule.is_rewrite else function, f"{_CHOSEN}{position}")
+    else:
+        annotate(function, _HOLDER, ir.IntegerAttr.get(ir.IndexType.get(), position))
+        # A later matcher may ask whether the op has a config.
         nothing = attributes.gpu_lowering_config({}), attributes.lowered(1, 1)
         annotate(op, COMPILATION_INFO, iree_codegen.CompilationInfoAttr.get(*nothing))

@@ -13,11 +13,11 @@ from tuner.toolchain import Toolchain
 @mlir.context()
 def why_not_loaded(spec: str, toolchain: Toolchain) -> Misreading | None:
     library = Library.parse(spec)
-    marked, default = library.marked_entry_points, library.default_entry_point
-    if not (marked or default):
+    if not library.entry_points:
         advice = f"Name it @{ENTRY_POINT}, and give it the attribute {ENTRY_POINT_MARK}."
         return Misreading(None, "none of its sequences is an entry point that IREE runs", advice)
-    if toolchain.driver == "cuda" and (unused := [each for each in marked if each != default]):
+    unused = [each for each in library.entry_points if mlir.symbol_name(each) != ENTRY_POINT]
+    if toolchain.driver == "cuda" and unused:
         return Misreading(
             mlir.line_of(unused[0]),
             f"for CUDA, IREE runs only @{ENTRY_POINT}, and not @{mlir.symbol_name(unused[0])}",

@@ -220,7 +220,7 @@ class _Examiner:
             return replace(found, status=DispatchStatus.INCONCLUSIVE, reason=reason)
         if call is Call.UNCLEAR:
             reason = (
-                f"the machine is too noisy to tell whether it is within {tolerance:.0%} of {bar}: "
+                f"the machine is too noisy to tell whether it is within the tolerance of {bar}: "
                 f"{gain.rounds} rounds gave {gain.low:.2f}x to {gain.high:.2f}x"
             )
             return replace(found, status=DispatchStatus.INCONCLUSIVE, reason=reason)

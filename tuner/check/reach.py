@@ -179,7 +179,7 @@ def _joined(executables: Sequence[Executable]) -> str:
 def _marks_by_executable(output: bytes) -> dict[int, Marks]:
     module = ir.Module.parse(output)
     return {
-        int(mlir.symbol_name(op)[1:]): read_marks(mlir.nested_ops(op, "func.func"))
+        int(mlir.symbol_name(op)[1:]): read_marks(op)
         for op in mlir.nested_ops(module.operation, "hal.executable")
     }
 
@@ -187,4 +187,4 @@ def _marks_by_executable(output: bytes) -> dict[int, Marks]:
 @mlir.context()
 def _marks_in(output: bytes) -> Marks:
     module = ir.Module.parse(output)
-    return read_marks(op for op in mlir.nested_ops(module.operation) if op.name != "func.func")
+    return read_marks(module.operation)
