@@ -10,6 +10,7 @@ from iree.compiler.dialects import transform
 from candidates import attributes, mlir
 from candidates.library import Library, Rule
 from candidates.library.linking import Linker
+from candidates.library.precedence import by_precedence
 from candidates.problem import Conv, Gemm, Outlined, Problem
 from candidates.recipes.lowering import Lowering, recipe_in
 from candidates.sequences import (
@@ -65,7 +66,8 @@ def _inherit(
     library, linker, own = Library.parse(start), Linker(), ir.SymbolTable(module)
     sequences = ([own[name].operation for name in pair] for pair in pairs)
     linker.reserve(module, [Rule(module, False, *each) for each in sequences])
-    outcomes = [linker.add(library, rule, _KEPT) for rule in library.rules if not rule.is_rewrite]
+    rules = (each for each in by_precedence(library) if not each.is_rewrite)
+    outcomes = [linker.add(library, rule, _KEPT) for rule in rules]
     return [each for each in outcomes if isinstance(each, Pair)], linker.sections
 
 

@@ -5,9 +5,11 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from iree.compiler import ir
 from programs import half_matmul, layers, replaced, saved, space_of
 from specs import GUARD, OP, config_of, nested, ours, sized, theirs, without_matchers
 
+from candidates import mlir
 from candidates.spaces.recipes import best_recipes
 from candidates.spec import SpecEntry, render_spec
 from tuner.options import Options
@@ -83,12 +85,41 @@ def test_an_entry_that_iree_makes_no_use_of_fails(check):
     assert "Did you mean compilation_info?" in entry["reason"]
 
 
+def test_a_config_of_another_kind_of_attribute_fails(check):
+    entries = {"text": (sized(m=32), '"fast"'), "number": (sized(m=64), "4 : i64")}
+    report = check(theirs(entries), GEMM, OTHER, "--target=host", code=1)
+    assert statuses(report) == dict.fromkeys(entries, "ignored")
+
+
+def test_a_matcher_that_the_entry_point_does_not_list_is_named(check):
+    entries = {name: (sized(m=32), config_of(GEMM)) for name in ("listed", "forgotten")}
+    report = check(replaced(theirs(entries), ", @forgotten -> @apply", ""), GEMM, "--target=host")
+    assert report["notes"] == ["No entry point uses forgotten."]
+
+
+@pytest.mark.parametrize("name", ["apply", "entry", "__kernel_config"])
+def test_a_sequence_that_is_used_must_have_a_body(check, invoke, name):
+    with mlir.context():
+        module = ir.Module.parse(theirs({"entry": (sized(m=32), config_of(GEMM))}))
+        whole = ir.SymbolTable(module.operation)[name]
+        given = {key: whole.attributes[key] for key in whole.attributes}
+        given["sym_visibility"] = ir.StringAttr.get("private")
+        ir.Operation.create(
+            whole.OPERATION_NAME, attributes=given, regions=1, ip=ir.InsertionPoint(whole)
+        )
+        whole.erase()
+        spec = module.operation.get_asm(assume_verified=True)
+    assert f"@{name}, which has no body" in check(spec, GEMM, code=1)["error"]["cause"]
+    assert "no body" in invoke("merge", "spec.mlir", "-o", "out.mlir", code=2).stderr
+
+
 @pytest.mark.parametrize("target", ["sm_80", "gfx942"])
 def test_our_specs_pass_for_the_target_in_their_header(check, target):
     shapes = "gemm:128x128x64,f16", "attention:2x64x64x64"
     spec = ours(*shapes, target=target, header=spec_header(Toolchain(target), "a GPU"))
     report = check(spec, *shapes)
     assert (report["target"], len(report["entries"]), report["uncovered"]) == (target, 2, [])
+    assert report["notes"] == []
     assert report["apply_flags"][-1].startswith(Toolchain(target).apply_flag)
 
 

@@ -77,10 +77,14 @@ def test_an_update_keeps_the_figures_of_what_it_does_not_time(check):
     common = {"spec": ours(GEMM, OTHER), "inputs": [GEMM, OTHER]}
     check([2], f"--baseline={BASELINE}", "--update-baseline", **common)
     check([3], f"--baseline={BASELINE}", "--update-baseline", "--top=1", **common)
-    assert sorted(each["speedup"] for each in json.loads(BASELINE.read_text())["dispatches"]) == [
-        2,
-        3,
-    ]
+    assert sorted(e["speedup"] for e in json.loads(BASELINE.read_text())["dispatches"]) == [2, 3]
+
+    alone = check([0.5], f"--baseline={BASELINE}", "--update-baseline")
+    assert "100% longer than with IREE's default" in alone["dispatches"][0]["reason"]
+    assert alone["notes"] == [f"The baseline also has {OTHER}, which the inputs lack."]
+    both = check([3], f"--baseline={BASELINE}", "--flag=--iree-opt-level=O1", **common)
+    assert [each["baseline_speedup"] for each in both["dispatches"]] in ([0.5, 2], [0.5, 3])
+    assert both["notes"] == ["The baseline was taken with other flags."]
 
 
 @pytest.mark.parametrize("update", [[], ["--update-baseline"]])

@@ -40,7 +40,8 @@ WORKFLOW = re.search(
 
 def findings(name):
     dispatch = replace(dispatch_of("gemm:32x64x16,f32,nn"), name=name)
-    entry = EntryFinding(Summary(0, name, 3, False, "", None, "", None), EntryStatus.DEAD, name)
+    summary = Summary(0, name, 3, False, "", None, "", None, False)
+    entry = EntryFinding(summary, EntryStatus.DEAD, name)
     slow = DispatchFinding(dispatch, DispatchStatus.REGRESSED, name, gain=Gain.exactly(2, 0.5))
     unclear = DispatchFinding(dispatch, DispatchStatus.INCONCLUSIVE, name)
     timings, uncovered = Timings(name, "host", 0.1, (slow, unclear)), (Uncovered(dispatch, 0.5),)

@@ -97,9 +97,9 @@ def test_a_figure_is_found_by_its_fingerprint_and_else_by_its_name(encoding):
 
 
 def test_an_interval_follows_times_that_were_edited():
-    row = {"tuned_us": 1, "speedup": 2, "speedup_low": 1.5, "speedup_high": 2.5}
+    row = {"tuned_us": 1, "speedup": 9, "speedup_low": 1, "speedup_high": 4}
     gain = baseline(row).gain_of(dispatch_of(GEMM))
-    assert (gain.low, gain.speedup, gain.high) == (3, 4, 5)
+    assert (gain.low, gain.speedup, gain.high) == (2, 4, 8)
 
 
 @pytest.mark.parametrize(

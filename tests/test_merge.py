@@ -1,6 +1,7 @@
 """`merge` and `show`."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -79,6 +80,24 @@ def test_a_linked_spec_is_flattened(merged):
     assert kernel(OTHER, OUT.read_text()) == build(OTHER, "host", config_of(OTHER))
 
 
+@pytest.mark.parametrize("guards", [("", ""), ("", GUARD), (GUARD, ""), (GUARD, GUARD)])
+def test_among_the_steps_of_a_spec_the_config_that_applied_still_does(merged, guards):
+    entries = ({"entry": (f"{g}\n{sized(m=32)}", config_of(GEMM, r))} for r, g in enumerate(guards))
+    spec = nested(*(theirs(each, "main") for each in entries))
+    assert len(merged(spec)["conflicts"]) == 1
+    assert kernel(GEMM, OUT.read_text()) == kernel(GEMM, spec)
+    assert summarize(render_spec([], start=spec))[0].config == summarize(OUT.read_text())[0].config
+
+
+def test_a_test_for_no_batch_counts_where_no_indexing_maps_imply_it(merged):
+    def without_maps(**sizes):
+        return re.sub(r",\s+indexing_maps = \[.*\] :", " :", sized(**sizes), count=1)
+
+    entries = {"unbatched": without_maps(b="", m=32), "any_batch": without_maps(m=32)}
+    spec = theirs({name: (tests, config_of(GEMM)) for name, tests in entries.items()})
+    assert [each["entry"] for each in merged(spec)["entries"]] == [*entries]
+
+
 ENTRIES = st.tuples(
     st.dictionaries(st.sampled_from("mnk"), st.sampled_from([16, 32]), max_size=3),
     st.integers(0, 1),
@@ -117,6 +136,9 @@ def test_what_cannot_be_merged_is_refused_and_nothing_is_written(merged):
     )
     assert "one target" in merged(for_cpu, for_gpu, code=2)
     assert "at line 3" in merged(for_cpu, without_matchers(config_of(GEMM)), code=2)
+    plain = {"plain": (sized(m=32), config_of(GEMM))}
+    mixed = theirs({"careful": (f"{GUARD}\n{sized(n=64)}", config_of(GEMM))} | plain, "main")
+    assert "careful before it does not" in merged(nested(theirs(plain, "main"), mixed), code=2)
     assert "line 2" in merged(for_cpu, "module {\n  oops\n}", code=2)
     assert merged(for_cpu, ours(GEMM, rank=1), options=["--strict"], code=1)["output"] is None
     assert not OUT.exists()

@@ -7,11 +7,13 @@ from pathlib import Path
 
 import pytest
 from programs import EASY_WIN, SLOW_DEFAULT, saved
+from specs import ours
 
 from tuner import finals
 from tuner.compiler import iree_version
 from tuner.device.workload import Timing
 from tuner.failures import Failure
+from tuner.spec_backup import back_up_if_needed
 from tuner.subject import Subject
 
 PREVIOUS_IREE = Path(sys.prefix, "previous-iree")
@@ -80,6 +82,23 @@ def test_only_winners_that_broke_or_slowed_are_retuned(invoke, monkeypatch):
     ]
     assert (unknown["status"], unknown["trials"]) == ("skipped", 0)
     assert SPEC.read_text().count("named_sequence @match_") == 3
+    assert not list(Path().glob("*.old*"))
+
+    whole = SPEC.read_text()
+    again = invoke("upgrade", *SHAPES[1:], *COMMON, "--trials=2")
+    reviews = [each["earlier"] for each in json.loads(again.stdout)["dispatches"]]
+    assert [(each["fate"], each["iree_version"]) for each in reviews] == [
+        ("held", iree_version())
+    ] * 2
+    assert "nothing in place of match_2_gemm_32x64x16" in again.stderr
+    assert Path(f"{SPEC}.old").read_text() == whole
+
+
+@pytest.mark.parametrize("old", ["module { oops }", "my notes", "\0"])
+def test_an_old_spec_that_cannot_be_read_is_kept_beside_earlier_copies(old):
+    saved("earlier", f"{SPEC}.old")
+    assert f"{SPEC}.old1" in back_up_if_needed(Path(saved(old, SPEC.name)), ours(SHAPES[0]))
+    assert [Path(f"{SPEC}.old{n}").read_text() for n in ("", 1)] == ["earlier", old]
 
 
 def test_without_a_store_nothing_is_written(invoke):

@@ -28,10 +28,16 @@ class Incumbent:
 class Incumbents:
     def __init__(self, store: Store, plan: Plan) -> None:
         self._plan, self._stored = plan, store.dispatches()
-        found = _winners(store)
-        # An upgrade that is resumed must still measure up to the earlier release.
-        by_release = sorted(found, key=lambda each: found[each].iree_version == iree_version())
-        self._winners = {each: found[each] for each in by_release}
+        runs = store.runs.all()
+        found, settled = _winners(store, runs), _logged_speedups(runs)
+
+        def rank(each: StoredDispatch) -> int:
+            """An upgrade that is resumed must still measure up to the earlier release."""
+            if found[each].iree_version != iree_version():
+                return 1
+            return 0 if each.id in settled else 2
+
+        self._winners = {each: found[each] for each in sorted(found, key=rank)}
 
     def of(self, dispatch: Dispatch) -> Incumbent | None:
         known = self._known_as(dispatch)
@@ -65,15 +71,14 @@ def _unnumbered(name: str) -> str:
     return re.sub(r"dispatch_\d+", "dispatch", name)
 
 
-def _winners(store: Store) -> Mapping[StoredDispatch, Incumbent]:
+def _winners(store: Store, runs: Sequence[LoggedRun]) -> Mapping[StoredDispatch, Incumbent]:
     """The latest first."""
     found = {}
     for win in store.wins():
         speedup = win.standing.default_us / win.standing.tuned_us
         version = win.dispatch.conditions.iree_version
         found[win.dispatch] = Incumbent(version, win.trial.knobs, speedup=speedup)
-    rewrites, runs = store.rewrites(), store.runs.all()
-    logged = _logged_speedups(runs)
+    rewrites, logged = store.rewrites(), _logged_speedups(runs)
     for dispatch, rewrite in rewrites.items():
         single = found.get(dispatch, Incumbent(dispatch.conditions.iree_version))
         speedup = logged.get(dispatch.id, single.speedup)

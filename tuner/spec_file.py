@@ -9,6 +9,8 @@ from iree.compiler import ir
 
 from candidates import mlir
 from candidates.library import Library
+from candidates.library.precedence import why_no_precedence
+from candidates.library.symbols import reachable
 from tuner.compiler import iree_version
 from tuner.errors import InputError
 from tuner.files import marked_encoding, read_head, read_text
@@ -50,8 +52,13 @@ def read_spec(path: Path) -> str:
         module = ir.Module.parse(read_head(path, -1, _MAX_SPEC_BYTES) if is_bytecode else text)
     except ir.MLIRError as error:
         raise UnreadableSpecError(path, _misreading(error, text)) from error
-    if not any(mlir.nested_ops(module.operation, "transform.named_sequence")):
+    if not (sequences := list(mlir.nested_ops(module.operation, "transform.named_sequence"))):
         raise InputError(f"{path} is not a tuning spec. `iree-tune tune` writes one.")
+    for declared in (each for each in sequences if not each.regions[0].blocks):
+        if declared in reachable(Library(module).roots):
+            cause = f"it uses @{mlir.symbol_name(declared)}, which has no body"
+            advice = "Copy its definition into this file."
+            raise UnreadableSpecError(path, Misreading(mlir.line_of(declared), cause, advice))
     return text or str(module)
 
 
@@ -67,17 +74,8 @@ def encoding_fault(path: Path) -> Misreading | None:
 def read_linkable_spec(path: Path) -> str:
     """One whose entries another spec can take over."""
     text = read_spec(path)
-    library = Library.parse(text)
-    if not library.entry_points:
-        raise InputError(
-            f"Cannot keep the entries of {path}: it has no entry point. "
-            "Name the sequence that holds its transform.foreach_match @__kernel_config."
-        )
-    if step := library.first_other_step:
-        raise InputError(
-            f"Cannot keep the entries of {path}: at line {mlir.line_of(step)}, its entry point "
-            f"runs {step.name}. Move that into a matcher or an action of transform.foreach_match."
-        )
+    if reason := why_no_precedence(Library.parse(text)):
+        raise InputError(f"Cannot keep the entries of {path}: {reason}")
     return text
 
 

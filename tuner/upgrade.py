@@ -1,6 +1,6 @@
 """A run after an IREE upgrade: it tries each stored winner, and searches only if that fails."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from tuner.budget import Budget
@@ -8,6 +8,7 @@ from tuner.dispatch import Dispatch, across_sizes
 from tuner.errors import InputError
 from tuner.group_tuning import GroupTuner
 from tuner.incumbents import Incumbents
+from tuner.logbook import Times
 from tuner.options import Options
 from tuner.plan import Plan
 from tuner.profile import Weights
@@ -73,6 +74,11 @@ class Upgrade(Run):
         results = super()._results().items()
         return {each: replace(result, review=self._reviews.get(each)) for each, result in results}
 
+    def _times(self, results: Mapping[Dispatch, DispatchResult]) -> Iterator[Times]:
+        """A logged win ends a dispatch's upgrade, so one that is still to be retuned has none."""
+        times = super()._times(results)
+        return (each for each in times if each.dispatch in self._settled or not each.tuned_us)
+
     def _had_winner(self, prospect: Prospect) -> bool:
         return any(map(self._incumbents.of, prospect.group))
 
@@ -88,7 +94,8 @@ class Upgrade(Run):
         version = next(iter(earlier.values())).iree_version
         if fault := self._fault(prospect, results[prospect.group[0]]):
             return Review(Fate.BROKE, fault, version, before)
-        fate = Fate.SLOWED if before > (1 + self._tolerance) * now else Fate.HELD
+        at_best = across_sizes([_speedup_at_best(results[each]) for each in earlier])
+        fate = Fate.SLOWED if before > (1 + self._tolerance) * at_best else Fate.HELD
         return Review(fate, f"it now gives {now:.2f}x", version, before)
 
     def _fault(self, prospect: Prospect, result: DispatchResult) -> str | None:
@@ -103,3 +110,8 @@ class Upgrade(Run):
         config = space.candidate(rank).config
         failed = (e for e in campaign.history.trials if e.config == config and e.time_us is None)
         return next((f"{each.status}: {each.detail}" for each in failed), None)
+
+
+def _speedup_at_best(result: DispatchResult) -> float:
+    """Noise alone should not send a winner back to the search."""
+    return max(result.speedup or 1, result.gain.high if result.gain else 1)

@@ -15,6 +15,7 @@ from candidates.sequences import ENTRY_POINT, ENTRY_POINT_MARK, REWRITES_ENTRY_P
 
 ANNOTATE, FOREACH_MATCH = "transform.annotate", "transform.foreach_match"
 CONSTANT, INCLUDE, YIELD = "transform.param.constant", "transform.include", "transform.yield"
+GUARD = "transform.iree.match.has_no_lowering_config"
 COMPILATION_INFO = "compilation_info"
 # The attributes that IREE reads from an op, or from its function.
 SETTINGS = COMPILATION_INFO, "lowering_config", "translation_info", "decomposition_config"
@@ -50,6 +51,11 @@ class Rule:
     def deeds(self) -> list[ir.Operation]:
         steps = steps_of(self.action) if self.action else [self.step]
         return [op for op in steps if op.name not in _HARMLESS_STEPS]
+
+    @property
+    def overwrites(self) -> bool:
+        """Whether it also takes an op that an earlier step has configured."""
+        return not self.is_rewrite and all(op.name != GUARD for op in self.tests)
 
     @property
     def annotations(self) -> list[str]:
@@ -90,16 +96,19 @@ class Library:
         return found
 
     @property
+    def rules_by_step(self) -> list[list[Rule]]:
+        return [list(own) for _, own in itertools.groupby(self.rules, lambda each: each.step)]
+
+    @property
+    def roots(self) -> list[ir.Operation]:
+        """The sequences that IREE itself calls."""
+        return list(filter(None, [*self.entry_points, self._rewriting]))
+
+    @property
     def first_other_step(self) -> ir.Operation | None:
-        """What the entry points do beside trying entries, which another spec cannot take over."""
-        return next(
-            (
-                step
-                for step, _ in self._steps()
-                if step.name not in _HARMLESS_STEPS and not _is_plain_match(step)
-            ),
-            None,
-        )
+        """What the entry points do beside trying entries."""
+        steps = (step for step, _ in self._steps() if step.name not in _HARMLESS_STEPS)
+        return next(itertools.filterfalse(_is_plain_match, steps), None)
 
     def comment_on(self, op: ir.Operation) -> str:
         """The comment lines right above it. MLIR keeps none, so they come from the text."""
@@ -107,11 +116,15 @@ class Library:
         comment = itertools.takewhile(lambda line: line.startswith("//"), above)
         return "\n".join(line.removeprefix("//").strip() for line in reversed([*comment]))
 
+    @property
+    def _rewriting(self) -> ir.Operation | None:
+        return find_symbol(self.operation, REWRITES_ENTRY_POINT)
+
     def _steps(self) -> Iterator[tuple[ir.Operation, bool]]:
         for sequence in self.entry_points:
             yield from ((step, False) for step in steps_of(sequence))
-        if rewriting := find_symbol(self.operation, REWRITES_ENTRY_POINT):
-            yield from ((step, True) for step in steps_of(rewriting))
+        if self._rewriting:
+            yield from ((step, True) for step in steps_of(self._rewriting))
 
 
 def steps_of(sequence: ir.Operation) -> Iterator[ir.Operation]:

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from iree.compiler import ir
 
 from candidates import mlir
-from candidates.library import ANNOTATE, CONSTANT, INCLUDE, SETTINGS, Rule, included_by
+from candidates.library import ANNOTATE, CONSTANT, GUARD, INCLUDE, SETTINGS, Rule, included_by
 from candidates.library.symbols import Digests, renamed
 
 # An op with its attributes and, in place of its operands, the terms that made them.
@@ -72,6 +72,8 @@ def _is_idle(op: ir.Operation) -> bool:
     if op.name == ANNOTATE:
         return op.attributes["name"].value not in SETTINGS and len(op.operands) == 1
     if op.name == "transform.iree.match.dims_equal":
-        return not len(op.attributes["expected_values"])
-    guard = "transform.iree.match.has_no_lowering_config"
-    return op.name in (CONSTANT, guard, "transform.print", "transform.yield")
+        # Indexing maps already say which kinds of dimension an op lacks.
+        sizes = op.operands[0]
+        has_maps = isinstance(sizes, ir.OpResult) and "indexing_maps" in sizes.owner.attributes
+        return has_maps and not len(op.attributes["expected_values"])
+    return op.name in (CONSTANT, GUARD, "transform.print", "transform.yield")

@@ -8,6 +8,7 @@ from iree.compiler import ir
 from candidates import mlir
 from candidates.library import Library, Rule
 from candidates.library.linking import Linker, Overlap
+from candidates.library.precedence import by_precedence
 from candidates.sequences import Pair
 from candidates.spec_text import VERSION_MARK, assemble, with_rewrite_entries
 
@@ -35,13 +36,13 @@ class Merged:
 
 @mlir.context()
 def merge(specs: Sequence[str], header: str) -> Merged:
-    """Each spec's entry points must do nothing but try entries."""
+    """Each spec's entries must have an order of precedence."""
     libraries, linker = list(map(Library.parse, specs)), Linker()
     places: dict[Rule, Place] = {}
     pairs: dict[Rule, Pair] = {}
     dropped = []
     for position, library in enumerate(libraries):
-        for rule in library.rules:
+        for rule in by_precedence(library):
             places[rule] = Place(position, rule.name, rule.line)
             outcome = linker.add(library, rule)
             if isinstance(outcome, Overlap):

@@ -8,7 +8,7 @@ from iree.compiler import ir
 from iree.compiler.dialects import iree_codegen
 
 from candidates import attributes, mlir
-from candidates.library import ANNOTATE, CONSTANT, SETTINGS, Library, Rule
+from candidates.library import ANNOTATE, COMPILATION_INFO, CONSTANT, SETTINGS, Library, Rule
 
 _MATCH = "transform.iree.match."
 
@@ -32,6 +32,7 @@ class Summary:
     config: Config | None  # None unless it holds exactly one
     comment: str
     unread: tuple[str, ...] | None  # what it sets, if IREE reads none of that
+    is_mistyped: bool  # whether what it sets as a compilation_info is another kind of attribute
 
 
 @mlir.context()
@@ -49,6 +50,7 @@ def summarize(spec: str) -> list[Summary]:
                 _config(rule),
                 library.comment_on(rule.matcher or rule.step),
                 _unread(rule),
+                _is_mistyped(rule),
             )
         )
     return found
@@ -79,12 +81,20 @@ def _size(size: int) -> str:
     return "any" if size == -1 else "?" if size < 0 else str(size)
 
 
-def _config(rule: Rule) -> Config | None:
+def _constants(rule: Rule) -> list[ir.Attribute]:
     ops = [*rule.tests, *rule.deeds]
     if not rule.matcher:
         ops = [each.owner.operation for each in rule.step.operands if isinstance(each, ir.OpResult)]
-    constants = (op.attributes["value"] for op in ops if op.name == CONSTANT)
-    infos = list(filter(iree_codegen.CompilationInfoAttr.isinstance, constants))
+    return [op.attributes["value"] for op in ops if op.name == CONSTANT]
+
+
+def _is_mistyped(rule: Rule) -> bool:
+    kinds = set(map(iree_codegen.CompilationInfoAttr.isinstance, _constants(rule)))
+    return COMPILATION_INFO in rule.annotations and kinds == {False}
+
+
+def _config(rule: Rule) -> Config | None:
+    infos = list(filter(iree_codegen.CompilationInfoAttr.isinstance, _constants(rule)))
     if len(infos) != 1:
         return None
     info, knobs = iree_codegen.CompilationInfoAttr(infos[0]), attributes.recipe_knobs(infos[0])

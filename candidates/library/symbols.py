@@ -6,7 +6,7 @@ does, so this works on the tokens of what MLIR prints.
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from iree.compiler import ir
 
@@ -31,6 +31,21 @@ def renamed(text: str, user: ir.Operation, new_name: Callable[[ir.Operation], st
         return str(ir.SymbolRefAttr.get([new_name(found), *names])) if found else token[0]
 
     return _TOKEN.sub(lambda token: replace(token) if token[0][0] == "@" else token[0], text)
+
+
+def reachable(roots: Iterable[ir.Operation]) -> set[ir.Operation]:
+    """These symbols, and all that they refer to at any remove."""
+    found: set[ir.Operation] = set()
+
+    def visit(symbol: ir.Operation) -> str:
+        if symbol not in found:
+            found.add(symbol)
+            renamed(mlir.printed(symbol), symbol, visit)
+        return mlir.symbol_name(symbol)
+
+    for each in roots:
+        visit(each)
+    return found
 
 
 class Digests:

@@ -9,18 +9,20 @@ from tuner.check.baseline import Baseline
 from tuner.check.coverage import uncovered
 from tuner.check.entries import judge_entries
 from tuner.check.findings import Findings
+from tuner.check.gate import Gate
 from tuner.check.loading import applied_as, why_not_loaded
-from tuner.check.measuring import Gate, measure
+from tuner.check.measuring import measure
+from tuner.check.notes import notes_on_baseline, notes_on_spec
 from tuner.check.reach import trace
-from tuner.compiler import Compiler, iree_version
+from tuner.compiler import Compiler
 from tuner.extraction.shortlist import Shortlist
 from tuner.kernels import KernelBuilder
 from tuner.options import Options
-from tuner.plan import Plan, make_plan
+from tuner.plan import make_plan
 from tuner.progress import Progress
 from tuner.rewrites.changes import FrontEnd
 from tuner.spec_file import UnreadableSpecError, encoding_fault, read_spec
-from tuner.spec_header import Origin, read_origin
+from tuner.spec_header import read_origin
 from tuner.tolerance import default_tolerance
 
 
@@ -61,10 +63,12 @@ def check(
             path,
             plan.toolchain.target,
             misreading=encoding_fault(path) or reach.misreading,
+            flags=plan.toolchain.user_flags,
             apply_flags=tuple(flags),
             entries=judge_entries(summaries, reach),
             uncovered=uncovered(plan.inventory, reach),
-            notes=_notes(origin, plan),
+            absent=baseline.absent_from(plan.inventory) if baseline else (),
+            notes=(*notes_on_spec(spec, plan.toolchain), *notes_on_baseline(baseline, plan)),
         )
         if not to_measure or reach.misreading:
             return found
@@ -73,18 +77,3 @@ def check(
         return replace(
             found, timings=measure(spec, reach, plan, options, gate, front_end, progress)
         )
-
-
-def _notes(origin: Origin | None, plan: Plan) -> tuple[str, ...]:
-    """What may explain a failure."""
-    used, notes = plan.toolchain, []
-    if used.takes_library:
-        notes.append(f"It has no marked entry point, so only {used.apply_flag} applies it.")
-    if origin and origin.iree_version not in (None, iree_version()):
-        notes.append(f"It was tuned with IREE {origin.iree_version}: see `iree-tune upgrade`.")
-    if origin and origin.toolchain.target != used.target:
-        notes.append(f"It was tuned for {origin.toolchain.target}, not {used.target}.")
-    if origin and origin.toolchain.user_flags != used.user_flags:
-        flags = " ".join(origin.toolchain.user_flags) or "none"
-        notes.append(f"It was tuned with other flags than these: {flags}")
-    return tuple(notes)

@@ -7,29 +7,27 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tuner.dispatch import Found
+from tuner.dispatch import Found, Inventory
 from tuner.errors import InputError
 from tuner.files import read_text
 from tuner.fingerprint import fingerprint
 from tuner.gain import Gain
-from tuner.json_output import FORMAT
+from tuner.json_output import FORMAT, Json
 
 _MAX_BYTES = 64 * 2**20
 _ADVICE = "`tune --report` or `check --update-baseline` writes one"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Figure:
-    name: str
-    fingerprint: object
-    problem: object
-    sizes: list[object] | None  # the numbers that a dynamic dispatch was called with
+    row: Json
     gain: Gain
 
     def is_like(self, dispatch: Found) -> bool:
         """For a report without fingerprints, or a dispatch that IREE now forms in another way."""
         sizes = sorted(list(case.scalars) for case in dispatch.cases if case.scalars)
-        return self.problem in (None, dispatch.description) and self.sizes in (None, sizes)
+        is_same_problem = self.row.get("problem") in (None, dispatch.description)
+        return is_same_problem and _sizes(self.row) in (None, sizes)
 
 
 @dataclass(frozen=True)
@@ -48,30 +46,45 @@ class Baseline:
                 )
 
     def gain_of(self, dispatch: Found) -> Gain | None:
+        return next((each.gain for each in self._figures_of(dispatch)), None)
+
+    def absent_from(self, inventory: Inventory) -> list[Json]:
+        everything: list[Found] = [*inventory.dispatches, *inventory.skipped]
+        present = {figure for each in everything for figure in self._figures_of(each)}
+        return [each.row for each in self.figures if each not in present]
+
+    def _figures_of(self, dispatch: Found) -> list[_Figure]:
         if not dispatch.cases:
-            return None
-        same = [each for each in self.figures if each.fingerprint == fingerprint(dispatch)]
-        named = [each for each in same or self.figures if each.name == dispatch.name]
-        found = (named or same) if same else [each for each in named if each.is_like(dispatch)]
-        return found[0].gain if found else None
+            return []
+        same = [e for e in self.figures if e.row.get("fingerprint") == fingerprint(dispatch)]
+        named = [each for each in same or self.figures if each.row["name"] == dispatch.name]
+        return (named or same) if same else [each for each in named if each.is_like(dispatch)]
 
 
 def read_baseline(path: Path) -> Baseline:
     if not path.exists():
         raise InputError(f"There is no baseline at {path}. Add --update-baseline to write it.")
     try:
-        report = json.loads(read_text(path, _MAX_BYTES))
+        report = json.loads(
+            read_text(path, _MAX_BYTES), parse_float=_finite, parse_constant=_finite
+        )
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not a report in JSON ({error}); {_ADVICE}.") from error
     if not (isinstance(report, dict) and type(report.get("format")) is int):
         raise InputError(f"{path} is not a report of iree-tune; {_ADVICE}.")
     if report["format"] > FORMAT:
         raise InputError(f"{path} has format {report['format']}. Upgrade iree-tune to read it.")
-    lists = report.get("dispatches"), report.get("also_reached", [])
+    lists = report.get("dispatches"), report.get("also_reached", []), report.get("absent", [])
     if not (isinstance(report.get("device"), str) and all(isinstance(e, list) for e in lists)):
         raise InputError(f"{path} holds no times from a device; {_ADVICE}.")
     figures = (_figure(row, path) for rows in lists for row in rows or ())
     return Baseline(path, report, list(filter(None, figures)))
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text} is not a finite number")
+    return number
 
 
 def _figure(row: Any, path: Path) -> _Figure | None:
@@ -80,21 +93,21 @@ def _figure(row: Any, path: Path) -> _Figure | None:
 
     def number(key: str) -> float | None:
         value = row.get(key)
-        if value is not None and not (type(value) in (int, float) and 0 < value < math.inf):
+        if value is not None and not (type(value) in (int, float) and value > 0):
             raise InputError(f"In {path}, {key} of {row['name']} is {value!r}, not a time or gain.")
         return value
 
     default_us, tuned_us = number("default_us"), number("tuned_us")
     if not (default_us and tuned_us):
         return None
-    # The interval goes by its width, so that it follows times that someone has edited.
-    speedup, stated = default_us / tuned_us, number("speedup") or 1
-    low, high = ((number(key) or stated) / stated for key in ("speedup_low", "speedup_high"))
-    gain = Gain(default_us, speedup, speedup * min(low, 1), speedup * max(high, 1))
-    return _Figure(row["name"], row.get("fingerprint"), row.get("problem"), _sizes(row), gain)
+    # Only the interval's width counts, so that it follows times that someone has edited.
+    speedup, low, high = default_us / tuned_us, number("speedup_low"), number("speedup_high")
+    margin = math.sqrt(max(high / low, 1)) if low and high else 1
+    return _Figure(row, Gain(default_us, speedup, speedup / margin, speedup * margin))
 
 
-def _sizes(row: Mapping[str, Any]) -> list[object] | None:
+def _sizes(row: Json) -> list[object] | None:
+    """The numbers that a dynamic dispatch was called with."""
     try:
         return sorted(each["operands"] for each in row["sizes"]) or None
     except (KeyError, TypeError):

@@ -32,7 +32,7 @@ def _judge(entry: Summary, reach: Reach) -> EntryFinding:
         dispatches=tuple(dict.fromkeys(hit.executable.name for hit in taken)),
         calls=sum(each.calls for each in dispatches),
     )
-    faults = (_fault_in(hit, entry) for hit in taken)
+    faults = (_fault_in(hit, entry, reach) for hit in taken)
     fault = _why_unused(found, matched, reach) or next(filter(None, faults), None)
     return replace(found, status=fault[0], reason=fault[1]) if fault else found
 
@@ -51,13 +51,17 @@ def _why_unused(found: EntryFinding, matched: Sequence[Marks], reach: Reach) -> 
     if entry.unread is not None:
         hint = f". {suggestion(entry.unread[0], SETTINGS)}" if entry.unread else ""
         return EntryStatus.IGNORED, f"its action sets nothing that IREE reads{hint}"
+    if entry.is_mistyped:
+        return EntryStatus.IGNORED, "its compilation_info is no #iree_codegen.compilation_info"
     return None
 
 
-def _fault_in(hit: Hit, entry: Summary) -> _Fault | None:
+def _fault_in(hit: Hit, entry: Summary, reach: Reach) -> _Fault | None:
     built, name, config = hit.built, hit.executable.name, entry.config
     if isinstance(built, Failure):
-        return EntryStatus.BROKEN, f"{name} does not compile with it ({built})"
+        others = (reach.summaries[at].name for at in hit.marks.applied if at != entry.position)
+        culprits = " and ".join(["it", *others])
+        return EntryStatus.BROKEN, f"{name} does not compile with {culprits} ({built})"
     if built and config and config.lowering not in built.lowerings:
         return EntryStatus.IGNORED, f"IREE drops its config from {name}"
     if built and config and config.is_recipe and not built.is_aligned:

@@ -1,5 +1,6 @@
 """What a check found."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from candidates.library.summary import Summary
 from tuner.dispatch import Found
 from tuner.gain import Gain
+from tuner.json_output import Json
 from tuner.spec_file import Misreading
 
 
@@ -81,9 +83,11 @@ class Findings:
     spec: Path
     target: str | None
     misreading: Misreading | None = None
+    flags: tuple[str, ...] = ()  # the user's own
     apply_flags: tuple[str, ...] = ()
     entries: tuple[EntryFinding, ...] = ()
     uncovered: tuple[Uncovered, ...] = ()  # the costliest first
+    absent: Sequence[Json] = ()  # the baseline's rows for dispatches that the inputs lack
     notes: tuple[str, ...] = ()
     timings: Timings | None = None
 

@@ -20,6 +20,7 @@ def as_json(found: Findings, is_baseline: bool = False) -> str:
         device=timings and timings.device,
         timer=timings and timings.timer,
         tolerance=timings and timings.tolerance,
+        flags=found.flags,
         apply_flags=[] if is_baseline else found.apply_flags,
         error=found.misreading and asdict(found.misreading),
         entries=list(map(_entry, found.entries)),
@@ -29,6 +30,7 @@ def as_json(found: Findings, is_baseline: bool = False) -> str:
             for each in found.uncovered
         ],
         dispatches=[_dispatch(each, is_baseline) for each in found.dispatches],
+        absent=found.absent,
         notes=found.notes,
     )
 

@@ -1,9 +1,10 @@
-"""Which of IREE's two flags makes it run a spec's entry point, if either does."""
+"""Which of IREE's two flags makes it run a spec, if either does, and what it never runs."""
 
 from dataclasses import replace
 
 from candidates import mlir
-from candidates.library import Library
+from candidates.library import Library, symbols_of
+from candidates.library.symbols import reachable
 from candidates.sequences import ENTRY_POINT, ENTRY_POINT_MARK
 from tuner.errors import InputError
 from tuner.spec_file import Misreading
@@ -38,3 +39,12 @@ def applied_as(spec: str, toolchain: Toolchain) -> Toolchain:
     library = Library.parse(spec)
     is_unmarked = not library.marked_entry_points and toolchain.driver != "cuda"
     return replace(toolchain, takes_library=is_unmarked)
+
+
+@mlir.context()
+def unused_symbols(spec: str) -> list[str]:
+    """Such as a matcher that its author forgot to list in the entry point."""
+    library = Library.parse(spec)
+    used = reachable(library.roots)
+    own = (each for each in symbols_of(library.operation) if each.name != "builtin.module")
+    return [mlir.symbol_name(each) for each in own if each not in used]

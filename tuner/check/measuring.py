@@ -2,27 +2,16 @@
 
 import functools
 import random
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from candidates.errors import UntunableError
-from tuner.check.baseline import Baseline
 from tuner.check.findings import DispatchFinding, DispatchStatus, Timings
-from tuner.check.judging import (
-    MOST_SITTINGS,
-    NO_GAIN,
-    Call,
-    is_firm,
-    is_settled,
-    is_vague,
-    judge,
-    judge_sittings,
-    pooled,
-)
+from tuner.check.gate import Gate
+from tuner.check.judging import MOST_SITTINGS
 from tuner.check.reach import Reach
 from tuner.device.timers import timer_warning
 from tuner.dispatch import Dispatch, Found, Skipped, by_cost
-from tuner.errors import DefaultError, DispatchError, InputError
+from tuner.errors import DefaultError, DispatchError
 from tuner.failures import TRANSIENT_CAUSES, Failure
 from tuner.gain import Gain, Rounds
 from tuner.kernels import Kernel
@@ -41,22 +30,6 @@ _BURST, _SLOW_BURST, _SLOW_US = 21, 7, 50_000  # rounds
 _MOST_BURSTS, _SITTING_US = 8, 2_000_000
 
 
-@dataclass(frozen=True)
-class Gate:
-    tolerance: float
-    baseline: Baseline | None
-    is_accepting: bool
-
-    def expected_of(self, dispatch: Found) -> Gain | None:
-        return self.baseline.gain_of(dispatch) if self.baseline else None
-
-    def is_met(self, sittings: Sequence[Rounds], expected: Gain) -> bool:
-        """Whether enough has been measured."""
-        if self.is_accepting:
-            return is_firm(sittings, self.tolerance)
-        return is_settled(sittings, expected, self.tolerance)
-
-
 def measure(
     spec: str,
     reach: Reach,
@@ -69,7 +42,7 @@ def measure(
     inventory, device = plan.inventory, plan.devices[0]
     covered = list(filter(reach.covers, inventory.dispatches))
     chosen = covered if options.top is None else by_cost(covered)[: options.top]
-    _require_common_ground(gate, inventory.dispatches)
+    gate.require_common_ground(inventory.dispatches)
     found = {}
     with Lab(plan.toolchain, [device], plan.scratch, options.jobs, options.compile_timeout) as lab:
         timer = lab.open_devices()
@@ -88,30 +61,12 @@ def measure(
     return Timings(device.label, timer, gate.tolerance, tuple(filter(None, findings)))
 
 
-def _require_common_ground(gate: Gate, dispatches: Sequence[Dispatch]) -> None:
-    """Against the baseline of other inputs, any spec would pass."""
-    baseline = gate.baseline
-    if baseline and not gate.is_accepting and not any(map(baseline.gain_of, dispatches)):
-        raise InputError(
-            f"{baseline.path} has times for none of these dispatches at these sizes. "
-            "Give the inputs and the --dim that it was made with, or add --update-baseline."
-        )
-
-
 def _unmeasured(dispatch: Found, reach: Reach, gate: Gate) -> DispatchFinding | None:
-    expected = gate.expected_of(dispatch)
-    if reach.covers(dispatch):
-        reason = dispatch.reason if isinstance(dispatch, Skipped) else "it is outside --top"
-        names = tuple(each.name for each in reach.entries_on(dispatch))
-        return DispatchFinding(dispatch, DispatchStatus.SKIPPED, reason, names, expected=expected)
-    if (
-        gate.is_accepting
-        or not expected
-        or judge(NO_GAIN, expected, gate.tolerance) is not Call.REGRESSED
-    ):
-        return None
-    reason = f"no entry applies to it, and the baseline has {expected.speedup:.2f}x"
-    return DispatchFinding(dispatch, DispatchStatus.REGRESSED, reason, expected=expected)
+    if not reach.covers(dispatch):
+        return gate.without_entry(dispatch)
+    reason = dispatch.reason if isinstance(dispatch, Skipped) else "it is outside --top"
+    names, expected = tuple(e.name for e in reach.entries_on(dispatch)), gate.expected_of(dispatch)
+    return DispatchFinding(dispatch, DispatchStatus.SKIPPED, reason, names, expected=expected)
 
 
 @dataclass(frozen=True)
@@ -159,16 +114,14 @@ class _Examiner:
                 return DispatchFinding(dispatch, DispatchStatus.WRONG, f"{failure}, and {broken}")
 
     def _race(self, subject: Subject, kernel: Kernel | Failure) -> DispatchFinding:
-        gate, runner = self.gate, self.lab.runners[0]
-        expected = gate.expected_of(subject.dispatch) or NO_GAIN
+        gate, runner, dispatch = self.gate, self.lab.runners[0], subject.dispatch
         if isinstance(kernel, Failure):
             return _wrong(subject, kernel)
         if kernel == subject.default:
-            gain = Gain.exactly(subject.default_us, 1)
-            return self._conclude(subject, gain, judge(gain, expected, gate.tolerance))
+            return gate.like_default(dispatch, subject.default_us)
         order, has_failed = random.Random(self.plan.checks.seed), False
         sittings: list[Rounds] = []
-        while len(sittings) < MOST_SITTINGS and not (sittings and gate.is_met(sittings, expected)):
+        while len(sittings) < MOST_SITTINGS and not (sittings and gate.is_met(dispatch, sittings)):
             with runner.turn:
                 if sittings:
                     runner.restart()
@@ -179,14 +132,11 @@ class _Examiner:
                 return _wrong(subject, sitting)
             else:
                 has_failed = True
-        call = judge_sittings(sittings, expected, gate.tolerance)
-        return self._conclude(subject, pooled(sittings), call)
+        return gate.measured(dispatch, sittings)
 
     def _sit(self, subject: Subject, kernel: Kernel, order: random.Random) -> Rounds | Failure:
-        runner, count = (
-            self.lab.runners[0],
-            _SLOW_BURST if subject.default_us > _SLOW_US else _BURST,
-        )
+        runner = self.lab.runners[0]
+        count = _SLOW_BURST if subject.default_us > _SLOW_US else _BURST
         if failure := subject.check_awkward_sizes(runner, kernel):
             return failure
         rounds: list[tuple[float, float]] = []
@@ -199,33 +149,6 @@ class _Examiner:
             if is_sharp or sum(map(sum, rounds)) * len(subject.sizes) > _SITTING_US:
                 break
         return rounds
-
-    def _conclude(self, subject: Subject, gain: Gain, call: Call) -> DispatchFinding:
-        found = DispatchFinding(subject.dispatch, DispatchStatus.PASSED, gain=gain)
-        expected, tolerance = self.gate.expected_of(subject.dispatch), self.gate.tolerance
-        bar = f"the baseline's {expected.speedup:.2f}x" if expected else "IREE's default"
-        if self.gate.is_accepting:
-            is_rough = gain.spread > tolerance
-            reason = "the machine is noisy, so later checks may be inconclusive" * is_rough
-            return replace(found, status=DispatchStatus.ACCEPTED, reason=reason)
-        if call is Call.REGRESSED:
-            slowdown = (expected or NO_GAIN).speedup / gain.speedup - 1
-            reason = f"at {gain.speedup:.2f}x, it takes {slowdown:.0%} longer than with {bar}"
-            return replace(found, status=DispatchStatus.REGRESSED, reason=reason)
-        if call is Call.UNCLEAR and expected and is_vague(expected, beside=gain):
-            reason = (
-                f"the baseline's {expected.low:.2f}x to {expected.high:.2f}x is too vague to judge "
-                "by; --update-baseline takes a firmer figure"
-            )
-            return replace(found, status=DispatchStatus.INCONCLUSIVE, reason=reason)
-        if call is Call.UNCLEAR:
-            reason = (
-                f"the machine is too noisy to tell whether it is within the tolerance of {bar}: "
-                f"{gain.rounds} rounds gave {gain.low:.2f}x to {gain.high:.2f}x"
-            )
-            return replace(found, status=DispatchStatus.INCONCLUSIVE, reason=reason)
-        is_new = self.gate.baseline and not expected
-        return replace(found, reason="the baseline does not have it" if is_new else "")
 
 
 def _wrong(subject: Subject, failure: Failure) -> DispatchFinding:

@@ -20,6 +20,7 @@ from tuner.options import Options
 from tuner.plan import make_plan
 from tuner.results import DispatchResult, ModelResult, RunResult, Verdict
 from tuner.run import Run
+from tuner.spec_backup import back_up_if_needed
 from tuner.spec_file import count_rules
 from tuner.store import Store
 from tuner.upgrade import Upgrade
@@ -48,12 +49,16 @@ def _conduct(kind: type[Run], inputs: Sequence[str], options: Options, as_json: 
             for line in describe_models(plan.inventory.models):
                 progress.stage(line)
             result = kind(plan, options, budget, progress).execute(store)
+            is_replacing = kind is Upgrade and result.is_conclusive
+            backup = back_up_if_needed(options.output, result.spec) if is_replacing else None
             kept_old_spec = _write_outputs(result, options)
 
     if as_json:
         sys.stdout.write(json_output.report(result))
     else:
         _print_results(result)
+    if backup:
+        print_line(f"\n{backup}", stderr=as_json)
     _print_next_step(result, options, kept_old_spec, stderr=as_json)
     if result.interrupted:
         raise typer.Exit(ExitCode.INTERRUPTED)

@@ -1,0 +1,43 @@
+"""What does not fail a check, but may explain why it failed or why it saw too little."""
+
+from collections.abc import Iterator, Sequence
+
+from tuner.check.baseline import Baseline
+from tuner.check.loading import unused_symbols
+from tuner.compiler import iree_version
+from tuner.plan import Plan
+from tuner.spec_header import read_origin
+from tuner.toolchain import Toolchain
+
+_MOST_NAMES = 5
+
+
+def notes_on_spec(spec: str, used: Toolchain) -> Iterator[str]:
+    if used.takes_library:
+        yield f"It has no marked entry point, so it was applied with {used.apply_flag}."
+    if unused := unused_symbols(spec):
+        yield f"No entry point uses {_listed(unused)}."
+    if not (origin := read_origin(spec)):
+        return
+    if origin.iree_version not in (None, iree_version()):
+        yield f"It was tuned with IREE {origin.iree_version}: see `iree-tune upgrade`."
+    if origin.toolchain.target != used.target:
+        yield f"It was tuned for {origin.toolchain.target}, not {used.target}."
+    if origin.toolchain.user_flags != used.user_flags:
+        yield f"It was tuned with other flags: {' '.join(origin.toolchain.user_flags) or 'none'}"
+
+
+def notes_on_baseline(baseline: Baseline | None, plan: Plan) -> Iterator[str]:
+    if not baseline:
+        return
+    if (version := baseline.conditions.get("iree_version")) not in (None, iree_version()):
+        yield f"The baseline was taken with IREE {version}."
+    if baseline.conditions.get("flags") not in (None, list(plan.toolchain.user_flags)):
+        yield "The baseline was taken with other flags."
+    if absent := [each["name"] for each in baseline.absent_from(plan.inventory)]:
+        yield f"The baseline also has {_listed(absent)}, which the inputs lack."
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMES
+    return ", ".join(names[:_MOST_NAMES]) + f" and {more} more" * (more > 0)
