@@ -8,7 +8,9 @@ from programs import EASY_WIN, SABOTAGE, layers, saved, space_of, spec_of
 from candidates.spec import render_spec
 from tuner.errors import InputError
 from tuner.kernels import KernelBuilder
+from tuner.options import Options
 from tuner.spec_file import read_spec
+from tuner.store import Store
 
 CPU = "--device=local-sync"
 GEMM = "gemm:32x64x16,f32,nn"
@@ -39,7 +41,9 @@ def test_a_spec_that_misses_a_models_dispatch_is_not_taken_for_tuning(invoke):
     assert (tuned, speedup) == ("-", "1.00x")
     assert "-" not in (default, vendor)
     assert "leaves its binary unchanged" in done.stdout
-    assert not Path("cache").exists()
+    with Store(Options().db) as store:
+        ((logged,),) = (run.measurements for run in store.runs.all())
+    assert (logged.tuned_us, logged.vendor_us > 0) == (None, True)
 
 
 def test_a_wrong_tuned_kernel_fails_and_gets_no_time(invoke, monkeypatch):
@@ -60,7 +64,7 @@ def test_a_wrong_tuned_kernel_fails_and_gets_no_time(invoke, monkeypatch):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("module {", "can read: expected"), (layers(8), "not a tuning spec"), ("", "not a tuning")],
+    [("module {", "can read: line 1: expected"), (layers(8), "not a tuning spec"), ("", "not a tuning")],
     ids=["cut short", "a model", "empty"],
 )
 def test_a_file_that_is_no_spec_is_bad_input(text, cause):
