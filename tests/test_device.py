@@ -1,3 +1,5 @@
+import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -6,6 +8,7 @@ from programs import FUSED, SABOTAGE, harness_of, replaced, saved
 
 from tuner.device import timers
 from tuner.device.bench import Bench
+from tuner.device.runtime import Runtime
 from tuner.device.workload import Timing
 from tuner.element_types import BUFFER_TYPES
 from tuner.errors import DispatchError
@@ -25,6 +28,28 @@ def bench(open_lab):
             return lab.runners[0].measure(subject.sizes[0].workload, binary, timeout_s, **options)
 
         yield measure
+
+
+@pytest.mark.parametrize(
+    ("uri", "before", "after"),
+    [
+        ("local-task", os.SCHED_OTHER, os.SCHED_BATCH),
+        ("local-task", os.SCHED_IDLE, os.SCHED_IDLE),
+        ("local-sync", os.SCHED_OTHER, os.SCHED_OTHER),
+    ],
+)
+def test_the_thread_that_launches_kernels_does_not_preempt_their_workers(uri, before, after):
+    def policy():
+        try:
+            for each in os.SCHED_BATCH, before:
+                os.sched_setscheduler(0, each, os.sched_param(0))
+        except OSError:
+            pytest.skip("threads cannot choose their policy here")
+        Runtime(uri)
+        return os.sched_getscheduler(0)
+
+    with ThreadPoolExecutor(1) as thread:
+        assert thread.submit(policy).result() == after
 
 
 def test_a_wrong_kernel_is_caught(bench):

@@ -1,5 +1,7 @@
 """The few things that the tuner asks of IREE's runtime."""
 
+import contextlib
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,6 +26,8 @@ class Runtime:
     def __init__(self, uri: str, parameters: Sequence[tuple[str, Path]] = ()) -> None:
         """`parameters` are files of weights, each with its scope."""
         self._device = rt.get_driver(uri.partition(":")[0]).create_device_by_uri(uri)
+        if uri.startswith("local-task"):
+            _stop_preempting_workers()
         self._instance = rt.VmInstance()
         self._modules = [rt.create_hal_module(self._instance, self._device)]
         indices: dict[str, rt.ParameterIndex] = defaultdict(rt.ParameterIndex)
@@ -81,3 +85,13 @@ class Program:
         return [
             each.deref(rt.HalBufferView) if isinstance(each, rt.VmRef) else each for each in found
         ]
+
+
+def _stop_preempting_workers() -> None:
+    """A caller that wakes on a worker's core can spin there until the scheduler's next tick.
+
+    That adds milliseconds to a launch. Under this policy, the calling thread waits its turn.
+    """
+    with contextlib.suppress(OSError):  # some sandboxes have no other policy
+        if os.sched_getscheduler(0) == os.SCHED_OTHER:
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
