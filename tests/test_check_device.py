@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from programs import SABOTAGE, replaced, saved
@@ -19,7 +20,14 @@ BASELINE = Path("baseline.json")
 
 
 @pytest.fixture
-def check(invoke, monkeypatch):
+def rests_s(monkeypatch):
+    rests = []
+    monkeypatch.setattr("tuner.check.measuring.time", SimpleNamespace(sleep=rests.append))
+    return rests
+
+
+@pytest.fixture
+def check(invoke, monkeypatch, rests_s):
     """`gains` are those of the sittings in turn. The last one goes on."""
     race, restarts = Subject.race, []
     monkeypatch.setattr("tuner.device.runner.DeviceRunner.restart", lambda _: restarts.append(1))
@@ -49,10 +57,10 @@ def outcome(report):
 
 def test_a_baseline_is_written_held_to_and_replaced(check):
     held = f"--baseline={BASELINE}"
-    assert outcome(check([2], held, "--update-baseline")) == ("accepted", 63)
+    assert outcome(check([2], held, "--update-baseline")) == ("accepted", 105)
     assert outcome(check([1.9], held)) == ("passed", 21)
     slowed = check([1.5], held, code=1)
-    assert outcome(slowed) == ("regressed", 63)
+    assert outcome(slowed) == ("regressed", 105)
     assert slowed["dispatches"][0]["entries"] == [slowed["entries"][0]["name"]]
     assert outcome(check([1.5], held, "--tolerance=40%")) == ("passed", 21)
 
@@ -71,6 +79,15 @@ def test_a_spell_of_noise_is_measured_again_and_a_lasting_one_is_inconclusive(ch
     wild = [lambda: [(10.0, 5.0), (10.0, 20.0)] * 10]
     assert check(wild)["status"] == "inconclusive"
     assert "too noisy" in check(wild, "--strict", code=3)["dispatches"][0]["reason"]
+
+
+@pytest.mark.parametrize("update", [[], ["--update-baseline"]])
+def test_busy_neighbours_on_a_cpu_are_waited_out(check, rests_s, update):
+    def gain():
+        return [(10.0, 20.0 if sum(rests_s) < 10 else 5.0)] * 21
+
+    report = check([gain], *update, *(f"--baseline={BASELINE}" for _ in update))
+    assert (report["status"], report["dispatches"][0]["speedup"] > 1) == ("passed", True)
 
 
 def test_an_update_keeps_the_figures_of_what_it_does_not_time(check):

@@ -64,7 +64,11 @@ def test_a_wrong_tuned_kernel_fails_and_gets_no_time(invoke, monkeypatch):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("module {", "can read: line 1: expected"), (layers(8), "not a tuning spec"), ("", "not a tuning")],
+    [
+        ("module {", "can read: line 1: expected"),
+        (layers(8), "not a tuning spec"),
+        ("", "not a tuning"),
+    ],
     ids=["cut short", "a model", "empty"],
 )
 def test_a_file_that_is_no_spec_is_bad_input(text, cause):

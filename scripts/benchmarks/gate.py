@@ -70,8 +70,8 @@ def _check(spec: Path, *arguments: str) -> dict[str, Any]:
         raise SystemExit(done.stderr)
     report: dict[str, Any] = json.loads(done.stdout) | {"wall_s": time.monotonic() - start}
     timed = (each for each in report["dispatches"] if each["speedup"])
-    gains = (f"{each['speedup']:.3f}x in {each['rounds']}" for each in timed)
-    print(f"{spec.name} {report['status']}: {', '.join(gains)}", flush=True)
+    if gains := [f"{each['speedup']:.3f}x in {each['rounds']}" for each in timed]:
+        print(f"{spec.name} {report['status']}: {', '.join(gains)}", flush=True)
     return report
 
 

@@ -10,6 +10,7 @@ from tuner.check.coverage import uncovered
 from tuner.check.entries import judge_entries
 from tuner.check.findings import Findings
 from tuner.check.gate import Gate
+from tuner.check.judging import CPU_PACE, GPU_PACE
 from tuner.check.loading import applied_as, why_not_loaded
 from tuner.check.measuring import measure
 from tuner.check.notes import notes_on_baseline, notes_on_spec
@@ -73,7 +74,8 @@ def check(
         if not to_measure or reach.misreading:
             return found
         tolerance = options.tolerance or default_tolerance(plan.toolchain.target)
-        gate = Gate(tolerance, baseline, is_accepting)
+        pace = CPU_PACE if plan.devices[0].is_cpu else GPU_PACE
+        gate = Gate(tolerance, pace, baseline, is_accepting)
         return replace(
             found, timings=measure(spec, reach, plan, options, gate, front_end, progress)
         )

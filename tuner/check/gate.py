@@ -8,6 +8,7 @@ from tuner.check.findings import DispatchFinding, DispatchStatus
 from tuner.check.judging import (
     NO_GAIN,
     Call,
+    Pace,
     is_firm,
     is_settled,
     is_vague,
@@ -23,6 +24,7 @@ from tuner.gain import Gain, Rounds
 @dataclass(frozen=True)
 class Gate:
     tolerance: float
+    pace: Pace
     baseline: Baseline | None
     is_accepting: bool  # new figures, which are to replace the baseline's
 
@@ -39,12 +41,14 @@ class Gate:
 
     def is_met(self, dispatch: Found, sittings: Sequence[Rounds]) -> bool:
         """Whether enough has been measured."""
+        if len(sittings) == self.pace.most_sittings:
+            return True
         if self.is_accepting:
-            return is_firm(sittings, self.tolerance)
-        return is_settled(sittings, self._bar(dispatch), self.tolerance)
+            return is_firm(sittings, self.tolerance, self.pace)
+        return is_settled(sittings, self._bar(dispatch), self.tolerance, self.pace)
 
     def measured(self, dispatch: Found, sittings: Sequence[Rounds]) -> DispatchFinding:
-        call = judge_sittings(sittings, self._bar(dispatch), self.tolerance)
+        call = judge_sittings(sittings, self._bar(dispatch), self.tolerance, self.pace)
         return self._finding(dispatch, pooled(sittings), call)
 
     def like_default(self, dispatch: Found, default_us: float) -> DispatchFinding:

@@ -2,12 +2,12 @@
 
 import functools
 import random
+import time
 from dataclasses import dataclass, replace
 
 from candidates.errors import UntunableError
 from tuner.check.findings import DispatchFinding, DispatchStatus, Timings
 from tuner.check.gate import Gate
-from tuner.check.judging import MOST_SITTINGS
 from tuner.check.reach import Reach
 from tuner.device.timers import timer_warning
 from tuner.dispatch import Dispatch, Found, Skipped, by_cost
@@ -121,7 +121,9 @@ class _Examiner:
             return gate.like_default(dispatch, subject.default_us)
         order, has_failed = random.Random(self.plan.checks.seed), False
         sittings: list[Rounds] = []
-        while len(sittings) < MOST_SITTINGS and not (sittings and gate.is_met(dispatch, sittings)):
+        while not (sittings and gate.is_met(dispatch, sittings)):
+            if sittings:
+                time.sleep(gate.pace.rest_s)
             with runner.turn:
                 if sittings:
                     runner.restart()
