@@ -159,3 +159,13 @@ def test_show_gives_each_entrys_op_and_config(invoke, encoding):
     heading, row, *_ = invoke("show", path).stdout.splitlines()
     assert heading.split()[:3] == ["Entry", "Line", "Matches"]
     assert all(each in row for each in (static["name"], static["matches"], "distribution = ["))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("\n", " \t\n"), ("\n", "\r\n"), ("//", "  //"), (" ", "\N{NO-BREAK SPACE}")]
+)
+def test_a_header_is_read_whatever_an_editor_did_to_its_spaces(old, new):
+    toolchain = Toolchain("sm_80", ("--iree-opt-level=O3",))
+    spec = render_spec([], spec_header(toolchain, "a GPU"))
+    origin = read_origin(replaced(spec, old, new))
+    assert (origin.toolchain, origin.device) == (toolchain, "a GPU")

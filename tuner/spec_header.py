@@ -42,7 +42,8 @@ def spec_header(toolchain: Toolchain, device: str, has_rewrites: bool = False) -
 
 def read_origin(spec: str) -> Origin | None:
     """None for another tuner's spec, or for a header that has been edited beyond reading."""
-    if found := _HEADER.search(spec):
+    lines = spec.replace("\N{NO-BREAK SPACE}", " ").split("\n")
+    if found := _HEADER.search("\n".join(map(str.strip, lines))):
         with suppress(ValueError, InputError):
             flags = [each for each in shlex.split(found["flags"]) if not each.endswith(_THIS_FILE)]
             toolchain = Toolchain.create(found["target"], flags)
