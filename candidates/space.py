@@ -79,6 +79,9 @@ class Space:
             columns[knob.name][:] = codes[column] if knob.labels else column
         return Points(columns)
 
+    def subset(self, ranks: Column) -> "Space":
+        return Space(self.knobs, self.points.select(ranks), self.estimate_us[ranks], self._lower)
+
     def values_of(self, name: str) -> list[int | str]:
         """Those that some point has."""
         knob = next(knob for knob in self.knobs if knob.name == name)
@@ -95,18 +98,24 @@ class Space:
         knobs = self.knobs_at(rank)
         return Candidate(rank, knobs, str(self._lower(knobs)))
 
-    def rank_of(self, knobs: Knobs) -> int | None:
-        """The position of the point with these knobs, or None if the space does not hold it."""
-        if not knobs.keys() <= self.points.columns.keys():
-            return None
-        ranks = np.arange(len(self))
+    def codes_of(self, knobs: Knobs) -> tuple[int, ...] | None:
+        """As a row of `points`. None if they name a choice that this space does not know."""
+        codes = []
         for knob in self.knobs:
             value = knobs.get(knob.name, knob.value(knob.absent))
-            if knob.labels and value not in knob.labels:
+            if not (value in knob.labels if knob.labels else isinstance(value, int)):
                 return None
-            code = knob.labels.index(value) if knob.labels else value
-            ranks = ranks[self.points[knob.name][ranks] == code]
-        return int(ranks[0]) if len(ranks) else None
+            codes.append(knob.labels.index(value) if knob.labels else int(value))
+        return tuple(codes)
+
+    def rank_of(self, knobs: Knobs) -> int | None:
+        """The position of the point with these knobs, or None if the space does not hold it."""
+        if not (knobs.keys() <= self.points.columns.keys() and (codes := self.codes_of(knobs))):
+            return None
+        matches = np.ones(len(self), dtype=bool)
+        for column, code in zip(self.points.columns.values(), codes, strict=True):
+            matches &= column == code
+        return int(matches.argmax()) if matches.any() else None
 
 
 def _ranked(estimates: Floats) -> tuple[Column, Floats]:

@@ -16,7 +16,7 @@ from candidates.recipes.walks import Route, has_static_walks
 from candidates.space import PIPELINE, Knob, Knobs, Space
 from candidates.spaces.recipes.estimate import estimate_us
 from candidates.spaces.recipes.family import Family
-from candidates.spaces.recipes.legality import legal_points
+from candidates.spaces.recipes.legality import legal_points, variants
 from candidates.target import GpuTarget, Target
 
 _RECIPE = "Recipe"  # the `pipeline` knob's value, beside IREE's own pipelines
@@ -47,9 +47,13 @@ def recipe_space(problem: Problem, target: Target, precision: Precision) -> Spac
     parts, estimates = [], []
     for family in _families(problem, target, own):
         points = legal_points(family)
-        estimates.append(estimate_us(family, points))
+        varied = variants(family, points)
+        estimates.append(estimate_us(family, points, varied))
         fixed = {PIPELINE: 0, "precision": own, "misaligned": family.misaligned}
-        parts.append(points.assign(**fixed).narrowed())
+        rows = points.assign(**fixed).narrowed().select(varied["row"])
+        parts.append(
+            Points(rows.columns | {"tail": varied["tail"], "order": varied["order"]}).narrowed()
+        )
     points, lower = Points.concatenate(parts), functools.partial(_lower, problem)
     return Space(_KNOBS, points, np.concatenate(estimates), lower) if len(points) else None
 

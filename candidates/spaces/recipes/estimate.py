@@ -16,44 +16,47 @@ from candidates.spaces.recipes.family import Family
 
 _CACHE_LINE_BYTES = 128
 
-# Shares of the chip's rates that a recipe reaches.
-_MATRIX_SHARE = 0.88
-_CACHE_SHARE = 0.56
-_SHARED_BYTES_PER_CYCLE = 120.0
+# What a recipe reaches of the rates that plain configs are held to.
+_MATRIX_RATE = 1.25
+_CACHE_SHARE = 0.43
+_SHARED_BYTES_PER_CYCLE = 128.0
 
 _GATHER_CYCLES = 0.086  # for each element
 _ADDRESS_CYCLES = 0.12  # for each gathered element that needs an address of its own
-_SPLIT_LINE_POWER = 0.52  # of the cost of copying rows that are not whole cache lines
-_PADDING_FACTOR = 1.89  # padded rows split every line that cp.async writes
+_SPLIT_LINE_POWER = 0.41  # of the cost of copying rows that are not whole cache lines
+_PADDING_FACTOR = 1.82  # padded rows split every line that cp.async writes
 _COPY_FACTORS = {16: 1.0, 8: 1.4, 4: 2.2, 0: 2.4}  # by the bytes of a cp.async; 0 is a shift
 _SPLIT_SECTOR_FACTOR = 1.8
 _REMAINDER_CYCLES = 0.03  # for each element
 _RAGGED_ROW_FACTOR = 2.0
 
-_LATENCY_CYCLES = 1100.0
-_BARRIER_CYCLES = 34.0
-_SEQUENTIAL_CYCLES = 110.0  # until a step's first fragments arrive
-_SLICE_CYCLES = 29.0  # the least that one slice takes
-_START_CYCLES = 910.0
-_EPILOGUE_CYCLES = 0.079  # for each element of the result
+_LATENCY_CYCLES = 680.0
+_BARRIER_CYCLES = 28.0
+_SEQUENTIAL_CYCLES = 100.0  # until a step's first fragments arrive
+_SLICE_CYCLES = 28.0  # the least that one slice takes
+_START_CYCLES = 810.0
+_EPILOGUE_CYCLES = 0.085  # for each element of the result
 _LAUNCH_US = 1.3
 
-_SPILL_POWER = 1.7
+_SPILL_POWER = 1.8
 # How well things that run side by side overlap: 1 adds their times, and infinity takes the largest.
-_PIPE_OVERLAP = 3.0
-_WORKGROUP_OVERLAP = 7.6
+_PIPE_OVERLAP = 2.0
+_WORKGROUP_OVERLAP = 10.0
 
-# The model cannot judge these, so a prior keeps the head of the ranking varied in its tiles.
-_TRANSPOSED_PRIOR = 1.02
-_UNPEELED_PRIOR = 1.02
-_L1_PRIOR = 1.03
+# What these choices cost on average, beyond all that the model can explain.
+_TRANSPOSED_FACTOR = 0.99
+_UNPEELED_FACTOR = 1.01
+_L1_FACTOR = 1.08
+_TWO_STAGE_FACTOR = 1.06
+_SEQUENTIAL_FACTOR = 1.05
 
 
-def estimate_us(family: Family, points: Points) -> Floats:
+def estimate_us(family: Family, points: Points, variants: Points) -> Floats:
+    """Of each variant."""
     chip, warps, steps = family.target.chip, family.warps(points), family.steps(points)
     elements = points["tile_m"] * points["tile_n"]
     passes = family.element_bytes / 2 * (3 if family.precision is Precision.tf32x3 else 1)
-    macs = chip.matrix_macs * chip.reachable_share * _MATRIX_SHARE
+    macs = chip.matrix_macs * chip.reachable_share * _MATRIX_RATE
     math = elements * points["tile_k"] * passes / macs
     shared, loads = _traffic_cycles(family, points)
 
@@ -81,9 +84,12 @@ def estimate_us(family: Family, points: Points) -> Floats:
     cycles = (full_waves * wave(resident) + wave(rest)) * np.maximum(
         1, wanted / limit
     ) ** _SPILL_POWER
-    cycles *= np.where(points["order"] == Order.transposed, _TRANSPOSED_PRIOR, 1)
-    cycles *= np.where(points["tail"] == Tail.unpeeled, _UNPEELED_PRIOR, 1)
-    cycles *= np.where(points["cache"] == Cache.l1, _L1_PRIOR, 1)
+    cycles *= np.where(points["cache"] == Cache.l1, _L1_FACTOR, 1)
+    cycles *= np.where(points["stages"] <= 2, _TWO_STAGE_FACTOR, 1)
+    cycles *= np.where(points["schedule"] == Schedule.sequential, _SEQUENTIAL_FACTOR, 1)
+    cycles = cycles[variants["row"]]
+    cycles *= np.where(variants["order"] == Order.transposed, _TRANSPOSED_FACTOR, 1)
+    cycles *= np.where(variants["tail"] == Tail.unpeeled, _UNPEELED_FACTOR, 1)
     memory = least_traffic_bytes(family.problem) / chip.memory_bytes
     return _LAUNCH_US + _overlapped(_PIPE_OVERLAP, cycles, memory) / (1000 * chip.clock_ghz)
 

@@ -157,5 +157,7 @@ class Family:
 
 def _mapped(function: Callable[[int], int], column: Column) -> Column:
     """Calls the function once for each distinct value."""
-    distinct, positions = np.unique(column, return_inverse=True)
-    return np.array([function(int(each)) for each in distinct], np.int64)[positions]
+    table = np.bincount(column)
+    distinct = np.flatnonzero(table)
+    table[distinct] = [function(int(each)) for each in distinct]
+    return table[column]

@@ -28,6 +28,7 @@ _SPARE_REGISTERS = 16
 
 
 def legal_points(family: Family) -> Points:
+    """Without their tails and orders, which multiply them and hardly change an estimate."""
     is_async = any(family.route(role).async_bytes for role in family.roles)
     stages = _STAGES if is_async else _STAGES[:2]  # registers are only ever one step ahead
     points = _tilings(family).vary(stages=stages, schedule=Schedule)
@@ -38,10 +39,16 @@ def legal_points(family: Family) -> Points:
         & (family.registers(points) <= family.register_limit(points) + _SPARE_REGISTERS)
     ).vary(shared_layout=(SharedLayout.padded, SharedLayout.swizzled))
     fits = family.shared_memory_bytes(points) <= family.target.max_shared_memory_bytes
-    points = points.select(fits).vary(tail=Tail, order=Order, cache=_caches(family))
-    return points.select(
-        ((points["tail"] == Tail.unpeeled) | (points["stages"] > 1))
-        & ((points["order"] == Order.default) | _has_two_dimensional_grid(family, points))
+    return points.select(fits).vary(cache=_caches(family))
+
+
+def variants(family: Family, points: Points) -> Points:
+    """Each legal `tail` and `order` of each `row` of the points."""
+    has_grid, is_pipelined = _has_two_dimensional_grid(family, points), points["stages"] > 1
+    found = Points({"row": np.arange(len(points))}).vary(tail=Tail, order=Order)
+    return found.select(
+        ((found["tail"] == Tail.unpeeled) | is_pipelined[found["row"]])
+        & ((found["order"] == Order.default) | has_grid[found["row"]])
     )
 
 
