@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -8,6 +9,7 @@ from compile_cache import remembering
 from hypothesis import HealthCheck, settings
 from typer.testing import CliRunner
 
+from candidates.spec import render_spec
 from tuner.cli import app
 from tuner.compiler import Compiler
 from tuner.lab import Lab
@@ -49,6 +51,21 @@ def _outputs(tmp_path_factory, worker_id):
 def _compile_each_program_once(_outputs, monkeypatch, request):
     if request.path.name != "test_compiler.py":
         monkeypatch.setattr(Compiler, "run", remembering(Compiler.run, _outputs))
+
+
+class StockBuilder:
+    def __init__(self, stock, _):
+        self._stock = replace(stock, compiler=Compiler(), verify_ir=False)
+        self.close = self._stock.compiler.close
+
+    def build(self, harness, entry):
+        return self._stock.build(harness, render_spec([entry]))
+
+
+@pytest.fixture(autouse=True)
+def _compile_trials_as_all_else(monkeypatch):
+    """A few trials do not repay a warm process. The commands that `cli` starts do use those."""
+    monkeypatch.setattr("tuner.machines.WarmBuilder", StockBuilder)
 
 
 @pytest.fixture(scope="session")

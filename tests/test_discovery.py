@@ -43,6 +43,15 @@ def test_refusal(uris, target, error, cause):
         choose_devices(FOUND, uris, target)
 
 
+def test_each_mention_of_local_sync_is_a_worker_up_to_the_cores(monkeypatch):
+    monkeypatch.setattr("tuner.host.core_count", lambda: 2)
+    workers = choose_devices(FOUND, ["local-sync"] * 2, None)
+    assert (len({each.name for each in workers}), len({each.label for each in workers})) == (2, 1)
+    assert len(choose_devices(FOUND, ["local-task"] * 2, None)) == 1
+    with pytest.raises(InputError, match="3 workers"):
+        choose_devices(FOUND, ["local-sync"] * 3, None)
+
+
 def test_the_drivers_reports_give_a_target():
     cuda = "\n- gpu-compute-capability: 9.0\n\n- gpu-multiprocessor-count: 132\n"
     hip = (

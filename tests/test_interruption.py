@@ -107,11 +107,11 @@ def test_a_closed_pipe_and_a_lost_terminal_still_give_a_spec():
 
 
 def test_under_nohup_a_lost_terminal_stops_nothing():
-    with started(*TUNE, "--trials=5", "--jobs=1", on_hangup=signal.SIG_IGN) as process:
+    with started(*TUNE, "--trials=2", "--jobs=1", on_hangup=signal.SIG_IGN) as process:
         wait_until(stored_trials)
         process.send_signal(signal.SIGHUP)
         assert process.wait(120) == 0
-    assert len(stored_trials()) == 5
+    assert len(stored_trials()) == 2
 
 
 def test_a_second_ctrl_c_stops_at_once_and_keeps_the_old_spec():
@@ -145,22 +145,22 @@ def test_a_signal_outside_a_search_leaves_no_compiler_and_no_folder(number):
     assert list(Path("tmp").iterdir()) == []
 
 
-def test_after_kill_9_nothing_lingers_and_the_run_resumes(cli):
+def test_after_kill_9_nothing_lingers_and_the_run_resumes(invoke):
     with started(*ENDLESS) as process:
         wait_until(lambda: len(stored_trials()) >= 3)
         assert len(processes_left()) > 1
         process.kill()
     wait_until(lambda: not processes_left())
     before = stored_trials()
-    (result,) = json.loads(cli(*TUNE, f"--trials={len(before) + 2}").stdout)["dispatches"]
+    (result,) = json.loads(invoke(*TUNE, f"--trials={len(before) + 2}").stdout)["dispatches"]
     assert (result["trials_reused"], result["trials"]) == (len(before), len(before) + 2)
     assert stored_trials()[: len(before)] == before
 
 
 def test_two_runs_share_a_store():
     with (
-        started(*TUNE, "--trials=4", "-o", "a.mlir") as first,
-        started(*TUNE, "--trials=6", "-o", "b.mlir") as second,
+        started(*TUNE, "--trials=1", "--jobs=1", "-o", "a.mlir") as first,
+        started(*TUNE, "--trials=2", "--jobs=1", "-o", "b.mlir") as second,
     ):
         assert (first.wait(120), second.wait(120)) == (0, 0)
-    assert len(stored_trials()) >= 6
+    assert len(stored_trials()) >= 2

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import pytest
 from programs import SABOTAGE, space_of
 
+from tuner import gauge
 from tuner.campaign import Campaign, Prepared
 from tuner.device.runner import DeviceRunner
 from tuner.failures import Cause
@@ -38,7 +39,7 @@ class OneSearch:
 
     def choose(self, count):
         room = min(count, self.campaign.limit - self.campaign.asked)
-        return [(self.campaign, self.campaign.ask([])) for _ in range(room)]
+        return [(self.campaign, self.campaign.ask()) for _ in range(room)]
 
     def is_done(self):
         return len(self.campaign.history) == self.campaign.limit
@@ -47,6 +48,7 @@ class OneSearch:
 @pytest.fixture
 def run_loop(open_lab, tmp_path, monkeypatch):
     monkeypatch.setattr(Subject, "timeout_s", 3)
+    monkeypatch.setattr(gauge, "RECHECK_S", 3600)
     measured, measure = Counter(), DeviceRunner.measure
 
     def counting(runner, *arguments):
@@ -66,7 +68,7 @@ def run_loop(open_lab, tmp_path, monkeypatch):
             dispatch_id = store.register(GEMM, Conditions("", "", (), "", "", ""))
             history = History(store, dispatch_id, space_of(GEMM))
             prepared = Prepared([subject], space_of(GEMM), None, ExitStack())
-            campaign = Campaign(prepared, history, Search(space_of(GEMM), 4, 0), count)
+            campaign = Campaign(prepared, history, Search(space_of(GEMM), 0), count)
             TrialLoop(lab, OneSearch(campaign), lambda: None).run(lambda: should_stop(history))
             assert store.trials(dispatch_id) == history.trials
         return history, measured

@@ -206,8 +206,9 @@ def test_an_entry_that_harms_the_model_is_named_and_dropped(
 ):
     build = builds.build_with_spec
 
-    def harming(builder, program, spec):
-        return build(builder, harmed if "gemm_128x64x96" in spec else program, spec)
+    def harming(builder, program, spec, *flags):
+        is_harmed = "gemm_128x64x96" in spec
+        return build(builder, harmed, spec) if is_harmed else build(builder, program, spec, *flags)
 
     monkeypatch.setattr(builds, "build_with_spec", harming)
     report = tune(saved(MODEL), SLOW_DEFAULT, code=int(status == "failed"))

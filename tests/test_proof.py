@@ -9,7 +9,7 @@ from candidates.spec import SpecEntry, render_spec
 from tuner.builds import Builds
 from tuner.device.discovery import find_devices
 from tuner.entry import Entry
-from tuner.harness import build_harness
+from tuner.harness import STAGE, build_harness
 from tuner.lab import Lab
 from tuner.options import Options
 from tuner.plan import make_plan
@@ -40,10 +40,18 @@ def proving(request):
                 reached[dispatch] = Standing(2, 1, lab.builder.build(harness, spec).digest)
 
             def faults(spec=spec, reached=reached):
+                lab._built.pop(plan.inventory.models[0].source, None)  # the tests edit the model
                 entry = Entry(Trial({}, config, Outcome.MEASURED), reached)
                 return reasons(lab, spec, entry)
 
             yield faults, spec, reached
+
+
+def test_a_model_that_is_built_in_two_steps_has_the_binary_of_one_step(open_lab):
+    plan, lab = open_lab(saved(layers(16)))
+    source = plan.inventory.models[0].source
+    staged = lab.builder.compile(lab.lowered(source).result(), None, [f"--compile-from={STAGE}"])
+    assert isinstance(staged, bytes) and staged == lab.builder.compile(source.program, None, ())
 
 
 def test_a_sound_spec_is_proven_and_each_kind_of_rot_is_not(proving):

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from programs import layers, saved
 
-from tuner import lab, run, timetable
+from tuner import group_tuning, lab, run, timetable
 from tuner.budget import Budget
 from tuner.campaign import FIRST_TRIALS, Campaign
 from tuner.inputs.source import Source
@@ -57,9 +57,9 @@ def events(monkeypatch):
     """No real time counts. A trial takes a second of 36, and finals 6 where 8 are expected."""
     found, ask = [], Campaign.ask
 
-    def asking(self, seeds):
+    def asking(self):
         found.append(("trial", self.lead.dispatch.name))
-        return ask(self, seeds)
+        return ask(self)
 
     def no_finalists(self):
         found.append(("finals", self.lead.dispatch.name))
@@ -115,14 +115,24 @@ def test_however_many_trials_were_shared_the_larger_search_has_the_better_outloo
 
 
 @pytest.mark.usefixtures("as_if_on_a_gpu")
-def test_searches_overlap_beside_a_device_and_seed_one_another(invoke, monkeypatch):
-    suggest, seeds = Search.suggest, []
+def test_searches_overlap_beside_a_device_and_learn_from_one_another(invoke, monkeypatch):
+    find, found = group_tuning.relatives_in, []
     monkeypatch.setattr(
-        Search, "suggest", lambda s, knobs: seeds.append(knobs) or suggest(s, knobs)
+        group_tuning, "relatives_in", lambda *a: found.append(find(*a)) or found[-1]
     )
-    done = invoke("tune", LARGE, SIMILAR, CPU, "--trials=12", "--jobs=2", "--json")
+    done = invoke("tune", LARGE, SIMILAR, CPU, "--trials=6", "--jobs=2", "--json")
     results = json.loads(done.stdout)["dispatches"]
-    assert [(each["trials"], each["failures"]) for each in results] == [(12, {})] * 2
-    tried = json.loads(invoke("trials", "--json").stdout)["dispatches"]
-    knobs = [[trial["knobs"] for trial in each["trials"]] for each in tried]
-    assert any(all(seed in each for each in knobs) for seed in seeds)
+    assert [(each["trials"], each["failures"]) for each in results] == [(6, {})] * 2
+    assert (found[0], len(found[-1])) == ([], 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "stops"),
+    [([], True), (["--trials=12"], False), (["--trials=12", "--min-gain=5%"], True)],
+)
+def test_a_search_stops_early_unless_its_trials_are_named(
+    options, stops, events, invoke, monkeypatch
+):
+    monkeypatch.setattr(Search, "further_gain", property(lambda _: 1 if len(events) < 8 else 0.001))
+    invoke("tune", LARGE, CPU, "--jobs=1", *options)
+    assert events.count(("trial", LARGE)) == (8 if stops else 12)

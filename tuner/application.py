@@ -53,10 +53,12 @@ def configure_executable(
         return _configured(dump)
 
 
-def build_with_spec(builder: KernelBuilder, program: Path | str, spec: str) -> Build | Failure:
+def build_with_spec(
+    builder: KernelBuilder, program: Path | str, spec: str, *more: str
+) -> Build | Failure:
     file = Path(tempfile.mkdtemp(dir=builder.scratch)) / "program.vmfb"
     with tempfile.TemporaryDirectory(dir=builder.scratch) as dumps:
-        flags = f"{_DUMP_FLAG}={dumps}", f"-o={file}"
+        flags = f"{_DUMP_FLAG}={dumps}", f"-o={file}", *more
         output = builder.compile(program, spec, flags)
         if isinstance(output, Failure):
             return Failure(output.cause, output.detail.replace(f"{dumps}/", ""))

@@ -1,16 +1,18 @@
 """Compiles the user's inputs whole, with any choice of a run's entries."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
+from pathlib import Path
 from typing import TypeVar
 
-from candidates.rewrites.preprocessing import with_rewrites
+from candidates.rewrites.preprocessing import has_rewrites, with_rewrites
 from candidates.spec import render_spec
 from tuner.application import Build, build_with_spec
 from tuner.entry import Choice, Entry, RewriteEntry
 from tuner.failures import Failure
+from tuner.harness import STAGE
 from tuner.inputs.source import Source
 from tuner.lab import Lab
 
@@ -30,19 +32,29 @@ def spec_of(
 
 
 class Builds:
-    def __init__(self, lab: Lab, choices: Sequence[Choice]) -> None:
-        self._lab = lab
+    def __init__(
+        self, lab: Lab, choices: Sequence[Choice], to_run: Collection[Source] = ()
+    ) -> None:
+        self._lab, self._to_run = lab, to_run
         self.start = functools.cache(self._start)
         self.spec = functools.cache(lambda kept: spec_of(kept, choices, lab.start_spec))
 
     def _start(self, source: Source, kept: tuple[Choice, ...]) -> Future[Build | Failure]:
         """With none kept, it is the baseline."""
-        builder = replace(self._lab.builder, timeout_s=None)
-        if not source.is_model:  # which will never be run
-            builder = replace(builder, ptx_cache=None)
-        return self._lab.compile_pool.submit(
-            build_with_spec, builder, source.program, self.spec(kept)
-        )
+        lab, spec = self._lab, self.spec(kept)
+        ptx_cache = lab.builder.ptx_cache if source in self._to_run else None
+        builder = replace(lab.builder, timeout_s=None, ptx_cache=ptx_cache)
+        # Only a rewrite is read before that stage.
+        lowering = lab.lowered(source) if source.is_model and not has_rewrites(spec) else None
+
+        def build() -> Build | Failure:
+            if lowering and isinstance(lowered := lowering.result(), Path):
+                # What the spec changes has passed the verifier already, one executable at a time.
+                unverified = replace(builder, verify_ir=False)
+                return build_with_spec(unverified, lowered, spec, f"--compile-from={STAGE}")
+            return build_with_spec(builder, source.program, spec)
+
+        return lab.compile_pool.submit(build)
 
 
 def first_culprit(

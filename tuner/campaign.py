@@ -2,11 +2,11 @@
 
 import math
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from candidates.space import Candidate, Knobs, Space
+from candidates.space import Candidate, Space
 from tuner.finals import FINALISTS, NOISE
 from tuner.history import History
 from tuner.search import Search
@@ -14,10 +14,8 @@ from tuner.subject import Subject
 from tuner.trial import Outcome, Trial
 
 FIRST_TRIALS = 4  # what a search gets once it is begun, so that beginning it was worth while
-_SEED_INTERVAL = 3  # trials
-_TRUSTED_TRIALS = 6  # before a search's best is worth passing on
-_FEWEST_FINALISTS = 4
-_CONTENDING = 1.1  # times the best
+# The fewest finalists, and how many times the best's time any further one may take.
+_HOST_FIELD, _GPU_FIELD = (4, 1.1), (2, 1.02)
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,6 @@ class Campaign:
         # Of this run alone: stored times may come from a quieter day.
         self.best_by_size_us = [each.default_us for each in lead.sizes]
         self._slowing: dict[str, float] = {}  # how much a config slows some size
-        self._offered: set[tuple[object, ...]] = set()
         self._start = self._end = time.monotonic()
         for rank, trial in history.reused.items():
             search.remember(rank, trial.time_us)
@@ -71,20 +68,18 @@ class Campaign:
         return min(self.history.best_us / self.lead.default_us, 1)
 
     @property
-    def best_knobs(self) -> Knobs | None:
-        fastest = self.history.fastest(1) if len(self.history) >= _TRUSTED_TRIALS else []
-        return fastest[0].knobs if fastest else None
+    def has_room(self) -> bool:
+        """For another trial, just now."""
+        return self.asked < self.limit and self._search.has_room
 
-    def ask(self, seeds: Iterable[Knobs]) -> Candidate:
-        """Every few trials, it tries the first new one of what won on similar dispatches."""
-        if self.asked % _SEED_INTERVAL == 1:
-            for knobs in seeds:
-                is_new = tuple(knobs.items()) not in self._offered
-                self._offered.add(tuple(knobs.items()))
-                if is_new and self._search.suggest(knobs):
-                    break
+    @property
+    def further_share(self) -> float:
+        """Of the default's time, that more trials may be expected to save."""
+        return self.remaining_share * self._search.further_gain
+
+    def ask(self) -> Candidate:
         self.in_flight += 1
-        return self._search.ask()
+        return self.prepared.space.candidate(self._search.ask())
 
     def close(self) -> None:
         """The trials in flight are its last."""
@@ -99,17 +94,15 @@ class Campaign:
     def tell(self, candidate: Candidate, trial: Trial) -> None:
         self.in_flight -= 1
         self._end = time.monotonic()
-        self.history.add(trial)
-        self._search.tell(candidate, trial.time_us and self._judged_us(trial))
+        estimate_us = float(self.prepared.space.estimate_us[candidate.rank])
+        self.history.add(replace(trial, estimate_us=estimate_us))
+        self._search.tell(candidate.rank, trial.time_us and self._judged_us(trial))
 
     def finalists(self) -> list[Trial]:
         fastest = sorted(self.history.fastest(len(self.history)), key=self._judged_us)[:FINALISTS]
-        cutoff = _CONTENDING * min(map(self._judged_us, fastest), default=math.inf)
-        return [
-            t
-            for i, t in enumerate(fastest)
-            if i < _FEWEST_FINALISTS or self._judged_us(t) <= cutoff
-        ]
+        fewest, margin = _HOST_FIELD if self.lead.timed_on.device.is_cpu else _GPU_FIELD
+        cutoff = margin * min(map(self._judged_us, fastest), default=math.inf)
+        return [t for i, t in enumerate(fastest) if i < fewest or self._judged_us(t) <= cutoff]
 
     def _judged_us(self, trial: Trial) -> float:
         """A config that slows one of the sizes cannot win, however quick it is at the others."""

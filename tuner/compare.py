@@ -71,7 +71,7 @@ def compare(plan: Plan, options: Options, tuning: Tuning, progress: Progress) ->
             f"The spec has rewrites, but {plan.toolchain.why_no_rewrites}. Add --no-rewrites."
         )
     found = []
-    with Lab(plan.toolchain, [device], plan.scratch, options.jobs, options.compile_timeout) as lab:
+    with plan.for_one_device().open_lab(options, progress.stage) as lab:
         timer, front_end = lab.open_devices(), FrontEnd(plan, options, lab.builder.compiler)
         if warning := timer_warning(device.uri, timer):
             progress.stage(warning)

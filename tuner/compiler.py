@@ -18,7 +18,10 @@ from tuner.watchdog import killing_if_stalled
 NO_VERIFIER = "--verify=false"
 ONE_THREAD = "--mlir-disable-threading"
 
+STOPPED = Failure(Cause.COMPILE_CRASH, "the run was stopped")
+
 _MAX_DETAIL = 300
+_KILLED = Failure(Cause.COMPILE_CRASH, "iree-compile died of SIGKILL.")
 
 
 @functools.cache
@@ -65,10 +68,17 @@ class Compiler:
         keep_output: bool = True,
     ) -> bytes | Failure:
         """Compiles a file, or MLIR text, and returns what the compiler writes."""
+        result = self._run(source, flags, timeout_s, keep_output)
+        # That comes from outside, as when another process takes all the memory.
+        return self._run(source, flags, timeout_s, keep_output) if result == _KILLED else result
+
+    def _run(
+        self, source: Path | str, flags: Sequence[str], timeout_s: float | None, keep_output: bool
+    ) -> bytes | Failure:
         is_file = isinstance(source, Path)
         with self._lock:
             if self._closed:
-                return Failure(Cause.COMPILE_CRASH, "the run was stopped")
+                return STOPPED
             process = children.start(
                 [executable(), source.absolute() if isinstance(source, Path) else "-", *flags],
                 stdin=subprocess.DEVNULL if is_file else subprocess.PIPE,
@@ -84,7 +94,7 @@ class Compiler:
         except subprocess.TimeoutExpired:
             process.kill()
             process.communicate()
-            return Failure(Cause.COMPILE_TIMEOUT, f"still compiling after {timeout_s:g} s")
+            return timed_out(timeout_s)
         finally:
             process.kill()  # still running only if this thread was interrupted
             with self._lock:
@@ -92,8 +102,12 @@ class Compiler:
         # IREE parses a spec under a lock, and can deadlock by taking up another executable's
         # task meanwhile. One thread cannot.
         if stalled and stalled.is_set():
-            return self.run(source, [*flags, ONE_THREAD], timeout_s, keep_output)
+            return self._run(source, [*flags, ONE_THREAD], timeout_s, keep_output)
         return _failure(process.returncode, diagnostics.decode(errors="replace")) or output or b""
+
+
+def timed_out(timeout_s: float | None) -> Failure:
+    return Failure(Cause.COMPILE_TIMEOUT, f"still compiling after {timeout_s:g} s")
 
 
 def _limit(pid: int, timeout_s: float | None) -> None:

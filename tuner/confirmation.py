@@ -12,8 +12,9 @@ from candidates.recipes.recipe import Precision
 from tuner import host
 from tuner.application import Build
 from tuner.builds import Builds, first_culprit
+from tuner.device.discovery import Device
 from tuner.device.model_bench import Agreement, ModelBench
-from tuner.device.ptx_cache import cache_environment
+from tuner.device.runner import DeviceRunner
 from tuner.difference import Difference
 from tuner.dispatch import Model
 from tuner.element_types import Input
@@ -22,6 +23,7 @@ from tuner.finals import ATTEMPTS, NOISE, is_real_gain
 from tuner.invocation import Invocation
 from tuner.lab import Checks, Lab
 from tuner.model_data import (
+    ParameterFile,
     as_argument,
     missing_weights,
     seeded_inputs,
@@ -31,7 +33,7 @@ from tuner.model_data import (
 from tuner.plan import Plan
 from tuner.proof import Fault, Faults
 from tuner.results import ModelResult
-from tuner.worker import Worker, WorkerError
+from tuner.worker import Callee, WorkerError, WorkerKilledError, once_more_if_killed
 
 _TIMEOUT_S = 1800
 _ROUNDS, _SLOW_ROUNDS, _SLOW_MS = 21, 9, 250
@@ -54,13 +56,15 @@ class _Finding:
 class Confirmation:
     def __init__(self, plan: Plan, lab: Lab, builds: Builds, model: Model, checks: Checks) -> None:
         """It starts on the baseline and the weights at once, beside whatever else is compiling."""
-        self._plan, self._builds, self._model, self._checks = plan, builds, model, checks
+        self._plan, self._lab, self._builds = plan, lab, builds
+        self._model, self._checks = model, checks
         self._missing = missing_weights(model.weights, plan.parameters)
         self._obstacle = self._find_obstacle()
-        self._is_loaded = False
+        self._worker_on = functools.cache(self._open_worker)
+        self._loaded: set[Callee[ModelBench]] = set()  # with the baseline
         if not self._obstacle:
             builds.start(model.source, ())
-            self._worker = lab.compile_pool.submit(self._start_worker, lab)
+            self._weights = lab.compile_pool.submit(self._write_weights)
 
     def check(self, entries: tuple[Choice, ...]) -> tuple[Sequence[ModelResult], Faults]:
         """The model must compile with these entries."""
@@ -92,40 +96,57 @@ class Confirmation:
             return f"two copies of its weights, {needed / 2**30:.0f} GiB, do not fit {device.uri}"
         return ""
 
-    def _start_worker(self, lab: Lab) -> Worker[ModelBench]:
+    def _write_weights(self) -> list[ParameterFile]:
         plan, folder = self._plan, Path(tempfile.mkdtemp(dir=self._plan.scratch))
         try:
             seeded = write_seeded_weights(self._missing, self._checks.seed, folder)
         except (OSError, RuntimeError, MemoryError) as error:
             raise _NotRunError(f"its seeded weights cannot be written ({error})") from error
-        files = [*((each.scope, each.path) for each in plan.parameters), *seeded]
-        bench = functools.partial(ModelBench, plan.devices[0].uri, files)
-        return lab.resources.enter_context(closing(Worker(bench, cache_environment(plan.scratch))))
+        return [*((each.scope, each.path) for each in plan.parameters), *seeded]
+
+    def _open_worker(self, device: Device) -> Callee[ModelBench]:
+        lab, bench = self._lab, functools.partial(ModelBench, device.uri, self._weights.result())
+        return lab.resources.enter_context(closing(lab.machines.open_worker(device, bench, {})))
 
     def _examine(self, entries: tuple[Choice, ...]) -> _Finding:
-        source, worker = self._model.source, self._worker.result()
-        tuned = self._builds.start(source, entries).result()
+        def on(runner: DeviceRunner) -> _Finding:
+            worker = self._worker_on(runner.device)
+            return once_more_if_killed(lambda: self._examine_in(worker, entries))
+
+        try:
+            return self._lab.fleet.run(on)
+        except WorkerKilledError as error:
+            raise _NotRunError(f"{error}, twice") from error
+
+    def _examine_in(self, worker: Callee[ModelBench], entries: tuple[Choice, ...]) -> _Finding:
+        source = self._model.source
+        building = self._builds.start(source, entries)
         self._load_baseline(worker)
+        tuned = building.result()
         if not isinstance(tuned, Build):
             return _Finding(harm=f"{source.name} does not compile ({tuned})")
         try:
             agreements = worker.call(_TIMEOUT_S, ModelBench.load_tuned, tuned.file)
             return self._wrong_outputs(agreements) or self._race_all(worker, agreements)
         except WorkerError as error:
-            self._is_loaded = False
+            self._loaded.remove(worker)
+            if isinstance(error, WorkerKilledError):
+                raise
             return _Finding(harm=f"{source.name} fails ({error})")
 
-    def _load_baseline(self, worker: Worker[ModelBench]) -> None:
+    def _load_baseline(self, worker: Callee[ModelBench]) -> None:
         baseline = self._builds.start(self._model.source, ()).result()
         if not isinstance(baseline, Build):
             raise _NotRunError(f"it does not compile without the spec ({baseline})")
-        if not self._is_loaded:
+        if worker not in self._loaded:
             try:
                 calls = [(each.function, self._inputs(each)) for each in self._model.invocations]
                 worker.call(_TIMEOUT_S, ModelBench.load_baseline, baseline.file, calls)
+            except WorkerKilledError:
+                raise
             except (WorkerError, MemoryError) as error:
                 raise _NotRunError(f"it fails without the spec ({error}){self._advice}") from error
-            self._is_loaded = True
+            self._loaded.add(worker)
 
     def _wrong_outputs(self, agreements: Sequence[Agreement]) -> _Finding | None:
         tolerance = self._tolerance()
@@ -135,7 +156,7 @@ class Confirmation:
                 return _Finding(harm=f"{self._name(invocation)} {gap}")
         return None
 
-    def _race_all(self, worker: Worker[ModelBench], agreements: Sequence[Agreement]) -> _Finding:
+    def _race_all(self, worker: Callee[ModelBench], agreements: Sequence[Agreement]) -> _Finding:
         results, harm = [], ""
         for position, each in enumerate(agreements):
             invocation = self._model.invocations[position]
@@ -183,7 +204,7 @@ class Confirmation:
         return f"with seeded {' and '.join(seeded)}" if seeded else ""
 
 
-def _race(worker: Worker[ModelBench], position: int, about_ms: float) -> tuple[float, float, bool]:
+def _race(worker: Callee[ModelBench], position: int, about_ms: float) -> tuple[float, float, bool]:
     """A call's milliseconds without the spec and with it, and whether that is surely slower."""
     rounds = _SLOW_ROUNDS if about_ms > _SLOW_MS else _ROUNDS
     default_ms: list[float] = []

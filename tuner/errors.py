@@ -32,6 +32,14 @@ class DefaultError(DispatchError):
     """The kernel that all others are measured against is wrong, or does not compile."""
 
 
+class DeviceError(DispatchError):
+    """A device fails where no candidate is to blame. Another may yet do the work."""
+
+
+class DeviceLostError(MachineError):
+    """It will never answer again."""
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that points from a misspelt word to what is accepted."""
     known = list(known)

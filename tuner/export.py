@@ -19,6 +19,7 @@ from tuner.dispatch import Dispatch
 from tuner.entry import Entry
 from tuner.extraction.problems import read_problems
 from tuner.extraction.stages import Stages
+from tuner.harness import build_harness
 from tuner.kernels import KernelBuilder
 from tuner.permission import why_not_allowed
 from tuner.proof import Faults, check_kernel
@@ -178,7 +179,12 @@ def _prove(entries: Sequence[Entry], setup: Setup, jobs: int) -> Faults:
 
 def _check(builder: KernelBuilder, pool: Executor, entries: Sequence[Entry]) -> Faults:
     spec = _render(entries)
-    checks = [pool.submit(check_kernel, builder, spec, e, d) for e in entries for d in e.standings]
+
+    def check(entry: Entry, dispatch: Dispatch) -> Faults:
+        harness = build_harness(dispatch.ir, builder.toolchain, builder.compiler)
+        return check_kernel(builder, spec, entry, dispatch, harness)
+
+    checks = [pool.submit(check, e, d) for e in entries for d in e.standings]
     return dict(fault for check in checks for fault in check.result().items())
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from statistics import median
 
 from candidates.spec import SpecEntry, render_spec
+from tuner.device.runner import DeviceRunner
 from tuner.difference import Difference
 from tuner.dispatch import Dispatch, across_sizes
 from tuner.entry import Entry
@@ -27,13 +28,15 @@ NOISE = 1.02  # a smaller ratio of two times counts as none
 ATTEMPTS = 4
 _FALSE_WIN_RATE = 0.01  # over all attempts
 _ROUNDS = (7, 21)  # of the heats, and of each attempt to confirm the leader
-_SLOW_ROUNDS = (2, 9)
+_FEW_ROUNDS = (2, 9)  # the fewest in which the sign test can pass
+_CLEAR_GAIN = 1.5  # on a GPU, far beyond any noise
 _SLOW_US = 100_000
 _REPEATS = (5, 200)  # the fewest and the most runs that must give the same bits
 _REPEATS_US = 250_000  # between those, as many as the leader does in this time
 
-# What one measurement costs beside its kernel, and one finalist's compile.
-_HOST_SAMPLE_S, _DEVICE_SAMPLE_S, _COMPILE_S = 0.02, 0.005, 1.0
+# How many finalists there are, and the seconds that one measurement costs beside its kernel.
+_USUAL_ON_HOST, _USUAL_ON_DEVICE = (6, 0.02), (3, 0.012)
+_COMPILE_S, _REPEAT_S = 1.0, 0.001
 
 _Rounds = list[list[float]]  # for each round, the time at each size
 
@@ -134,25 +137,36 @@ class Finals:
         failure_in_model: Callable[[Dispatch, str], Failure | None],
     ) -> None:
         self._lab, self._subjects, self._failure_in_model = lab, subjects, failure_in_model
-        self._runner, self._random = lab.runners[0], random.Random(seed)
-        self._heat_rounds, self._final_rounds = _rounds(subjects)
+        self._runner, self._random = subjects[0].timed_on, random.Random(seed)
         self.disqualified: list[tuple[Trial, Failure]] = []
 
     def decide(self, finalists: Sequence[Trial]) -> Entry | NoWin:
         return self.choose(self._compile(finalists))
 
     def choose(self, contenders: Sequence[Contender]) -> Entry | NoWin:
-        entrants = self._race(list(map(_Entrant.of, contenders)), self._heat_rounds)
+        """All on one device. If that fails, nothing that it found counts."""
+        earlier = list(self.disqualified)
+
+        def on(runner: DeviceRunner) -> Entry | NoWin:
+            self._runner, self.disqualified = runner, list(earlier)
+            return self._choose(contenders)
+
+        return self._lab.fleet.run(on)
+
+    def _choose(self, contenders: Sequence[Contender]) -> Entry | NoWin:
+        best_us = min((each.trial.time_us or math.inf for each in contenders), default=math.inf)
+        heats, final = _rounds(self._subjects, best_us / self._subjects[0].default_us)
+        entrants = self._race(list(map(_Entrant.of, contenders)), heats)
         entrants.sort(key=lambda each: median(each.tuned_us))
         for leader in (each for each in entrants if not each.slowed):
-            if self._is_sound(leader) and (outcome := self._confirm(leader.afresh())):
+            if self._is_sound(leader) and (outcome := self._confirm(leader.afresh(), final)):
                 return outcome
         return _why_not(entrants[0]) if entrants else NoWin()
 
-    def _confirm(self, leader: _Entrant) -> Entry | NoWin | None:
+    def _confirm(self, leader: _Entrant, rounds: int) -> Entry | NoWin | None:
         """Races the default, and again while the lead is unclear. None if the leader fails."""
         for _ in range(ATTEMPTS):
-            if not self._race([leader], self._final_rounds):
+            if not self._race([leader], rounds):
                 return None
             if not leader.gains:
                 break
@@ -263,21 +277,24 @@ def is_real_gain(default_us: Sequence[float], tuned_us: Sequence[float]) -> bool
 
 def expected_seconds(lab: Lab, subjects: Sequence[Subject], tuned_share: float) -> float:
     """What the finals add to a run, if the finalists take this share of the default's time."""
-    (heats, final), finalists = _rounds(subjects), 0.75 * FINALISTS
-    sample_s = _HOST_SAMPLE_S if lab.measures_on_host else _DEVICE_SAMPLE_S
+    heats, final = _rounds(subjects, tuned_share)
+    finalists, sample_s = _USUAL_ON_HOST if lab.measures_on_host else _USUAL_ON_DEVICE
     total = len(subjects) * finalists * _COMPILE_S / lab.jobs
     total += subjects[0].reference_s / lab.reference_workers
+    device_s = 0.0
     for size in (size for each in subjects for size in each.sizes):
         default_s = 2 * size.default_us / 1e6  # once to verify it, and once to time it
-        total += (heats + final) * (sample_s + default_s)
-        total += (heats * finalists + final) * (sample_s + default_s * tuned_share)
-        total += min(_REPEATS_US / 1e6, _REPEATS[1] * default_s * tuned_share)
-    return total
+        device_s += (heats + final) * (sample_s + default_s)
+        device_s += (heats * finalists + final) * (sample_s + default_s * tuned_share)
+        device_s += min(_REPEATS_US / 1e6, _REPEATS[1] * (default_s * tuned_share + _REPEAT_S))
+    return total + device_s / (1 if lab.measures_on_host else len(lab.runners))
 
 
-def _rounds(subjects: Sequence[Subject]) -> tuple[int, int]:
+def _rounds(subjects: Sequence[Subject], tuned_share: float) -> tuple[int, int]:
+    """`tuned_share` must not come from the rounds themselves."""
+    is_clear = tuned_share * _CLEAR_GAIN < 1 and not subjects[0].timed_on.device.is_cpu
     slowest_us = max(size.default_us for subject in subjects for size in subject.sizes)
-    return _SLOW_ROUNDS if slowest_us > _SLOW_US else _ROUNDS
+    return _FEW_ROUNDS if slowest_us > _SLOW_US or is_clear else _ROUNDS
 
 
 def _why_not(leader: _Entrant) -> NoWin:

@@ -16,9 +16,9 @@ from tuner.finals import Finals, NoWin
 from tuner.history import History
 from tuner.in_model import failure_in_model
 from tuner.incumbents import Incumbents
+from tuner.kinship import kin_of, relatives_in
 from tuner.lab import Checks, Lab
 from tuner.logbook import Logbook
-from tuner.loop import batch_size
 from tuner.options import Options
 from tuner.permission import why_not_allowed
 from tuner.plan import Plan
@@ -29,7 +29,6 @@ from tuner.trial import Standing, Trial, count_failures
 
 DEFAULT_GPU_TRIALS = 256
 DEFAULT_CPU_TRIALS = 128
-_SHARED_BATCH = 8  # of a search that has the compilers only now and then
 
 
 @dataclass(frozen=True)
@@ -82,11 +81,12 @@ class GroupTuner:
             for dispatch in group:
                 self.store.forget_rewrite(self._id(dispatch))
 
-    def begin(self, prepared: Prepared, is_alone: bool) -> Campaign:
+    def begin(self, prepared: Prepared) -> Campaign:
         lead, space, options = prepared.subjects[0].dispatch, prepared.space, self.options
-        history = History(self.store, self._id(lead), space, options.retry_failed)
-        batch = batch_size(self.lab) if is_alone else min(batch_size(self.lab), _SHARED_BATCH)
-        search = Search(space, batch, options.seed)
+        key, kin = self._id(lead), kin_of(lead.problem)
+        self.store.set_kin(key, kin)
+        history = History(self.store, key, space, options.retry_failed)
+        search = Search(space, options.seed, functools.partial(relatives_in, self.store, key, kin))
         campaign = Campaign(prepared, history, search, self.trial_limit)
         if self.incumbents:
             knobs = self.incumbents.knobs_of([each.dispatch for each in prepared.subjects])

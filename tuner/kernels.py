@@ -2,8 +2,8 @@
 
 import hashlib
 import tempfile
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from candidates.rewrites.preprocessing import has_rewrites
@@ -13,12 +13,14 @@ from tuner.device.ptx_cache import PtxCache
 from tuner.failures import Failure
 from tuner.toolchain import Toolchain
 
+DUMP_BINARIES_FLAG = "--iree-hal-dump-executable-binaries-to"
 _TRIAL_FLAGS = f"--compile-from={harness.STAGE}", ONE_THREAD
 
 
 @dataclass(frozen=True)
 class Kernel:
     binary: bytes
+    node: str = field(default="", compare=False)  # of a cluster, whose driver has its PTX cached
 
     @property
     def digest(self) -> str:
@@ -63,10 +65,14 @@ class KernelBuilder:
             if not self.verify_ir:
                 flags.append(NO_VERIFIER)
             if self.ptx_cache:
-                flags.append(f"--iree-hal-dump-executable-binaries-to={folder}")
+                flags.append(f"{DUMP_BINARIES_FLAG}={folder}")
             binary = self.compiler.run(program, [*flags, *more], self.timeout_s)
-            if self.ptx_cache and not isinstance(binary, Failure):
-                for ptx in folder.glob("*.ptx"):
-                    if failure := self.ptx_cache.add(ptx.read_bytes(), self.timeout_s):
-                        return failure
-        return binary
+            if isinstance(binary, Failure):
+                return binary
+            return self.cache_ptx(map(Path.read_bytes, folder.glob("*.ptx"))) or binary
+
+    def cache_ptx(self, modules: Iterable[bytes]) -> Failure | None:
+        for each in modules:
+            if self.ptx_cache and (failure := self.ptx_cache.add(each, self.timeout_s)):
+                return failure
+        return None

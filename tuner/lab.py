@@ -15,22 +15,26 @@ from typing import Any, TypeVar
 
 from candidates.errors import UntunableError
 from candidates.recipes.recipe import Precision
-from tuner.compiler import Compiler
+from tuner.compiler import NO_VERIFIER, Compiler
 from tuner.device.checker import checker_program
 from tuner.device.discovery import Device
+from tuner.device.fleet import Fleet
 from tuner.device.ptx_cache import PtxCache
 from tuner.device.runner import DeviceRunner
 from tuner.device.workload import BufferData, Workload
 from tuner.dispatch import Case, Dispatch, Found
 from tuner.errors import DefaultError, DispatchError
 from tuner.failures import Failure
-from tuner.harness import build_harness
+from tuner.harness import STAGE, build_harness
 from tuner.inputs.shapes import Shape, shape_module
+from tuner.inputs.source import Source
 from tuner.kernels import Kernel, KernelBuilder
+from tuner.machines import Machines, ThisMachine
 from tuner.reference.fixture import FixtureWriter
 from tuner.reference.specimen import specimen
 from tuner.subject import Drawn, Sized, Subject
 from tuner.toolchain import Toolchain
+from tuner.trial_builder import TrialBuilder
 from tuner.worker import WorkerError, WorkerPool
 
 Value = TypeVar("Value")
@@ -57,9 +61,12 @@ class Lab:
         jobs: int,
         compile_timeout_s: float,
         start_spec: str | None = None,
+        machines: Machines | None = None,
+        notify: Callable[[str], None] = lambda _: None,
     ) -> None:
         """With a `start_spec`, a dispatch's default is what that spec makes of it."""
-        self.jobs, self.start_spec = jobs, start_spec
+        self.machines = machines = machines or ThisMachine(scratch)
+        self.jobs, self.trial_jobs, self.start_spec = jobs, machines.trial_jobs(jobs), start_spec
         self.baseline = "IREE's default" if start_spec is None else "the start spec's kernel"
         self.measures_on_host = devices[0].is_cpu
         self._built: dict[Hashable, Future[Any]] = {}
@@ -68,12 +75,14 @@ class Lab:
         self.resources = resources = ExitStack()
         self.reference_workers = workers = min(math.ceil(jobs / 2), _MAX_FIXTURE_WORKERS)
         self._chores, self._reference_pool = self._pool(jobs), self._pool(workers)
-        self.compile_pool, self.device_pool = self._pool(jobs), self._pool(len(devices))
+        self.compile_pool, self.trial_pool = self._pool(jobs), self._pool(self.trial_jobs)
+        self.device_pool = self._pool(len(devices))
         self.runners = [
-            resources.enter_context(closing(DeviceRunner(device, scratch))) for device in devices
+            resources.enter_context(closing(DeviceRunner(device, machines))) for device in devices
         ]
+        self.fleet = Fleet(self.runners, notify)
         # One alone may use every core. Several must leave them to the compilers.
-        environment = {"OPENBLAS_NUM_THREADS": "2"} if workers > 1 else {}
+        environment = {"OPENBLAS_NUM_THREADS": "1"} if workers > 1 else {}
         self._fixtures = WorkerPool(FixtureWriter, workers, environment)
         resources.callback(self._fixtures.close)
         self.builder = KernelBuilder(
@@ -82,7 +91,7 @@ class Lab:
             scratch,
             compile_timeout_s,
             resources.enter_context(closing(PtxCache(scratch, jobs)))
-            if toolchain.driver == "cuda"
+            if toolchain.driver == "cuda" and not devices[0].node
             else None,
         )
 
@@ -94,8 +103,10 @@ class Lab:
 
     def open_devices(self) -> str:
         """Returns the name of the timer that the devices use."""
-        timer, *_ = list(self.device_pool.map(DeviceRunner.open, self.runners))
-        return timer
+        return self.fleet.open()
+
+    def open_trial_builder(self) -> TrialBuilder:
+        return self.machines.open_trial_builder(self.builder, self.jobs)
 
     def start_chore(self, chore: Callable[[], Value]) -> Future[Value]:
         """Work that both compiles and measures. Where the host is the device, it is done now."""
@@ -116,6 +127,18 @@ class Lab:
             return harness, builder.build(harness, self.start_spec)
 
         return self._once(found.ir, build)
+
+    def lowered(self, source: Source) -> Future[Path | Failure]:
+        """A model as far as IREE compiles it before it reads a spec, which is done once."""
+
+        def lower() -> Path | Failure:
+            file = Path(tempfile.mkdtemp(dir=self.builder.scratch), "lowered.mlirbc")
+            flags = f"--compile-to={STAGE}", "--emit-mlir-bytecode", NO_VERIFIER, f"-o={file}"
+            toolchain, compiler = self.builder.toolchain, self.builder.compiler
+            output = compiler.run(source.program, [*toolchain.flags, *flags])
+            return output if isinstance(output, Failure) else file
+
+        return self._once(source, lower)
 
     @contextmanager
     def prepare(self, dispatch: Dispatch, checks: Checks) -> Iterator[Subject]:
@@ -159,11 +182,15 @@ class Lab:
             raise DefaultError(f"{name} does not compile ({default})")
         if drawn.is_exact:
             data = [replace(each, exactly_as=default.binary) for each in data]
-        with self._unloading(data):
-            times_us = [self._time_default(each, default, name) for each in data]
+
+        def timed_on(runner: DeviceRunner) -> Subject:
+            times_us = [_time_default(runner, each, default, name) for each in data]
             sizes = tuple(map(Sized, dispatch.cases, data, times_us))
             awkward = tuple(data[len(sizes) :])
-            yield Subject(dispatch, harness, default, sizes, awkward, drawn.reference_s)
+            return Subject(dispatch, harness, default, sizes, runner, awkward, drawn.reference_s)
+
+        with self.unloading(data):
+            yield self.fleet.run(timed_on)
 
     @contextmanager
     def redraw(self, subject: Subject, checks: Checks) -> Iterator[Subject]:
@@ -173,14 +200,8 @@ class Lab:
                 replace(size, workload=replace(size.workload, buffers=fresh.buffers))
                 for size, fresh in zip(subject.sizes, drawn.workloads, strict=True)
             )
-            with self._unloading([each.workload for each in sizes]):
+            with self.unloading([each.workload for each in sizes]):
                 yield replace(subject, sizes=sizes)
-
-    def _time_default(self, workload: Workload, default: Kernel, name: str) -> float:
-        timing = self.runners[0].measure(workload, default.binary, DEFAULT_RUN_TIMEOUT_S)
-        if isinstance(timing, Failure):
-            raise DefaultError(f"{name} failed its check ({timing})")
-        return timing.time_us
 
     def _hold_to_definition(self, shape: Shape) -> None:
         small = specimen(shape)
@@ -223,7 +244,7 @@ class Lab:
             return self._built[key]
 
     @contextmanager
-    def _unloading(self, workloads: Sequence[Workload]) -> Iterator[None]:
+    def unloading(self, workloads: Sequence[Workload]) -> Iterator[None]:
         try:
             yield
         finally:
@@ -234,3 +255,10 @@ class Lab:
         pool = ThreadPoolExecutor(threads)
         self.resources.callback(pool.shutdown, cancel_futures=True)
         return pool
+
+
+def _time_default(runner: DeviceRunner, workload: Workload, default: Kernel, name: str) -> float:
+    timing = runner.measure(workload, default.binary, DEFAULT_RUN_TIMEOUT_S)
+    if isinstance(timing, Failure):
+        raise DefaultError(f"{name} failed its check ({timing})")
+    return timing.time_us

@@ -1,33 +1,31 @@
 """Keeps the compilers and the devices busy with the candidates of any number of searches."""
 
+import functools
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import closing
 from dataclasses import replace
 from typing import Any, Protocol
 
 from candidates.space import Candidate
-from candidates.spec import SpecEntry, render_spec
+from candidates.spec import SpecEntry
 from tuner.campaign import Campaign
-from tuner.compiler import Compiler
-from tuner.device.runner import DeviceRunner
 from tuner.device.workload import Timing
 from tuner.dispatch import across_sizes
 from tuner.errors import DispatchError
 from tuner.failures import Failure
-from tuner.kernels import Kernel, KernelBuilder
+from tuner.gauge import Gauge
+from tuner.kernels import Kernel
 from tuner.lab import Lab
 from tuner.trial import Outcome, Trial
+from tuner.trial_builder import TrialBuilder
 
 _ABANDON_BEYOND = 1.5  # times the best so far
 _POLL_S = 0.1
 _HOST_BATCH_PER_JOB = 4
 
 _Binary = tuple[Campaign, Kernel]
-
-
-def batch_size(lab: Lab) -> int:
-    return lab.jobs * (_HOST_BATCH_PER_JOB if lab.measures_on_host else 1)
 
 
 class Agenda(Protocol):
@@ -46,52 +44,51 @@ class TrialLoop:
         self._lab, self._agenda, self._on_trial = lab, agenda, on_trial
         self._compiling: dict[Future[Kernel | Failure], tuple[Campaign, Candidate]] = {}
         self._queued: deque[_Binary] = deque()
-        self._measuring: dict[Future[list[Timing] | Failure], tuple[_Binary, DeviceRunner]] = {}
+        self._measuring: dict[Future[list[Timing] | Failure], _Binary] = {}
         # The candidates that compiled to each queued or running binary.
         self._waiting: dict[_Binary, list[Candidate]] = {}
-        self._idle = list(lab.runners)
+        self._gauge = functools.cache(lambda campaign: Gauge(campaign.lead, lab.fleet))
 
     def run(self, should_stop: Callable[[], bool]) -> None:
-        """Once it is told to stop, compiles in flight are lost."""
-        with Compiler() as compiler:
-            builder = replace(self._lab.builder, compiler=compiler, verify_ir=False)
+        """Once it is told to stop, trials that have not reached a device are lost."""
+        with closing(self._lab.open_trial_builder()) as builder:
             while not (should_stop() or self._agenda.is_done()):
                 if (room := self._room_to_compile()) > 0:
                     for campaign, candidate in self._agenda.choose(room):
                         self._start_compile(builder, campaign, candidate)
-                while self._queued and self._idle and self._may_measure():
+                while self._queued and self._may_measure():
                     self._start_measurement()
                 self._collect()
         wait(self._compiling)  # their folders must not outlast the run's
         self._compiling.clear()
+        self._measuring = {job: each for job, each in self._measuring.items() if not job.cancel()}
         while self._measuring:
             self._collect()
 
     def _room_to_compile(self) -> int:
+        jobs = self._lab.trial_jobs
         if self._lab.measures_on_host:  # compiling would disturb the timings, so the two alternate
-            return 0 if self._compiling or self._waiting else batch_size(self._lab)
-        jobs = self._lab.jobs
-        return min(jobs - len(self._compiling), 2 * jobs - len(self._queued))
+            return 0 if self._compiling or self._waiting else _HOST_BATCH_PER_JOB * jobs
+        return min(jobs - len(self._compiling), 2 * jobs - len(self._measuring))
 
     def _may_measure(self) -> bool:
         return not (self._lab.measures_on_host and self._compiling)
 
     def _start_compile(
-        self, builder: KernelBuilder, campaign: Campaign, candidate: Candidate
+        self, builder: TrialBuilder, campaign: Campaign, candidate: Candidate
     ) -> None:
-        spec = render_spec([SpecEntry(campaign.lead.dispatch.problem, candidate.config)])
-        future = self._lab.compile_pool.submit(builder.build, campaign.lead.harness, spec)
+        entry = SpecEntry(campaign.lead.dispatch.problem, candidate.config)
+        future = self._lab.trial_pool.submit(builder.build, campaign.lead.harness, entry)
         self._compiling[future] = campaign, candidate
 
     def _start_measurement(self) -> None:
-        (campaign, kernel), runner = self._queued.popleft(), self._idle.pop()
-        cutoffs_us = [_ABANDON_BEYOND * each for each in campaign.best_by_size_us]
+        campaign, kernel = self._queued.popleft()
+        gauge = self._gauge(campaign)
 
         def measure() -> list[Timing] | Failure:
-            failure = campaign.lead.check_awkward_sizes(runner, kernel)
-            return failure or campaign.lead.measure(runner, kernel, cutoffs_us)
+            return gauge.measure(kernel, [_ABANDON_BEYOND * us for us in campaign.best_by_size_us])
 
-        self._measuring[self._lab.device_pool.submit(measure)] = (campaign, kernel), runner
+        self._measuring[self._lab.device_pool.submit(measure)] = campaign, kernel
 
     def _collect(self) -> None:
         running: list[Future[Any]] = [*self._compiling, *self._measuring]
@@ -100,8 +97,7 @@ class TrialLoop:
             if future in self._compiling:
                 self._compiled(*self._compiling.pop(future), future.result())
                 continue
-            binary, runner = self._measuring.pop(future)
-            self._idle.append(runner)
+            binary = self._measuring.pop(future)
             try:
                 self._measured(binary, future.result())
             except DispatchError as error:

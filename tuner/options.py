@@ -16,6 +16,7 @@ from tuner.files import read_text
 from tuner.shipped import read_toml, shipped_files
 
 MAX_JOBS = 1024
+DEFAULT_MIN_GAIN = 0.002
 _MAX_NUMBER = 2**32 - 1
 # A comment starts at a # that begins an unquoted word. shlex would also cut `--flag=#attribute`.
 _BEFORE_COMMENT = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|(?<=\S)#|[^#])*+""")
@@ -26,9 +27,11 @@ class Options:
     """Field names are the command line's, and the keys of a config file."""
 
     device: tuple[str, ...] = ()
+    cluster: str | None = None
     target: str | None = None
     trials: int | None = None
     time: float | None = None
+    min_gain: float | None = None
     top: int | None = None
     db: Path = field(default_factory=lambda: host.cache_folder() / "results.db")
     seed: int = 0
@@ -60,6 +63,13 @@ class Options:
     def allowed(self) -> Allowed:
         precision = Precision.tf32x3 if self.allow_tf32x3 else Precision.native
         return Allowed(not self.no_recipes, Precision.tf32 if self.allow_tf32 else precision)
+
+    @property
+    def worthwhile_gain(self) -> float:
+        """Whoever names a number of trials gets them all, unless they also name a gain."""
+        if self.min_gain is None:
+            return 0 if self.trials else DEFAULT_MIN_GAIN
+        return self.min_gain
 
     def user_flags(self) -> list[str]:
         return [*(read_flags(self.flags_file) if self.flags_file else ()), *self.flag]
@@ -129,13 +139,15 @@ def _checked(name: str, value: Any, where: str) -> Any:
     if name in _SWITCHES:
         _require(isinstance(value, bool), where, "true or false", value)
         return value
-    if name in ("target", "function"):
+    if name in ("target", "function", "cluster"):
         _require(_is_text(value), where, "text", value)
         return value
     if name in ("db", "flags_file", "output", "report", "start_spec", "baseline"):
         _require(isinstance(value, Path) or _is_text(value), where, "a path", value)
         return Path(value).expanduser()
-    if name == "tolerance":
+    if name == "min_gain" and str(value).strip() in ("0", "0%", "0.0"):
+        return 0.0
+    if name in ("tolerance", "min_gain"):
         return _share(value, where)
     if name in ("time", "compile_timeout"):
         is_valid = type(value) in (int, float) and math.isfinite(value) and 0 < value <= 1e6

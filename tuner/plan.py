@@ -1,7 +1,7 @@
 """Settles what to work on and for which target, refusing bad input before any tuning."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,7 +11,7 @@ from candidates.rewrites.preprocessing import has_rewrites
 from candidates.target import Target
 from tuner import host
 from tuner.compiler import Compiler, iree_version
-from tuner.device.discovery import Device, choose_devices, find_devices
+from tuner.device.discovery import Device
 from tuner.dims import Dims
 from tuner.dispatch import Found, Inventory
 from tuner.element_types import Input
@@ -26,6 +26,7 @@ from tuner.inputs.source import Source
 from tuner.inputs.tensors import read_input
 from tuner.inputs.wanted import Wanted, WantedShape, first_reasons
 from tuner.lab import Checks, Lab
+from tuner.machines import Machines, open_machines
 from tuner.memory import within_memory
 from tuner.model_data import GivenParameters, check_parameters, read_parameters
 from tuner.options import Options
@@ -37,6 +38,7 @@ from tuner.toolchain import Toolchain, canonical_target, describe_target
 @dataclass(frozen=True)
 class Plan:
     names: tuple[str, ...]  # of the inputs, as they were given
+    machines: Machines
     devices: Sequence[Device]
     toolchain: Toolchain
     target: Target
@@ -62,9 +64,16 @@ class Plan:
             dispatch.ir, target, flags, device, timer, iree_version(), sizes, exactly_as
         )
 
-    def open_lab(self, options: Options) -> Lab:
-        jobs, timeout_s = options.jobs, options.compile_timeout
-        return Lab(self.toolchain, self.devices, self.scratch, jobs, timeout_s, self.start_spec)
+    def open_lab(self, options: Options, notify: Callable[[str], None] = lambda _: None) -> Lab:
+        """`notify` hears of devices that are refused, retired or drifting."""
+        for note in self.machines.notes:
+            notify(note)
+        limits, place = (options.jobs, options.compile_timeout), (self.machines, notify)
+        return Lab(self.toolchain, self.devices, self.scratch, *limits, self.start_spec, *place)
+
+    def for_one_device(self) -> "Plan":
+        """For a command that only compares kernels with IREE's default."""
+        return replace(self, devices=self.devices[:1], start_spec=None)
 
 
 @contextmanager
@@ -79,7 +88,11 @@ def make_plan(
 
     `spec` is where the spec will go. Unless a `shortlist` is given, it follows `--top`.
     """
-    with tempfile.TemporaryDirectory(prefix="iree-tune-") as folder, Compiler() as compiler:
+    with (
+        tempfile.TemporaryDirectory(prefix="iree-tune-") as folder,
+        Compiler() as compiler,
+        open_machines(options.cluster if to_measure else None, Path(folder)) as machines,
+    ):
         scratch, values = Path(folder), list(map(read_input, options.input))
         request = Request(options.function, Dims.parse(options.dim), values)
         parameters = list(map(read_parameters, options.parameters))
@@ -96,7 +109,7 @@ def make_plan(
             bare_target = describe_target(Toolchain(name), compiler)
         devices: Sequence[Device] = ()
         if to_measure or options.device or not name:
-            devices = choose_devices(find_devices(), options.device, name)
+            devices = machines.choose_devices(options.device, name)
         toolchain = Toolchain.create(name or devices[0].target, options.user_flags())
         units, arch = (devices[0].units, devices[0].arch) if devices else (None, None)
         is_known = name and not (devices or toolchain.user_flags)
@@ -119,6 +132,7 @@ def make_plan(
         checks = Checks(options.seed, allowed.precision, options.exact)
         yield Plan(
             tuple(inputs),
+            machines,
             devices,
             toolchain,
             target,

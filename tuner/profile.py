@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from candidates.target import Target
+from tuner.device.runner import DeviceRunner
 from tuner.device.workload import BufferData, Timing, Workload
 from tuner.dispatch import Case, Found
 from tuner.element_types import BUFFER_TYPES, FLOAT_TYPES
@@ -136,13 +137,16 @@ def _measure(
             _pattern(each, case.index_limits.get(i), Path(folder, str(i)), rng)
             for i, each in enumerate(case.arguments)
         )
-        workload, runner = Workload(buffers, {}, case.scalars), lab.runners[0]
-        try:
+        workload = Workload(buffers, {}, case.scalars)
+
+        def measure(runner: DeviceRunner) -> Timing | Failure:
             return runner.measure(workload, kernel.binary, DEFAULT_RUN_TIMEOUT_S)
+
+        try:
+            with lab.unloading([workload]):
+                return lab.fleet.run(measure)
         except DispatchError as error:
             return str(error)
-        finally:
-            runner.forget(workload)
 
 
 def _pattern(

@@ -8,7 +8,6 @@ from tuner.builds import Builds, first_culprit
 from tuner.dispatch import Dispatch
 from tuner.entry import Choice, Entry
 from tuner.failures import Failure
-from tuner.harness import build_harness
 from tuner.inputs.source import Source
 from tuner.kernels import Kernel, KernelBuilder
 from tuner.lab import Lab
@@ -32,7 +31,11 @@ def prove(lab: Lab, builds: Builds, entries: tuple[Entry, ...]) -> Faults:
     sources = dict.fromkeys(site.source for _, dispatch in reached for site in dispatch.sites)
     for source in sources:
         builds.start(source, entries)
-    kernels = [lab.compile_pool.submit(check_kernel, builder, spec, *each) for each in reached]
+    harnesses = {dispatch: lab.default_of(dispatch).result()[0] for _, dispatch in reached}
+    kernels = [
+        lab.compile_pool.submit(check_kernel, builder, spec, entry, dispatch, harnesses[dispatch])
+        for entry, dispatch in reached
+    ]
     faults = dict(fault for check in kernels for fault in check.result().items())
     # Where an entry fails both ways, the source's reason says more.
     for source in sources:
@@ -100,9 +103,10 @@ def _blame_for_build(
     return {culprit: Fault(f"{source.name} does not compile with it ({failure})")}
 
 
-def check_kernel(builder: KernelBuilder, spec: str, entry: Entry, dispatch: Dispatch) -> Faults:
+def check_kernel(
+    builder: KernelBuilder, spec: str, entry: Entry, dispatch: Dispatch, harness: str | Failure
+) -> Faults:
     """The whole spec must give a dispatch the very binary that was verified and timed."""
-    harness = build_harness(dispatch.ir, builder.toolchain, builder.compiler)
     kernel = harness if isinstance(harness, Failure) else builder.build(harness, spec)
     if isinstance(kernel, Kernel) and kernel.digest == entry.standings[dispatch].digest:
         return {}

@@ -64,6 +64,13 @@ class Prospect:
         return bool(self.campaign) and self.trials < FIRST_TRIALS
 
     @property
+    def awaits_first_results(self) -> bool:
+        campaign = self.campaign
+        if not (campaign and self.is_searching):
+            return False
+        return len(campaign.history) < min(FIRST_TRIALS, campaign.limit)
+
+    @property
     def saved_share(self) -> float:
         return 1 - self.campaign.remaining_share if self.campaign else 0.0
 
@@ -82,17 +89,12 @@ class Prospect:
         """What all its further trials may be expected to save: the integral of its promise."""
         return self.promise(weights) * (1 + self.trials) / (_DIMINISHING - 1)
 
-    def distance_to(self, other: "Prospect") -> float:
-        """Between their sizes, in doublings. It is infinite unless one config could fit both."""
-        ours, theirs = self.problem, other.problem
-        if (ours.kind, ours.types, ours.indexing_maps) != (
-            theirs.kind,
-            theirs.types,
-            theirs.indexing_maps,
-        ):
-            return math.inf
-        pairs = zip(ours.nest.sizes, theirs.nest.sizes, strict=True)
-        return sum(abs(math.log2(a / b)) for a, b in pairs)
+    def is_exhausted(self, weights: Weights, allowance: float) -> bool:
+        """Whether more trials are unlikely to save so much of the models' time."""
+        campaign = self.campaign
+        if not (allowance and campaign and self.wants_trials):
+            return False
+        return campaign.further_share * share_of(self.default_us, weights) < allowance
 
 
 def projected_us(

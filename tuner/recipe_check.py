@@ -3,6 +3,7 @@
 They lean on IREE's passes and dialects far more than configs do, and those change.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 
 from candidates.problem import Problem
@@ -37,7 +38,7 @@ def first_failure(lab: Lab, subjects: Sequence[Subject], spec: str) -> Failure |
     for subject, kernel in zip(subjects, [each.result() for each in builds], strict=True):
         if isinstance(kernel, Failure):
             return kernel
-        result = subject.measure(lab.runners[0], kernel, samples=0)
+        result = lab.fleet.run(functools.partial(subject.measure, kernel=kernel, samples=0))
         if isinstance(result, Failure) and result.cause is not Cause.INEXACT:
             return result
     return None

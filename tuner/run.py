@@ -32,8 +32,8 @@ from tuner.scheduler import Scheduler
 from tuner.spec_header import spec_header
 from tuner.store import Store
 
-# Compiling, loading and running a model take about this many times as long as its front end.
-_PROOF_IN_FRONT_ENDS = 7
+# How many times as long as its front end a model takes to lower, to compile from there, and to run.
+_LOWERING, _COMPILING, _RUNNING = 2, 1.2, 3
 _LEAST_SHARE = 0.001  # of a model's time that a memory-bound dispatch must promise
 
 
@@ -56,12 +56,10 @@ class Run:
     def execute(self, store: Store) -> RunResult:
         """A `KeyboardInterrupt` ends the run at once, with the wins that are confirmed so far."""
         plan, options = self._plan, self._options
-        front_ends_s = [each.front_end_s for each in plan.inventory.models]
-        front_end_s = max(*front_ends_s, sum(front_ends_s) / options.jobs)
-        self._budget.reserve(_PROOF_IN_FRONT_ENDS * front_end_s + 1)
+        self._budget.reserve(self._proof_s())
         try:
             # Idle BLAS threads spin, taking cores from the compilers and from CPU kernels.
-            with plan.open_lab(options) as lab, threadpool_limits(1):
+            with plan.open_lab(options, self._progress.stage) as lab, threadpool_limits(1):
                 self._timer = lab.open_devices()
                 if warning := timer_warning(plan.devices[0].uri, self._timer):
                     self._progress.stage(warning)
@@ -74,6 +72,13 @@ class Run:
         entries, results = self._gather(), self._results()
         Logbook(store, plan, self._timer).add(self._command, self._times(results), self._models)
         return self._result(entries, results)
+
+    def _proof_s(self) -> float:
+        plan, options = self._plan, self._options
+        front_ends_s = [each.front_end_s for each in plan.inventory.models]
+        front_end_s = max(*front_ends_s, sum(front_ends_s) / options.jobs)
+        lowers_late, runs = plan.devices[0].is_cpu, not options.no_model_run
+        return 1 + front_end_s * (_LOWERING * lowers_late + _COMPILING + _RUNNING * runs)
 
     def _choose(self, tuner: GroupTuner) -> list[Prospect]:
         self._recall(tuner)  # first, so that a run that stops early loses no earlier win
@@ -117,14 +122,13 @@ class Run:
 
     def _survey(self, lab: Lab) -> dict[Dispatch, str]:
         """Profiles the models, and returns the dispatches whose default does not compile there."""
-        plan, models = self._plan, self._plan.inventory.models
+        plan = self._plan
+        models = [each for each in plan.inventory.models if each.source.is_model]
         own = [each for each in self._everything if any(s.source.is_model for s in each.sites)]
         if not own:
             return {}
         self._progress.stage(f"measuring {len(own)} dispatches")
-        found = [
-            lab.compile_pool.submit(each.executables) for each in models if each.source.is_model
-        ]
+        found = [lab.compile_pool.submit(each.executables) for each in models]
 
         def should_stop() -> bool:
             return self._budget.is_spent
@@ -143,6 +147,8 @@ class Run:
 
         dispatches = plan.inventory.dispatches
         faults = zip(dispatches, lab.compile_pool.map(fault, dispatches), strict=True)
+        for model in [] if lab.measures_on_host else models:  # for the proof, beside the searches
+            lab.lowered(model.source)
         return {dispatch: reason for dispatch, reason in faults if reason}
 
     def _select(self, broken: Iterable[Dispatch]) -> Sequence[Dispatch]:
@@ -178,11 +184,11 @@ class Run:
             self._proven = True
             return
         self._progress.stage("compiling the input with the spec, to prove that it applies")
-        builds, kept = Builds(lab, entries), tuple(entries)
         models = [each for each in plan.inventory.models if each.source.is_model]
+        to_run = [] if self._options.no_model_run or self._budget.interrupted else models
+        builds, kept = Builds(lab, entries, [each.source for each in to_run]), tuple(entries)
         for model in models:  # the longest compiles go first
             builds.start(model.source, kept)
-        to_run = [] if self._options.no_model_run or self._budget.interrupted else models
         confirmations = [Confirmation(plan, lab, builds, each, plan.checks) for each in to_run]
         sources = [each.source for each in models]
         while kept and (

@@ -2,12 +2,12 @@
 
 import functools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any
 
 from candidates.errors import UntunableError
-from candidates.space import Candidate, Knobs
+from candidates.space import Candidate
 from tuner.budget import Budget
 from tuner.campaign import Campaign, Prepared
 from tuner.dispatch import Dispatch
@@ -58,13 +58,17 @@ class Scheduler:
 
     def choose(self, count: int) -> list[tuple[Campaign, Candidate]]:
         self._advance(is_over=False)
-        weights = weights_of(projected_us(self._totals_us, self._prospects))
+        left_us = projected_us(self._totals_us, self._prospects)
+        weights = weights_of(left_us)
+        self._close_exhausted(weights, inputs=share_of(left_us, weights))
         while self._close_least_promising(weights):
             self._advance(is_over=False)
         chosen: list[tuple[Campaign, Candidate]] = []
         while len(chosen) < count and (prospect := self._most_promising(weights)):
             assert prospect.campaign
-            chosen.append((prospect.campaign, prospect.campaign.ask(self._seeds(prospect))))
+            if not prospect.campaign.has_room:
+                break
+            chosen.append((prospect.campaign, prospect.campaign.ask()))
         return chosen
 
     def is_done(self) -> bool:
@@ -74,21 +78,33 @@ class Scheduler:
         prospect = next(each for each in self._prospects if each.campaign is campaign)
         self._finish(prospect, GroupResult.of_error(prospect.group, error))
 
+    def _close_exhausted(self, weights: Weights, inputs: float) -> None:
+        """Each search may forgo an equal part of the gain that is not worth while."""
+        allowance = self._tuner.options.worthwhile_gain * inputs / len(self._prospects)
+        for each in self._prospects:
+            if each.campaign and each.is_exhausted(weights, allowance):
+                each.campaign.close()
+                self._advance(is_over=False)
+
     def _close_least_promising(self, weights: Weights) -> bool:
         """Finals mostly load the device, so the better searches can go on beside them."""
         still_open = [each for each in self._prospects if each.wants_trials]
         unfinished = sum(bool(each.campaign and not each.result) for each in self._prospects)
         is_full = unfinished - len(still_open) >= self._timetable.finals_at_once
-        if is_full or not (still_open and self._timetable.is_short):
+        grown = [each for each in still_open if not each.is_young]
+        if is_full or not (grown and self._timetable.is_short):
             return False
         # Not by promise: giving each trial to the highest leaves all of those about level.
-        least = min(still_open, key=lambda each: (each.is_young, each.outlook(weights)))
+        least = min(grown, key=lambda each: each.outlook(weights))
         assert least.campaign
         least.campaign.close()
         return True
 
     def _most_promising(self, weights: Weights) -> Prospect | None:
-        """On the way, it starts to prepare those that promise more than any open search."""
+        """On the way, it starts to prepare those that promise more than any open search.
+
+        Beside a GPU, lesser searches fill the cores that a better one has no room for yet.
+        """
 
         def priority(each: Prospect) -> tuple[bool, float]:
             goes_first = each.is_young or (self._finishes_first and each.is_searching)
@@ -100,7 +116,8 @@ class Scheduler:
                 each.preparing = self._lab.start_chore(functools.partial(self._prepare, each.group))
                 self._open_if_prepared(each)
                 may_prepare = self._may_prepare()
-            if each.wants_trials:
+            is_ready = self._lab.measures_on_host or (each.campaign and each.campaign.has_room)
+            if each.wants_trials and is_ready:
                 return each
         return None
 
@@ -132,7 +149,7 @@ class Scheduler:
                 self._finish(prospect, prepared)
             else:
                 self._lab.resources.callback(prepared.test_data.close)
-                prospect.campaign = self._tuner.begin(prepared, len(self._prospects) == 1)
+                prospect.campaign = self._tuner.begin(prepared)
 
     def _start_finals(self, prospect: Prospect, campaign: Campaign) -> None:
         if campaign.history:
@@ -150,17 +167,14 @@ class Scheduler:
         for each in result.results.values():
             self._progress.finished(each)
 
-    def _seeds(self, prospect: Prospect) -> Iterator[Knobs]:
-        others = {each: prospect.distance_to(each) for each in self._prospects if each.campaign}
-        for other in sorted(others, key=others.__getitem__):
-            if other is not prospect and others[other] < math.inf and other.campaign:
-                yield from filter(None, [other.campaign.best_knobs])
-
     def _must_stop(self) -> bool:
         timetable = self._timetable
         active = sum(each.is_active for each in self._prospects)
         if not active:
             return not timetable.has_room_for_a_search
+        # Preparing costs more than a search's first trials, so none is dropped before those.
+        if any(each.preparing or each.awaits_first_results for each in self._prospects):
+            return self._budget.is_spent
         return self._budget.is_spent or (active <= timetable.finals_at_once and timetable.is_short)
 
     def _running(self) -> list[Future[Any]]:

@@ -38,6 +38,7 @@ class Subject:
     harness: str
     default: Kernel
     sizes: tuple[Sized, ...]
+    timed_on: DeviceRunner
     awkward: tuple[Workload, ...] = ()
     reference_s: float = 0.0
 

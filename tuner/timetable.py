@@ -9,7 +9,7 @@ from tuner.finals import expected_seconds
 from tuner.lab import Lab
 from tuner.prospect import Prospect
 
-_PROOF_S = 3.0  # of one core, to compile a dispatch's winner alone and in its input
+_PROOF_S = 2.0  # of one core, to compile a dispatch's winner alone and in its input
 
 
 class Timetable:

@@ -37,6 +37,7 @@ class Trial:
     detail: str = ""
     digest: str | None = None  # None if nothing was compiled
     id: int | None = None  # given by the store
+    estimate_us: float | None = None  # the cost model's. Those stored before format 5 have none
 
 
 @dataclass(frozen=True)

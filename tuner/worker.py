@@ -13,11 +13,12 @@ from collections.abc import Callable, Mapping
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar
 
 from tuner import children
 
 Hosted = TypeVar("Hosted")
+Hosted_co = TypeVar("Hosted_co", covariant=True)
 Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")
 
@@ -32,8 +33,29 @@ class WorkerTimeoutError(WorkerError):
     pass
 
 
+class WorkerKilledError(WorkerError):
+    """By something outside, so the call is worth making again."""
+
+
+class Callee(Protocol[Hosted_co]):
+    """An object in another process. One thread may call at a time; any thread may `close`."""
+
+    def call(
+        self,
+        timeout_s: float | None,
+        method: Callable[Concatenate[Hosted_co, Arguments], Result],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Result: ...
+
+    def stop(self) -> None:
+        """The next call starts a new process."""
+
+    def close(self) -> None: ...
+
+
 class Worker(Generic[Hosted]):
-    """One thread may call at a time; any thread may `close`."""
+    """A `Callee` on this machine."""
 
     def __init__(
         self, factory: Callable[[], Hosted], environment: Mapping[str, str] | None = None
@@ -56,6 +78,8 @@ class Worker(Generic[Hosted]):
             process = self._process
             if process is None:
                 process = self._process = _Process(self._environment)
+                if self._closed:  # by another thread, which may not have seen this process
+                    raise WorkerError("the run was stopped")
                 process.request(self._factory, _START_TIMEOUT_S)
             result: Result = process.request((method, args, kwargs), timeout_s)
         except BaseException:
@@ -69,7 +93,6 @@ class Worker(Generic[Hosted]):
         self.stop()
 
     def stop(self) -> None:
-        """The next call starts a new process."""
         process, self._process = self._process, None
         if process is not None:
             process.kill()
@@ -95,7 +118,7 @@ class WorkerPool(Generic[Hosted]):
     ) -> Result:
         worker = self._idle.get()
         try:
-            return worker.call(timeout_s, method, *args, **kwargs)
+            return once_more_if_killed(lambda: worker.call(timeout_s, method, *args, **kwargs))
         finally:
             self._idle.put(worker)
 
@@ -104,15 +127,26 @@ class WorkerPool(Generic[Hosted]):
             worker.close()
 
 
+def once_more_if_killed(calls: Callable[[], Result]) -> Result:
+    try:
+        return calls()
+    except WorkerKilledError:
+        return calls()
+
+
 class _Process:
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._connection, theirs = Pipe()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
-        import_path = [str(Path(__file__).parents[1]), *filter(None, [os.getenv("PYTHONPATH")])]
+        environment = {**os.environ, **environment}
+        import_path = [
+            str(Path(__file__).parents[1]),
+            *filter(None, [environment.get("PYTHONPATH")]),
+        ]
         with theirs:
             self._child = children.start(
                 [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
-                env={**os.environ, **environment, "PYTHONPATH": os.pathsep.join(import_path)},
+                env=environment | {"PYTHONPATH": os.pathsep.join(import_path)},
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
@@ -126,7 +160,7 @@ class _Process:
                 raise WorkerTimeoutError(f"no answer after {timeout_s:.3g} s")
             succeeded, payload = self._connection.recv()
         except (EOFError, OSError) as error:
-            raise WorkerError(self._cause_of_death()) from error
+            raise self._cause_of_death() from error
         if not succeeded:
             raise WorkerError(payload)
         return payload
@@ -135,12 +169,13 @@ class _Process:
         self._child.kill()
         self._child.wait()
 
-    def _cause_of_death(self) -> str:
+    def _cause_of_death(self) -> WorkerError:
         status = self._child.wait()
         how = f"died of {signal.Signals(-status).name}" if status < 0 else f"exited with {status}"
         self._log.seek(0)
         last_words = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
-        return ": ".join([f"the worker {how}", *last_words])
+        kind = WorkerKilledError if status == -signal.SIGKILL else WorkerError
+        return kind(": ".join([f"the worker {how}", *last_words]))
 
 
 def _serve(connection: Connection) -> None:

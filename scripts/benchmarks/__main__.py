@@ -11,14 +11,18 @@ from benchmarks import (
     headline,
     models,
     sanitizer,
+    scaling,
     screenshot,
     shape_log,
+    soak,
     spaces,
+    stages,
     timer,
     triton,
     tuning,
     unaligned,
 )
+from benchmarks.search import compare, fresh, record
 
 app = typer.Typer(no_args_is_help=True, add_completion=False)
 for passing_on in headline.headline, families.families, decode.decode, unaligned.unaligned:
@@ -28,6 +32,7 @@ for command in (
     chart.chart,
     sanitizer.sanitizer,
     models.step,
+    models.preset,
     models.llama,
     models.listing,
     shape_log.shape_log,
@@ -40,6 +45,13 @@ for command in (
     timer.timer,
     spaces.enumeration,
     spaces.legality,
+    record.record,
+    compare.search,
+    fresh.fresh,
+    scaling.cluster,
+    soak.soak,
+    stages.stages,
+    stages.compile_time,
     coverage.coverage,
     gate.gate,
     gate.gate_time,

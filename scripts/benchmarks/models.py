@@ -23,6 +23,7 @@ from tuner.invocation import Invocation
 from tuner.model_data import seeded_inputs, write_seeded_weights
 from tuner.options import Options
 from tuner.plan import make_plan
+from tuner.store import Store
 
 _TURNS = 2
 
@@ -35,6 +36,24 @@ def step(path: Path, seconds: int = 480, dim: list[str] | None = None) -> None:
             f"tuned in {run.wall_s:.0f} s, with {run.total('trials'):.0f} trials on all dispatches"
         )
         _time_with_stock_tools(path, tuple(dim or ()), run)
+
+
+def preset(path: Path, name: str, seconds: int | None = None) -> None:
+    """What a preset gains on a model, by the measured times and the calls of all its dispatches."""
+    options = [
+        f"--config={name}",
+        "--no-cache",
+        "--no-model-run",
+        *[f"--time={seconds}"] * bool(seconds),
+    ]
+    with tune(str(path), *options, keep_going=True) as run, Store(run.db) as store:
+        times = store.runs.all()[0].measurements
+        default_ms = sum(each.calls * each.default_us for each in times) / 1000
+        tuned_ms = sum(each.calls * (each.tuned_us or each.default_us) for each in times) / 1000
+        print(
+            f"{name}: {run.wall_s:.0f} s, {sum(bool(each.tuned_us) for each in times)} dispatches "
+            f"tuned, {default_ms:.1f} to {tuned_ms:.1f} ms, {default_ms / tuned_ms:.2f}x"
+        )
 
 
 def llama(seconds: int = 150, token_multiple: int = 32) -> None:

@@ -22,6 +22,7 @@ _UNET_GEMMS = ("gemm:2048x10240x1280", "gemm:2048x1280x5120", "gemm:2048x1280x12
 class Tuned:
     report: dict[str, Any]
     spec: Path
+    db: Path
     wall_s: float
     peak_mib: float  # of the main process alone
 
@@ -72,7 +73,7 @@ def tune(*arguments: str, keep_going: bool = False) -> Iterator[Tuned]:
         wall_s = time.monotonic() - start
         report = json.loads(Path(folder, "report").read_text())
         print(f"on {report['device']}, timed by {report['timer']}")
-        yield Tuned(report, Path(folder, "output"), wall_s, peak_mib)
+        yield Tuned(report, Path(folder, "output"), Path(folder, "db"), wall_s, peak_mib)
     if process.returncode:
         raise SystemExit(process.returncode)
 

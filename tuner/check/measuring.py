@@ -44,7 +44,7 @@ def measure(
     chosen = covered if options.top is None else by_cost(covered)[: options.top]
     gate.require_common_ground(inventory.dispatches)
     found = {}
-    with Lab(plan.toolchain, [device], plan.scratch, options.jobs, options.compile_timeout) as lab:
+    with plan.for_one_device().open_lab(options, progress.stage) as lab:
         timer = lab.open_devices()
         if gate.baseline:
             gate.baseline.require_same(timer=timer)

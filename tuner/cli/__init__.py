@@ -56,8 +56,10 @@ def tune(
     report: p.Report = None,
     trials: p.Trials = None,
     time: p.Time = None,
+    min_gain: p.MinGain = None,
     top: p.Top = None,
     device: p.Devices = None,
+    cluster: p.Cluster = None,
     target: p.Target = None,
     flag: p.Flags = None,
     flags_file: p.FlagsFile = None,
@@ -220,6 +222,9 @@ def trials_(
     context: typer.Context,
     dispatch: Annotated[str, typer.Option(help="Only dispatches with this in their name.")] = "",
     failed: Annotated[bool, typer.Option("--failed", help="Only the trials that failed.")] = False,
+    optuna: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write them as Optuna studies, in SQLite.")
+    ] = None,
     db: p.Db = None,
     config: p.Config = None,
     json: p.Json = False,
@@ -230,7 +235,7 @@ def trials_(
         options = load_options(config, context.params)
         from tuner.cli.stored import show_trials
 
-        show_trials(options.db, dispatch, failed, json)
+        show_trials(options.db, dispatch, failed, json, optuna)
 
 
 @app.command()

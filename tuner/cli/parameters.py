@@ -30,6 +30,14 @@ Trials = Annotated[
     ),
 ]
 Time = Annotated[float | None, Option(metavar="SECONDS", help="Time for the whole run.")]
+MinGain = Annotated[
+    str | None,
+    Option(
+        metavar="SHARE",
+        help="Stop once more trials are unlikely to save this share of an input's time.",
+        show_default="0.2%, or 0 with --trials",
+    ),
+]
 Top = Annotated[int | None, Option(metavar="N", help="Only the N costliest dispatches.")]
 Devices = Annotated[
     list[str] | None,
@@ -38,6 +46,10 @@ Devices = Annotated[
         help="cuda://0, hip://1, local-task or local-sync. Repeats.",
         show_default="every GPU of one model, else the CPU",
     ),
+]
+Cluster = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Compile and measure on the Ray cluster at HOST:PORT, or auto."),
 ]
 Target = Annotated[
     str | None,
@@ -117,7 +129,11 @@ StartSpec = Annotated[
 ]
 NoModelRun = Annotated[
     bool | None,
-    Option("--no-model-run", help="Compile the model with the spec, but do not run it."),
+    Option(
+        "--no-model-run/--model-run",
+        help="Compile the model with the spec, but do not run it.",
+        show_default=False,
+    ),
 ]
 NoCache = Annotated[
     bool | None, Option("--no-cache", help="Find the dispatches afresh, and keep nothing of that.")
@@ -129,7 +145,10 @@ UnusedTrials = Annotated[int | None, Option(hidden=True)]
 UnusedTime = Annotated[float | None, Option(hidden=True)]
 Config = Annotated[
     Path | None,
-    Option(metavar="FILE", help="These options from a TOML file, or a preset: quick or thorough."),
+    Option(
+        metavar="FILE",
+        help="These options from a TOML file, or a preset: quick, default or thorough.",
+    ),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON alone on standard output.")]
 Verbose = Annotated[bool, Option("--verbose", "-v", help="Show a traceback on errors.")]

@@ -12,7 +12,9 @@ from tuner.store import Store
 from tuner.trial import Trial
 
 
-def show_trials(db: Path, fragment: str, only_failed: bool, as_json: bool) -> None:
+def show_trials(
+    db: Path, fragment: str, only_failed: bool, as_json: bool, studies: Path | None
+) -> None:
     def chosen(trials: list[Trial]) -> list[Trial]:
         kept = (trial for trial in trials if trial.time_us is None or not only_failed)
         return sorted(kept, key=lambda trial: trial.time_us or math.inf)
@@ -21,8 +23,14 @@ def show_trials(db: Path, fragment: str, only_failed: bool, as_json: bool) -> No
         dispatches = [each for each in store.dispatches() if fragment in each.name]
         found = [(each, chosen(store.trials(each.id))) for each in dispatches]
     found = [(dispatch, trials) for dispatch, trials in found if trials]
+    if studies:
+        from tuner.studies import write_studies  # Optuna is slow to import
+
+        write_studies(studies, found)
+        print_line(f"Wrote the studies. Optuna's tools open them as sqlite:///{studies}", as_json)
     if as_json:
         sys.stdout.write(json_output.trials(found))
+    if as_json or studies:
         return
     if not found:
         print_line("No stored trial matches.")

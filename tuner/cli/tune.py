@@ -44,8 +44,8 @@ def _conduct(kind: type[Run], inputs: Sequence[str], options: Options, as_json: 
             make_plan(inputs, options, to_measure=True, spec=options.output) as plan,
             stopping_gently(budget),
         ):
-            uris = ", ".join(device.uri for device in plan.devices)
-            progress.stage(f"tuning for {plan.toolchain.target} on {uris}: {plan.devices[0].model}")
+            names, model = ", ".join(each.name for each in plan.devices), plan.devices[0].model
+            progress.stage(f"tuning for {plan.toolchain.target} on {names}: {model}")
             for line in describe_models(plan.inventory.models):
                 progress.stage(line)
             result = kind(plan, options, budget, progress).execute(store)

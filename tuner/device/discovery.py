@@ -1,5 +1,6 @@
 """Finds this machine's devices, and chooses the ones to tune on."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -11,7 +12,8 @@ from tuner.errors import InputError, MachineError, suggestion
 from tuner.toolchain import HOST, Toolchain, canonical_target
 
 _GPU_DRIVERS = ("cuda", "hip")
-_CPU_DRIVERS = ("local-task", "local-sync")
+_ONE_CORE = "local-sync"
+CPU_DRIVERS = ("local-task", _ONE_CORE)
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,12 @@ class Device:
     units: int  # SMs, CUs or cores
     memory_bytes: int | None
     uuid: str = ""
+    node: str = ""  # its id in a cluster
+    place: str = ""  # tells it from others with the same URI
+
+    @property
+    def name(self) -> str:
+        return f"{self.uri} [{self.place}]" if self.place else self.uri
 
     @property
     def target(self) -> str:
@@ -42,7 +50,7 @@ def find_devices() -> list[Device]:
     cores = host.core_count()
     threaded = Device("local-task", host.cpu_name(), HOST, cores, host.memory_bytes())
     gpus = [device for driver in _GPU_DRIVERS for device in _find_gpus(driver)]
-    return [*gpus, threaded, replace(threaded, uri="local-sync", units=1)]
+    return [*gpus, threaded, replace(threaded, uri=_ONE_CORE, units=1)]
 
 
 def choose_devices(
@@ -50,16 +58,17 @@ def choose_devices(
 ) -> list[Device]:
     """The named devices, or else all of the first model that can run the target."""
     if uris:
-        chosen = list(dict.fromkeys(_named(found, uri) for uri in uris))
+        named = Counter(_named(found, uri) for uri in uris)
+        chosen = [each for device, count in named.items() for each in _workers(device, count)]
         if len({device.label for device in chosen}) > 1:
             names = " and ".join(device.uri for device in chosen)
             raise InputError(f"Timings from {names} cannot be compared. Name GPUs of one model.")
-        if target and not _can_run(chosen[0], target):
+        if target and not can_run(chosen[0], target):
             raise InputError(
                 f"{chosen[0].uri} cannot run code for {target}. Its target is {chosen[0].target}."
             )
         return chosen
-    able = [device for device in found if target is None or _can_run(device, target)]
+    able = [device for device in found if target is None or can_run(device, target)]
     if not able:
         raise MachineError(
             f"No device here can run code for {target}. `iree-tune devices` lists the devices; "
@@ -96,10 +105,22 @@ def _find_gpus(driver_name: str) -> list[Device]:
     return devices
 
 
+def _workers(device: Device, mentions: int) -> list[Device]:
+    """Each mention of `local-sync` adds a worker, as it takes one core. Others are taken whole."""
+    if device.uri != _ONE_CORE or mentions == 1:
+        return [device]
+    if mentions > host.core_count():
+        raise InputError(
+            f"{mentions} workers of {_ONE_CORE} would disturb one another on "
+            f"{host.core_count()} cores. Name it fewer times."
+        )
+    return [replace(device, place=f"worker {each + 1}") for each in range(mentions)]
+
+
 def _named(found: Sequence[Device], uri: str) -> Device:
     driver, _, path = uri.strip().lower().partition("://")
-    if driver not in (*_GPU_DRIVERS, *_CPU_DRIVERS):
-        known = [*(f"{name}://0" for name in _GPU_DRIVERS), *_CPU_DRIVERS]
+    if driver not in (*_GPU_DRIVERS, *CPU_DRIVERS):
+        known = [*(f"{name}://0" for name in _GPU_DRIVERS), *CPU_DRIVERS]
         raise InputError(f"Unknown device '{uri}'. {suggestion(uri, known)}")
     for device in found:
         its_driver, _, ordinal = device.uri.partition("://")
@@ -109,7 +130,7 @@ def _named(found: Sequence[Device], uri: str) -> Device:
     raise MachineError(f"There is no device {uri} on this machine. It has {present}.")
 
 
-def _can_run(device: Device, target: str) -> bool:
+def can_run(device: Device, target: str) -> bool:
     if Toolchain(target).driver == Toolchain(device.target).driver == "cuda":
         return int(target.removeprefix("sm_")) <= int(device.arch.removeprefix("sm_"))
     return device.target == target

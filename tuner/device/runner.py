@@ -5,21 +5,20 @@ import math
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import TypeVar
 
 from tuner import host
 from tuner.device.bench import Bench
 from tuner.device.discovery import Device
-from tuner.device.ptx_cache import cache_environment
 from tuner.device.vendor.blas import BLAS_ENVIRONMENT
 from tuner.device.vendor.call import VendorTiming
 from tuner.device.vendor.routines import NoVendor, Routine
 from tuner.device.workload import Timing, Workload
 from tuner.difference import Difference
-from tuner.errors import DispatchError, MachineError
+from tuner.errors import DeviceError
 from tuner.failures import Cause, Failure
-from tuner.worker import Worker, WorkerError, WorkerTimeoutError
+from tuner.machines import Machines
+from tuner.worker import WorkerError, WorkerKilledError, WorkerTimeoutError, once_more_if_killed
 
 Result = TypeVar("Result")
 
@@ -31,10 +30,10 @@ _USABLE_MEMORY = 0.2  # for workloads that may be wanted again
 class DeviceRunner:
     """Any thread may call it. One that holds `turn` has the device to itself."""
 
-    def __init__(self, device: Device, scratch: Path) -> None:
-        self._device = device
-        environment = cache_environment(scratch) | BLAS_ENVIRONMENT
-        self._worker = Worker(functools.partial(Bench, device.uri), environment)
+    def __init__(self, device: Device, machines: Machines) -> None:
+        self.device = device
+        bench = functools.partial(Bench, device.uri)
+        self._worker = machines.open_worker(device, bench, BLAS_ENVIRONMENT)
         self._loaded: dict[int, int] = {}  # each workload's bytes, the latest used last
         self._forgotten: deque[int] = deque()
         self._room = _USABLE_MEMORY * (device.memory_bytes or host.memory_bytes())
@@ -43,9 +42,9 @@ class DeviceRunner:
     def open(self) -> str:
         """Starts the worker, and returns the name of its timer."""
         try:
-            return self._worker.call(_LOAD_TIMEOUT_S, Bench.timer_name)
+            return once_more_if_killed(lambda: self._worker.call(_LOAD_TIMEOUT_S, Bench.timer_name))
         except WorkerError as error:
-            raise MachineError(f"Cannot open {self._device.uri}: {error}") from error
+            raise DeviceError(str(error)) from error
 
     def measure(
         self,
@@ -105,13 +104,22 @@ class DeviceRunner:
         method: Callable[..., Result],
         *arguments: object,
     ) -> Result | Failure:
+        def attempt() -> Result:
+            try:
+                self._load(workload)
+                return self._worker.call(timeout_s, method, workload.key, *arguments)
+            except WorkerError:
+                self._loaded.clear()  # the buffers went with the worker
+                raise
+
         with self.turn:
-            self._load(workload)
             result: Result | Failure
             try:
-                result = self._worker.call(timeout_s, method, workload.key, *arguments)
+                result = once_more_if_killed(attempt)
             except WorkerTimeoutError as error:
                 result = Failure(Cause.HANG, str(error))
+            except WorkerKilledError as error:
+                raise DeviceError(f"on {self.device.name}, {error}, twice") from error
             except WorkerError as error:
                 result = Failure(Cause.DEVICE_FAULT, str(error))
             if isinstance(result, Failure) and result.cause is not Cause.INEXACT:
@@ -126,9 +134,11 @@ class DeviceRunner:
                 del self._loaded[next(iter(self._loaded))]
             try:
                 self._worker.call(_LOAD_TIMEOUT_S, Bench.load, workload, set(self._loaded))
+            except WorkerKilledError:
+                raise
             except WorkerError as error:
                 self._loaded.clear()
                 # No candidate is to blame, so none may be stored as failed.
-                uri = self._device.uri
-                raise DispatchError(f"the buffers do not load on {uri}: {error}") from error
+                name = self.device.name
+                raise DeviceError(f"the buffers do not load on {name}: {error}") from error
         self._loaded[workload.key] = workload.device_bytes

@@ -48,7 +48,8 @@ def _verified(lab: Lab, subject: Subject, chain: Chain, spec: str) -> Verified |
         return together
     if isinstance(kernel := lab.builder.build(together.harness, spec), Failure):
         return kernel
-    if isinstance(timings := subject.measure(lab.runners[0], kernel), Failure):
+    timings = lab.fleet.run(lambda runner: subject.measure(runner, kernel))
+    if isinstance(timings, Failure):
         return timings
     return Verified(together, kernel, timings[0].time_us)
 

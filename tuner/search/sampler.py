@@ -1,10 +1,12 @@
 """An Optuna sampler that proposes only legal points.
 
 Optuna's own samplers draw each knob by itself, and almost no such combination is a legal tiling.
-This one picks whole points: the best-ranked at first, then those that a surrogate favours.
+This one picks whole points: those that a surrogate favours.
 """
 
+import math
 from collections import deque
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,50 +15,47 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.samplers import BaseSampler
 from optuna.trial import FrozenTrial
 
-from candidates.points import Column, Mask
+from candidates.points import Column, Floats, Points
 from candidates.space import Space
-from tuner.search.surrogate import Surrogate
+from tuner.search.embedding import Embedded, embed
+from tuner.search.pool import Codes, Pool
+from tuner.search.relatives import Relatives, Result
+from tuner.search.surrogate import Evidence, Surrogate
 
 RANK = "rank"  # the user attribute that holds a trial's position in the space
 
-_LEAST_RESULTS = 6
-_BEST_RANKED = 1500
-_NEIGHBOURS = 500
-_RANDOM = 300
 _LEADERS = 3
+_OWN_RESULTS, _RELATIVE_RESULTS = 300, 32  # the most that the surrogate is given of one space
+_RESULTS_PER_PICK = 8  # the more is known, the less one result changes, and the more are picked
+_MOST_PICKS = 32
 
 
 def knob_distributions(space: Space) -> dict[str, BaseDistribution]:
-    return {
-        knob.name: CategoricalDistribution(
-            [knob.value(code) for code in np.unique(space.points[knob.name])]
-        )
-        for knob in space.knobs
-    }
+    return {knob.name: CategoricalDistribution(space.values_of(knob.name)) for knob in space.knobs}
 
 
 class SurrogateSampler(BaseSampler):
-    def __init__(self, space: Space, batch_size: int, seed: int) -> None:
-        self._space = space
-        self._batch_size = batch_size
-        self._rng = np.random.default_rng(seed)
-        self._distributions = knob_distributions(space)
-        self._batch: deque[int] = deque()
+    def __init__(self, space: Space, seed: int, relatives: Relatives) -> None:
+        self._space, self._relatives = space, relatives
+        self._pool, self._picks = Pool(space, seed), deque[int]()
+        self._origin = embed(space.knobs, space.points.select(np.array([0])), np.ones(1)).rest
+        self.distributions = knob_distributions(space)
+        self.expected_gain = 1.0  # of one more trial, as a share of the best time so far
 
     def put_first(self, rank: int) -> None:
-        self._batch = deque([rank, *(each for each in self._batch if each != rank)])
+        self._picks = deque([rank, *(each for each in self._picks if each != rank)])
 
     def infer_relative_search_space(
         self, study: Study, trial: FrozenTrial
     ) -> dict[str, BaseDistribution]:
-        return self._distributions
+        return self.distributions
 
     def sample_relative(
         self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
     ) -> dict[str, Any]:
-        if not self._batch:
-            self._batch.extend(self._plan(study))
-        return dict(self._space.knobs_at(self._batch.popleft()))
+        if not self._picks:
+            self.plan(study)
+        return dict(self._space.knobs_at(self._picks.popleft()))
 
     def sample_independent(
         self,
@@ -67,28 +66,58 @@ class SurrogateSampler(BaseSampler):
     ) -> Any:
         raise ValueError(f"{param_name} is not a knob of this space")
 
-    def _plan(self, study: Study) -> list[int]:
+    def plan(self, study: Study) -> None:
+        """Picks the next few points. The space must have an untried one."""
+        space = self._space
         trials = [trial for trial in study.get_trials(deepcopy=False) if RANK in trial.user_attrs]
-        untried = np.ones(len(self._space), dtype=bool)
-        untried[[trial.user_attrs[RANK] for trial in trials]] = False
-        finished = [trial for trial in trials if trial.state.is_finished()]
-        ranks = np.array([trial.user_attrs[RANK] for trial in finished], dtype=np.int64)
-        times_us = np.array([trial.value or np.nan for trial in finished])
-        if len(finished) < _LEAST_RESULTS or np.isnan(times_us).all():
-            return list(np.flatnonzero(untried)[: self._batch_size])
+        ranks = np.array([trial.user_attrs[RANK] for trial in trials], np.int64)
+        is_finished = np.array([trial.state.is_finished() for trial in trials], bool)
+        times_us = np.array([trial.value or np.nan for trial in trials])[is_finished]
+        finished, pending = ranks[is_finished], ranks[~is_finished]
 
-        in_flight = [trial.user_attrs[RANK] for trial in trials if not trial.state.is_finished()]
-        pool = self._pool(untried, leaders=ranks[np.argsort(times_us)[:_LEADERS]])
-        surrogate = Surrogate(self._space, ranks, times_us)
-        return surrogate.choose(pool, np.array(in_flight, dtype=np.int64), self._batch_size)
+        own = space.points.select(finished), space.estimate_us[finished], times_us
+        evidence, leaders = self._digest(*own, space.estimate_us[0], _OWN_RESULTS)
+        relatives = [found for each in self._relatives() if (found := self._digest_relative(each))]
+        is_untried = np.ones(len(space), bool)
+        is_untried[ranks] = False
+        pool = self._pool.draw(is_untried, [*leaders, *(each[0] for _, each in relatives)])
 
-    def _pool(self, untried: Mask, leaders: Column) -> Column:
-        """The points worth scoring: the best-ranked, those near the fastest, and a few others."""
-        ranks = np.flatnonzero(untried)
-        parts = [ranks[:_BEST_RANKED], self._rng.choice(ranks, _RANDOM)]
-        for leader in leaders:
-            changes = np.zeros(len(untried), dtype=np.int8)
-            for column in self._space.points.columns.values():
-                changes += column != column[leader]
-            parts += [np.flatnonzero(untried & (changes == n))[:_NEIGHBOURS] for n in (1, 2)]
-        return np.unique(np.concatenate(parts))
+        scored = np.concatenate([pending, pool])
+        estimates_us = space.estimate_us[scored]
+        where = self._embed(space.points.select(scored), estimates_us / space.estimate_us[0])
+        count = min(math.ceil((len(finished) + 1) / _RESULTS_PER_PICK), _MOST_PICKS)
+        surrogate = Surrogate(evidence, [each for each, _ in relatives])
+        forecast = surrogate.forecast(where, estimates_us, len(pending), count)
+        self._picks = deque(scored[forecast.picks].tolist())
+        self.expected_gain = forecast.expected_gain
+
+    def _digest_relative(self, results: Sequence[Result]) -> tuple[Evidence, list[Codes]] | None:
+        usable = [(codes, e) for e in results if (codes := self._space.codes_of(e.knobs))]
+        if not any(each.time_us for _, each in usable):
+            return None
+        points = Points.of_rows(list(self._space.points.columns), (codes for codes, _ in usable))
+        estimates_us = np.array([each.estimate_us for _, each in usable])
+        times_us = np.array([each.time_us or np.nan for _, each in usable])
+        return self._digest(points, estimates_us, times_us, estimates_us.min(), _RELATIVE_RESULTS)
+
+    def _digest(
+        self, points: Points, estimates_us: Floats, times_us: Floats, least_us: float, most: int
+    ) -> tuple[Evidence, list[Codes]]:
+        """The results that the surrogate should see, and the fastest points."""
+        kept, columns = _informative(times_us, most), points.columns.values()
+        where = self._embed(points.select(kept), estimates_us[kept] / least_us)
+        leaders = [tuple(int(c[row]) for c in columns) for row in np.argsort(times_us)[:_LEADERS]]
+        return Evidence(where, estimates_us[kept], times_us[kept]), leaders
+
+    def _embed(self, points: Points, handicaps: Floats) -> Embedded:
+        """With the best-ranked point as the origin, where the surrogate doubts least."""
+        where = embed(self._space.knobs, points, handicaps)
+        return Embedded(where.tiles, where.rest - self._origin)
+
+
+def _informative(times_us: Floats, most: int) -> Column:
+    """The fastest and the latest results, so that a long search costs no more for each pick."""
+    everything = np.arange(len(times_us))
+    if len(times_us) <= most:
+        return everything
+    return np.union1d(np.argsort(times_us)[: most // 2], everything[-most // 2 :])

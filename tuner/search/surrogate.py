@@ -1,82 +1,129 @@
-"""A Gaussian process that learns how far the cost model is from the measured times."""
+"""A Gaussian process that learns how far the cost model is from the measured times.
+
+All its figures are logarithms of times. Before any result, it is the cost model with a doubt.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from candidates.points import Column, Floats
-from candidates.space import Space
+from candidates.points import Floats
+from tuner.search.embedding import Embedded
 
-# Standard deviations, in units of log time.
-_SMOOTH = 0.2
-_LINEAR = 0.08
-_OFFSET = 1.0
-_NOISE = 0.05
+# Standard deviations of the parts of the model's error.
+_OFFSET = 1.0  # that all the points of one space share
+_BY_TILE = 0.06
+_BY_POINT = 0.07
+_LINEAR = 0.035
+_NOISE = 0.015
+_TRUST = 4  # in those, as a number of results
 
-_LENGTH = 1.5  # in doublings of a knob
-_OPTIMISM = 1.0  # standard deviations
-_MAX_OBSERVATIONS = 400
-_FAILURE_SLOWDOWN = 2.0
+_KINSHIP = 0.6  # the correlation of the errors in two similar spaces
+_OPTIMISM = 0.8  # standard deviations
+_WORST_ERROR = 0.35  # above the usual one. A spill or a failure says little of its neighbours
+_DOUBT_OF_SLOW = 0.1  # the noise of a result, as a share of how far it is behind the best
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The results in one space. A time of NaN is a failure."""
+
+    where: Embedded
+    estimates_us: Floats
+    times_us: Floats
+
+    @property
+    def errors(self) -> Floats:
+        errors = np.log(self.times_us / self.estimates_us)
+        return np.asarray(np.fmin(errors, _middle(errors) + _WORST_ERROR))
+
+    @property
+    def noise(self) -> Floats:
+        behind = np.log(self.times_us / np.fmin.reduce(self.times_us, initial=np.inf))
+        return np.asarray(np.hypot(_NOISE, _DOUBT_OF_SLOW * np.nan_to_num(behind).clip(0, 1)))
+
+
+@dataclass(frozen=True)
+class Forecast:
+    picks: list[int]  # positions among the candidates
+    expected_gain: float  # of the most promising one over the best so far, as a share of its time
 
 
 class Surrogate:
-    def __init__(self, space: Space, ranks: Column, times_us: Floats) -> None:
-        """A time of NaN is a failure."""
-        self._space = space
-        error = np.log(times_us / space.estimate_us[ranks])
-        error -= np.nanmedian(error)
-        error[np.isnan(error)] = np.log(_FAILURE_SLOWDOWN)
-        kept = _informative(times_us)
-        self._origin = self._embed(ranks[kept]).mean(axis=0)
-        self._observed = self._embed(ranks[kept]) - self._origin
-        noisy = _covariance(self._observed, self._observed) + _NOISE**2 * np.eye(len(kept))
-        self._whiten = np.linalg.inv(np.linalg.cholesky(noisy))
-        self._weights = self._whiten @ error[kept]
+    def __init__(self, own: Evidence, relatives: Sequence[Evidence]) -> None:
+        parts = [own, *relatives]
+        self._where = where = Embedded.joined([each.where for each in parts])
+        spaces = np.repeat(np.arange(len(parts)), [len(each.times_us) for each in parts])
+        self._is_own, is_same = spaces == 0, spaces[:, None] == spaces
+        self._best = math.log(np.fmin.reduce(own.times_us, initial=np.inf))
+        self._offset = _middle(own.errors)
 
-    def choose(self, pool: Column, in_flight: Column, count: int) -> list[int]:
-        """The points whose optimistic time is lowest, spread out so that each teaches something."""
-        ranks = np.concatenate([in_flight, pool])
-        features = self._embed(ranks) - self._origin
-        explained = self._whiten @ _covariance(self._observed, features)
-        log_time = np.log(self._space.estimate_us[ranks]) + self._weights @ explained
-        prior = _SMOOTH**2 + _OFFSET**2 + _LINEAR**2 * np.sum(features**2, axis=1)
-        variance = prior - np.sum(explained**2, axis=0)
+        covariance = _across_spaces(_covariance(where, where), is_same)
+        noise = np.concatenate([each.noise for each in parts])
+        self._whiten = np.linalg.inv(np.linalg.cholesky(covariance + np.diag(noise**2)))
+        errors = np.concatenate([each.errors - _middle(each.errors) for each in parts])
+        self._weights = self._whiten @ errors
+        # Where the model errs by more than is usual, as it may on a new chip, all doubt grows.
+        surprise = (_TRUST + self._weights @ self._weights) / (_TRUST + len(errors))
+        self._doubt = math.sqrt(max(surprise, 1))
+
+    def forecast(self, where: Embedded, estimates_us: Floats, pending: int, count: int) -> Forecast:
+        """Picks those whose optimistic time is lowest, spread out so that each teaches something.
+
+        The first `pending` of the candidates are being measured already.
+        """
+        between = _across_spaces(_covariance(self._where, where), self._is_own[:, None])
+        explained = self._whiten @ between
+        mean = np.log(estimates_us) + self._offset + self._weights @ explained
+        variance = _variance(where) + _OFFSET**2 - np.sum(explained**2, axis=0)
+        gain = _expected_gain(self._best - mean, self._doubt**2 * variance)
+
+        def shared_with(pick: int) -> Floats:
+            prior = _covariance(where[[pick]], where)[0] + _OFFSET**2
+            return np.asarray(prior - explained[:, pick] @ explained)
 
         taken: list[int] = []
-        updates = np.empty((0, len(ranks)))
-        while len(taken) < len(in_flight) + min(count, len(pool)):
-            score = log_time - _OPTIMISM * np.sqrt(variance.clip(0))
+        updates = np.empty((0, len(mean)))
+        while len(taken) < min(pending + count, len(mean)):
+            score = mean - _OPTIMISM * self._doubt * np.sqrt(variance.clip(0))
             score[taken] = np.inf
-            pick = len(taken) if len(taken) < len(in_flight) else int(np.argmin(score))
-            taken.append(pick)
+            taken.append(pick := len(taken) if len(taken) < pending else int(np.argmin(score)))
             # Measuring this point will shrink the doubt about its neighbours, whatever it shows.
-            shared = _covariance(features[[pick]], features)[0]
-            shared -= explained[:, pick] @ explained + updates[:, pick] @ updates
-            update = shared / np.sqrt(max(variance[pick], 0) + _NOISE**2)
+            update = shared_with(pick) - updates[:, pick] @ updates
+            update /= np.sqrt(max(variance[pick], 0) + _NOISE**2)
             variance -= update**2
             updates = np.vstack([updates, update])
-        return [int(ranks[pick]) for pick in taken[len(in_flight) :]]
-
-    def _embed(self, ranks: Column) -> Floats:
-        """Numbers by their logarithm, choices one-hot, and the cost model's own opinion."""
-        parts = [2 * np.log2(self._space.estimate_us[ranks])[:, None]]
-        for knob in self._space.knobs:
-            codes = self._space.points[knob.name][ranks]
-            if knob.labels:
-                parts.append(np.eye(len(knob.labels))[codes])
-            else:
-                parts.append(np.log2(np.maximum(codes, 1.0))[:, None])
-        return np.hstack(parts)
+        return Forecast(taken[pending:], gain)
 
 
-def _informative(times_us: Floats) -> Column:
-    """The fastest and the latest observations, so that a long search costs no more per batch."""
-    if len(times_us) <= _MAX_OBSERVATIONS:
-        return np.arange(len(times_us))
-    half = _MAX_OBSERVATIONS // 2
-    return np.union1d(np.argsort(times_us)[:half], np.arange(len(times_us))[-half:])
+def _covariance(a: Embedded, b: Embedded) -> Floats:
+    """Within one space, and apart from its offset."""
+    near_in_tiles = np.exp(-_squared_distances(a.tiles, b.tiles) / 2)
+    near_in_rest = np.exp(-_squared_distances(a.rest, b.rest) / 2)
+    local = near_in_tiles * (_BY_TILE**2 + _BY_POINT**2 * near_in_rest)
+    return np.asarray(local + _LINEAR**2 * (a.rest @ b.rest.T))
 
 
-def _covariance(a: Floats, b: Floats) -> Floats:
-    products = a @ b.T
-    distances = np.sum(a**2, axis=1)[:, None] + np.sum(b**2, axis=1) - 2 * products
-    smooth = np.exp(-distances / (2 * _LENGTH**2))
-    return np.asarray(_SMOOTH**2 * smooth + _LINEAR**2 * products + _OFFSET**2)
+def _variance(where: Embedded) -> Floats:
+    return np.asarray(_BY_TILE**2 + _BY_POINT**2 + _LINEAR**2 * np.sum(where.rest**2, axis=1))
+
+
+def _across_spaces(covariance: Floats, is_same_space: np.ndarray) -> Floats:
+    return np.where(is_same_space, covariance + _OFFSET**2, _KINSHIP * covariance)
+
+
+def _squared_distances(a: Floats, b: Floats) -> Floats:
+    return np.asarray(np.sum(a**2, axis=1)[:, None] + np.sum(b**2, axis=1) - 2 * a @ b.T)
+
+
+def _expected_gain(leads: Floats, variance: Floats) -> float:
+    """The largest expected improvement, with a logistic curve in place of the normal one."""
+    spread = np.sqrt(variance.clip(1e-12) * 3) / np.pi
+    return 1 - math.exp(-float(np.max(spread * np.logaddexp(0, leads / spread))))
+
+
+def _middle(errors: Floats) -> float:
+    known = errors[~np.isnan(errors)]
+    return float(np.median(known)) if len(known) else 0.0

@@ -42,6 +42,14 @@ class StoredDispatch:
     fingerprint: str = ""  # the same under another IREE. Those stored before format 4 have none
 
 
+@dataclass(frozen=True)
+class Kin:
+    """What tells how alike two dispatches' searches are."""
+
+    family: str
+    volumes: tuple[int, ...]  # of the batch, m, n and k
+
+
 @dataclass(frozen=True, eq=False)
 class Win:
     dispatch: StoredDispatch
@@ -91,6 +99,22 @@ class Store:
         )
         return int(found["id"])
 
+    def set_kin(self, dispatch_id: int, kin: Kin) -> None:
+        self._database.execute(
+            "UPDATE dispatches SET family = :family, volumes = :volumes WHERE id = :id",
+            {"id": dispatch_id, "family": kin.family, "volumes": json.dumps(kin.volumes)},
+        )
+
+    def searched_beside(self, dispatch_id: int) -> dict[int, Kin]:
+        """By id, the others of its family that have a timed trial on its target and device."""
+        query = """SELECT other.id, family, other.volumes
+                   FROM dispatches AS own JOIN dispatches AS other USING (family, target, device)
+                   WHERE own.id = :id AND other.id != :id AND family != '' AND EXISTS (
+                     SELECT * FROM trials WHERE dispatch_id = other.id AND time_us AND estimate_us)
+                   ORDER BY other.id DESC"""
+        rows = self._database.execute(query, {"id": dispatch_id})
+        return {key: Kin(family, tuple(json.loads(volumes))) for key, family, volumes in rows}
+
     def save(self, dispatch_id: int, trial: Trial) -> Trial:
         """Replaces any earlier result for the same config, unless that one was wrong."""
         row = asdict(trial) | {
@@ -99,11 +123,13 @@ class Store:
             "wrong": Cause.WRONG_RESULT,
         }
         self._database.execute(
-            """INSERT INTO trials (dispatch_id, knobs, config, status, time_us, detail, digest)
-               VALUES (:dispatch_id, :knobs, :config, :status, :time_us, :detail, :digest)
+            """INSERT INTO trials
+                 (dispatch_id, knobs, config, status, time_us, detail, digest, estimate_us)
+               VALUES (:dispatch_id, :knobs, :config, :status, :time_us, :detail, :digest,
+                       :estimate_us)
                ON CONFLICT (dispatch_id, config) DO UPDATE
                SET knobs = :knobs, status = :status, time_us = :time_us, detail = :detail,
-                   digest = :digest, finished_at = CURRENT_TIMESTAMP
+                   digest = :digest, estimate_us = :estimate_us, finished_at = CURRENT_TIMESTAMP
                WHERE status != :wrong""",
             row,
         )
@@ -165,6 +191,11 @@ class Store:
         query = "SELECT * FROM trials WHERE dispatch_id = :id ORDER BY id"
         return list(map(_trial, self._database.execute(query, {"id": dispatch_id})))
 
+    def fastest_trials(self, dispatch_id: int, count: int) -> list[Trial]:
+        """Failures come last."""
+        query = "SELECT * FROM trials WHERE dispatch_id = :id ORDER BY time_us NULLS LAST LIMIT :n"
+        return list(map(_trial, self._database.execute(query, {"id": dispatch_id, "n": count})))
+
     def search_starts(self) -> dict[int, str]:
         """For the id of each dispatch that has trials, when the first ended, as a run is dated."""
         query = "SELECT dispatch_id, min(finished_at) AS at FROM trials GROUP BY dispatch_id"
@@ -203,4 +234,5 @@ def _trial(row: sqlite3.Row) -> Trial:
         detail=row["detail"],
         digest=row["digest"],
         id=row["id"],
+        estimate_us=row["estimate_us"],
     )

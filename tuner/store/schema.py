@@ -84,6 +84,12 @@ _MIGRATIONS = (
            SELECT id, id, name, default_us, tuned_us, 1
            FROM wins JOIN dispatches ON dispatch_id = id""",
     ),
+    (
+        "ALTER TABLE dispatches ADD COLUMN family TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE dispatches ADD COLUMN volumes TEXT NOT NULL DEFAULT '[]'",
+        "ALTER TABLE trials ADD COLUMN estimate_us REAL",
+        "CREATE INDEX dispatches_by_family ON dispatches (family)",
+    ),
 )
 FORMAT = len(_MIGRATIONS)
 
@@ -96,12 +102,21 @@ def open_database(path: Path, create: bool) -> sqlite3.Connection:
     connection = sqlite3.connect(path.absolute(), timeout=_LOCK_TIMEOUT_S, isolation_level=None)
     connection.row_factory = sqlite3.Row
     try:
+        _require_intact(connection)
         _migrate(connection, path)
         _use_write_ahead_log(connection)
     except BaseException:
         connection.close()
         raise
     return connection
+
+
+def _require_intact(connection: sqlite3.Connection) -> None:
+    """Or a run could write to a damaged file for long, before it happened on the damage."""
+    if (verdict := connection.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+        error = sqlite3.DatabaseError(verdict)
+        error.sqlite_errorcode = sqlite3.SQLITE_CORRUPT
+        raise error
 
 
 def _migrate(connection: sqlite3.Connection, path: Path) -> None:

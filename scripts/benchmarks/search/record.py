@@ -1,0 +1,140 @@
+"""Records spaces on a device."""
+
+import functools
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.search.recording import FOLDER, Recording, Row
+from candidates.space import Space
+from candidates.spaces import build_space
+from candidates.spec import SpecEntry
+from candidates.target import CpuTarget
+from tuner.compiler import iree_version
+from tuner.device.discovery import choose_devices, find_devices
+from tuner.dispatch import Dispatch
+from tuner.failures import Failure
+from tuner.kernels import Kernel
+from tuner.lab import Lab
+from tuner.options import Options
+from tuner.plan import Plan, make_plan
+from tuner.subject import Subject
+from tuner.trial_builder import TrialBuilder
+
+# The search's constants may be chosen on those named `fit-`, and are scored on the others alone.
+_GPU_SHAPES = {
+    "gemm": "gemm:3072x4608x1536,f16,nt",
+    "fused": "gemm:1024x2816x2048,bf16,nn,bias,gelu",
+    "decode": "gemm:8x11008x4096,f16,nt",
+    "batched": "gemm:24x384x384x96,f16,nt",
+    "unaligned": "gemm:1234x1792x896,f16,nt",
+    "conv-nhwc": "conv:8x42x42x192,filters=384,kernel=3x3,f16,nhwc",
+    "conv-nchw": "conv:4x50x50x256,filters=256,kernel=3x3,f16,nchw",
+    "attention": "attention:12x2048x2048x64,f16",
+    "fit-gemm": "gemm:2560x3584x2048,f16,nt",
+    "fit-fused": "gemm:512x1920x3840,f16,nn,bias,silu",
+    "fit-decode": "gemm:4x7168x5120,bf16,nt",
+    "fit-batched": "gemm:40x256x640x128,f16,nn",
+    "fit-unaligned": "gemm:777x2304x1152,f16,nn",
+    "fit-conv-nhwc": "conv:16x30x30x256,filters=256,kernel=3x3,f16,nhwc",
+    "fit-conv-nchw": "conv:2x66x66x384,filters=384,kernel=3x3,f16,nchw",
+    "fit-attention": "attention:16x1024x1024x128,f16",
+}
+_CPU_SHAPES = {
+    "cpu-nn": "gemm:192x640x320,f32,nn",
+    "cpu-nt": "gemm:256x384x448,f32,nt",
+    "cpu-conv": "conv:2x26x26x48,filters=64,kernel=3x3,f32,nhwc",
+    "fit-cpu-nn": "gemm:320x512x256,f32,nn",
+    "fit-cpu-nt": "gemm:128x768x384,f32,nt",
+}
+_FIT = "fit-"
+_HELD_OUT_POINTS, _FIT_POINTS = (600, 200), (150, 200)  # drawn uniformly, and from the head
+_WHOLE_UP_TO = 800
+_HEAD = 10_000
+_GPU_SHAPES_AT_ONCE = 3
+_HOST_PASSES = 3
+
+
+def record(only: list[str] | None = None, device: str = "", folder: Path = FOLDER) -> None:
+    """Measures the spaces that `search` replays. Each point is verified, and none is cut short."""
+    options = Options(device=(device,) if device else ())
+    is_cpu = choose_devices(find_devices(), options.device, None)[0].is_cpu
+    shapes = _CPU_SHAPES if is_cpu else _GPU_SHAPES
+    shapes = {name: shapes[name] for name in only or shapes}
+    folder.mkdir(exist_ok=True)
+    with (
+        make_plan(list(shapes.values()), options, to_measure=True) as plan,
+        plan.open_lab(options) as lab,
+        closing(lab.open_trial_builder()) as builder,
+        ThreadPoolExecutor(1 if is_cpu else _GPU_SHAPES_AT_ONCE) as pool,
+    ):
+        print(f"on {plan.devices[0].label}, timed by {lab.open_devices()}")
+        by_shape = {each.sites[0].source.name: each for each in plan.inventory.dispatches}
+        record_one = functools.partial(_record, plan, lab, builder, folder)
+        list(pool.map(record_one, shapes, [by_shape[each] for each in shapes.values()]))
+
+
+def _record(
+    plan: Plan, lab: Lab, builder: TrialBuilder, folder: Path, name: str, dispatch: Dispatch
+) -> None:
+    start, is_held_out = time.monotonic(), not name.startswith(_FIT)
+    space = build_space(dispatch.problem, plan.target, plan.allowed)
+    uniform, head = _draw(len(space), *_HELD_OUT_POINTS if is_held_out else _FIT_POINTS)
+    with lab.prepare(dispatch, plan.checks) as subject:
+        rows = _measure(lab, builder, subject, space, [*uniform, *head])
+    target, device = plan.target, plan.devices[0]
+    Recording(
+        dispatch.sites[0].source.name,
+        is_held_out,
+        device.label,
+        device.arch,
+        device.units,
+        (target.vector_bytes, target.vector_registers) if isinstance(target, CpuTarget) else (),
+        iree_version(),
+        round(subject.default_us, 3),
+        len(space),
+        [knob.name for knob in space.knobs],
+        rows[: len(uniform)],
+        rows[len(uniform) :],
+    ).save(folder, name)
+    failed = sum(row[-1] is None for row in rows)
+    print(f"{name}: {len(rows)} points, {failed} failed, in {time.monotonic() - start:.0f} s")
+
+
+def _draw(size: int, uniform: int, head: int) -> tuple[list[int], list[int]]:
+    """In the head, each doubling of the rank gets about as many points."""
+    if size <= _WHOLE_UP_TO:
+        return list(range(size)), []
+    rng = np.random.default_rng(0)
+    anywhere = np.sort(rng.choice(size, uniform, replace=False))
+    rest = np.setdiff1d(np.arange(min(size, _HEAD)), anywhere)
+    odds = 1 / (rest + 1)
+    best_ranked = np.sort(rng.choice(rest, head, replace=False, p=odds / odds.sum()))
+    return anywhere.tolist(), best_ranked.tolist()
+
+
+def _measure(
+    lab: Lab, builder: TrialBuilder, subject: Subject, space: Space, ranks: Sequence[int]
+) -> list[Row]:
+    def build(rank: int) -> Kernel | Failure:
+        entry = SpecEntry(subject.dispatch.problem, space.candidate(rank).config)
+        return builder.build(subject.harness, entry)
+
+    def time_us(kernel: Kernel | Failure) -> float:
+        found = kernel if isinstance(kernel, Failure) else subject.measure(lab.runners[0], kernel)
+        return np.nan if isinstance(found, Failure) else found[0].time_us
+
+    kernels = lab.trial_pool.map(build, ranks)
+    if lab.measures_on_host:  # whose other load comes in spells, and only ever adds to a time
+        built = list(kernels)
+        times_us = np.min([list(map(time_us, built)) for _ in range(_HOST_PASSES)], axis=0)
+    else:
+        times_us = np.array(list(map(time_us, kernels)))
+    return [
+        [*space.knobs_at(rank).values(), None if np.isnan(each) else round(float(each), 3)]
+        for rank, each in zip(ranks, times_us, strict=True)
+    ]

@@ -1,0 +1,65 @@
+"""Sends objects to a machine that shares no file system, with each file that they name."""
+
+import io
+import itertools
+import pickle
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+CHUNK_BYTES = 32 * 2**20
+
+
+class Outbox:
+    """A file is sent once, so it must not change. Its copy lasts about as long as it does."""
+
+    def __init__(self, append: Callable[[str, bytes], None], remove: Callable[[str], None]) -> None:
+        self._append, self._remove = append, remove
+        self._sent: dict[Path, str] = {}
+        self._numbers = itertools.count()
+        self._lock = threading.Lock()
+
+    def pack(self, message: object) -> bytes:
+        send = self._send
+
+        class Packer(pickle.Pickler):
+            def persistent_id(self, value: object) -> str | None:
+                return send(value) if isinstance(value, Path) else None
+
+        Packer(parcel := io.BytesIO()).dump(message)
+        return parcel.getvalue()
+
+    def _send(self, path: Path) -> str:
+        with self._lock:
+            if path not in self._sent:
+                for gone in [each for each in self._sent if not each.exists()]:
+                    self._remove(self._sent.pop(gone))
+                name = f"{next(self._numbers)}{path.suffix}"  # which tells IREE a file's format
+                with path.open("rb") as file:
+                    self._append(name, file.read(CHUNK_BYTES))
+                    while chunk := file.read(CHUNK_BYTES):
+                        self._append(name, chunk)
+                self._sent[path] = name
+            return self._sent[path]
+
+
+class Inbox:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def append(self, name: str, chunk: bytes) -> None:
+        with (self._folder / name).open("ab") as file:
+            file.write(chunk)
+
+    def remove(self, name: str) -> None:
+        (self._folder / name).unlink()
+
+    def unpack(self, parcel: bytes) -> Any:
+        folder = self._folder
+
+        class Unpacker(pickle.Unpickler):
+            def persistent_load(self, name: str) -> Path:
+                return folder / name
+
+        return Unpacker(io.BytesIO(parcel)).load()

@@ -1,0 +1,71 @@
+"""Compiles a search's candidates in processes that stay up, and write the specs themselves."""
+
+import functools
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Protocol
+
+from candidates.spec import SpecEntry, render_spec
+from tuner.compiler import ONE_THREAD, Compiler, timed_out
+from tuner.embedded_compiler import EmbeddedCompiler
+from tuner.failures import Failure
+from tuner.harness import STAGE
+from tuner.kernels import DUMP_BINARIES_FLAG, Kernel, KernelBuilder
+from tuner.toolchain import Toolchain
+from tuner.worker import WorkerError, WorkerPool, WorkerTimeoutError
+
+
+class TrialBuilder(Protocol):
+    """Any thread may call it. Closing it cuts short whatever it is building."""
+
+    def build(self, harness: str, entry: SpecEntry) -> Kernel | Failure: ...
+
+    def close(self) -> None: ...
+
+
+class WarmBuilder:
+    """It gives the very binaries of stock `iree-compile`, which has the last word on a failure."""
+
+    def __init__(self, stock: KernelBuilder, jobs: int) -> None:
+        self._stock = replace(stock, compiler=Compiler(), verify_ir=False)
+        factory = functools.partial(_WarmCompiler, stock.toolchain, stock.scratch)
+        self._workers = WorkerPool(factory, jobs, {"OPENBLAS_NUM_THREADS": "1"})
+
+    def build(self, harness: str, entry: SpecEntry) -> Kernel | Failure:
+        stock = self._stock
+        try:
+            compiled = self._workers.call(stock.timeout_s, _WarmCompiler.compile, harness, entry)
+        except WorkerTimeoutError:
+            return timed_out(stock.timeout_s)
+        except WorkerError:
+            compiled = None
+        if compiled is None:
+            return stock.build(harness, render_spec([entry]))
+        binary, ptx = compiled
+        return stock.cache_ptx(ptx) or Kernel(binary)
+
+    def close(self) -> None:
+        self._stock.compiler.close()
+        self._workers.close()
+
+
+class _WarmCompiler:
+    """Lives in a worker process."""
+
+    def __init__(self, toolchain: Toolchain, scratch: Path) -> None:
+        self._folder = Path(tempfile.mkdtemp(dir=scratch))
+        self._spec = self._folder / "spec.mlir"
+        flags = [*toolchain.flags_with_spec(self._spec), ONE_THREAD]
+        if toolchain.driver == "cuda":
+            flags.append(f"{DUMP_BINARIES_FLAG}={self._folder}")
+        self._compiler = EmbeddedCompiler(flags)
+
+    def compile(self, harness: str, entry: SpecEntry) -> tuple[bytes, list[bytes]] | None:
+        """The binary, and any PTX in it."""
+        for each in self._folder.iterdir():
+            each.unlink()
+        self._spec.write_text(render_spec([entry]), encoding="utf-8")
+        if (binary := self._compiler.compile(harness, STAGE)) is None:
+            return None
+        return binary, [each.read_bytes() for each in self._folder.glob("*.ptx")]
