@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
-from tuner import children
+from tuner import children, host
 from tuner.errors import MachineError
 from tuner.failures import Cause, Failure
 from tuner.watchdog import killing_if_stalled
@@ -122,7 +122,9 @@ def _failure(status: int, diagnostics: str) -> Failure | None:
     lines = [line.strip() for line in diagnostics.splitlines() if line.strip()]
     error = next((line for line in lines if ": error: " in line or line.startswith("error: ")), "")
     if "No space left on device" in diagnostics:
-        raise MachineError("The disk is full. Free some space, or point TMPDIR at another disk.")
+        raise MachineError(host.DISK_FULL)
+    if status or error:
+        host.require_disk_space()
     if status < 0:
         detail = f"iree-compile died of {signal.Signals(-status).name}. {error}".strip()
         return Failure(Cause.COMPILE_CRASH, detail[:_MAX_DETAIL])

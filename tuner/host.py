@@ -2,7 +2,14 @@
 
 import os
 import platform
+import shutil
+import tempfile
 from pathlib import Path
+
+from tuner.errors import MachineError
+
+DISK_FULL = "The disk is full. Free some space, or point TMPDIR at another disk."
+_LEAST_FREE_BYTES = 2**20
 
 
 def core_count() -> int:
@@ -23,6 +30,12 @@ def cpu_name() -> str:
     fields = (line.partition(":") for line in _read("/proc/cpuinfo").splitlines())
     names = (value.strip() for key, _, value in fields if key.strip() == "model name")
     return next(names, platform.machine())
+
+
+def require_disk_space() -> None:
+    """For after a failure. Tools tell of a full disk in many ways, and some only crash."""
+    if shutil.disk_usage(tempfile.gettempdir()).free < _LEAST_FREE_BYTES:
+        raise MachineError(DISK_FULL)
 
 
 def cache_folder() -> Path:

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 from candidates.errors import UntunableError
 from candidates.recipes.recipe import Precision
+from tuner import host
 from tuner.compiler import NO_VERIFIER, Compiler
 from tuner.device.checker import checker_program
 from tuner.device.discovery import Device
@@ -224,6 +225,7 @@ class Lab:
         try:
             return self._fixtures.call(None, method, *arguments)
         except WorkerError as error:
+            host.require_disk_space()
             raise DispatchError(f"the reference failed ({error})") from error
 
     def _checker(self, element_type: str) -> Future[bytes]:

@@ -161,5 +161,5 @@ def _pattern(
         values = rng.uniform(*(-1, 1) if name in FLOAT_TYPES else (1, 8), count).astype(
             BUFFER_TYPES[name]
         )
-    values.tofile(file)
+    file.write_bytes(values.tobytes())  # `tofile` would not say why it failed
     return BufferData(argument.elements, name, argument.element_bytes, file, None)
