@@ -41,8 +41,6 @@ _GPU_SHAPES = {
     "fit-batched": "gemm:40x256x640x128,f16,nn",
     "fit-unaligned": "gemm:777x2304x1152,f16,nn",
     "fit-conv-nhwc": "conv:16x30x30x256,filters=256,kernel=3x3,f16,nhwc",
-    "fit-conv-nchw": "conv:2x66x66x384,filters=384,kernel=3x3,f16,nchw",
-    "fit-attention": "attention:16x1024x1024x128,f16",
 }
 _CPU_SHAPES = {
     "cpu-nn": "gemm:192x640x320,f32,nn",
