@@ -1,13 +1,14 @@
 """A few of the faults of `scripts/bench soak`, and proof that its checks can fail."""
 
+import shutil
 import sqlite3
 import subprocess
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 
 import pytest
 
 from benchmarks.soak import BrokenPromiseError, Soak, small_disk
-from tuner.errors import InputError
+from tuner.errors import InputError, MachineError
 from tuner.store import Conditions, Store
 from tuner.trial import Outcome, Trial
 
@@ -19,18 +20,38 @@ def filled(path, trials):
             store.save(key, Trial({}, f"{each}" * 99, Outcome.MEASURED, 1.0))
 
 
-def test_a_killed_worker_and_a_full_disk_lose_nothing(tmp_path):
+@pytest.fixture
+def disk(tmp_path):
     with ExitStack() as stack:
         (folder := tmp_path / "disk").mkdir()
         try:
             stack.enter_context(small_disk(folder))
         except (OSError, subprocess.CalledProcessError):
             pytest.skip("a small disk cannot be mounted")
-        soak = Soak(folder, seed=1)
-        for fault in soak.kill_worker, soak.fill_disk:
-            assert fault()
-            soak.check()
-        assert soak.trials >= 4
+        yield folder
+
+
+def fill(disk):
+    with pytest.raises(OSError, match="No space"):
+        (disk / "filler").write_bytes(bytes(shutil.disk_usage(disk).total + 1))
+
+
+def test_a_killed_worker_and_a_full_disk_lose_nothing(disk):
+    soak = Soak(disk, seed=1)
+    for fault in soak.kill_worker, soak.fill_disk:
+        assert fault()
+        soak.check()
+    assert soak.trials >= 4
+
+
+@pytest.mark.parametrize("moment", ["new", "closed", "open"])
+def test_a_store_names_a_full_disk_whenever_it_fills(moment, disk):
+    if moment != "new":
+        filled(disk / "db", 2)
+    with Store(disk / "db") if moment == "open" else nullcontext():
+        fill(disk)
+        with pytest.raises(MachineError, match="disk is full"):
+            filled(disk / "db", 9)
 
 
 def test_the_soak_sees_a_lost_trial_and_half_a_spec(tmp_path):

@@ -34,8 +34,12 @@ def cpu_name() -> str:
 
 def require_disk_space() -> None:
     """For after a failure. Tools tell of a full disk in many ways, and some only crash."""
-    if shutil.disk_usage(tempfile.gettempdir()).free < _LEAST_FREE_BYTES:
+    if is_disk_full(Path(tempfile.gettempdir())):
         raise MachineError(DISK_FULL)
+
+
+def is_disk_full(folder: Path) -> bool:
+    return folder.is_dir() and shutil.disk_usage(folder).free < _LEAST_FREE_BYTES
 
 
 def cache_folder() -> Path:

@@ -20,7 +20,6 @@ from tuner.spec_file import read_linkable_spec
 # The default gets a task for each element, so that every run has a win to write.
 _TUNE = "gemm:128x128x128,f32,nn", "--flag=--iree-llvmcpu-distribution-size=1"
 _NEW_TRIALS = 4
-_RUN_S = 6.0  # about as long as one run takes
 _TIMEOUT_S, _LINGER_S = 300, 20
 _DISK_KIB = 8192
 
@@ -37,10 +36,18 @@ class Soak:
         self._db, self._spec, self._temporary = (folder / e for e in ("db", "spec.mlir", "tmp"))
         self._temporary.mkdir()
         self._finished: set[tuple[object, ...]] = set()
+        self._run_s = 0.0
 
     @property
     def trials(self) -> int:
         return len(self._finished)
+
+    def time_a_run(self) -> None:
+        """From now on faults fall at any moment of a run, however slow the machine is."""
+        start = time.monotonic()
+        with self._tuning() as run:
+            self._expect(run, 0)
+        self._run_s = time.monotonic() - start
 
     def kill_worker(self) -> bool:
         """Each of these returns whether its fault struck, as a run may end first."""
@@ -150,7 +157,7 @@ class Soak:
 
     def _pause(self, run: subprocess.Popen[str], share: float = 1) -> None:
         with suppress(subprocess.TimeoutExpired):
-            run.wait(self._random.uniform(0, share * _RUN_S))
+            run.wait(self._random.uniform(0, share * self._run_s))
 
     def _expect(self, run: subprocess.Popen[str], *codes: int) -> str:
         _, messages = run.communicate(timeout=_TIMEOUT_S)
@@ -182,6 +189,7 @@ def soak(faults: int = 100, seed: int = 0) -> None:
     struck, order = Counter[str](), random.Random(seed)
     with tempfile.TemporaryDirectory() as folder, small_disk(Path(folder)):
         runs = Soak(Path(folder), seed)
+        runs.time_a_run()
         while struck.total() < faults:
             fault = order.choice(FAULTS)
             struck[fault.__name__] += fault(runs)

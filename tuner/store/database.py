@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from tuner import host
 from tuner.errors import InputError, MachineError
 from tuner.store.schema import open_database
 
@@ -38,6 +39,11 @@ class Database:
                 raise InputError(
                     f"{self.path} is damaged or is not a results store, and was left as it is. "
                     "Name another file with --db."
+                ) from error
+            # SQLite calls it an I/O error if the disk fills before its log is open.
+            if code == sqlite3.SQLITE_IOERR and host.is_disk_full(self.path.parent):
+                raise MachineError(
+                    f"Cannot use the results store {self.path}: its disk is full."
                 ) from error
             is_bad_path = code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
             kind = InputError if is_bad_path else MachineError
