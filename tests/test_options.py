@@ -1,5 +1,6 @@
 import os
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -34,9 +35,29 @@ def test_presets_are_found_by_name():
     assert load_options(Path("quick"), {}).trials < load_options(Path("thorough"), {}).trials
 
 
+def test_the_default_preset_is_what_no_preset_gives():
+    preset, plain = load_options(Path("default"), {}), load_options(None, {})
+    assert preset.worthwhile_gain == plain.worthwhile_gain
+    assert replace(preset, min_gain=None) == plain
+
+
+def test_the_command_line_can_undo_a_presets_switch():
+    assert load_options(Path("quick"), {"no_model_run": None}).no_model_run
+    assert not load_options(Path("quick"), {"no_model_run": False}).no_model_run
+
+
+@pytest.mark.parametrize("zero", ["0", "0%", "0.0", "0.0%", "0 %", "0.00"])
+def test_a_gain_may_be_zero_however_it_is_written_but_a_tolerance_may_not(zero):
+    assert load_options(None, {"min_gain": zero}).worthwhile_gain == 0
+    with pytest.raises(InputError, match="above 0"):
+        load_options(None, {"tolerance": zero})
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
+        ("min-gain = -1", "share from 0"),
+        ("min-gain = 'some'", "share from 0"),
         ("trails = 3", "Did you mean trials"),
         ("trials = 0", "from 1"),
         ("trials = true", "whole number"),

@@ -145,10 +145,8 @@ def _checked(name: str, value: Any, where: str) -> Any:
     if name in ("db", "flags_file", "output", "report", "start_spec", "baseline"):
         _require(isinstance(value, Path) or _is_text(value), where, "a path", value)
         return Path(value).expanduser()
-    if name == "min_gain" and str(value).strip() in ("0", "0%", "0.0"):
-        return 0.0
     if name in ("tolerance", "min_gain"):
-        return _share(value, where)
+        return _share(value, where, may_be_zero=name == "min_gain")
     if name in ("time", "compile_timeout"):
         is_valid = type(value) in (int, float) and math.isfinite(value) and 0 < value <= 1e6
         _require(is_valid, where, "a number of seconds above 0, and at most 1,000,000", value)
@@ -159,13 +157,14 @@ def _checked(name: str, value: Any, where: str) -> Any:
     return value
 
 
-def _share(value: object, where: str) -> float:
+def _share(value: object, where: str, may_be_zero: bool) -> float:
     """5%, 5 and 0.05 are all the same. A bare 1 could be either 1% or 100%."""
     found = re.fullmatch(r"([0-9]*[.]?[0-9]+) ?(%?)", str(value).strip())
-    number, is_percent = (float(found[1]), bool(found[2])) if found else (0, False)
+    number, is_percent = (float(found[1]), bool(found[2])) if found else (math.nan, False)
     share = number / 100 if is_percent or number > 1 else number
-    is_valid = 0 < share <= 10 and (is_percent or number != 1)
-    _require(is_valid, where, "a share above 0 and up to 1000%, such as 5% or 0.05", value)
+    is_valid = share <= 10 and (may_be_zero or share > 0) and (is_percent or number != 1)
+    least = "from 0" if may_be_zero else "above 0 and"
+    _require(is_valid, where, f"a share {least} up to 1000%, such as 5% or 0.05", value)
     return share
 
 
