@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
@@ -86,22 +86,22 @@ def score(replay: Replay, seeds: int, relatives: Sequence[Sequence[Result]] = ()
 def summarize(scores: Mapping[str, Score]) -> dict[str, Any]:
     """Each figure is a geometric mean over the dispatches."""
 
-    def mean(figure: Callable[[Score], float]) -> float:
-        return round(geometric_mean(map(figure, scores.values())), 4)
+    def mean(figures: Iterable[float]) -> float:
+        return round(geometric_mean(figures), 4)
 
-    first = next(iter(scores.values()))
+    first, *_ = all_ = list(scores.values())
     return {
         "share_of_best": {
-            name: {str(n): mean(lambda each: each.shares[name][n]) for n in BUDGETS}  # noqa: B023
+            name: {str(n): mean(each.shares[name][n] for each in all_) for n in BUDGETS}
             for name in first.shares
         },
         "trials_to_95_percent": {
-            name: mean(lambda each: each.trials_to_near_best[name])  # noqa: B023
+            name: mean(each.trials_to_near_best[name] for each in all_)
             for name in first.trials_to_near_best
         },
         "stop": {
-            "trials": mean(lambda each: each.trials_at_stop),
-            "share_of_best": mean(lambda each: each.share_at_stop),
+            "trials": mean(each.trials_at_stop for each in all_),
+            "share_of_best": mean(each.share_at_stop for each in all_),
         },
         "dispatches": {
             name: {str(n): round(share, 4) for n, share in each.shares["default"].items()}
