@@ -14,7 +14,7 @@ from benchmarks.loopback_cluster import loopback_cluster
 
 pytest.importorskip("ray")
 
-from tuner.cluster import parcels
+from tuner.cluster import Cluster, parcels
 from tuner.cluster.nodes import Node
 from tuner.cluster.parcels import Inbox, Outbox
 from tuner.cluster.roster import Roster
@@ -77,6 +77,13 @@ def test_a_node_with_another_model_is_refused_and_one_with_no_gpu_compiles():
     assert [each.name for each in roster.nodes] == ["h100", "cores"]
     assert [each.is_closed for each in found.values()] == [False, True]
     assert roster.refusals == ["Refusing node a10: it has a10, and the run is for h100."]
+
+
+@pytest.mark.parametrize("cores", [[1], [1, 1], [3, 0], [4], [16] * 8])
+def test_a_trial_is_queued_for_the_next_free_core_on_a_cluster_of_any_size(cores):
+    roster = Roster()
+    roster.nodes = [Node(str(i), str(i), count, 0, Path()) for i, count in enumerate(cores)]
+    assert sum(cores) < Cluster(roster).trial_jobs(1) <= 2 * sum(cores)
 
 
 def test_files_travel_once_in_pieces_and_their_copies_go_when_they_do(monkeypatch):

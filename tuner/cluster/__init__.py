@@ -1,5 +1,6 @@
 """The same workers on a Ray cluster. The store, the searches and the proof stay with the driver."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
@@ -32,7 +33,7 @@ class Cluster:
 
     def trial_jobs(self, jobs: int) -> int:
         cores = sum(each.cores for each in self._roster.nodes)
-        return cores + int(_QUEUED_SHARE * cores)
+        return cores + math.ceil(_QUEUED_SHARE * cores)
 
     def open_trial_builder(self, stock: KernelBuilder, jobs: int) -> TrialBuilder:
         return ClusterBuilder(self._roster.nodes, stock.toolchain, stock.timeout_s)
