@@ -10,7 +10,7 @@ from tuner import host
 _SHAPE, _NODES = "gemm:96x192x48,f32,nn", 2
 
 
-def cluster(trials: int = 160, turns: int = 3) -> None:
+def cluster(trials: int = 160, turns: int = 15) -> None:
     """Trials per second while searching. Each way has two CPU workers, and they take turns."""
     cores, rates = max(host.core_count() // _NODES, 1), list[tuple[float, float]]()
     for seed in range(turns):
