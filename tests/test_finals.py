@@ -1,14 +1,20 @@
+import itertools
+import json
+from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
-from programs import EASY_WIN, SABOTAGE, ranks_with, replaced, space_of
+from programs import EASY_WIN, SABOTAGE, SLOW_DEFAULT, ranks_with, replaced, space_of
 
 from candidates.spec import SpecEntry, render_spec
 from tuner.device.runner import DeviceRunner
 from tuner.failures import Cause, Failure
 from tuner.finals import Finals, NoWin, is_real_gain
+from tuner.options import Options
+from tuner.store import Store
 from tuner.trial import Outcome, Trial
 
 GEMM = "gemm:128x128x128,f32,nn"
@@ -137,3 +143,38 @@ def test_the_finals_run_on_inputs_that_the_search_never_saw(invoke, monkeypatch)
     search, finals = dict.fromkeys(inputs)
     assert inputs == [search] * inputs.count(search) + [finals] * inputs.count(finals)
     assert inputs.count(search) <= 2 < inputs.count(finals)
+
+
+# Each side's time in three rounds. The medians are 40 and 10, but most ratios are 2.
+DRIFT = {"default": (20.0, 40.0, 60.0), "tuned": (10.0, 5.0, 30.0), "vendor": (5.0, 20.0, 15.0)}
+
+
+@pytest.mark.parametrize("shape", [[GEMM], ["gemm:?x96x64,f32,nn", "--dim=8,40"]], ids=str)
+def test_under_drift_every_output_gives_the_median_ratio(shape, invoke, monkeypatch):
+    measure, measure_vendor = DeviceRunner.measure, DeviceRunner.measure_vendor
+    binaries, turns = [], defaultdict(itertools.count)
+
+    def drifted(timing, side, *key):
+        return replace(timing, time_us=DRIFT[side][next(turns[side, *key]) % 3])
+
+    def drifting(runner, workload, binary, timeout_s, cutoff_us=np.inf, samples=3, rival_us=None):
+        binaries.append(binary)
+        timing = measure(runner, workload, binary, timeout_s, cutoff_us, samples, rival_us)
+        side = "default" if binary == binaries[0] else "tuned"
+        return drifted(timing, side, workload.key) if samples == 1 else timing
+
+    monkeypatch.setattr(DeviceRunner, "measure", drifting)
+    monkeypatch.setattr(
+        DeviceRunner, "measure_vendor", lambda *each: drifted(measure_vendor(*each), "vendor")
+    )
+    command = *shape, SLOW_DEFAULT, "--device=local-sync", "--json"
+    (tuned,) = json.loads(invoke("tune", *command, "--trials=1").stdout)["dispatches"]
+    assert tuned["speedup_low"] <= tuned["speedup"] <= tuned["speedup_high"]
+    assert "40.0 us -> 20.0 us, 2.00x" in Path("tuning_spec.mlir").read_text()
+    with Store(Options().db) as store:
+        (stored,) = (vars(each.standing) for each in store.wins())
+    (compared,) = json.loads(invoke("compare", *command).stdout)["dispatches"]
+    for each in (tuned, *tuned["sizes"], stored, compared):
+        assert each["default_us"] / each["tuned_us"] == pytest.approx(2)
+    assert (tuned["speedup"], compared["speedup"]) == pytest.approx((2, 2))
+    assert compared["vendor_share"] == (None if tuned["sizes"] else pytest.approx(0.5))

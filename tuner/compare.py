@@ -20,6 +20,7 @@ from tuner.device.workload import Timing
 from tuner.dispatch import Dispatch, across_sizes
 from tuner.errors import DispatchError, InputError
 from tuner.failures import Failure
+from tuner.gain import Gain
 from tuner.kernels import Kernel
 from tuner.lab import Checks, Lab
 from tuner.logbook import Times, log_if_possible
@@ -62,6 +63,15 @@ Tuning = GivenSpec | Stored
 _Result = Timing | VendorTiming | Failure | NoVendor | _NotTuned
 # Takes one sample of one contender.
 _Lane = Callable[[], _Result]
+
+
+@dataclass(frozen=True)
+class _Finisher:
+    times_us: Sequence[float]  # in each round
+    last: Timing | VendorTiming
+
+
+_Outcome = _Finisher | Failure | NoVendor | _NotTuned
 
 
 def compare(plan: Plan, options: Options, tuning: Tuning, progress: Progress) -> Comparisons:
@@ -161,11 +171,11 @@ def _vendor_lane(lab: Lab, dispatch: Dispatch, allow_tf32: bool) -> _Lane:
     return lambda: lab.runners[0].measure_vendor(routine)
 
 
-def _race(lanes: Sequence[_Lane], seed: int) -> list[_Result]:
-    """Each lane's median, or what put it out. The order changes, so drift touches all alike."""
+def _race(lanes: Sequence[_Lane], seed: int) -> list[_Outcome]:
+    """Each lane's times, or what put it out. The order changes, so drift touches all alike."""
     order = random.Random(seed)
     running: dict[_Lane, list[Timing | VendorTiming]] = {lane: [] for lane in lanes}
-    out: dict[_Lane, _Result] = {}
+    out: dict[_Lane, _Outcome] = {}
     for _ in range(_ROUNDS):
         for lane in order.sample(list(running), len(running)):
             result = lane()
@@ -174,28 +184,32 @@ def _race(lanes: Sequence[_Lane], seed: int) -> list[_Result]:
             else:
                 out[lane] = result
                 del running[lane]
-    return [out.get(lane) or _median(running[lane]) for lane in lanes]
+    for lane, timings in running.items():
+        out[lane] = _Finisher([each.time_us for each in timings], timings[-1])
+    return [out[lane] for lane in lanes]
 
 
-def _median(timings: Sequence[Timing | VendorTiming]) -> Timing | VendorTiming:
-    return replace(timings[0], time_us=median(each.time_us for each in timings))
-
-
-def _conclude(dispatch: Dispatch, default: _Result, tuned: _Result, vendor: _Result) -> Comparison:
-    if not isinstance(default, Timing):
+def _conclude(
+    dispatch: Dispatch, default: _Outcome, tuned: _Outcome, vendor: _Outcome
+) -> Comparison:
+    """Only the default's time is a median. Each other follows from its gain over the one before."""
+    if not isinstance(default, _Finisher):
         return Comparison(dispatch, Status.FAILED, f"IREE's default failed its check ({default})")
-    found = Comparison(dispatch, Status.TUNED, default_us=default.time_us)
+    own_times_us, own_us = default.times_us, median(default.times_us)
+    found = Comparison(dispatch, Status.TUNED, default_us=own_us)
     match tuned:
-        case Timing(time_us):
-            found = replace(found, tuned_us=time_us)
+        case _Finisher(times_us):
+            own_times_us, own_us = times_us, Gain.between(default.times_us, times_us).tuned_us
+            found = replace(found, tuned_us=own_us)
         case _NotTuned(reason):
             found = replace(found, status=Status.NOT_TUNED, reason=reason)
         case failure:
             reason = f"the tuned kernel failed ({failure})"
             found = replace(found, status=Status.FAILED, reason=reason)
     match vendor:
-        case VendorTiming(time_us, library):
-            found = replace(found, vendor_us=time_us, vendor_library=library)
+        case _Finisher(times_us, VendorTiming(library=library)):
+            vendor_us = own_us * Gain.between(times_us, own_times_us).speedup
+            found = replace(found, vendor_us=vendor_us, vendor_library=library)
         case NoVendor(reason):
             found = replace(found, vendor_reason=reason)
     return found

@@ -8,7 +8,6 @@ import math
 import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from statistics import median
 
 from candidates.spec import SpecEntry, render_spec
 from tuner.device.runner import DeviceRunner
@@ -62,28 +61,17 @@ class _Lane:
     tuned_us: _Rounds = field(default_factory=list)
 
     @property
-    def by_size(self) -> list[tuple[float, float]]:
-        defaults, tuned = (
-            map(median, zip(*each, strict=True)) for each in (self.default_us, self.tuned_us)
-        )
-        return list(zip(defaults, tuned, strict=True))
-
-    @property
-    def overall(self) -> tuple[float, float]:
-        default_us, tuned_us = map(across_sizes, zip(*self.by_size, strict=True))
-        return default_us, tuned_us
+    def by_size(self) -> list[Gain]:
+        sides = (zip(*each, strict=True) for each in (self.default_us, self.tuned_us))
+        return [Gain.between(*times) for times in zip(*sides, strict=True)]
 
     @property
     def gain(self) -> Gain:
-        sides = (map(across_sizes, each) for each in (self.default_us, self.tuned_us))
-        return Gain.of(list(zip(*sides, strict=True)))
+        return Gain.between(map(across_sizes, self.default_us), map(across_sizes, self.tuned_us))
 
     @property
     def is_slower(self) -> bool:
-        default_us, tuned_us = self.overall
-        return tuned_us > default_us or any(
-            after > NOISE * before for before, after in self.by_size
-        )
+        return self.gain.speedup < 1 or any(NOISE * each.speedup < 1 for each in self.by_size)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,8 +98,12 @@ class _Entrant:
         return self._totals(lambda lane: lane.tuned_us)
 
     @property
+    def speedup(self) -> float:
+        return Gain.between(self.default_us, self.tuned_us).speedup
+
+    @property
     def gains(self) -> bool:
-        return median(self.default_us) >= NOISE * median(self.tuned_us)
+        return self.speedup >= NOISE
 
     @property
     def slowed(self) -> list[str]:
@@ -157,7 +149,7 @@ class Finals:
         best_us = min((each.trial.time_us or math.inf for each in contenders), default=math.inf)
         heats, final = _rounds(self._subjects, best_us / self._subjects[0].default_us)
         entrants = self._race(list(map(_Entrant.of, contenders)), heats)
-        entrants.sort(key=lambda each: median(each.tuned_us))
+        entrants.sort(key=lambda each: -each.speedup)
         for leader in (each for each in entrants if not each.slowed):
             if self._is_sound(leader) and (outcome := self._confirm(leader.afresh(), final)):
                 return outcome
@@ -191,8 +183,8 @@ class Finals:
     def _unrepeatable(self, subject: Subject, lane: _Lane) -> Failure | None:
         """Pipelined kernels can race."""
         (least, most), binary = _REPEATS, lane.kernel.binary
-        for size, (_, tuned_us) in zip(subject.sizes, lane.by_size, strict=True):
-            runs = max(least, min(most // len(subject.sizes), int(_REPEATS_US / tuned_us)))
+        for size, gain in zip(subject.sizes, lane.by_size, strict=True):
+            runs = max(least, min(most // len(subject.sizes), int(_REPEATS_US / gain.tuned_us)))
             timeout_s = subject.timeout_s * least
             if failure := self._runner.check_repeatable(size.workload, binary, timeout_s, runs):
                 return failure
@@ -206,8 +198,9 @@ class Finals:
             if isinstance(error, Failure):
                 raise DispatchError(f"its winner failed after the finals ({error})")
             errors.append(error)
-        by_size, error = tuple(lane.by_size), Difference.worst(errors)
-        return Standing(*lane.overall, lane.kernel.digest, by_size, error, lane.gain)
+        by_size = tuple((each.default_us, each.tuned_us) for each in lane.by_size)
+        gain, error = lane.gain, Difference.worst(errors)
+        return Standing(gain.default_us, gain.tuned_us, lane.kernel.digest, by_size, error, gain)
 
     def _compile(self, finalists: Sequence[Trial]) -> list[Contender]:
         problem, lab, subjects = self._subjects[0].dispatch.problem, self._lab, self._subjects

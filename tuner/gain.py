@@ -2,12 +2,13 @@
 
 A gain is the median of ratios that were each taken in one round, so a machine that is slow today,
 or that drifts, does not move it. The interval assumes nothing about the shape of the noise.
+Every speed-up is estimated here. The tuned time follows from it, so that the two times give it.
 """
 
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import median
 
@@ -31,6 +32,11 @@ class Gain:
         cut = _outside_interval(len(ratios))
         default_us = median(default_us for default_us, _ in rounds)
         return Gain(default_us, median(ratios), ratios[cut], ratios[-1 - cut], len(ratios))
+
+    @staticmethod
+    def between(default_us: Iterable[float], tuned_us: Iterable[float]) -> "Gain":
+        """From each side's time in every round."""
+        return Gain.of(list(zip(default_us, tuned_us, strict=True)))
 
     @staticmethod
     def exactly(default_us: float, speedup: float) -> "Gain":

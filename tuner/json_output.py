@@ -152,6 +152,7 @@ def _result(result: DispatchResult) -> Json:
         "winner": result.winner and _winner(result.winner),
         "error": _error(result.error),
         "sizes": list(map(asdict, result.sizes)),
+        "other_sizes": list(map(asdict, result.other_sizes)),
         "rewrite": result.rewrite and _rewrite(result.rewrite),
         "earlier": result.review and asdict(result.review),
     }

@@ -15,7 +15,7 @@ from tuner.failures import Cause
 from tuner.fingerprint import fingerprint
 from tuner.gain import Gain
 from tuner.invocation import Invocation
-from tuner.trial import Trial
+from tuner.trial import OtherSize, Trial
 
 
 class Verdict(StrEnum):
@@ -80,6 +80,7 @@ class DispatchResult:
     winner: Trial | None = None
     error: Difference | None = None  # of the winner's output, against the default's
     sizes: tuple[SizeResult, ...] = ()  # of a dynamic dispatch
+    other_sizes: tuple[OtherSize, ...] = ()
     rewrite: RewriteResult | None = None
     gain: Gain | None = None  # by the paired rounds of its finals, if this run held them
     fingerprint: str | None = None  # None if it cannot be run
@@ -97,6 +98,8 @@ class DispatchResult:
 
     @property
     def speedup(self) -> float | None:
+        if self.gain:  # the times give it too, but rounding could take it out of its interval
+            return self.gain.speedup
         return self.default_us / self.tuned_us if self.default_us and self.tuned_us else None
 
     @property
@@ -135,9 +138,14 @@ class GroupResult:
         for dispatch, standing in entry.standings.items():
             pairs = zip(dispatch.cases, standing.by_size, strict=False)
             sizes = tuple(SizeResult(case.scalars, *times) for case, times in pairs if case.scalars)
-            result = DispatchResult.of(dispatch, Verdict.TUNED, reason)
+            notes = filter(None, (reason, _slowdowns(standing.other_sizes)))
             result = replace(
-                result, winner=entry.trial, error=standing.error, sizes=sizes, gain=standing.gain
+                DispatchResult.of(dispatch, Verdict.TUNED, "; ".join(notes)),
+                winner=entry.trial,
+                error=standing.error,
+                sizes=sizes,
+                other_sizes=standing.other_sizes,
+                gain=standing.gain,
             )
             results[dispatch] = result.timed(standing.default_us, standing.tuned_us)
         return GroupResult(results, entry)
@@ -158,11 +166,23 @@ class GroupResult:
             defaults_us = {each: result.default_us or 0 for each, result in self.results.items()}
             effort = next(iter(self.results.values())).effort
             return GroupResult.default_kept(defaults_us, reason).after(effort)
-        lost = {"tuned_us": None, "winner": None, "error": None, "gain": None, "sizes": ()}
-        return GroupResult(self._changed(verdict=Verdict.FAILED, reason=reason, **lost))
+        lost = {"tuned_us": None, "winner": None, "error": None, "gain": None}
+        failed = self._changed(
+            verdict=Verdict.FAILED, reason=reason, sizes=(), other_sizes=(), **lost
+        )
+        return GroupResult(failed)
 
     def _changed(self, **changes: Any) -> dict[Dispatch, DispatchResult]:
         return {each: replace(result, **changes) for each, result in self.results.items()}
+
+
+def _slowdowns(sizes: Iterable[OtherSize]) -> str:
+    slowed = ", and ".join(
+        f"{each.tuned_us / each.default_us:.2f}x at {','.join(map(str, each.operands))}"
+        for each in sizes
+        if each.is_slower
+    )
+    return slowed and f"but slower than the default at sizes that it was not tuned for: {slowed}"
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,16 @@ class Trial:
 
 
 @dataclass(frozen=True)
+class OtherSize:
+    """How a dynamic dispatch's winner fares at a size that it was not tuned for."""
+
+    operands: tuple[float, ...]  # the numbers that the dispatch is called with
+    default_us: float
+    tuned_us: float
+    is_slower: bool  # beyond the noise
+
+
+@dataclass(frozen=True)
 class Standing:
     """How one dispatch fared in the finals, under the winning trial's config."""
 
@@ -51,6 +61,7 @@ class Standing:
     by_size: tuple[tuple[float, float], ...] = field(default=(), compare=False)  # as the two above
     error: Difference | None = field(default=None, compare=False)  # against the default's output
     gain: Gain | None = field(default=None, compare=False)  # by paired rounds
+    other_sizes: tuple[OtherSize, ...] = field(default=(), compare=False)
 
     def saved_us(self, dispatch: Dispatch, invocation: Invocation) -> float:
         """In all the dispatch's calls within one call of a model."""
