@@ -8,6 +8,7 @@ OP, PARAM = "!transform.any_op", "!transform.any_param"
 READ = "{transform.readonly}"
 MARKED = "attributes {iree_codegen.tuning_spec_entrypoint}"
 GUARD = f"transform.iree.match.has_no_lowering_config %op : {OP}"
+EARLIER_SPEC = "// precious\nmodule attributes {transform.with_named_sequence} {}\n"
 
 
 def config_of(shape, rank=0, target="host"):

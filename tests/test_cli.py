@@ -10,6 +10,7 @@ import iree.runtime as rt
 import numpy as np
 import pytest
 from programs import EASY_WIN, SLOW_DEFAULT, layers, saved, with_epilogue
+from specs import EARLIER_SPEC
 
 from candidates.sequences import APPLIED_MARK
 from candidates.spaces import build_space
@@ -94,7 +95,7 @@ def test_a_run_with_no_winner_still_gives_a_usable_spec_and_can_be_retried(invok
 
 
 def test_a_run_that_tunes_nothing_says_why_and_keeps_the_old_spec(invoke):
-    Path("tuning_spec.mlir").write_text("precious")
+    Path("tuning_spec.mlir").write_text(EARLIER_SPEC)
     done = invoke("tune", saved(layers(16)), CPU, "--time=0.01", "--json")
     results = json.loads(done.stdout)["dispatches"]
     assert {each["status"] for each in results} == {"skipped"}
@@ -103,7 +104,7 @@ def test_a_run_that_tunes_nothing_says_why_and_keeps_the_old_spec(invoke):
     plain = with_epilogue("%r = arith.addf %x, %y : f32", "plain")
     done = invoke("tune", saved(plain + with_epilogue("%r = math.sqrt %x : f32", "root")), CPU)
     assert "its entry reaches root_dispatch_0" in done.stdout
-    assert Path("tuning_spec.mlir").read_text() == "precious"
+    assert Path("tuning_spec.mlir").read_text() == EARLIER_SPEC
 
 
 def test_a_run_that_stops_early_keeps_the_wins_of_earlier_runs(invoke):
@@ -204,11 +205,11 @@ def test_help_imports_nothing_heavy():
     ],
 )
 def test_bad_input_is_refused_before_tuning_and_loses_nothing(arguments, code, cause, invoke):
-    Path("tuning_spec.mlir").write_text("precious")
+    Path("tuning_spec.mlir").write_text(EARLIER_SPEC)
     done = invoke("tune", *arguments.split(), code=code)
     assert cause in done.stderr
     assert "tuning for" not in done.stderr
-    assert Path("tuning_spec.mlir").read_text() == "precious"
+    assert Path("tuning_spec.mlir").read_text() == EARLIER_SPEC
 
 
 def test_verbose_shows_the_traceback(cli):

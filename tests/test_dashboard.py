@@ -229,7 +229,7 @@ def test_a_missing_or_empty_store_is_refused(invoke):
 def test_the_page_never_replaces_the_store(results, invoke, page):
     results.run(results.dispatch("a"))
     Path("link.html").symlink_to(DB)
-    assert "both the store and the page" in invoke("report", "--db", DB, "-o", page, code=2).output
+    assert "both the page and the store" in invoke("report", "--db", DB, "-o", page, code=2).output
     assert DB.read_bytes().startswith(b"SQLite")
 
 

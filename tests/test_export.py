@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from programs import BY_DEFAULT, EASY_WIN, PLAIN, SLICED, build, dispatch_of, saved, space_of
+from specs import EARLIER_SPEC
 
 from candidates.allowed import Allowed
 from candidates.recipes.recipe import Precision
@@ -146,13 +147,13 @@ def test_each_choice_that_the_error_lists_picks_one_setup(invoke):
 
 
 def test_with_nothing_to_export_no_file_is_touched(invoke):
-    Path("tuning_spec.mlir").write_text("precious")
+    Path("tuning_spec.mlir").write_text(EARLIER_SPEC)
     Store(DB).__exit__()
     with pytest.raises(InputError, match="no confirmed win"):
         exported()
     save_win(GEMM, digest="another binary")
     assert f"Left out {GEMM}" in invoke("export", "--db", DB, code=2).stderr
-    assert Path("tuning_spec.mlir").read_text() == "precious"
+    assert Path("tuning_spec.mlir").read_text() == EARLIER_SPEC
 
     Path("link").symlink_to(DB)
     assert (

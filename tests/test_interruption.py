@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from programs import EASY_WIN
+from specs import EARLIER_SPEC
 
 from tuner.children import STOP_SIGNALS
 from tuner.cli.signals import ECHO_S
@@ -115,7 +116,7 @@ def test_under_nohup_a_lost_terminal_stops_nothing():
 
 
 def test_a_second_ctrl_c_stops_at_once_and_keeps_the_old_spec():
-    Path("tuning_spec.mlir").write_text("precious")
+    Path("tuning_spec.mlir").write_text(EARLIER_SPEC)
     with started(*ENDLESS) as process:
         wait_until(stored_trials)
         process.send_signal(signal.SIGINT)
@@ -127,7 +128,7 @@ def test_a_second_ctrl_c_stops_at_once_and_keeps_the_old_spec():
         _, messages = process.communicate(timeout=120)
     assert process.returncode == 130
     assert "Traceback" not in messages
-    assert Path("tuning_spec.mlir").read_text() == "precious"
+    assert Path("tuning_spec.mlir").read_text() == EARLIER_SPEC
     assert not processes_left()
 
 

@@ -7,13 +7,12 @@ from pathlib import Path
 
 import pytest
 from programs import EASY_WIN, SLOW_DEFAULT, saved
-from specs import ours
+from specs import EARLIER_SPEC
 
 from tuner import finals
 from tuner.compiler import iree_version
 from tuner.device.workload import Timing
 from tuner.failures import Failure
-from tuner.spec_backup import back_up_if_needed
 from tuner.subject import Subject
 
 PREVIOUS_IREE = Path(sys.prefix, "previous-iree")
@@ -94,14 +93,7 @@ def test_only_winners_that_broke_or_slowed_are_retuned(invoke, monkeypatch):
     assert Path(f"{SPEC}.old").read_text() == whole
 
 
-@pytest.mark.parametrize("old", ["module { oops }", "my notes", "\0"])
-def test_an_old_spec_that_cannot_be_read_is_kept_beside_earlier_copies(old):
-    saved("earlier", f"{SPEC}.old")
-    assert f"{SPEC}.old1" in back_up_if_needed(Path(saved(old, SPEC.name)), ours(SHAPES[0]))
-    assert [Path(f"{SPEC}.old{n}").read_text() for n in ("", 1)] == ["earlier", old]
-
-
 def test_without_a_store_nothing_is_written(invoke):
-    saved("mine", SPEC.name)
+    saved(EARLIER_SPEC, SPEC.name)
     assert "no results store" in invoke("upgrade", SHAPES[0], *COMMON, code=2).stderr
-    assert (SPEC.read_text(), Path("results.db").exists()) == ("mine", False)
+    assert (SPEC.read_text(), Path("results.db").exists()) == (EARLIER_SPEC, False)

@@ -9,6 +9,7 @@ from pathlib import Path
 from tuner.errors import InputError
 
 MAX_SETTINGS_BYTES = 4 * 2**20
+_MAX_BLANK_BYTES = 1024
 
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF8: "utf-8-sig",
@@ -46,6 +47,13 @@ def read_text(path: Path, limit: int = MAX_SETTINGS_BYTES) -> str:
     if "\0" in text:
         raise InputError(f"{path} is a binary file, not text.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def is_blank(path: Path) -> bool:
+    """Whether there is nothing to lose: no file, or an empty one such as `mktemp` leaves."""
+    if not path.exists():
+        return True
+    return path.stat().st_size <= _MAX_BLANK_BYTES and not path.read_bytes().strip()
 
 
 def check_writable(path: Path) -> None:

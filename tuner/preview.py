@@ -10,9 +10,10 @@ from tuner.application import build_with_spec
 from tuner.compiler import Compiler
 from tuner.dispatch import Dispatch
 from tuner.failures import Cause, Failure
-from tuner.files import check_writable, make_folder, write_atomically
+from tuner.files import make_folder, write_atomically
 from tuner.kernels import KernelBuilder
 from tuner.options import Options
+from tuner.output_kinds import CANDIDATE
 from tuner.plan import Plan
 
 
@@ -24,8 +25,9 @@ def candidate_spec(dispatch: Dispatch, candidate: Candidate) -> str:
 def emit_specs(dispatch: Dispatch, candidates: Sequence[Candidate], folder: Path) -> list[Path]:
     make_folder(folder)
     paths = [folder.absolute() / f"candidate_{each.rank:04}.mlir" for each in candidates]
+    for path in paths:
+        CANDIDATE.check(path)
     for path, candidate in zip(paths, candidates, strict=True):
-        check_writable(path)
         write_atomically(path, candidate_spec(dispatch, candidate))
     return paths
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from iree.compiler import ir
 
 from candidates import mlir
-from candidates.library import Library
+from candidates.library import Library, symbols_of
 from candidates.library.precedence import why_no_precedence
 from candidates.library.symbols import reachable
 from tuner.compiler import iree_version
@@ -20,6 +20,10 @@ from tuner.spec_header import read_origin
 _MAX_SPEC_BYTES = 64 * 2**20
 _BYTECODE = b"ML\xefR"
 _MAX_QUOTE = 200
+_COMMENT = re.compile(r"^\s*//.*", re.MULTILINE)
+_MLIR_START = re.compile(r'\s*("?(builtin\.)?module\b|"?transform\.|[#!][\w.$-]+\s*=)')
+_SEQUENCE = re.compile(r"\btransform\.((with_)?named_)?sequence\b")
+_FUNCTIONS = "func.func", "util.func"
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,33 @@ def read_spec(path: Path) -> str:
             advice = "Copy its definition into this file."
             raise UnreadableSpecError(path, Misreading(mlir.line_of(declared), cause, advice))
     return text or str(module)
+
+
+@mlir.context()
+def is_spec(path: Path) -> bool:
+    """Whoever wrote it, and whether or not this IREE can read it."""
+    source: str | bytes = (data := read_head(path, -1, _MAX_SPEC_BYTES))
+    if data.startswith(_BYTECODE):
+        has_sequences = b"named_sequence\0" in data
+    else:
+        source = _COMMENT.sub("", read_text(path, _MAX_SPEC_BYTES))
+        has_sequences = bool(_MLIR_START.match(source) and _SEQUENCE.search(source))
+    try:
+        return has_sequences and not _holds_a_program(ir.Module.parse(source))
+    except ir.MLIRError:
+        return True
+
+
+def _holds_a_program(module: ir.Module) -> bool:
+    """A model may carry a transform script. Its entry points are of no use to that."""
+    used = reachable(mlir.nested_ops(module.operation, "transform.named_sequence"))
+    unused = (op for op in symbols_of(module.operation) if op.name in _FUNCTIONS and op not in used)
+    return any(not _is_private(each) for each in unused)
+
+
+def _is_private(symbol: ir.Operation) -> bool:
+    attributes = symbol.attributes
+    return "sym_visibility" in attributes and attributes["sym_visibility"].value == "private"
 
 
 def encoding_fault(path: Path) -> Misreading | None:

@@ -9,7 +9,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.storages import RDBStorage
 
 from tuner.errors import InputError
-from tuner.files import check_writable, write_atomically
+from tuner.files import check_writable, is_blank, write_atomically
 from tuner.search import trial_state
 from tuner.store import StoredDispatch
 from tuner.trial import Trial
@@ -19,9 +19,9 @@ MAX_TRIALS = 20_000  # Optuna writes about a hundred in a second
 
 def write_studies(path: Path, searches: Sequence[tuple[StoredDispatch, Sequence[Trial]]]) -> None:
     """A new SQLite file, with a study for each dispatch."""
-    if path.exists():
-        raise InputError(f"{path} exists, and may hold other studies. Name a new file.")
     check_writable(path)
+    if not is_blank(path):
+        raise InputError(f"{path} exists, and may hold other studies. Name a new file.")
     if (count := sum(len(trials) for _, trials in searches)) > MAX_TRIALS:
         raise InputError(
             f"{count:,} trials are more than the limit of {MAX_TRIALS:,}. "

@@ -1,5 +1,6 @@
 """The `check` command."""
 
+import os
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,8 +19,9 @@ from tuner.cli.long_table import print_long_table
 from tuner.cli.outputs import check_files, files_read
 from tuner.cli.terminal import print_line
 from tuner.errors import ExitCode, InputError
-from tuner.files import write_atomically
+from tuner.files import is_blank, write_atomically
 from tuner.options import Options
+from tuner.output_kinds import BASELINE, CHECK_REPORT, JOB_SUMMARY, JUNIT, MARKDOWN
 
 
 @dataclass(frozen=True)
@@ -38,14 +40,11 @@ def run_check(request: Request, options: Options, to_json: bool) -> None:
     if is_updating and not path:
         raise InputError("--update-baseline needs --baseline, which names the file to write.")
     _check_files(request, options)
-    baseline = read_baseline(path) if path and (path.exists() or not is_updating) else None
+    baseline = read_baseline(path) if path and not (is_updating and is_blank(path)) else None
     with LiveProgress() as progress:
         found = check(request.spec, request.inputs, options, baseline, is_updating, progress)
 
-    outputs = (request.report, as_json), (request.junit, as_junit), (request.markdown, as_markdown)
-    for file, write in outputs:
-        if file:
-            write_atomically(file, write(found))
+    _write_files(found, request)
     is_accepted = is_updating and found.verdict is not Verdict.FAILED
     if path and is_accepted:
         write_atomically(path, as_json(found, is_baseline=True))
@@ -64,17 +63,30 @@ def run_check(request: Request, options: Options, to_json: bool) -> None:
 
 
 def _check_files(request: Request, options: Options) -> None:
-    written = {
-        "the report": request.report,
-        "the JUnit file": request.junit,
-        "the Markdown file": request.markdown,
-    }
+    summary = JOB_SUMMARY if _is_job_summary(request.markdown) else MARKDOWN
+    written = [(CHECK_REPORT, request.report), (JUNIT, request.junit), (summary, request.markdown)]
     others = [("the spec", request.spec), *files_read(options, request.inputs)]
     if request.update_baseline:
-        written["the baseline"] = options.baseline
+        written.append((BASELINE, options.baseline))
     else:
-        others.append(("the baseline", options.baseline))
+        others.append((BASELINE.role, options.baseline))
     check_files(written, others)
+
+
+def _write_files(found: Findings, request: Request) -> None:
+    for file, write in (request.report, as_json), (request.junit, as_junit):
+        if file:
+            write_atomically(file, write(found))
+    if file := request.markdown:
+        keeps_text = _is_job_summary(file) and not is_blank(file)
+        earlier = file.read_bytes() + b"\n" if keeps_text else b""
+        write_atomically(file, earlier + as_markdown(found).encode())
+
+
+def _is_job_summary(path: Path | None) -> bool:
+    """All the commands of a step in GitHub Actions add to one file."""
+    shared = os.environ.get("GITHUB_STEP_SUMMARY")
+    return bool(path and shared and os.path.realpath(path) == os.path.realpath(shared))
 
 
 def _print_tables(found: Findings) -> None:

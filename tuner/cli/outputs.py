@@ -2,43 +2,49 @@
 
 import os
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tuner.cli.terminal import print_line
 from tuner.dispatch import Model
 from tuner.errors import InputError
-from tuner.files import check_writable
 from tuner.options import Options
+from tuner.output_kinds import RUN_REPORT, SPEC, OutputKind
 
 _Role = tuple[str, Path | str | None]
+_STORE_SUFFIXES = "", "-wal", "-shm"  # SQLite keeps the latest commits beside the file
 
 
 def check_outputs(options: Options, inputs: Sequence[str] = ()) -> None:
     read, start = files_read(options, inputs), options.start_spec
     if start and os.path.realpath(start) != os.path.realpath(options.output):
         read.append(("the spec to start from", start))
-    check_files({"the spec": options.output, "the report": options.report}, read)
+    check_files([(SPEC, options.output), (RUN_REPORT, options.report)], read)
+
+
+def store_files(db: Path) -> list[_Role]:
+    return [("the store", os.path.realpath(db) + suffix) for suffix in _STORE_SUFFIXES]
 
 
 def files_read(options: Options, inputs: Sequence[str]) -> list[_Role]:
     return [
-        ("the store", options.db),
+        *store_files(options.db),
         ("the flags file", options.flags_file),
         *(("an input", text) for text in inputs),
         *(("a file of parameters", text.rpartition("=")[2]) for text in options.parameters),
     ]
 
 
-def check_files(written: Mapping[str, Path | None], others: Sequence[_Role]) -> None:
-    """No file may have two roles."""
+def check_files(written: Sequence[tuple[OutputKind, Path | None]], others: Sequence[_Role]) -> None:
+    """No file may have two roles, or be replaced by one of another kind."""
     roles: dict[str, str] = {}
-    for role, path in (*written.items(), *others):
+    for role, path in (*((kind.role, file) for kind, file in written), *others):
         first_role = roles.setdefault(os.path.realpath(path), role) if path else role
         if first_role != role:
             raise InputError(f"{path} is both {first_role} and {role}. Name another file.")
-    for path in filter(None, written.values()):
-        check_writable(path)
+    for kind, file in written:
+        if file:
+            kind.check(file)
 
 
 def describe_models(models: Sequence[Model]) -> Iterator[str]:

@@ -1,22 +1,19 @@
 """The `report` command, which writes the results store as a page."""
 
-import os
 from pathlib import Path
 
+from tuner.cli.outputs import check_files, store_files
 from tuner.cli.terminal import print_line
 from tuner.dashboard.page import render_page
 from tuner.dashboard.sections import read_sections
 from tuner.errors import InputError
-from tuner.files import check_writable, write_atomically
+from tuner.files import write_atomically
+from tuner.output_kinds import PAGE
 from tuner.store import Store
-
-_STORE_SUFFIXES = ("", "-wal", "-shm")  # SQLite keeps the latest commits beside the file
 
 
 def run_report(db: Path, page: Path) -> None:
-    if os.path.realpath(page) in (os.path.realpath(db) + each for each in _STORE_SUFFIXES):
-        raise InputError(f"{page} is both the store and the page. Name another file.")
-    check_writable(page)
+    check_files([(PAGE, page)], store_files(db))
     with Store(db, create=False) as store:
         sections = read_sections(store)
     if not sections:

@@ -15,13 +15,14 @@ from tuner.cli.long_table import print_long_table
 from tuner.cli.outputs import count_entries
 from tuner.cli.terminal import print_line
 from tuner.errors import ExitCode
-from tuner.files import check_writable, write_atomically
+from tuner.output_kinds import SPEC
+from tuner.spec_backup import write_spec
 from tuner.spec_file import read_linkable_spec, read_spec
 from tuner.spec_header import common_origin, read_origin
 
 
 def run_merge(paths: Sequence[Path], output: Path, strict: bool, as_json: bool) -> None:
-    check_writable(output)
+    SPEC.check(output)
     specs = list(map(read_linkable_spec, paths))
     origin, notes = common_origin(dict(zip(paths, specs, strict=True)))
     header = [origin.header(any(map(has_rewrites, specs)))] if origin else []
@@ -29,8 +30,8 @@ def run_merge(paths: Sequence[Path], output: Path, strict: bool, as_json: bool) 
     merged = merge(specs, "\n".join(header))
     conflicts = [each for each in merged.dropped if not each.is_duplicate]
     is_refused = strict and bool(conflicts)
-    if not is_refused:
-        write_atomically(output, merged.text)
+    if not is_refused and (loss := write_spec(output, merged.text)):
+        notes.append(loss)
 
     if as_json:
         sys.stdout.write(_merged_json(merged, paths, None if is_refused else output))

@@ -15,12 +15,12 @@ from tuner.cli.signals import stopping_gently
 from tuner.cli.terminal import number, print_line, print_reasons, print_table
 from tuner.difference import Difference
 from tuner.errors import ExitCode
-from tuner.files import write_atomically
+from tuner.files import is_blank, write_atomically
 from tuner.options import Options
 from tuner.plan import make_plan
 from tuner.results import DispatchResult, ModelResult, RunResult, Verdict
 from tuner.run import Run
-from tuner.spec_backup import back_up_if_needed
+from tuner.spec_backup import write_spec
 from tuner.spec_file import count_rules
 from tuner.store import Store
 from tuner.upgrade import Upgrade
@@ -49,31 +49,23 @@ def _conduct(kind: type[Run], inputs: Sequence[str], options: Options, as_json: 
             for line in describe_models(plan.inventory.models):
                 progress.stage(line)
             result = kind(plan, options, budget, progress).execute(store)
-            is_replacing = kind is Upgrade and result.is_conclusive
-            backup = back_up_if_needed(options.output, result.spec) if is_replacing else None
-            kept_old_spec = _write_outputs(result, options)
+            # A run that has nothing to show leaves an earlier spec alone.
+            kept_old_spec = not (result.is_conclusive or is_blank(options.output))
+            loss = None if kept_old_spec else write_spec(options.output, result.spec)
+            if options.report:
+                write_atomically(options.report, json_output.report(result))
 
     if as_json:
         sys.stdout.write(json_output.report(result))
     else:
         _print_results(result)
-    if backup:
-        print_line(f"\n{backup}", stderr=as_json)
+    if loss:
+        print_line(f"\n{loss}", stderr=as_json)
     _print_next_step(result, options, kept_old_spec, stderr=as_json)
     if result.interrupted:
         raise typer.Exit(ExitCode.INTERRUPTED)
     if result.any_failed:
         raise typer.Exit(ExitCode.CHECK_FAILED)
-
-
-def _write_outputs(result: RunResult, options: Options) -> bool:
-    """Returns whether an earlier spec was kept, because this run has nothing to show."""
-    keep = not result.is_conclusive and options.output.exists()
-    if not keep:
-        write_atomically(options.output, result.spec)
-    if options.report:
-        write_atomically(options.report, json_output.report(result))
-    return keep
 
 
 def _print_results(result: RunResult) -> None:
