@@ -4,8 +4,12 @@ import functools
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
+import numpy as np
 from iree.compiler import ir
+from iree.compiler.passmanager import PassManager
+from numpy.typing import NDArray
 
 # The context has no locks of its own, and the GIL is not enough: running a pass releases it.
 _CONTEXT_LOCK = threading.RLock()
@@ -59,6 +63,21 @@ def printed(op: ir.Operation) -> str:
 
 def symbol_name(op: ir.Operation) -> str:
     return str(ir.StringAttr(op.attributes["sym_name"]).value)
+
+
+def elements_of(constant: ir.DenseElementsAttr) -> NDArray[Any]:
+    """The bindings cannot read most narrow floats, so MLIR widens every float to `f64` first."""
+    own = constant.type
+    if isinstance(own.element_type, ir.FloatType) and own.element_type.width < 64:
+        wide = ir.RankedTensorType.get(own.shape, ir.F64Type.get())
+        module = ir.Module.parse(f"""func.func @widened() -> {wide} {{
+          %narrow = arith.constant {constant}
+          %wide = arith.extf %narrow : {own} to {wide}
+          return %wide : {wide}
+        }}""")
+        PassManager.parse("builtin.module(canonicalize)").run(module.operation)
+        constant = next(nested_ops(module.operation, "arith.constant")).attributes["value"]
+    return np.array(constant)
 
 
 @functools.cache

@@ -5,6 +5,8 @@ import itertools
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from candidates.allowed import Allowed
 from candidates.problem import ElementTypes, Gemm, LoopNest, Tensor
 from candidates.spaces import build_space
@@ -76,6 +78,46 @@ def layers(size):
     arguments = dict.fromkeys(["x", "w1", "w2"], f"{size}x{size}xf32") | {"w3": f"{size}x8xf32"}
     return function("main", arguments, body, "out", f"{size}x8xf32")
 
+
+def with_resources(program, arrays):
+    """As iree-turbine writes them: each blob after its alignment."""
+    blobs = (f'      {key}: "0x08000000{each.tobytes().hex()}"' for key, each in arrays.items())
+    listed = ",\n".join(blobs)
+    return (
+        f"{program}\n{{-#\n  dialect_resources: {{\n    builtin: {{\n{listed}\n    }}\n  }}\n#-}}\n"
+    )
+
+
+# IREE copies the first bias into its dispatch. It packs the second together with the weights.
+INLINE_WEIGHTS = with_resources(
+    """!x = !torch.vtensor<[128,160],f32>
+!h = !torch.vtensor<[128,64],f32>
+!y = !torch.vtensor<[128,96],f32>
+!w = !torch.vtensor<[64,160],f32>
+!v = !torch.vtensor<[96,64],f32>
+!b = !torch.vtensor<[64],f32>
+!c = !torch.vtensor<[96],f32>
+util.global private @w = dense_resource<__auto.constant_64_160$1> : tensor<64x160xf32>
+func.func @main(%x: !x) -> !y attributes {torch.assume_strict_symbolic_shapes} {
+  %global = util.global.load @w : tensor<64x160xf32>
+  %w = torch_c.from_builtin_tensor %global : tensor<64x160xf32> -> !w
+  %b = torch.vtensor.literal(dense_resource<torch_tensor_64_torch.float32> : tensor<64xf32>) : !b
+  %h = torch.aten.linear %x, %w, %b : !x, !w, !b -> !h
+  %v = torch.vtensor.literal(dense_resource<torch_tensor_96_64> : tensor<96x64xf32>) : !v
+  %c = torch.vtensor.literal(dense_resource<torch_tensor_96> : tensor<96xf32>) : !c
+  %y = torch.aten.linear %h, %v, %c : !h, !v, !c -> !y
+  return %y : !y
+}""",
+    {
+        key: np.random.default_rng(0).uniform(-0.25, 0.25, size).astype("f")
+        for key, size in [
+            ("__auto.constant_64_160$1", 64 * 160),
+            ("torch_tensor_64_torch.float32", 64),
+            ("torch_tensor_96_64", 96 * 64),
+            ("torch_tensor_96", 96),
+        ]
+    },
+)
 
 _SQUARE = "tensor<64x64xf32>"
 

@@ -51,7 +51,10 @@ class Builds:
             if lowering and isinstance(lowered := lowering.result(), Path):
                 # What the spec changes has passed the verifier already, one executable at a time.
                 unverified = replace(builder, verify_ir=False)
-                return build_with_spec(unverified, lowered, spec, f"--compile-from={STAGE}")
+                built = build_with_spec(unverified, lowered, spec, f"--compile-from={STAGE}")
+                if isinstance(built, Build):
+                    return built
+            # Only the compile that the user will run may blame an entry, or the model.
             return build_with_spec(builder, source.program, spec)
 
         return lab.compile_pool.submit(build)

@@ -15,7 +15,7 @@ from tuner.files import write_atomically
 
 Value = TypeVar("Value")
 
-_FORMAT = 1
+_FORMAT = 2
 _MAX_BYTES = 2**30
 _WORTH_KEEPING_S = 0.5
 _SUFFIX = ".extraction"

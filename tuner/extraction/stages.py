@@ -11,6 +11,7 @@ from candidates import mlir
 from tuner.compiler import NO_VERIFIER, Compiler
 from tuner.errors import InputError
 from tuner.extraction.cache import Cache, Made
+from tuner.extraction.resources import with_dense_constants
 from tuner.failures import TRANSIENT_CAUSES, Failure
 from tuner.inputs.source import Source
 from tuner.toolchain import Toolchain
@@ -40,7 +41,7 @@ class Stages:
                 output = self.compiler.run(source.program, flags)
             if isinstance(output, Failure):
                 raise InputError(f"IREE cannot compile {source.name}: {output.detail}")
-            return output.decode()
+            return with_dense_constants(output.decode())
 
         return self.cache.get(source.program, flags, make)
 
