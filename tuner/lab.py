@@ -133,8 +133,10 @@ class Lab:
         """A model as far as IREE compiles it before it reads a spec, which is done once."""
 
         def lower() -> Path | Failure:
-            file = Path(tempfile.mkdtemp(dir=self.builder.scratch), "lowered.mlirbc")
-            flags = f"--compile-to={STAGE}", "--emit-mlir-bytecode", NO_VERIFIER, f"-o={file}"
+            file = Path(tempfile.mkdtemp(dir=self.builder.scratch), "lowered.mlir")
+            # Bytecode loses the data of inline weights once IREE has packed them together.
+            as_text = "--mlir-print-debuginfo", "--mlir-print-op-generic"
+            flags = f"--compile-to={STAGE}", *as_text, NO_VERIFIER, f"-o={file}"
             toolchain, compiler = self.builder.toolchain, self.builder.compiler
             output = compiler.run(source.program, [*toolchain.flags, *flags])
             return output if isinstance(output, Failure) else file
