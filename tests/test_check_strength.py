@@ -1,7 +1,6 @@
 """The check passes what right kernels compute, and fails the mistakes that kernels make."""
 
 import functools
-from dataclasses import astuple
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ from programs import inventory
 
 from candidates import mlir
 from candidates.indexing import operand_subscripts, reduced_loops
+from tuner.device.workload import BOUND_TYPE
 from tuner.element_types import BUFFER_TYPES
 from tuner.reference import structured
 from tuner.reference.fixture import FixtureWriter
@@ -45,7 +45,7 @@ class Check:
         self.dispatch = next(each for each in dispatches_of(shape) if each.problem.kind in kinds)
         (case,) = self.dispatch.cases
         files = FixtureWriter().write(self.dispatch.ir, case, 0, Path.cwd(), tf32)
-        _, self.relative, self.absolute = astuple(files[-1].expected)
+        self.bounds = np.fromfile(files[-1].expected.bounds, BUFFER_TYPES[BOUND_TYPE]).astype(float)
         *self.inputs, self.expected = (
             np.fromfile(
                 each.initial or each.expected.file, BUFFER_TYPES[each.element_type]
@@ -64,9 +64,8 @@ class Check:
             result = contents.root.result
             given = {result: sums(contents.root, values).astype(values[result].dtype)}
             interpret(contents.function, buffers, given)
-        right = self.expected.astype(float)
-        allowed = self.relative * np.abs(right) + self.absolute
-        return np.mean(~(np.abs(found.astype(float) - right) <= allowed))
+        errors = np.abs(found.astype(float) - self.expected.astype(float))
+        return np.mean(~(errors.ravel() <= self.bounds))
 
 
 def with_rhs(change):

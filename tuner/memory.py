@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tuner import host
 from tuner.device.discovery import Device
-from tuner.device.workload import OUTPUT_COPIES
+from tuner.device.workload import device_bytes
 from tuner.dispatch import Case, Dispatch, Found, Inventory, Skipped
 from tuner.errors import InputError
 from tuner.reference.fixture import reference_bytes
@@ -33,8 +33,7 @@ def _shortage(found: Found, device: Device) -> str | None:
 
 def _shortage_at(case: Case, device: Device) -> str | None:
     on_device = sum(
-        each.elements * each.element_bytes * (OUTPUT_COPIES if each.is_output else 1)
-        for each in case.arguments
+        device_bytes(each.elements, each.element_bytes, each.is_output) for each in case.arguments
     )
     on_host = reference_bytes(case.arguments) + (on_device if device.is_cpu else 0)
     limits = (

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from tuner.device.runtime import Program, Runtime, Value
 from tuner.device.workload import (
+    BOUND_TYPE,
     POISON,
     ROW_ELEMENTS,
     BufferData,
-    Expectation,
     Workload,
     checked_rows,
 )
@@ -27,7 +27,7 @@ class _Output:
     current: rt.HalBufferView
     initial: rt.HalBufferView
     expected: rt.HalBufferView
-    expectation: Expectation
+    bounds: rt.HalBufferView
 
 
 Snapshot = list[_Output]
@@ -44,10 +44,11 @@ class DeviceBuffers:
             if data.expected is None:
                 self.arguments.append(runtime.upload(_repeated(data)))
                 continue
-            initial = _in_rows(data, data.initial)
-            arrays = initial, initial, _in_rows(data, data.expected.file)
-            current, pristine, expected = map(runtime.upload, arrays)
-            self._outputs.append(_Output(data, current, pristine, expected, data.expected))
+            initial = _in_rows(data.initial, data.elements, data.element_type)
+            expected = _in_rows(data.expected.file, data.elements, data.element_type)
+            bounds = _in_rows(data.expected.bounds, data.elements, BOUND_TYPE)
+            current, *others = map(runtime.upload, (initial, initial, expected, bounds))
+            self._outputs.append(_Output(data, current, *others))
             self.arguments.append(current)
         if self._outputs and not self.count_wrong_elements():
             raise RuntimeError("the result check passes outputs that no kernel has written")
@@ -61,16 +62,11 @@ class DeviceBuffers:
 
     def snapshot(self) -> Snapshot:
         """What the outputs hold now, as something to expect of them to the bit."""
-        exact = []
-        for output in self._outputs:
-            copy = self._runtime.upload(self._runtime.download(output.current))
-            # No error is within a negative tolerance, so any other bits count.
-            to_the_bit = replace(output.expectation, relative_tolerance=0, absolute_tolerance=-1)
-            exact.append(replace(output, expected=copy, expectation=to_the_bit))
-        return exact
+        upload, download = self._runtime.upload, self._runtime.download
+        return [replace(each, expected=upload(download(each.current))) for each in self._outputs]
 
     def count_changed_elements(self, snapshot: Snapshot) -> int:
-        return sum(map(self._count_wrong_in, snapshot))
+        return sum(self._count_wrong_in(each, to_the_bit=True) for each in snapshot)
 
     def download_outputs(self) -> list[NDArray[Any]]:
         def elements(output: _Output) -> NDArray[Any]:
@@ -79,13 +75,9 @@ class DeviceBuffers:
 
         return list(map(elements, self._outputs))
 
-    def _count_wrong_in(self, output: _Output) -> int:
+    def _count_wrong_in(self, output: _Output, to_the_bit: bool = False) -> int:
         (by_row,) = self._checkers[output.data.element_type].call(
-            "check",
-            output.current,
-            output.expected,
-            float(output.expectation.relative_tolerance),
-            float(output.expectation.absolute_tolerance),
+            "check", output.current, output.expected, output.bounds, int(to_the_bit)
         )
         return int(self._runtime.download(by_row).sum())
 
@@ -95,11 +87,10 @@ def _repeated(data: BufferData) -> NDArray[Any]:
     return contents if len(contents) == size else np.resize(contents, size)
 
 
-def _in_rows(data: BufferData, file: Path | None) -> NDArray[Any]:
-    rows = np.full(
-        (checked_rows(data.elements), ROW_ELEMENTS * data.element_bytes), POISON, np.uint8
-    )
+def _in_rows(file: Path | None, elements: int, element_type: str) -> NDArray[Any]:
+    size = np.dtype(BUFFER_TYPES[element_type]).itemsize
+    rows = np.full((checked_rows(elements), ROW_ELEMENTS * size), POISON, np.uint8)
     if file is not None:
         with file.open("rb") as contents:
             contents.readinto(rows.data)
-    return rows.view(f"i{data.element_bytes}")
+    return rows.view(f"i{size}")

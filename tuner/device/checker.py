@@ -7,15 +7,13 @@ from iree.compiler import ir
 from iree.compiler.dialects import arith, func, math
 
 from candidates import mlir
-from candidates.linalg_builder import constant, generic, sizes_of, zeros
-from tuner.device.workload import ROW_ELEMENTS
-
-_HUGE = 3e38
+from candidates.linalg_builder import generic, sizes_of, zeros
+from tuner.device.workload import BOUND_TYPE, ROW_ELEMENTS
 
 
 @mlir.context()
 def checker_program(element_type: str) -> str:
-    """`check(actual, expected, relative, absolute)` counts the bad elements in each row."""
+    """`check(actual, expected, bounds, to_the_bit)` counts the bad elements in each row."""
     module = ir.Module.create()
     with ir.InsertionPoint(module.body):
         _build_check(ir.Type.parse(element_type))
@@ -23,42 +21,42 @@ def checker_program(element_type: str) -> str:
 
 
 def _build_check(element: ir.Type) -> None:
-    shape = ir.ShapedType.get_dynamic_size(), ROW_ELEMENTS
-    bits = ir.RankedTensorType.get(shape, ir.IntegerType.get_signless(element.width))
-    f32, i32 = ir.F32Type.get(), ir.IntegerType.get_signless(32)
+    i32, bound_type = ir.IntegerType.get_signless(32), ir.Type.parse(BOUND_TYPE)
 
     def check(
-        actual: ir.Value, expected: ir.Value, relative: ir.Value, absolute: ir.Value
+        actual: ir.Value, expected: ir.Value, bounds: ir.Value, to_the_bit: ir.Value
     ) -> ir.Value:
-        def count(found: ir.Value, wanted: ir.Value, total: ir.Value) -> ir.Value:
-            error, size = _error_and_size(found, wanted, element)
-            finite = arith.minimumf(size, constant(f32, _HUGE))  # or an infinity would allow all
-            allowed = arith.addf(arith.mulf(finite, relative), absolute)
+        def count(found: ir.Value, wanted: ir.Value, bound: ir.Value, total: ir.Value) -> ir.Value:
+            error, allowed = _error(found, wanted, element), _to_f32(bound, bound_type)
             is_far = arith.cmpf(arith.CmpFPredicate.UGT, error, allowed)  # true for NaN
-            differs = arith.cmpi(arith.CmpIPredicate.ne, found, wanted)
-            return arith.addi(total, arith.extui(i32, arith.andi(is_far, differs)))
+            differs = arith.extui(i32, arith.cmpi(arith.CmpIPredicate.ne, found, wanted))
+            counts = arith.ori(arith.extui(i32, is_far), to_the_bit)
+            return arith.addi(total, arith.andi(counts, differs))
 
         totals = zeros(sizes_of(actual)[:1], i32)
-        return generic([actual, expected], totals, [(0, 1), (0, 1), (0,)], count)
+        return generic([actual, expected, bounds], totals, [*[(0, 1)] * 3, (0,)], count)
 
-    func.FuncOp.from_py_func(bits, bits, f32, f32)(check)
+    func.FuncOp.from_py_func(_rows(element), _rows(element), _rows(bound_type), i32)(check)
 
 
-def _error_and_size(
-    found: ir.Value, wanted: ir.Value, element: ir.Type
-) -> tuple[ir.Value, ir.Value]:
+def _rows(element: ir.Type) -> ir.Type:
+    """Of its bits."""
+    shape = ir.ShapedType.get_dynamic_size(), ROW_ELEMENTS
+    return ir.RankedTensorType.get(shape, ir.IntegerType.get_signless(element.width))
+
+
+def _to_f32(bits: ir.Value, element: ir.Type) -> ir.Value:
     f32 = ir.F32Type.get()
+    if not isinstance(element, ir.FloatType):
+        return arith.sitofp(f32, bits)
+    value = arith.bitcast(element, bits)
+    if element == f32:
+        return value
+    return arith.extf(f32, value) if element.width < 32 else arith.truncf(f32, value)
 
-    def to_f32(bits: ir.Value) -> ir.Value:
-        if not isinstance(element, ir.FloatType):
-            return arith.sitofp(f32, bits)
-        value = arith.bitcast(element, bits)
-        if element == f32:
-            return value
-        return arith.extf(f32, value) if element.width < 32 else arith.truncf(f32, value)
 
+def _error(found: ir.Value, wanted: ir.Value, element: ir.Type) -> ir.Value:
     if isinstance(element, ir.FloatType):
-        error = arith.subf(to_f32(found), to_f32(wanted))
-    else:  # subtracting first keeps large integers exact
-        error = to_f32(arith.subi(found, wanted))
-    return math.absf(error), math.absf(to_f32(wanted))
+        return math.absf(arith.subf(_to_f32(found, element), _to_f32(wanted, element)))
+    # Subtracting first keeps large integers exact.
+    return math.absf(_to_f32(arith.subi(found, wanted), element))

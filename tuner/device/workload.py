@@ -5,10 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
+from tuner.element_types import FLOAT_TYPES, Array
+
 # All bits set is NaN in the usual float types, so an element that was never written cannot pass.
 POISON = 0xFF
 ROW_ELEMENTS = 4096
-OUTPUT_COPIES = 4  # the result, its poison, its expected value and its first run's
+BOUND_TYPE = "bf16"  # an error's bound needs the range of an f32, and few digits
+_OUTPUT_COPIES = 4  # the result, its poison, its expected value and its first run's
 
 _serial_numbers = itertools.count()
 
@@ -18,11 +23,21 @@ def checked_rows(elements: int) -> int:
     return -(-elements // ROW_ELEMENTS) + 1
 
 
+def device_bytes(elements: int, element_bytes: int, is_checked: bool) -> int:
+    bound_bytes = np.dtype(FLOAT_TYPES[BOUND_TYPE]).itemsize
+    return elements * (
+        _OUTPUT_COPIES * element_bytes + bound_bytes if is_checked else element_bytes
+    )
+
+
+def as_bounds(errors: Array) -> Array:
+    return errors.astype(FLOAT_TYPES[BOUND_TYPE])
+
+
 @dataclass(frozen=True)
 class Expectation:
     file: Path
-    relative_tolerance: float
-    absolute_tolerance: float
+    bounds: Path  # on each element's error
 
 
 @dataclass(frozen=True)
@@ -46,8 +61,10 @@ class Workload:
 
     @property
     def device_bytes(self) -> int:
-        copies = (OUTPUT_COPIES if each.expected else 1 for each in self.buffers)
-        return sum(each.elements * each.element_bytes * next(copies) for each in self.buffers)
+        return sum(
+            device_bytes(each.elements, each.element_bytes, is_checked=bool(each.expected))
+            for each in self.buffers
+        )
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from iree.compiler import ir
@@ -11,7 +12,20 @@ from candidates import mlir
 from candidates.indexing import loop_sizes, operand_subscripts
 from tuner.element_types import Array
 from tuner.reference import scalars
-from tuner.reference.structured import by_loop, view_at
+from tuner.reference.tolerance import epsilon
+from tuner.reference.views import by_loop, view_at
+
+# A score's error is about a fifth of this epsilon, in the mean square. No draw is ten times that.
+_SCORE_ROUNDINGS = 2
+
+
+class _Head(NamedTuple):
+    scaled_query: Array
+    key: Array
+    value: Array
+    weights: Array  # before they are divided by their sums
+    maxima: Array
+    sums: Array
 
 
 def softmax(op: ir.Operation, values: dict[ir.Value, Array]) -> list[Array]:
@@ -21,33 +35,67 @@ def softmax(op: ir.Operation, values: dict[ir.Value, Array]) -> list[Array]:
     return [(weights / weights.sum(axis, keepdims=True)).astype(x.dtype)]
 
 
-def attention(op: ir.Operation, values: dict[ir.Value, Array]) -> list[Array]:
+def attention(op: ir.Operation, values: Mapping[ir.Value, Array]) -> list[Array]:
     """The online form leaves its rows undivided, and also returns their maxima and sums."""
+
+    def of_head(head: _Head) -> list[Array]:
+        mixed, maxima = head.weights @ head.value, head.maxima * math.log2(math.e)
+        return [mixed / head.sums] if len(op.results) == 1 else [mixed, maxima, head.sums]
+
+    return _by_head(op, values, of_head)
+
+
+def error_bounds(op: ir.Operation, values: Mapping[ir.Value, Array]) -> list[Array]:
+    """IREE rounds each query once it has scaled it, so large scores have large errors.
+
+    Those move weight between the keys that compete for it, and the result between their values.
+    """
+    query = scalars.element_type(op.operands[0])
+    if len(op.results) > 1 or query.startswith("f8"):  # whose scores it scales instead
+        return []
+
+    def of_head(head: _Head) -> list[Array]:
+        shares = head.weights / head.sums
+        shares *= 1 - shares
+        contested = np.sqrt(np.einsum("qk,qk->q", shares, shares))
+        scores = np.linalg.norm(head.scaled_query, axis=1) * np.sqrt(np.mean(head.key**2))
+        moved = _SCORE_ROUNDINGS * epsilon(query) * scores * contested
+        return [np.outer(moved, np.ptp(head.value, axis=0))]
+
+    return _by_head(op, values, of_head, np.float32)
+
+
+def _by_head(
+    op: ir.Operation,
+    values: Mapping[ir.Value, Array],
+    of_head: Callable[[_Head], list[Array]],
+    dtype: type | None = None,
+) -> list[Array]:
+    """Arrays like the op's results, filled from one matrix of scores at a time."""
     operands, subscripts = [values[each] for each in op.operands], operand_subscripts(op)
     sizes = loop_sizes(op, [each.shape for each in operands])
     count = len(op.results)
-    results = [np.empty_like(each, order="C") for each in operands[-count:]]
+    results = [np.empty_like(each, dtype, order="C") for each in operands[-count:]]
     arrays = zip([*operands[:-count], *results], subscripts, strict=True)
     views = [by_loop(array, axes, sizes) for array, axes in arrays]
     in_query, in_key, in_value = ({min(a) for a in axes if a} for axes in subscripts[:3])
     head, keys = sorted(in_query & in_key - in_value), sorted(in_key - in_query)
     widths = sorted(in_value - in_key - in_query)
-    # One matrix of scores at a time: all the loops of the queries but the last are walked.
+    # All the loops of the queries but the last are walked.
     rows = sorted(in_query - in_key)[-1:]
     walked = sorted(set(range(len(sizes))) - {*head, *keys, *widths, *rows})
 
     for position in itertools.product(*(range(sizes[loop]) for loop in walked)):
         at = dict(zip(walked, position, strict=True))
         query, key, value, scale, *rest = (view_at(each, at) for each in views)
-        scores = _matrix(query, rows, head) @ _matrix(key, head, keys) * np.float32(scale.item())
-        scores = _modified(op, values, scores, at, rows, keys, sizes)
+        query, key = _matrix(query, rows, head) * np.float32(scale.item()), _matrix(key, head, keys)
+        scores = _modified(op, values, query @ key, at, rows, keys, sizes)
         for mask in rest[:-count]:
             scores = scores + _matrix(_additive(mask), rows, keys, sizes)
         maxima = scores.max(1, keepdims=True)
         weights = np.exp(scores - maxima)
         sums = weights.sum(1, keepdims=True)
-        mixed = weights @ _matrix(value, keys, widths)
-        found = [mixed / sums] if count == 1 else [mixed, maxima * math.log2(math.e), sums]
+        found = of_head(_Head(query, key, _matrix(value, keys, widths), weights, maxima, sums))
         for target, matrix in zip(rest[-count:], found, strict=True):
             ordered = _ordered(target, [*rows, *widths])
             ordered[...] = matrix.reshape(ordered.shape)
@@ -77,7 +125,7 @@ def _additive(mask: Array) -> Array:
 
 def _modified(
     op: ir.Operation,
-    values: dict[ir.Value, Array],
+    values: Mapping[ir.Value, Array],
     scores: Array,
     at: dict[int, int],
     rows: Sequence[int],
@@ -87,7 +135,7 @@ def _modified(
     """Runs the op's body, which may change each score by its place."""
     block = mlir.body(op)
     *steps, yielding = (each.operation for each in block.operations)
-    scope = values | {block.arguments[0]: scores}
+    scope = {**values} | {block.arguments[0]: scores}
     for step in steps:
         if step.name == "iree_linalg_ext.index":
             loop = step.attributes["dim"].value

@@ -1,6 +1,5 @@
 """Seeded random inputs for a dispatch and the outputs that they should give, as files."""
 
-import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,26 +10,26 @@ from iree.compiler import ir
 
 from candidates import mlir
 from candidates.problem import Elementwise
-from tuner.device.workload import BufferData, Expectation
+from tuner.device.workload import BufferData, Expectation, as_bounds
 from tuner.dispatch import Case
 from tuner.element_types import FLOAT_TYPES, Array
 from tuner.inputs.shapes import Shape
 from tuner.reference import specimen
 from tuner.reference.bounds import RANGES
+from tuner.reference.error_bounds import error_bounds
 from tuner.reference.inputs import draw_buffers
 from tuner.reference.interpreter import interpret
 from tuner.reference.scalars import UndefinedResultError
-from tuner.reference.tolerance import relative_tolerance
+from tuner.reference.tolerance import relative_tolerance, sample, typical_size
 from tuner.signature import Access, Argument, sizer_for
 from tuner.slicing import Contents, read_program
 
-_SAMPLED_ELEMENTS = 2**20
 _LEAST_SHARE_CAUGHT = 0.25
 
 
 def reference_bytes(arguments: Sequence[Argument]) -> int:
     """About the most memory that `FixtureWriter.write` needs."""
-    return sum(each.elements * (48 if each.is_output else 10) for each in arguments)
+    return sum(each.elements * (64 if each.is_output else 10) for each in arguments)
 
 
 class FixtureWriter:
@@ -43,12 +42,10 @@ class FixtureWriter:
         """Returns None if no inputs give results that tell a wrong kernel from a right one."""
         module = ir.Module.parse(program)
         contents, rng = read_program(module), np.random.default_rng(seed)
-        sizer = sizer_for(contents.function, case.scalars)
-        tolerance = relative_tolerance(contents.function, sizer, tf32)
         for ranges in RANGES:
             initial = draw_buffers(contents, case, ranges, rng)
             with suppress(UndefinedResultError):
-                if outputs := _telling_outputs(contents, case, initial, tolerance):
+                if outputs := _telling_outputs(contents, case, initial, tf32):
                     return tuple(
                         _save(folder / str(i), argument, initial[i], outputs.get(i))
                         for i, argument in enumerate(case.arguments)
@@ -61,52 +58,60 @@ class FixtureWriter:
 
 @dataclass(frozen=True)
 class _Output:
-    argument: Argument
     values: Array
-    relative_tolerance: float
-
-    @property
-    def absolute_tolerance(self) -> float:
-        # A float may round to either of the integers beside it.
-        rounding = self.relative_tolerance > 0 and self.argument.element_type not in FLOAT_TYPES
-        finite = np.nan_to_num(_sample(self.values), posinf=0, neginf=0)
-        return self.relative_tolerance * math.sqrt(np.mean(finite**2)) + rounding
+    bounds: Array  # on each one's error
 
     def share_caught(self, wrong: Array) -> float:
-        right = _sample(self.values)
-        allowed = self.relative_tolerance * np.abs(right) + self.absolute_tolerance
-        return 1 - float(np.mean(np.abs(_sample(wrong) - right) <= allowed))
+        errors = np.abs(sample(wrong) - sample(self.values))
+        return 1 - float(np.mean(errors <= sample(self.bounds)))
 
 
 def _telling_outputs(
-    contents: Contents, case: Case, initial: Sequence[Array], tolerance: float
+    contents: Contents, case: Case, initial: Sequence[Array], tf32: bool
 ) -> dict[int, _Output] | None:
-    right, sums = _run(contents, case, initial, {})
-    outputs = {i: _Output(case.arguments[i], values, tolerance) for i, values in right.items()}
-    if contents.kind == Elementwise.kind:  # it sums nothing, and a mask holds infinities
-        return None if any(np.isnan(each).any() for each in right.values()) else outputs
-    if not all(np.isfinite(each).all() for each in right.values()):
+    right, values = _run(contents, case, initial, {})
+    sums_nothing = contents.kind == Elementwise.kind  # and a mask holds infinities
+    if any((np.isnan(e) if sums_nothing else ~np.isfinite(e)).any() for e in right.values()):
         return None
+    outputs = _bounded(contents, case, right, values, tf32)
+    if sums_nothing:
+        return outputs
     # A check is worth something only if it fails a kernel that loses half of each sum.
-    first = contents.root.results[0]
-    halved = sums | {first: (sums[first] / 2).astype(sums[first].dtype, copy=False)}
-    wrong, _ = _run(contents, case, initial, halved)
+    first, *others = contents.root.results
+    halved = {first: (values[first] / 2).astype(values[first].dtype, copy=False)}
+    values = {each: values[each] for each in others}  # which frees the rest
+    wrong, _ = _run(contents, case, initial, values | halved)
     is_telling = any(outputs[i].share_caught(wrong[i]) >= _LEAST_SHARE_CAUGHT for i in outputs)
     return outputs if is_telling else None
+
+
+def _bounded(
+    contents: Contents,
+    case: Case,
+    right: Mapping[int, Array],
+    values: Mapping[ir.Value, Array],
+    tf32: bool,
+) -> dict[int, _Output]:
+    """No bound is under the tolerance, which covers what the IR leaves open, such as exp's form."""
+    sizer = sizer_for(contents.function, case.scalars)
+    tolerance = relative_tolerance(contents.function, sizer, tf32)
+    outputs = {}
+    for i, bounds in error_bounds(contents, values, sizer, tf32).items():
+        least = np.nan_to_num(np.abs(right[i].astype(np.float32)), copy=False, posinf=0)
+        least = tolerance * (least + typical_size(right[i]))
+        if tolerance and case.arguments[i].element_type not in FLOAT_TYPES:
+            least += 1  # a float may round to either of the integers beside it
+        outputs[i] = _Output(right[i], as_bounds(np.maximum(bounds, least, out=bounds)))
+    return outputs
 
 
 def _run(
     contents: Contents, case: Case, initial: Sequence[Array], given: Mapping[ir.Value, Array]
 ) -> tuple[dict[int, Array], dict[ir.Value, Array]]:
-    """The outputs by position, and the root's own results."""
+    """The outputs by position, and every value."""
     outputs = {i: initial[i].copy() for i, each in enumerate(case.arguments) if each.is_output}
     buffers = [outputs.get(i, buffer) for i, buffer in enumerate(initial)]
-    values = interpret(contents.function, buffers, given, case.scalars)
-    return outputs, {each: values[each] for each in contents.root.results}
-
-
-def _sample(values: Array) -> Array:
-    return values.ravel()[:: values.size // _SAMPLED_ELEMENTS | 1].astype(np.float64)
+    return outputs, interpret(contents.function, buffers, given, case.scalars)
 
 
 def _save(stem: Path, argument: Argument, initial: Array, output: _Output | None) -> BufferData:
@@ -115,9 +120,9 @@ def _save(stem: Path, argument: Argument, initial: Array, output: _Output | None
         initial_file = stem.with_suffix(".initial")
         initial.tofile(initial_file)
     if output:
-        file = stem.with_suffix(".expected")
-        output.values.tofile(file)
-        expected = Expectation(file, output.relative_tolerance, output.absolute_tolerance)
+        expected = Expectation(stem.with_suffix(".expected"), stem.with_suffix(".bounds"))
+        output.values.tofile(expected.file)
+        output.bounds.tofile(expected.bounds)
     return BufferData(
         argument.elements, argument.element_type, argument.element_bytes, initial_file, expected
     )

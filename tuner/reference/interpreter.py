@@ -1,7 +1,6 @@
 """Runs a dispatch function on NumPy arrays."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from iree.compiler import ir
@@ -11,7 +10,7 @@ from candidates.errors import UntunableError
 from candidates.recognition.attention import ATTENTION_OPS
 from tuner.element_types import BUFFER_TYPES, VALUE_TYPES, Array
 from tuner.reference import attention, scalars, structured
-from tuner.reference.scalars import UndefinedResultError
+from tuner.reference.tensor_ops import TENSOR_OPS
 from tuner.reference.tolerance import relative_tolerance
 from tuner.signature import Argument, buffers_of, is_buffer, scalars_of, sizer_for
 from tuner.sizing import Number, Sizer, is_size_arithmetic
@@ -33,10 +32,10 @@ def check_interpretable(function: ir.Operation) -> None:
         if argument.element_type == "i1" and argument.is_output:
             raise UntunableError("results that are true or false cannot be checked to a tolerance")
     for op in mlir.nested_ops(function):
-        if _is_structured(op):
+        if is_structured(op):
             structured.check_structured(op)
         elif not (
-            op.name in (*_TENSOR_OPS, *_WHOLE_OPS, *_TERMINATORS, *_INDICES)
+            op.name in (*TENSOR_OPS, *_WHOLE_OPS, *_TERMINATORS, *_INDICES)
             or scalars.is_supported(op)
             or (is_size_arithmetic(op) and op.parent.operation == function)
         ):
@@ -76,12 +75,12 @@ def _evaluate(function: ir.Operation, values: _Values, sizer: Sizer) -> _Values:
         for op in (each.operation for each in mlir.body(function).operations):
             if op.name in _TERMINATORS or any(result in values for result in op.results):
                 continue
-            if _is_structured(op):
+            if is_structured(op):
                 results = structured.evaluate(op, values)
             elif op.name in _WHOLE_OPS:
                 results = _WHOLE_OPS[op.name](op, values)
-            elif op.name in _TENSOR_OPS:
-                results = [_TENSOR_OPS[op.name](op, values, sizer)]
+            elif op.name in TENSOR_OPS:
+                results = [TENSOR_OPS[op.name](op, values, sizer)]
             elif scalars.is_supported(op):
                 results = [scalars.evaluate(op, [values[each] for each in op.operands])]
             else:
@@ -90,67 +89,9 @@ def _evaluate(function: ir.Operation, values: _Values, sizer: Sizer) -> _Values:
     return values
 
 
-def _is_structured(op: ir.Operation) -> bool:
+def is_structured(op: ir.Operation) -> bool:
     return bool(op.name.startswith("linalg.") and len(op.regions) and len(op.results))
 
 
 def _number(value: ir.Value, sizer: Sizer) -> Array:
     return np.asarray(sizer.number(value), VALUE_TYPES[str(value.type)])
-
-
-def _window(op: ir.Operation, whole: Array, sizer: Sizer) -> Array:
-    names = "offsets", "sizes", "strides"
-    parts = [sizer.fill(op.attributes[f"static_{n}"], getattr(op.opview, n)) for n in names]
-    slices = (slice(at, at + size * step, step) for at, size, step in zip(*parts, strict=True))
-    at: Any = (*slices, ...)  # the ellipsis keeps a tensor of no axes an array
-    window: Array = whole[at]
-    if window.shape != parts[1]:
-        raise UndefinedResultError
-    return window
-
-
-def _extract(op: ir.Operation, values: _Values, sizer: Sizer) -> Array:
-    return _window(op, values[op.operands[0]], sizer).reshape(sizer.shape(op.result))
-
-
-def _store(op: ir.Operation, values: _Values, sizer: Sizer) -> Array:
-    window = _window(op, values[op.operands[1]], sizer)
-    window[...] = values[op.operands[0]].reshape(window.shape)
-    return window
-
-
-def _insert(op: ir.Operation, values: _Values, sizer: Sizer) -> Array:
-    whole = values[op.operands[1]].copy()
-    _store(op, values | {op.operands[1]: whole}, sizer)
-    return whole
-
-
-def _empty(op: ir.Operation, _: _Values, sizer: Sizer) -> Array:
-    zero = np.zeros((), VALUE_TYPES[scalars.element_type(op.result)])
-    return np.broadcast_to(zero, sizer.shape(op.result))
-
-
-def _reshape(op: ir.Operation, values: _Values, sizer: Sizer) -> Array:
-    return values[op.operands[0]].reshape(sizer.shape(op.result))
-
-
-def _pad(op: ir.Operation, values: _Values, sizer: Sizer) -> Array:
-    low, high = (
-        sizer.fill(op.attributes[f"static_{n}"], getattr(op.opview, n)) for n in ("low", "high")
-    )
-    (fill,) = next(mlir.nested_ops(op, "tensor.yield")).operands
-    margins = list(zip(low, high, strict=True))
-    return np.pad(values[op.operands[0]], margins, constant_values=values[fill])
-
-
-_TENSOR_OPS: dict[str, Callable[[ir.Operation, _Values, Sizer], Array]] = {
-    "flow.dispatch.tie_shape": lambda op, values, _: values[op.operands[0]],
-    "iree_tensor_ext.dispatch.tensor.load": _extract,
-    "iree_tensor_ext.dispatch.tensor.store": _store,
-    "tensor.empty": _empty,
-    "tensor.extract_slice": _extract,
-    "tensor.insert_slice": _insert,
-    "tensor.expand_shape": _reshape,
-    "tensor.collapse_shape": _reshape,
-    "tensor.pad": _pad,
-}

@@ -23,8 +23,12 @@ def element_type(value: ir.Value) -> str:
 
 
 def evaluate(op: ir.Operation, operands: list[Array]) -> Array:
-    result = _OPS[op.name](op, *operands)
-    return np.asarray(result).astype(VALUE_TYPES[element_type(op.result)], copy=False)
+    return unrounded(op, operands).astype(VALUE_TYPES[element_type(op.result)], copy=False)
+
+
+def unrounded(op: ir.Operation, operands: list[Array]) -> Array:
+    """In whatever type NumPy gives for these operands."""
+    return np.asarray(_OPS[op.name](op, *operands))
 
 
 def is_supported(op: ir.Operation) -> bool:
@@ -39,7 +43,12 @@ def _constant(op: ir.Operation) -> Array:
         return np.asarray(value.value)
     if value.is_splat:
         return np.broadcast_to(value.get_splat_value().value, op.result.type.shape)
-    return np.reshape([value[i] for i in range(len(value))], op.result.type.shape)
+    return mlir.elements_of(value)
+
+
+def _signed(x: Array) -> Array:
+    """The one bit of an i1 is its sign."""
+    return -x.astype(np.int8) if x.dtype == np.bool_ else x
 
 
 def _unsigned(x: Array) -> Array:
@@ -110,9 +119,12 @@ def _compare_integers(op: ir.Operation, a: Array, b: Array) -> Array:
 
 
 _CONSTANTS = (ir.FloatAttr, ir.IntegerAttr, ir.BoolAttr, ir.DenseElementsAttr)
-_CASTS = "extf truncf extsi sitofp index_cast"
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{f"arith.{name}": np.asarray for name in _CASTS.split()},
+    "arith.extf": np.asarray,
+    "arith.truncf": np.asarray,
+    "arith.extsi": _signed,
+    "arith.sitofp": _signed,
+    "arith.index_cast": _signed,
     "arith.extui": _unsigned,
     "arith.uitofp": _unsigned,
     "arith.addf": np.add,
@@ -142,7 +154,9 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "arith.xori": np.bitwise_xor,
     "arith.shli": partial(_shift, np.left_shift),
     "arith.shrsi": partial(_shift, np.right_shift),
+    "arith.shrui": _unsigned_op(partial(_shift, np.right_shift)),
     "arith.select": np.where,
+    "math.absi": np.abs,
     "math.absf": np.abs,
     "math.ceil": np.ceil,
     "math.cos": np.cos,

@@ -1,17 +1,18 @@
 """How far a right result may lie from the reference, given the types that produce it."""
 
+import itertools
 import math
-from collections.abc import Sequence
 
 import ml_dtypes
+import numpy as np
 from iree.compiler import ir
 
 from candidates import mlir
 from candidates.errors import UntunableError
 from candidates.indexing import loop_sizes, reduced_loops
 from candidates.problem import Attention
-from candidates.recognition import PRODUCTS, roots_of
-from tuner.element_types import FLOAT_TYPES
+from candidates.recognition import PRODUCTS, op_kind, roots_of
+from tuner.element_types import FLOAT_TYPES, Array
 from tuner.reference.scalars import element_type
 from tuner.sizing import Sizer
 
@@ -20,11 +21,12 @@ _TF32_EPSILON = 2.0**-10
 _FP8_SUM_EPSILON = 2.0**-13  # all that Ada's fp8 matrix cores keep of an f32 sum
 _MOST_ROUNDINGS = 8
 _ARITHMETIC = ("arith.addf", "arith.subf", "arith.mulf", "arith.divf", "math.")
-_ROUNDING_OPS = (*_ARITHMETIC, "arith.truncf")
+ROUNDING_OPS = (*_ARITHMETIC, "arith.truncf")
+_SAMPLED_ELEMENTS = 2**20
 
 
 def relative_tolerance(function: ir.Operation, sizer: Sizer, tf32: bool = False) -> float:
-    """An element may be off by this share of its own size plus the tensor's typical size."""
+    """Any element may be off by this share of its own size plus the tensor's typical size."""
     kind, (*_, root) = roots_of(function)
     ops = list(mlir.nested_ops(function))
     # A product reads its inputs exactly, however narrow. Elsewhere, every step may round.
@@ -37,11 +39,10 @@ def relative_tolerance(function: ir.Operation, sizer: Sizer, tf32: bool = False)
     steps = sum(_rounds_to(op, coarsest) for op in rounded)
     rounding = coarsest * min(max(least, steps), _MOST_ROUNDINGS)
     if kind in PRODUCTS:
-        rounding += _error_of_factors(root, ops[: ops.index(root)], tf32)
+        rounding += error_of_factors(root, tf32)
     if is_fp8_attention:  # IREE rounds the softmax's weights to the type of the values
         rounding += 1.5 * epsilon(element_type(root.operands[2]))
-    # The error of a sum grows like a random walk.
-    summation = _error_of_a_term(kind, root) * math.sqrt(summed_terms(root, sizer))
+    summation = error_of_a_sum(root, sizer, "f32" if kind == Attention.kind else None)
     approximation = 1e-5 if kind in PRODUCTS else 1e-4
     tolerance = rounding + summation + (approximation if rounding else 0)
     if tolerance > _LOOSEST_USEFUL:
@@ -49,8 +50,10 @@ def relative_tolerance(function: ir.Operation, sizer: Sizer, tf32: bool = False)
     return tolerance
 
 
-def _error_of_factors(root: ir.Operation, prologue: Sequence[ir.Operation], tf32: bool) -> float:
+def error_of_factors(root: ir.Operation, tf32: bool) -> float:
     """A kernel may leave a factor that it computes unrounded, such as a dequantised weight."""
+    ops = mlir.nested_ops(mlir.enclosing(root, "func.func"))
+    prologue = itertools.takewhile(lambda op: op != root, ops)
     computed = [element_type(op.result) for op in prologue if op.name.startswith(_ARITHMETIC)]
     error = 2 * max(map(epsilon, computed), default=0)
     if tf32 and element_type(root.operands[0]) == "f32":
@@ -58,15 +61,22 @@ def _error_of_factors(root: ir.Operation, prologue: Sequence[ir.Operation], tf32
     return error
 
 
-def _error_of_a_term(kind: str, root: ir.Operation) -> float:
-    """Wide accumulators get more room.
-
-    Matrix cores truncate their partial sums, and epilogues approximate functions such as exp.
-    """
-    accumulator = "f32" if kind == Attention.kind else element_type(root.results[0])
+def error_of_a_sum(op: ir.Operation, sizer: Sizer, accumulator: str | None = None) -> float:
+    """It grows like a random walk. Wide accumulators get more room, as matrix cores truncate."""
+    accumulator = accumulator or element_type(op.results[0])
     room = 32 if accumulator not in FLOAT_TYPES or mlir.bit_width(accumulator) >= 32 else 1
-    is_fp8 = kind in PRODUCTS and _is_fp8(root)
-    return max(room * epsilon(accumulator), 2 * _FP8_SUM_EPSILON * is_fp8)
+    is_fp8 = op_kind(op) in PRODUCTS and _is_fp8(op)
+    term = max(room * epsilon(accumulator), 2 * _FP8_SUM_EPSILON * is_fp8)
+    return term * math.sqrt(summed_terms(op, sizer))
+
+
+def sample(values: Array) -> Array:
+    return values.ravel()[:: values.size // _SAMPLED_ELEMENTS | 1].astype(np.float64)
+
+
+def typical_size(values: Array) -> float:
+    """The root mean square of the finite ones."""
+    return math.sqrt(np.mean(np.nan_to_num(sample(values), posinf=0, neginf=0) ** 2))
 
 
 def _is_fp8(root: ir.Operation) -> bool:
@@ -74,7 +84,7 @@ def _is_fp8(root: ir.Operation) -> bool:
 
 
 def _rounds_to(op: ir.Operation, step: float) -> bool:
-    return bool(op.name.startswith(_ROUNDING_OPS)) and epsilon(element_type(op.result)) == step
+    return bool(op.name.startswith(ROUNDING_OPS)) and epsilon(element_type(op.result)) == step
 
 
 def summed_terms(root: ir.Operation, sizer: Sizer) -> int:

@@ -1,0 +1,196 @@
+"""Bounds each element's error by how it was computed: a running error analysis.
+
+Two right kernels differ where they round. What follows may magnify that: a batch norm subtracts a
+mean from a sum that was rounded to f16, and leaves a small result with the error of a large one.
+"""
+
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from iree.compiler import ir
+
+from candidates import mlir
+from candidates.indexing import reduced_loops
+from candidates.problem import Attention
+from candidates.recognition import PRODUCTS, op_kind
+from tuner.element_types import FLOAT_TYPES, VALUE_TYPES, Array
+from tuner.reference import attention, scalars, structured
+from tuner.reference.interpreter import is_structured
+from tuner.reference.products import SumOfProducts
+from tuner.reference.tensor_ops import TENSOR_OPS
+from tuner.reference.tolerance import (
+    ROUNDING_OPS,
+    epsilon,
+    error_of_a_sum,
+    error_of_factors,
+    typical_size,
+)
+from tuner.signature import Argument, buffers_of
+from tuner.sizing import Sizer
+from tuner.slicing import Contents
+
+_Arrays = Mapping[ir.Value, Array]
+
+_ZERO = np.zeros((), np.float32)
+_TO_INTEGER = ("arith.fptosi", "arith.fptoui")
+# Ops whose result moves no further than their operands do together, times this.
+_SLOPES = {
+    **{f"arith.{name}": 1.0 for name in ("addf", "subf", "negf", "extf", "truncf")},
+    **{f"arith.{name}": 1.0 for name in ("addi", "subi", "extsi", "extui", "trunci")},
+    **{f"arith.{name}": 1.0 for name in ("maximumf", "minimumf", "maxnumf", "minnumf")},
+    **{f"math.{name}": 1.0 for name in ("absf", "sin", "cos", "tanh")},
+    "math.erf": 2 / math.sqrt(math.pi),
+}
+
+
+class _Bounded(NamedTuple):
+    value: Array
+    error: Array | None = None  # None if every kernel gives this very value
+
+
+def error_bounds(contents: Contents, values: _Arrays, sizer: Sizer, tf32: bool) -> dict[int, Array]:
+    """For each output, by its position among the buffers. `values` are the interpreter's."""
+    buffers = buffers_of(contents.function)
+    outputs = {i: each for i, each in enumerate(buffers) if Argument.of(each.type).is_output}
+    errors = {each: np.zeros(values[each].shape, np.float32) for each in outputs.values()}
+    exact = {each: np.broadcast_to(_ZERO, array.shape) for each, array in values.items()}
+    ops = [each.operation for each in mlir.body(contents.function).operations]
+    # The root of these answers for its inputs' errors, which are as large as weights are.
+    start = ops.index(contents.root) if contents.kind in (*PRODUCTS, Attention.kind) else 0
+    with np.errstate(all="ignore"):
+        for position, op in enumerate(ops):
+            if op.name in TENSOR_OPS and any(each in errors for each in op.operands):
+                found = [TENSOR_OPS[op.name](op, exact | errors, sizer)]
+            elif position >= start:
+                found = _errors_of(op, values, errors, sizer, tf32)
+            else:
+                continue
+            errors.update(zip(op.results, found, strict=False))
+    # Where a result is infinite, a bound says nothing.
+    return {i: np.nan_to_num(errors[each], copy=False, posinf=0) for i, each in outputs.items()}
+
+
+def _errors_of(
+    op: ir.Operation, values: _Arrays, errors: _Arrays, sizer: Sizer, tf32: bool
+) -> list[Array]:
+    """For each result, unless all are exact."""
+    kind = op_kind(op)
+    if kind == Attention.kind:
+        return attention.error_bounds(op, values)
+    if op.name == "linalg.softmax":
+        own = errors.get(op.operands[0], _ZERO)
+        return [_magnitude(values[op.result]) * (own + own.max())]
+    if not is_structured(op) or op.name == "linalg.fill":
+        return []
+    if kind not in PRODUCTS and not SumOfProducts.of(op):
+        return _errors_of_body(op, values, errors, sizer)
+    share = error_of_a_sum(op, sizer) + error_of_factors(op, tf32)
+    sums = [values[each] for each in op.results if share]
+    return [share * (_magnitude(each) + typical_size(each)) for each in sums]
+
+
+def _errors_of_body(
+    op: ir.Operation, values: _Arrays, errors: _Arrays, sizer: Sizer
+) -> list[Array]:
+    sizes, reduced = structured.sizes_of(op, values), tuple(reduced_loops(op))
+    totals = structured.combiners(op) if reduced else {}
+    known = {
+        each: errors.get(each, np.broadcast_to(_ZERO, values[each].shape)) for each in op.operands
+    }
+    views = (structured.operands_by_loop(op, each, sizes) for each in (values, known))
+    arguments = [
+        _Bounded(value, error if operand in errors else None)
+        for operand, value, error in zip(op.operands, *views, strict=True)
+    ]
+
+    def run_step(step: ir.Operation, operands: list[_Bounded]) -> _Bounded:
+        if step.name == "linalg.index":
+            return _Bounded(structured.loop_index(step, sizes))
+        if step not in totals:
+            return _scalar_step(step, operands)
+        start, terms = operands[totals[step]], operands[1 - totals[step]]
+        share = error_of_a_sum(op, sizer, scalars.element_type(step.result))
+        return _reduction_step(step, start, terms, sizes, reduced, share)
+
+    outer = {each: _Bounded(array, errors.get(each)) for each, array in values.items()}
+    yielded = structured.run_body(op, outer, arguments, run_step)
+    if all(each.error is None for each in yielded):
+        return []
+    results = [np.empty(values[each].shape, np.float32) for each in op.results]
+    return structured.stored(op, list(map(_error, yielded)), results, sizes)
+
+
+def _reduction_step(
+    step: ir.Operation,
+    start: _Bounded,
+    terms: _Bounded,
+    sizes: Sequence[int],
+    loops: tuple[int, ...],
+    share: float,
+) -> _Bounded:
+    values, errors = (np.broadcast_to(each, sizes) for each in (terms.value, _error(terms)))
+    total = structured.reduce(step, start.value, values, loops)
+    total = total.astype(_working_type(step.result))
+    if not step.name.startswith("arith.add"):  # it picks one of the terms
+        return _Bounded(total, _error(start) + errors.max(loops, keepdims=True))
+    norm = np.sqrt(np.square(_magnitude(values)).sum(loops, keepdims=True))
+    own = share * (_magnitude(total) + norm)
+    return _Bounded(total, _error(start) + errors.sum(loops, keepdims=True) + own)
+
+
+def _scalar_step(step: ir.Operation, operands: list[_Bounded]) -> _Bounded:
+    pairs = zip(step.operands, operands, strict=True)
+    given: list[Array] = [
+        each.value.astype(_working_type(operand), copy=False) for operand, each in pairs
+    ]
+    result = _unrounded(step, given)
+    parts = [
+        _moved_by(step, given, i, each.error, result)
+        for i, each in enumerate(operands)
+        if each.error is not None
+    ]
+    if step.name.startswith(ROUNDING_OPS):
+        parts.append(epsilon(scalars.element_type(step.result)) * _magnitude(result))
+    return _Bounded(result, functools.reduce(np.add, parts) if parts else None)
+
+
+def _moved_by(
+    step: ir.Operation, given: list[Array], position: int, error: Array, result: Array
+) -> Array:
+    """How far the error of one operand can move the result."""
+    if slope := _SLOPES.get(step.name):
+        return error if slope == 1 else slope * error
+    if step.name == "arith.mulf":
+        return np.asarray(error * np.abs(given[1 - position]))
+    if step.name == "arith.select" and position:
+        return np.where(given[0] == (position == 1), error, _ZERO)
+    furthest, own = _ZERO, given[position]
+    for other in [own ^ (error > 0)] if own.dtype == np.bool_ else [own - error, own + error]:
+        moved = _unrounded(
+            step, [*given[:position], other.astype(own.dtype), *given[position + 1 :]]
+        )
+        furthest = np.fmax(furthest, np.abs(np.subtract(moved, result, dtype=np.float32)))
+    return furthest
+
+
+def _unrounded(step: ir.Operation, operands: list[Array]) -> Array:
+    """An error may take a float just beyond the integers that it is converted to."""
+    result = np.trunc(*operands) if step.name in _TO_INTEGER else scalars.unrounded(step, operands)
+    return np.asarray(result).astype(_working_type(step.result), copy=False)
+
+
+def _working_type(value: ir.Value) -> type:
+    """A bound needs only the size of a float, and NumPy is slow on narrow ones."""
+    name = scalars.element_type(value)
+    return np.float32 if name in FLOAT_TYPES and name != "f64" else VALUE_TYPES[name]
+
+
+def _error(bounded: _Bounded) -> Array:
+    return _ZERO if bounded.error is None else bounded.error
+
+
+def _magnitude(values: Array) -> Array:
+    return np.asarray(np.abs(values.astype(np.float32, copy=False)))
