@@ -1,11 +1,14 @@
 """The CI gate: does a spec still read, apply and build and, on a device, is it right and fast?"""
 
+import functools
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 from candidates.library.summary import summarize
 from tuner.check.baseline import Baseline
+from tuner.check.building import build_failure, unexplained
 from tuner.check.coverage import uncovered
 from tuner.check.entries import judge_entries
 from tuner.check.findings import Findings
@@ -33,6 +36,7 @@ def check(
     options: Options,
     baseline: Baseline | None,
     is_accepting: bool,
+    allow_empty: bool,
     progress: Progress,
 ) -> Findings:
     """`is_accepting` is for new figures that are to replace the baseline's."""
@@ -47,6 +51,7 @@ def check(
     # An entry is dead only if no dispatch has a use for it, so --top limits the measuring alone.
     with (
         make_plan(inputs, options, to_measure, shortlist=Shortlist()) as plan,
+        ThreadPoolExecutor(options.jobs) as pool,
         Compiler() as compiler,
     ):
         if baseline:
@@ -59,14 +64,24 @@ def check(
         flags = plan.toolchain.flags_with_spec(path.absolute(), has_rewrites)
         progress.stage(f"trying the spec on them for {plan.toolchain.target}")
         builder = KernelBuilder(plan.toolchain, compiler, plan.scratch, options.compile_timeout)
+        # The shapes of a file or a suite are no program, and may be thousands.
+        programs = [each.source for each in plan.inventory.models if not each.source.in_suite]
+        build = functools.partial(build_failure, compiler, plan.toolchain.flags, flags)
+        builds = pool.map(build, programs)
         reach = trace(spec, summaries, plan.inventory, builder, front_end, options.jobs)
+        misreading = encoding_fault(path) or reach.misreading
+        entries = judge_entries(summaries, reach)
+        progress.stage("compiling the inputs with it")
+        failures = list(filter(None, builds))
         found = Findings(
             path,
             plan.toolchain.target,
-            misreading=encoding_fault(path) or reach.misreading,
+            misreading=misreading,
             flags=plan.toolchain.user_flags,
             apply_flags=tuple(flags),
-            entries=judge_entries(summaries, reach),
+            entries=entries,
+            is_wrongly_empty=not (summaries or allow_empty),
+            build_failures=() if misreading else unexplained(failures, entries),
             uncovered=uncovered(plan.inventory, reach),
             absent=baseline.absent_from(plan.inventory) if baseline else (),
             notes=(*notes_on_spec(spec, plan.toolchain), *notes_on_baseline(baseline, plan)),

@@ -11,6 +11,10 @@ from tuner.gain import Gain
 from tuner.json_output import Json
 from tuner.spec_file import Misreading
 
+_NO_ENTRIES = Misreading(
+    None, "it has no entries, so it tunes nothing", "Add --allow-empty if that is as it should be."
+)
+
 
 class Verdict(StrEnum):
     PASSED = "passed"
@@ -51,6 +55,15 @@ class EntryFinding:
 
 
 @dataclass(frozen=True)
+class BuildFailure:
+    """An input that does not compile with the spec."""
+
+    input: str
+    reason: str
+    compiles_without_spec: bool
+
+
+@dataclass(frozen=True)
 class Uncovered:
     dispatch: Found
     share: float  # of the inputs' estimated cost
@@ -86,10 +99,17 @@ class Findings:
     flags: tuple[str, ...] = ()  # the user's own
     apply_flags: tuple[str, ...] = ()
     entries: tuple[EntryFinding, ...] = ()
+    is_wrongly_empty: bool = False
+    build_failures: tuple[BuildFailure, ...] = ()
     uncovered: tuple[Uncovered, ...] = ()  # the costliest first
     absent: Sequence[Json] = ()  # the baseline's rows for dispatches that the inputs lack
     notes: tuple[str, ...] = ()
     timings: Timings | None = None
+
+    @property
+    def error(self) -> Misreading | None:
+        """Why the spec fails as a whole."""
+        return self.misreading or (_NO_ENTRIES if self.is_wrongly_empty else None)
 
     @property
     def dispatches(self) -> tuple[DispatchFinding, ...]:
@@ -98,7 +118,7 @@ class Findings:
     @property
     def verdict(self) -> Verdict:
         parts: tuple[EntryFinding | DispatchFinding, ...] = (*self.entries, *self.dispatches)
-        if self.misreading or any(each.is_failure for each in parts):
+        if self.error or self.build_failures or any(each.is_failure for each in parts):
             return Verdict.FAILED
         is_unclear = any(each.status is DispatchStatus.INCONCLUSIVE for each in self.dispatches)
         return Verdict.INCONCLUSIVE if is_unclear else Verdict.PASSED

@@ -22,7 +22,8 @@ def as_json(found: Findings, is_baseline: bool = False) -> str:
         tolerance=timings and timings.tolerance,
         flags=found.flags,
         apply_flags=[] if is_baseline else found.apply_flags,
-        error=found.misreading and asdict(found.misreading),
+        error=found.error and asdict(found.error),
+        build_failures=list(map(asdict, found.build_failures)),
         entries=list(map(_entry, found.entries)),
         uncovered=[
             identity(each.dispatch)

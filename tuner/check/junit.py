@@ -44,6 +44,10 @@ def _cases(found: Findings) -> Iterator[_Case]:
         yield _Case("spec", "IREE reads the spec", _FAILURE, str(misreading), misreading.line)
     else:
         yield _Case("spec", "IREE reads the spec", None, wording.conditions(found))
+    if found.is_wrongly_empty and not found.misreading:
+        yield _Case("spec", "The spec has entries", _FAILURE, str(found.error))
+    for failure in found.build_failures:
+        yield _Case("inputs", failure.input, _FAILURE, wording.build_failure(failure))
     for entry in found.entries:
         message = f"{entry.status}: {entry.reason or f'matches: {entry.matches}'}"
         outcome = _FAILURE if entry.is_failure else None

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tuner.check.findings import DispatchFinding, DispatchStatus, Findings, Verdict
+from tuner.check.findings import BuildFailure, DispatchFinding, DispatchStatus, Findings, Verdict
 from tuner.compiler import iree_version
 from tuner.dispatch import Skipped
 from tuner.gain import CONFIDENCE
@@ -22,9 +22,13 @@ def headline(found: Findings) -> str:
     counts = Counter(f"{each.status}" for each in found.entries if each.is_failure)
     counts.update(f"{e.status}" for e in found.dispatches if e.status is not DispatchStatus.PASSED)
     parts = ["IREE cannot use it"] * bool(found.misreading)
-    if found.entries or not found.misreading:
+    if found.is_wrongly_empty:
+        parts.append("it has no entries")
+    elif found.entries or not found.misreading:
         sound = sum(not each.is_failure for each in found.entries)
         parts.append(f"entries that apply: {sound} of {len(found.entries)}")
+    if found.build_failures:
+        parts.append(f"inputs that do not compile: {len(found.build_failures)}")
     if found.timings:
         parts.append(f"dispatches timed: {sum(bool(each.gain) for each in found.dispatches)}")
     parts += (f"{status}: {count}" for status, count in counts.items())
@@ -42,8 +46,9 @@ def conditions(found: Findings) -> str:
 
 def remarks(found: Findings) -> Iterator[str]:
     """What is wrong comes first, and by name."""
-    if found.misreading:
-        yield f"{found.spec}: {found.misreading}"
+    if found.error:
+        yield f"{found.spec}: {found.error}"
+    yield from map(build_failure, found.build_failures)
     for entry in found.entries:
         if entry.is_failure:
             place = f"{entry.summary.name} (line {entry.summary.line})"
@@ -58,6 +63,15 @@ def remarks(found: Findings) -> Iterator[str]:
     for remark, (first, *others) in names_by_remark.items():
         yield f"{first}{f' and {len(others)} more' if others else ''}: {remark}"
     yield from found.notes
+
+
+def build_failure(each: BuildFailure) -> str:
+    when = (
+        "with the spec, and does without"
+        if each.compiles_without_spec
+        else "with or without the spec"
+    )
+    return f"{each.input} does not compile {when} ({each.reason})"
 
 
 def tables(found: Findings) -> list[Table]:

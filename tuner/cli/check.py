@@ -30,6 +30,7 @@ class Request:
     inputs: Sequence[str]
     update_baseline: bool
     strict: bool
+    allow_empty: bool
     report: Path | None
     junit: Path | None
     markdown: Path | None
@@ -42,7 +43,15 @@ def run_check(request: Request, options: Options, to_json: bool) -> None:
     _check_files(request, options)
     baseline = read_baseline(path) if path and not (is_updating and is_blank(path)) else None
     with LiveProgress() as progress:
-        found = check(request.spec, request.inputs, options, baseline, is_updating, progress)
+        found = check(
+            request.spec,
+            request.inputs,
+            options,
+            baseline,
+            is_updating,
+            request.allow_empty,
+            progress,
+        )
 
     _write_files(found, request)
     is_accepted = is_updating and found.verdict is not Verdict.FAILED

@@ -40,6 +40,9 @@ def check(
     strict: Annotated[
         bool, Option("--strict", help="Exit with 3 if the result is inconclusive.")
     ] = False,
+    allow_empty: Annotated[
+        bool, Option("--allow-empty", help="Let a spec with no entries pass.")
+    ] = False,
     report_file: Annotated[
         Path | None, Option("--report", metavar="FILE", help="Also write the findings as JSON.")
     ] = None,
@@ -80,7 +83,9 @@ def check(
         options = load_options(config, context.params)
         from tuner.cli.check import Request, run_check
 
-        request = Request(spec, inputs, update_baseline, strict, report_file, junit, markdown)
+        request = Request(
+            spec, inputs, update_baseline, strict, allow_empty, report_file, junit, markdown
+        )
         run_check(request, options, json)
 
 
