@@ -15,7 +15,7 @@ from specs import EARLIER_SPEC
 from candidates.sequences import APPLIED_MARK
 from candidates.spaces import build_space
 from tuner import host
-from tuner.compiler import ONE_THREAD, executable
+from tuner.compiler import executable
 from tuner.errors import InputError
 from tuner.options import Options
 from tuner.plan import make_plan
@@ -26,8 +26,8 @@ CPU = "--device=local-sync"
 
 
 def stock_compile(*arguments):
-    command = [executable(), *arguments, ONE_THREAD]  # on several, a spec can deadlock it
-    return subprocess.run(command, capture_output=True, check=True).stdout
+    command = [executable(), *arguments]
+    return subprocess.run(command, capture_output=True, check=True, timeout=300).stdout
 
 
 def test_a_model_is_tuned_to_a_spec_that_the_stock_compiler_applies(cli):
@@ -161,7 +161,7 @@ def test_a_candidate_that_iree_does_not_use_does_not_count_as_compiled(monkeypat
         (dispatch,) = plan.inventory.dispatches
         best = [build_space(dispatch.problem, plan.target, plan.allowed).candidate(0)]
         assert compile_candidates(plan, options, dispatch, best) == [None]
-        monkeypatch.setattr(Toolchain, "apply_flag", "--iree-codegen-tuning-spec-path")
+        monkeypatch.setattr(Toolchain, "flags_with_spec", lambda toolchain, *_: toolchain.flags)
         assert "did not use" in compile_candidates(plan, options, dispatch, best)[0].detail
 
 

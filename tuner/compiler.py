@@ -99,8 +99,8 @@ class Compiler:
             process.kill()  # still running only if this thread was interrupted
             with self._lock:
                 self._running.discard(process)
-        # IREE parses a spec under a lock, and can deadlock by taking up another executable's
-        # task meanwhile. One thread cannot.
+        # A compile that starts after preprocessing cannot load its spec early, so its workers may
+        # deadlock on that. One thread cannot.
         if stalled and stalled.is_set():
             return self._run(source, [*flags, ONE_THREAD], timeout_s, keep_output)
         return _failure(process.returncode, diagnostics.decode(errors="replace")) or output or b""

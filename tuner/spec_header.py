@@ -30,7 +30,7 @@ class Origin:
 
     def header(self, has_rewrites: bool) -> str:
         toolchain = self.toolchain
-        flags = [*toolchain.flags, *toolchain.spec_flags(_THIS_FILE, has_rewrites)]
+        flags = toolchain.flags_with_spec(Path(_THIS_FILE), has_rewrites)
         lines = [f"Tuning spec for {toolchain.target}, written by iree-tune {__version__}."]
         lines += [f"Measured on {self.device} with IREE {self.iree_version}."] * bool(self.device)
         return "\n".join([*lines, f"Apply with: {shlex.join(flags)}"])
@@ -45,7 +45,7 @@ def read_origin(spec: str) -> Origin | None:
     lines = spec.replace("\N{NO-BREAK SPACE}", " ").split("\n")
     if found := _HEADER.search("\n".join(map(str.strip, lines))):
         with suppress(ValueError, InputError):
-            flags = [each for each in shlex.split(found["flags"]) if not each.endswith(_THIS_FILE)]
+            flags = [each for each in shlex.split(found["flags"]) if _THIS_FILE not in each]
             toolchain = Toolchain.create(found["target"], flags)
             return Origin(toolchain, found["device"], found["version"])
     return None

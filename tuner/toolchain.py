@@ -14,7 +14,7 @@ from candidates import mlir
 from candidates.chips import typical_chip
 from candidates.target import CpuTarget, Target, read_gpu_target
 from tuner import host
-from tuner.compiler import Compiler
+from tuner.compiler import ONE_THREAD, Compiler
 from tuner.errors import InputError
 from tuner.failures import Failure
 
@@ -24,6 +24,7 @@ TESTED_TARGETS = ("sm_80", "sm_89", "gfx90a", "gfx942", "gfx950", "gfx1100", "gf
 _SPEC_FLAG = "--iree-codegen-tuning-spec-path"
 _LIBRARY_FLAG = "--iree-codegen-transform-dialect-library"
 _PREPROCESSING_FLAG = "--iree-preprocessing-transform-spec-filename"
+_PIPELINE_FLAG = "--iree-preprocessing-pass-pipeline"
 _HOST_CPU_FLAG = "--iree-llvmcpu-target-cpu"
 _TARGET_FLAGS = {
     "--iree-hal-target-device",
@@ -44,6 +45,8 @@ _RESERVED_FLAGS = {
     "--help",
     "--version",
 }
+# Runs on the main thread, and leaves the spec in the cache that both of IREE's spec flags read.
+_LOAD_SPEC = 'iree-codegen-materialize-tuning-specs{{tuning-spec-path="{}"}}'
 _PROGRAM = """
 func.func @probe(%x: tensor<8xf32>) -> tensor<8xf32> {
   %y = arith.negf %x : tensor<8xf32>
@@ -118,7 +121,21 @@ class Toolchain:
 
     def flags_with_spec(self, spec: Path, has_rewrites: bool = False) -> list[str]:
         self.check_spec_path(spec)
-        return [*self.flags, *self.spec_flags(spec, has_rewrites)]
+        return [*self.flags, self._early_load_flag(spec), *self.spec_flags(spec, has_rewrites)]
+
+    def _early_load_flag(self, spec: Path) -> str:
+        """Makes IREE load the spec before its workers need it, as one that loads it can deadlock.
+
+        A worker verifies the spec under a lock, and helps with other tasks while it waits for that.
+        If one of those is another executable's, it asks for the lock again.
+        """
+        if re.search('["{}]', os.fspath(spec)):  # a pass's option cannot hold these
+            return ONE_THREAD
+        # IREE takes only the last pipeline, so this one repeats the user's.
+        own = [each for each in self.user_flags if _flag_name(each) == _PIPELINE_FLAG]
+        passes = own[-1].partition("(")[2].removesuffix(")").strip() if own else ""
+        pipeline = ",".join(filter(None, (passes, _LOAD_SPEC.format(spec))))
+        return f"{_PIPELINE_FLAG}=builtin.module({pipeline})"
 
     def check_spec_path(self, spec: Path) -> None:
         if self.apply_flag == _LIBRARY_FLAG and "@" in os.fspath(spec):

@@ -5,6 +5,7 @@ from benchmarks import (
     coverage,
     cpu_layouts,
     dashboard,
+    deadlock,
     decode,
     families,
     gate,
@@ -55,6 +56,7 @@ for command in (
     coverage.coverage,
     gate.gate,
     gate.gate_time,
+    deadlock.deadlock,
 ):
     app.command()(command)
 

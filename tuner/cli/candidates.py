@@ -1,5 +1,6 @@
 """The `candidates` command."""
 
+import shlex
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -57,9 +58,8 @@ def show_candidates(request: Request, options: Options, as_json: bool) -> None:
     )
     print_reasons("Skipped", ((each.name, each.reason) for each in skipped))
     if request.emit:
-        print_line(
-            f"Wrote their specs to {request.emit}. Apply one with {toolchain.apply_flag}=FILE."
-        )
+        flags = shlex.join(toolchain.flags_with_spec(Path("FILE")))
+        print_line(f"Wrote their specs to {request.emit}. Apply one with: {flags}")
 
 
 def _choose(inventory: Inventory, fragment: str) -> Dispatch:
