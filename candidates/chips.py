@@ -1,6 +1,6 @@
 """Rough rates and capacities of each GPU family, which IREE's target attribute does not hold.
 
-They only order and prune a space, so an unlisted chip is served by its nearest relative.
+The rates only order and prune a space, so an unlisted chip is served by its nearest relative.
 """
 
 from dataclasses import dataclass, replace
@@ -90,6 +90,7 @@ _RDNA = Chip(
 # The first prefix that matches wins.
 _BY_PREFIX = {
     "sm_80": _A100,
+    "sm_87": replace(_ADA, shared_memory_bytes=164 * KIB),
     "sm_9": _H100,
     "sm_10": _H100,
     "sm_": _ADA,
@@ -99,9 +100,27 @@ _BY_PREFIX = {
     "gfx12": replace(_RDNA, units=32, matrix_macs=1024, memory_bytes=250),
     "gfx": _RDNA,
 }
+# The most shared memory that CUDA gives one block, in KiB. IREE has one figure for all of Ampere.
+_BLOCK_KIB = {
+    "sm_6": 48,
+    "sm_75": 64,
+    "sm_7": 96,
+    "sm_80": 163,
+    "sm_87": 163,
+    "sm_9": 227,
+    "sm_10": 227,
+    "sm_": 99,
+}
 
 
 def typical_chip(arch: str, units: int | None = None) -> Chip:
     """`units` is the device's own count of SMs or CUs, where there is a device."""
     chip = next(chip for prefix, chip in _BY_PREFIX.items() if arch.startswith(prefix))
     return replace(chip, units=units or chip.units)
+
+
+def block_memory_bytes(arch: str) -> int | None:
+    """None for AMD's chips, which run only their own targets, for which IREE is right."""
+    return next(
+        (KIB * size for prefix, size in _BLOCK_KIB.items() if arch.startswith(prefix)), None
+    )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from iree.compiler import ir
 from iree.compiler.dialects import iree_gpu
 
-from candidates.chips import Chip
+from candidates.chips import Chip, block_memory_bytes, typical_chip
 from candidates.mma import Intrinsic, target_intrinsics
 
 
@@ -47,14 +47,16 @@ class CpuTarget:
 Target = GpuTarget | CpuTarget
 
 
-def read_gpu_target(executable_target: ir.Attribute, chip: Chip) -> GpuTarget:
-    """Reads a GPU's `#hal.executable.target`. The chip may be newer than the target."""
+def read_gpu_target(executable_target: ir.Attribute, arch: str, units: int | None) -> GpuTarget:
+    """Reads a GPU's `#hal.executable.target`. `arch` is the chip's, which may be a newer one."""
     info = iree_gpu.TargetInfo.get_gpu_target_info(executable_target)
+    # A kernel must load on the target's own chips, and on the one that it is tuned on.
+    limits = info.max_workgroup_memory_bytes, *map(block_memory_bytes, (info.arch, arch))
     return GpuTarget(
         arch=info.arch,
         subgroup_size=info.subgroup_size_choices[0],
         max_threads=info.max_thread_count_per_workgroup,
-        max_shared_memory_bytes=info.max_workgroup_memory_bytes,
+        max_shared_memory_bytes=min(filter(None, limits)),
         intrinsics=target_intrinsics(info),
-        chip=chip,
+        chip=typical_chip(arch, units),
     )

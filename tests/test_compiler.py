@@ -1,6 +1,7 @@
 """The ways in which iree-compile misleads, and the guards against each."""
 
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -48,6 +49,36 @@ def test_a_spec_path_that_cuda_would_cut_is_refused():
 )
 def test_newer_chips_map_to_targets_that_iree_knows(name, target):
     assert describe_target(Toolchain.create(name), Compiler()).arch == target
+
+
+@pytest.mark.parametrize(
+    ("name", "device", "kib"),
+    [
+        *[("sm_61", None, 48), ("sm_70", None, 96), ("sm_75", None, 64), ("sm_80", None, 163)],
+        *[("sm_86", None, 99), ("sm_87", None, 163), ("sm_89", None, 99), ("sm_120", None, 99)],
+        *[("gfx90a", None, 64), ("gfx942", None, 64), ("gfx950", None, 160), ("gfx1201", None, 64)],
+        *[("sm_80", "sm_86", 99), ("sm_80", "sm_89", 99), ("sm_80", "sm_120", 99)],
+        *[("sm_80", "sm_90", 163), ("sm_86", "sm_90", 99), ("sm_70", "sm_75", 64)],
+    ],
+)
+def test_shared_memory_is_what_both_the_target_and_the_device_have(name, device, kib):
+    target = describe_target(Toolchain.create(name), Compiler(), arch=device)
+    assert target.max_shared_memory_bytes == 1024 * kib
+
+
+def test_the_best_kernels_for_sm_86_fit_it_though_iree_would_allow_more():
+    def kib(target, rank):
+        large = "gemm:4096x4096x4096"
+        Path("spec.mlir").write_text(
+            spec_of(large, target, space_of(large, target).candidate(rank).config)
+        )
+        flags = trial_flags(Toolchain(target), Path("spec.mlir"))
+        lowered = Compiler().run(
+            harness_of(large, target), [*flags, "--compile-to=executable-targets"]
+        )
+        return int(re.search(rb"workgroup_local_memory = (\d+)", lowered)[1]) / 1024
+
+    assert all(0 < kib("sm_86", rank) <= 99 for rank in (0, 5, 11))
 
 
 @pytest.mark.parametrize("name", ["sm_12", "sm_99", "gfx999", "h100", "", "sm_80 --help"])

@@ -11,7 +11,6 @@ from iree.compiler import ir
 from iree.compiler.dialects import iree_codegen
 
 from candidates import mlir
-from candidates.chips import typical_chip
 from candidates.target import CpuTarget, Target, read_gpu_target
 from tuner import host
 from tuner.compiler import ONE_THREAD, Compiler
@@ -180,7 +179,7 @@ def describe_target(
         return _cpu_target(_configuration(attribute), units or host.core_count())
     if "iree_codegen.target_info" not in _configuration(attribute):
         raise _unknown_target(toolchain.target)
-    return read_gpu_target(attribute, typical_chip(arch or toolchain.target, units))
+    return read_gpu_target(attribute, arch or toolchain.target, units)
 
 
 def _probe(toolchain: Toolchain, compiler: Compiler) -> bytes | Failure:
