@@ -8,6 +8,7 @@ from pathlib import Path
 from tuner.files import write_atomically
 
 _OUTPUT_FLAG = re.compile(r"(-o|--iree-hal-dump-[a-z-]+-to)=(/.*)")
+_EARLY_LOAD = re.compile(r'tuning-spec-path="[^"]*/spec\.mlir"')  # the spec's own flag names it too
 _COMMENT_LINE = re.compile(r"^ *//.*", re.MULTILINE)  # those of a spec hold measured times
 
 
@@ -43,6 +44,7 @@ def _without_path(flag):
         return name
     if value.endswith("/spec.mlir"):
         return name, _COMMENT_LINE.sub("", Path(value).read_text())
+    flag = _EARLY_LOAD.sub("", flag)
     return None if "/" in flag else flag
 
 
