@@ -1,134 +1,162 @@
 """Runs recipes of every kind under NVIDIA's compute-sanitizer, which must be on the PATH."""
 
-import itertools
-import os
 import pickle
 import random
-import re
-import subprocess
-import sys
+import shutil
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
+from benchmarks import sanitizer_cases as cases
+from benchmarks import sanitizer_run
 from benchmarks.sanitized import Batch
-from candidates import mlir
-from candidates.problem import Problem
-from candidates.recipes.lowering import Lowering
-from candidates.recipes.recipe import Precision, Recipe, Schedule, Tail
-from candidates.spaces.recipes import recipe_space
-from candidates.spec import SpecEntry, render_spec
-from candidates.target import Target
-from tuner.device.ptx_cache import cache_environment
+from benchmarks.sanitizer_cases import Family, Fault, Tool
+from benchmarks.sanitizer_run import Report
+from tuner.dispatch import Dispatch
 from tuner.errors import ExitCode
+from tuner.inputs.shapes import parse_shape
 from tuner.kernels import Kernel
 from tuner.lab import Lab
 from tuner.options import Options
-from tuner.plan import make_plan
-from tuner.subject import Subject
-
-_SHAPES = (
-    "gemm:128x128x512,f16,nt,bias,residual",
-    "gemm:2x72x96x320,bf16,tn",  # its last tile overhangs
-    "gemm:77x64x64,f16,nn",  # its k loop is shorter than most pipelines
-    "gemm:64x64x128,f32,nn",
-    "conv:2x16x16x32,filters=64,kernel=3x3,f16,nhwc",  # its tiles are padded
-    "conv:1x33x33x32,filters=40,kernel=3x3,stride=2,f16,nchw",
-    # Rows that are misaligned. Their buffers end on a whole chunk, as the last one is read whole.
-    "gemm:72x88x131,f16,nt",
-    "gemm:75x77x136,f16,nn",
-    "gemm:52x36x132,i8,nt",
-)
-_STAGES = (1, 2, 3, 6)
-# Each tool must also find a fault that is planted in the specs of one shape.
-_PLANTED = {"memcheck": (2, "arith.minui", "arith.maxui"), "racecheck": (0, "nvvm.barrier", "")}
+from tuner.plan import Plan, make_plan
+from tuner.subject import Drawn
 
 
 @dataclass(frozen=True)
-class _Findings:
-    errors: int
-    status: int
-    output: str
+class _Case:
+    """Kernels of one dispatch, which run in one process."""
+
+    family: Family
+    shape: str
+    dispatch: Dispatch
+    specs: Mapping[str, str]  # by name
+    fault: Fault | None = None
 
 
-def sanitizer(device: str = "cuda://0", seed: int = 0) -> None:
-    """memcheck and racecheck on each depth, schedule and tail, with tiles drawn at random."""
-    options, rng = Options(device=(device,), allow_tf32=True, seed=seed), random.Random(seed)
-    with ExitStack() as stack:
-        plan = stack.enter_context(make_plan(_SHAPES, options, to_measure=True))
-        lab = stack.enter_context(plan.open_lab(options))
-        specs, short = {}, 0
-        for dispatch in plan.inventory.dispatches:
-            subject = stack.enter_context(lab.prepare(dispatch, plan.checks))
-            # Faults are planted in the last ones, and a race needs several warps.
-            recipes = sorted(_recipes(dispatch.problem, plan.target, rng), key=lambda r: r.threads)
-            specs[subject] = [_spec(dispatch.problem, each) for each in recipes]
-            short += sum(r.stages * r.tile_k > dispatch.problem.nest.volume("k") for r in recipes)
-        count = sum(map(len, specs.values()))
-        print(f"on {plan.devices[0].label}: {count} kernels, {short} with fewer steps than stages")
-        sound = [_save(lab, subject, texts) for subject, texts in specs.items()]
-        runs = {}
-        for tool, (shape, old, new) in _PLANTED.items():
-            subject = list(specs)[shape]
-            planted = _save(lab, subject, [e.replace(old, new) for e in specs[subject][-2:]])
-            runs[tool] = [lab.compile_pool.submit(_run, tool, device, e) for e in (planted, *sound)]
-        passed = [_report(tool, *(each.result() for each in found)) for tool, found in runs.items()]
-    if not all(passed):
+@dataclass(frozen=True)
+class _Outcome:
+    case: _Case
+    report: Report
+
+    @property
+    def is_right(self) -> bool:
+        return self.report.names_a_fault if self.case.fault else self.report.is_clean
+
+    def __str__(self) -> str:
+        case, report = self.case, self.report
+        if case.fault:
+            verdict = f"{case.fault.name}: {'caught' if self.is_right else 'MISSED'}"
+        else:
+            verdict = f"{len(case.specs)} kernels: {'clean' if self.is_right else 'FAILED'}"
+        errors = "no summary" if report.errors is None else f"{report.errors} errors"
+        return f"{report.tool} {case.shape}, {verdict} ({errors}, {report.seconds:.0f} s)"
+
+
+def sanitizer(
+    device: str = "cuda://0",
+    seed: int = 0,
+    tool: Annotated[list[Tool] | None, typer.Option(help="Only this one. Repeats.")] = None,
+    family: Annotated[list[Family] | None, typer.Option(help="Only this one. Repeats.")] = None,
+    planted_only: Annotated[bool, typer.Option(help="Leave out the sound recipes.")] = False,
+    verbose: Annotated[bool, typer.Option(help="Print every report, not just bad ones.")] = False,
+) -> None:
+    """memcheck and racecheck on recipes drawn at random, and on faults that they must report."""
+    if not shutil.which(sanitizer_run.PROGRAM):
+        raise SystemExit(f"{sanitizer_run.PROGRAM} is not on the PATH.")
+    tools, families, start = tool or list(Tool), family or list(Family), time.monotonic()
+    shapes = [(each, cases.FAULTY_SHAPES[each]) for each in families]
+    shapes += [(e, shape) for e in families for shape in cases.SHAPES[e] if not planted_only]
+    sizes = (str(cases.DYNAMIC_SIZE),)
+    options = Options(device=(device,), allow_tf32=True, seed=seed, dim=sizes)
+    with make_plan([shape for _, shape in shapes], options, to_measure=True) as plan:
+        print(f"on {plan.devices[0].label}", flush=True)
+        chosen = [e for pair in shapes for e in _cases(plan, *pair, tools, seed)]
+        outcomes = []
+        for outcome in _outcomes(plan, options, chosen, tools):
+            outcomes.append(outcome)
+            details = [outcome.report.output] * (verbose or not outcome.is_right)
+            print(outcome, *details, sep="\n", flush=True)
+    _print_totals(outcomes)
+    print(f"in {time.monotonic() - start:.0f} s")
+    if not all(each.is_right for each in outcomes):
         raise typer.Exit(ExitCode.CHECK_FAILED)
 
 
-def _report(tool: str, planted: _Findings, *sound: _Findings) -> bool:
-    print(f"{tool}: {sum(each.errors for each in sound)} errors", end="")
-    print(f", and {planted.errors} with a planted fault")
-    faulty = [each.output for each in sound if each.errors or each.status]
-    print(*faulty, *[planted.output] * (not planted.errors), sep="\n", end="")
-    return planted.errors > 0 and not faulty
+def _cases(
+    plan: Plan, family: Family, shape: str, tools: Sequence[Tool], seed: int
+) -> Iterator[_Case]:
+    parsed = parse_shape(shape)
+    (dispatch,) = (e for e in plan.inventory.dispatches if e.sites[0].source.shape == parsed)
+    problem = dispatch.problem
+    if shape == cases.FAULTY_SHAPES[family]:
+        spec = cases.spec_of(problem, cases.faulty_recipe(problem))
+        yield _Case(family, shape, dispatch, {"without a fault": spec})
+        for fault in (each for each in cases.FAULTS if each.tool in tools):
+            yield _Case(family, shape, dispatch, {fault.name: fault.planted_in(spec)}, fault)
+    else:  # a shape has the same recipes in any part of the benchmark
+        recipes = cases.drawn_recipes(problem, plan.target, random.Random(f"{seed} {shape}"))
+        yield _Case(
+            family, shape, dispatch, {f"{e.knobs}": cases.spec_of(problem, e) for e in recipes}
+        )
 
 
-def _recipes(problem: Problem, target: Target, rng: random.Random) -> Iterator[Recipe]:
-    """The space has no pipeline deeper than the k loop, so depths are set afterwards."""
-    space = recipe_space(problem, target, Precision.tf32)
-    assert space is not None
-    for stages, schedule, tail in itertools.product(_STAGES, Schedule, Tail):
-        if stages == 1 and (schedule, tail) != (Schedule.sequential, Tail.unpeeled):
-            continue
-        while True:
-            recipe = Recipe.of(space.knobs_at(rng.randrange(len(space))))
-            stage_bytes = (recipe.tile_m + recipe.tile_n) * (recipe.tile_k + 8) * 4
-            if recipe.schedule is schedule and stages * stage_bytes < 2**17:
-                yield replace(recipe, stages=stages, tail=tail)
-                break
+def _outcomes(
+    plan: Plan, options: Options, chosen: Sequence[_Case], tools: Sequence[Tool]
+) -> Iterator[_Outcome]:
+    """As they come. A case runs while later ones still compile."""
+    with (
+        plan.open_lab(options) as lab,
+        ExitStack() as data,
+        ThreadPoolExecutor(options.jobs) as building,
+        ThreadPoolExecutor(options.jobs) as running,
+    ):
+        dispatches = list(dict.fromkeys(each.dispatch for each in chosen))
+        draws = building.map(lambda e: data.enter_context(lab.draw(e, plan.checks)), dispatches)
+        drawn = dict(zip(dispatches, draws, strict=True))
+        batches = [building.submit(_save, lab, each, drawn[each.dispatch]) for each in chosen]
+
+        def run(case: _Case, tool: Tool, batch: Future[Path]) -> _Outcome:
+            return _Outcome(case, sanitizer_run.run(tool, plan.devices[0].uri, batch.result()))
+
+        runs = [
+            running.submit(run, case, tool, batch)
+            for case, batch in zip(chosen, batches, strict=True)
+            for tool in ([case.fault.tool] if case.fault else tools)
+        ]
+        yield from (each.result() for each in as_completed(runs))
 
 
-@mlir.context()
-def _spec(problem: Problem, recipe: Recipe) -> str:
-    return render_spec([SpecEntry(problem, str(Lowering.of(problem, recipe).config()))])
+def _save(lab: Lab, case: _Case, drawn: Drawn) -> Path:
+    harness, _ = lab.default_of(case.dispatch).result()
+    assert isinstance(harness, str), harness
 
-
-def _save(lab: Lab, subject: Subject, specs: list[str]) -> Path:
-    def binary(spec: str) -> bytes:
-        kernel = lab.builder.build(subject.harness, spec)
-        assert isinstance(kernel, Kernel), kernel
+    def binary(name: str) -> bytes:
+        kernel = lab.builder.build(harness, case.specs[name])
+        assert isinstance(kernel, Kernel), f"{case.shape}, {name}: {kernel}"
         return kernel.binary
 
-    batch: Batch = subject.sizes[0].workload, list(lab.compile_pool.map(binary, specs))
+    binaries = dict(zip(case.specs, lab.compile_pool.map(binary, case.specs), strict=True))
+    batch: Batch = drawn.workloads[:1] if case.fault else drawn.workloads, binaries
     with tempfile.NamedTemporaryFile(dir=lab.builder.scratch, delete=False) as file:
         pickle.dump(batch, file)
     return Path(file.name)
 
 
-def _run(tool: str, device: str, batch: Path) -> _Findings:
-    sanitize = ["compute-sanitizer", f"--tool={tool}", "--print-limit=3", "--report-api-errors=no"]
-    sanitize.append("--destroy-on-device-error=kernel")  # or IREE would wait for it forever
-    sanitize.append("--kernel-name=kns=kernel")  # not the result check, which is IREE's own code
-    command = [*sanitize, sys.executable, "-m", "benchmarks.sanitized", device, str(batch)]
-    environment = os.environ | cache_environment(batch.parent)
-    done = subprocess.run(command, capture_output=True, text=True, env=environment)
-    summary = re.search(r"SUMMARY: (\d+)", done.stdout)
-    if summary is None:
-        raise SystemExit(f"{tool} did not finish:\n{done.stdout}{done.stderr}")
-    return _Findings(int(summary[1]), done.returncode, done.stdout + done.stderr)
+def _print_totals(outcomes: Sequence[_Outcome]) -> None:
+    print("\n| Tool | Recipes | Kernels | Errors | Failed runs | Planted faults caught |")
+    print("|---|---|---:|---:|---:|---:|")
+    for tool, family in sorted({(each.report.tool, each.case.family) for each in outcomes}):
+        own = [e for e in outcomes if (e.report.tool, e.case.family) == (tool, family)]
+        sound = [each for each in own if not each.case.fault]
+        caught = [each.is_right for each in own if each.case.fault]
+        kernels = sum(len(each.case.specs) for each in sound)
+        errors = sum(each.report.errors or 0 for each in sound)
+        failed, share = sum(not e.is_right for e in sound), f"{sum(caught)} of {len(caught)}"
+        print(f"| {tool} | {family} | {kernels} | {errors} | {failed} | {share} |")
