@@ -1,3 +1,4 @@
+import re
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -10,7 +11,7 @@ from programs import space_of
 from tuner.errors import InputError, MachineError
 from tuner.failures import Cause, Failure
 from tuner.history import History
-from tuner.store import Conditions, Store
+from tuner.store import Conditions, Store, schema
 from tuner.store.runs import LoggedRun, Measurement, ModelTime
 from tuner.store.schema import FORMAT
 from tuner.trial import Outcome, Standing, Trial
@@ -136,3 +137,21 @@ def test_only_failures_that_may_pass_are_retried(cause):
         assert len(retrying) == (cause in (Cause.COMPILE_ERROR, Cause.WRONG_RESULT, Cause.INEXACT))
         retrying.add(sound)
         assert bool(retrying.fastest(8)) == (cause is not Cause.WRONG_RESULT)
+
+
+def test_no_statement_needs_a_later_sqlite_than_the_oldest():
+    later = re.compile(  # what 3.25 and later added to the language
+        r"\b(RETURNING|NULLS (FIRST|LAST)|sqlite_schema|(DROP|RENAME) COLUMN|STRICT|MATERIALIZED"
+        r"|GENERATED ALWAYS|(RIGHT|FULL)( OUTER)? JOIN|DISTINCT FROM)\b|\b(OVER|FILTER) \("
+        r"|\b(iif|unixepoch|concat|jsonb?_\w+)\(|->>"
+    )
+    sources = sorted(Path(schema.__file__).parent.glob("*.py"))
+    assert schema.OLDEST_SQLITE == (3, 24)
+    assert [found[0] for each in sources if (found := later.search(each.read_text()))] == []
+
+
+def test_an_sqlite_that_is_too_old_is_named(monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 22, 0))
+    with pytest.raises(MachineError, match=r"needs SQLite 3\.24"):
+        Store(DB)
+    assert not DB.exists()

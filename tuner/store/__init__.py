@@ -87,16 +87,17 @@ class Store:
             "key": conditions.key,
             "flags": json.dumps(conditions.flags),
         }
-        (found,) = self._database.execute(
+        self._database.execute(
             """INSERT INTO dispatches
                  (key, name, ir, target, flags, device, timer, iree_version, sizes, exactly_as,
                   fingerprint)
                VALUES (:key, :name, :ir, :target, :flags, :device, :timer, :iree_version, :sizes,
                        :exactly_as, :fingerprint)
                ON CONFLICT (key) DO UPDATE
-               SET fingerprint = coalesce(nullif(:fingerprint, ''), fingerprint) RETURNING id""",
+               SET fingerprint = coalesce(nullif(:fingerprint, ''), fingerprint)""",
             row,
         )
+        (found,) = self._database.execute("SELECT id FROM dispatches WHERE key = :key", row)
         return int(found["id"])
 
     def set_kin(self, dispatch_id: int, kin: Kin) -> None:
@@ -193,7 +194,8 @@ class Store:
 
     def fastest_trials(self, dispatch_id: int, count: int) -> list[Trial]:
         """Failures come last."""
-        query = "SELECT * FROM trials WHERE dispatch_id = :id ORDER BY time_us NULLS LAST LIMIT :n"
+        query = """SELECT * FROM trials WHERE dispatch_id = :id
+                   ORDER BY time_us IS NULL, time_us LIMIT :n"""
         return list(map(_trial, self._database.execute(query, {"id": dispatch_id, "n": count})))
 
     def search_starts(self) -> dict[int, str]:
@@ -203,10 +205,10 @@ class Store:
 
     def trials_with(self, configs: Sequence[str]) -> list[tuple[StoredDispatch, Trial]]:
         """Those that ran with one of these configs, the fastest first."""
-        query = """SELECT id FROM trials WHERE time_us IS NOT NULL
-                   AND config IN (SELECT value FROM json_each(:configs)) ORDER BY time_us"""
-        rows = self._database.execute(query, {"configs": json.dumps(configs)})
-        return [self.find_trial(row["id"]) for row in rows]
+        query = """SELECT id, config FROM trials WHERE time_us IS NOT NULL
+                   ORDER BY time_us"""
+        rows = self._database.execute(query, {})
+        return [self.find_trial(row["id"]) for row in rows if row["config"] in configs]
 
     def find_trial(self, trial_id: int) -> tuple[StoredDispatch, Trial]:
         for row in self._database.execute("SELECT * FROM trials WHERE id = :id", {"id": trial_id}):

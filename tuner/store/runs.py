@@ -56,11 +56,12 @@ class RunLog:
     def add(self, run: LoggedRun) -> None:
         row = {"command": run.command, "inputs": json.dumps(run.inputs), "at": run.finished_at}
         with self._database.transaction():
-            ((run_id,),) = self._database.execute(
+            self._database.execute(
                 """INSERT INTO runs (command, inputs, finished_at)
-                   VALUES (:command, :inputs, coalesce(:at, CURRENT_TIMESTAMP)) RETURNING id""",
+                   VALUES (:command, :inputs, coalesce(:at, CURRENT_TIMESTAMP))""",
                 row,
             )
+            ((run_id,),) = self._database.execute("SELECT last_insert_rowid()", {})
             self._insert(run_id, run.measurements)
             self._insert(run_id, run.model_times)
 

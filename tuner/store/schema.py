@@ -4,11 +4,12 @@ import sqlite3
 import time
 from pathlib import Path
 
-from tuner.errors import InputError
+from tuner.errors import InputError, MachineError
 from tuner.files import make_folder
 
 _APPLICATION_ID = int.from_bytes(b"IRtn")
 _LOCK_TIMEOUT_S = 60
+OLDEST_SQLITE = (3, 24)  # the first with upserts. No statement may need a later one
 
 # Migration N takes a store from format N to N + 1. A released one is never edited.
 _MIGRATIONS = (
@@ -95,6 +96,11 @@ FORMAT = len(_MIGRATIONS)
 
 
 def open_database(path: Path, create: bool) -> sqlite3.Connection:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise MachineError(
+            f"The results store needs SQLite {'.'.join(map(str, OLDEST_SQLITE))} or newer, and "
+            f"this Python has {sqlite3.sqlite_version}. Use a Python with a newer one."
+        )
     if create:
         make_folder(path.parent)
     elif not path.is_file():
@@ -102,6 +108,7 @@ def open_database(path: Path, create: bool) -> sqlite3.Connection:
     connection = sqlite3.connect(path.absolute(), timeout=_LOCK_TIMEOUT_S, isolation_level=None)
     connection.row_factory = sqlite3.Row
     try:
+        connection.execute("PRAGMA trusted_schema = OFF")  # the file may be anyone's
         _require_intact(connection)
         _migrate(connection, path)
         _use_write_ahead_log(connection)
@@ -123,7 +130,7 @@ def _migrate(connection: sqlite3.Connection, path: Path) -> None:
     connection.execute("BEGIN IMMEDIATE")  # two runs may create the store at once
     with connection:
         owner, version, tables = connection.execute(
-            """SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+            """SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)
                FROM pragma_application_id, pragma_user_version"""
         ).fetchone()
         if owner != _APPLICATION_ID and (owner or version or tables):
