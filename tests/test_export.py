@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from programs import BY_DEFAULT, EASY_WIN, PLAIN, SLICED, build, dispatch_of, saved, space_of
+from programs import EASY_WIN, SLICED, build, dispatch_of, saved, space_of
 from specs import EARLIER_SPEC
 
 from candidates.allowed import Allowed
@@ -19,8 +19,11 @@ from tuner import run
 from tuner.compiler import executable, iree_version
 from tuner.errors import InputError
 from tuner.export import export
+from tuner.failures import Cause
+from tuner.options import Options
 from tuner.proof import Fault
 from tuner.setups import Wanted, choose_setup
+from tuner.spec_file import spec_digest
 from tuner.store import Conditions, Store
 from tuner.trial import Outcome, Standing, Trial
 
@@ -49,9 +52,14 @@ def stored_wins():
         return store.wins()
 
 
-def exported(allowed=BY_DEFAULT):
-    wins = stored_wins()
-    result = export(wins, choose_setup(wins, Wanted(None, None, None), DB), allowed, jobs=2)
+def chosen_setup(target=None, flags=None, device=None):
+    winners = [each.dispatch for each in stored_wins()]
+    return choose_setup(winners, Wanted(target, flags, device), DB)
+
+
+def exported(**options):
+    with Store(DB) as store:
+        result = export(store, chosen_setup(), Options(jobs=2, **options))
     kept = [sorted(each.name for each in entry.standings) for entry in result.entries]
     return kept, {each.name: each.reason for each in result.left_out}
 
@@ -79,10 +87,10 @@ def test_a_recipe_or_a_tf32_win_is_exported_only_where_it_is_allowed():
     save_win(GEMM, *best_recipes(space_of(GEMM, TARGET), 1))
     space = space_of(single, TARGET, tf32)
     save_win(single, config=space.candidate(*best_recipes(space, 1)).config)
-    assert exported(tf32) == ([[single], [GEMM]], {})
-    for allowed in BY_DEFAULT, Allowed(True, Precision.tf32x3):
-        assert exported(allowed) == ([[GEMM]], {single: "its win needs --allow-tf32"})
-    kept, left_out = exported(PLAIN)
+    assert exported(allow_tf32=True) == ([[single], [GEMM]], {})
+    for options in {}, {"allow_tf32x3": True}:
+        assert exported(**options) == ([[GEMM]], {single: "its win needs --allow-tf32"})
+    kept, left_out = exported(no_recipes=True)
     assert (kept, "is a recipe" in left_out[GEMM]) == ([], True)
 
 
@@ -119,6 +127,46 @@ def test_dispatches_with_one_matcher_get_the_latest_win():
     assert (kept, "takes its matcher" in left_out[SIBLING]) == ([[GEMM]], True)
 
 
+@pytest.mark.parametrize(
+    ("failed_on", "cause", "is_kept"),
+    [
+        (SIBLING, Cause.WRONG_RESULT, False),
+        (SIBLING, Cause.COMPILE_TIMEOUT, True),
+        (OTHER, Cause.WRONG_RESULT, True),
+    ],
+)
+def test_no_entry_reaches_a_dispatch_on_which_its_config_failed(failed_on, cause, is_kept):
+    save_win(GEMM)
+    (win,) = stored_wins()
+    conditions = replace(win.dispatch.conditions, ir=dispatch_of(failed_on, TARGET).ir)
+    with Store(DB) as store:
+        store.save(store.register(failed_on, conditions), Trial({}, win.trial.config, cause))
+    kept, left_out = exported()
+    assert (kept, SIBLING in left_out.get(GEMM, "")) == ([[GEMM]] * is_kept, not is_kept)
+
+
+def test_exact_takes_only_the_wins_that_give_the_defaults_own_bits():
+    save_win(GEMM, exactly_as=spec_digest(None))
+    save_win(OTHER, exactly_as=spec_digest(EARLIER_SPEC))
+    kept, left_out = exported(exact=True)
+    assert (kept, list(left_out)) == ([[GEMM]], [OTHER])
+
+
+def test_export_keeps_what_it_would_overwrite(invoke):
+    save_win(GEMM)
+    save_win(OTHER)
+    spec, model = Path("tuning_spec.mlir"), Path(saved(SLICED))
+    assert "Name another" in invoke("export", "--db", DB, "-o", model, code=2).stderr
+    assert model.read_text() == SLICED
+    for _ in range(2):
+        assert "kept as" not in invoke("export", "--db", DB).output
+    both = spec.read_text()
+    with Store(DB) as store:
+        store.forget_win(1)
+    assert "kept as tuning_spec.mlir.old" in invoke("export", "--db", DB, "--json").stderr
+    assert Path("tuning_spec.mlir.old").read_text() == both != spec.read_text()
+
+
 def test_another_irees_win_is_kept_only_for_the_same_binary():
     save_win(GEMM, iree_version="3.0")
     save_win(OTHER, iree_version="3.0", digest="another binary")
@@ -136,8 +184,8 @@ def test_each_choice_that_the_error_lists_picks_one_setup(invoke):
     assert len(choices) == 4
     assert "1 entry" in invoke("export", "--db", DB, *shlex.split(choices[-1])).stdout
 
-    def chosen(target=None, flags=None, device=None):
-        return choose_setup(stored_wins(), Wanted(target, flags, device), DB).as_options()
+    def chosen(*target, **wanted):
+        return chosen_setup(*target, **wanted).as_options()
 
     own_flags = ["--iree-cuda-target=sm_80", "--iree-opt-level=O3"]
     picked = [chosen("gfx942"), chosen(device="A 100"), chosen(flags=own_flags)]

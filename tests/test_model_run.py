@@ -238,7 +238,7 @@ def test_a_spec_to_start_from_is_the_baseline_and_keeps_its_other_entries(tune, 
     assert again["default_us"] < first["default_us"] / 1.5
     assert new["status"] == "tuned"
     exported = json.loads(invoke("export", "-o", "exported.mlir", "--json").stdout)["dispatches"]
-    assert [each["default_us"] for each in exported] == [first["default_us"]]
+    assert {each["name"] for each in exported} == {first["name"], new["name"]}
     in_place = invoke(
         "tune", other, SLOW_DEFAULT, CPU, "--trials=1", "--start-spec=tuning_spec.mlir"
     )

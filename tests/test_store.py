@@ -1,3 +1,4 @@
+import json
 import re
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
@@ -137,6 +138,29 @@ def test_only_failures_that_may_pass_are_retried(cause):
         assert len(retrying) == (cause in (Cause.COMPILE_ERROR, Cause.WRONG_RESULT, Cause.INEXACT))
         retrying.add(sound)
         assert bool(retrying.fastest(8)) == (cause is not Cause.WRONG_RESULT)
+
+
+def test_a_rewrite_of_format_5_keeps_its_pieces():
+    execute((Path(__file__).parent / "data" / "store_format_5.sql").read_text())
+    config = '#config<recipe = "quoted">'
+    with closing(sqlite3.connect(DB)) as connection, connection:
+        connection.execute("UPDATE rewrites SET configs = ?", [json.dumps([config])])
+        for number, device in (2, "device"), (3, "'another device'"):
+            connection.execute(
+                f"""INSERT INTO dispatches (id, key, name, ir, target, flags, device, timer,
+                                            iree_version)
+                    SELECT {number}, {number}, 'piece', '', target, flags, {device}, timer,
+                           iree_version FROM dispatches WHERE id = 1"""
+            )
+            connection.executemany(
+                f"""INSERT INTO trials (dispatch_id, knobs, config, status, time_us, detail)
+                    VALUES ({number}, '{{}}', ?, 'measured', 1, '')""",
+                [["#config"], [config]],
+            )
+    with Store(DB) as store:
+        (rewrite,) = store.rewrites().values()
+    assert (rewrite.label, rewrite.spec) == ("split-K in 2 parts", "module {}")
+    assert [(each.dispatch.id, each.trial.config) for each in rewrite.pieces] == [(2, config)]
 
 
 def test_no_statement_needs_a_later_sqlite_than_the_oldest():

@@ -28,7 +28,7 @@ def spec_of(
     rewritten = [each for each in kept if isinstance(each, RewriteEntry)]
     pieces = dict.fromkeys(entry for each in rewritten for entry in each.entries)
     spec = render_spec([*filter(None, parts), *map(Entry.for_spec, pieces)], header, start)
-    return with_rewrites(spec, [one for each in rewritten for one in each.rewrites])
+    return with_rewrites(spec, [*dict.fromkeys(one for e in rewritten for one in e.rewrites)])
 
 
 class Builds:

@@ -9,6 +9,7 @@ from statistics import median
 
 from candidates.errors import UntunableError
 from candidates.recipes.recipe import Precision
+from candidates.rewrites.preprocessing import with_rewrites
 from candidates.spec import SpecEntry, render_spec
 from tuner.comparison import Comparison, Comparisons, Status
 from tuner.compiler import iree_version
@@ -25,9 +26,9 @@ from tuner.kernels import Kernel
 from tuner.lab import Checks, Lab
 from tuner.logbook import Times, log_if_possible
 from tuner.options import Options
-from tuner.permission import why_not_allowed
 from tuner.plan import Plan
 from tuner.progress import Progress
+from tuner.restoring import restore_rewrites, why_refused
 from tuner.rewrites.changes import FrontEnd
 from tuner.store import Conditions, StoredDispatch, StoredRewrite, Win
 from tuner.subject import Subject
@@ -104,23 +105,38 @@ def compare(plan: Plan, options: Options, tuning: Tuning, progress: Progress) ->
 def _tuned(
     front_end: FrontEnd, dispatch: Dispatch, conditions: Conditions, tuning: Tuning, plan: Plan
 ) -> Tuned | _NotTuned:
-    source = dispatch.sites[0].source
     if isinstance(tuning, GivenSpec):
         return Tuned.by(tuning.text, dispatch, front_end if tuning.is_rewriting else None)
     stored = next((s for each, s in tuning.rewrites.items() if each.conditions == conditions), None)
-    if stored and not any(why_not_allowed(config, plan.allowed) for config in stored.configs):
-        # It may have won in an input that spells the op in another way.
-        change, everything = front_end.change(source, stored.spec), plan.inventory.tunable
-        group = [e for e in everything if e.problem == dispatch.problem and change.removes(e)]
-        pieces = {each: change.pieces_for(each) for each in group}
-        if pieces.get(dispatch) and not change.harm(group, [*itertools.chain(*pieces.values())]):
-            return Tuned(stored.spec, pieces[dispatch])
+    if rewritten := stored and _rewritten(front_end, dispatch, stored, plan):
+        return rewritten
     win = next((each for each in tuning.wins if each.dispatch.conditions == conditions), None)
     if win is None:
         return _NotTuned(_NO_WIN)
-    if refusal := why_not_allowed(win.trial.config, plan.allowed):
+    if refusal := why_refused(win.trial.config, plan.allowed):
         return _NotTuned(refusal)
     return Tuned(render_spec([SpecEntry(dispatch.problem, win.trial.config)]))
+
+
+def _rewritten(
+    front_end: FrontEnd, dispatch: Dispatch, stored: StoredRewrite, plan: Plan
+) -> Tuned | None:
+    try:
+        rewrites = restore_rewrites(stored, plan.allowed)
+    except UntunableError:
+        return None
+    # It may have won in an input that spells the op in another way.
+    change = front_end.rewritten(dispatch.sites[0].source, rewrites)
+    alike = (each for each in plan.inventory.tunable if each.problem == dispatch.problem)
+    pieces = {each: change.pieces_for(each) for each in alike if change.removes(each)}
+    of_all = list(itertools.chain(*pieces.values()))
+    if not pieces.get(dispatch) or change.harm(list(pieces), of_all):
+        return None
+    configs = {e.dispatch.conditions.ir: e.trial.config for e in stored.pieces if e.trial}
+    tuned = (front_end.tunable(each) for each in of_all if each.ir in configs)
+    entries = {e.problem: configs[e.ir] for e in tuned if isinstance(e, Dispatch)}
+    spec = render_spec(list(itertools.starmap(SpecEntry, entries.items())))
+    return Tuned(with_rewrites(spec, rewrites), pieces[dispatch])
 
 
 def _compare_dispatch(

@@ -1,25 +1,31 @@
 """Writes out everything needed to study or reproduce one stored trial."""
 
 import shlex
+from collections.abc import Collection
 from pathlib import Path
 
-from candidates.errors import UntunableError
 from candidates.spec import SpecEntry, render_spec
 from tuner.compiler import Compiler, executable, iree_version
 from tuner.errors import InputError
-from tuner.extraction.problems import read_problems
 from tuner.extraction.stages import Stages
 from tuner.failures import Failure
 from tuner.files import make_folder, write_atomically
 from tuner.harness import build_harness
 from tuner.kernels import trial_flags
+from tuner.restoring import restore_dispatches
 from tuner.store import StoredDispatch
 from tuner.toolchain import Toolchain
 from tuner.trial import Trial
+from tuner.vetting.flags import require_harmless
+from tuner.vetting.programs import why_unsafe_config, why_unsafe_dispatch
 
 
 def dump_trial(
-    dispatch: StoredDispatch, trial: Trial, folder: Path, timeout_s: float
+    dispatch: StoredDispatch,
+    trial: Trial,
+    folder: Path,
+    timeout_s: float,
+    given_flags: Collection[str],
 ) -> Failure | None:
     """Compiles the trial again, and returns how that failed, if it did."""
     conditions = dispatch.conditions
@@ -29,6 +35,9 @@ def dump_trial(
             "installed. Install the first to reproduce it."
         )
     toolchain = Toolchain(conditions.target, conditions.flags)
+    require_harmless(toolchain, given_flags)
+    if refusal := why_unsafe_dispatch(conditions.ir) or why_unsafe_config(trial.config):
+        raise InputError(f"Trial {trial.id} was not compiled, because {refusal}.")
     spec, harness_file = folder.absolute() / "spec.mlir", folder.absolute() / "harness.mlir"
     flags = [
         *trial_flags(toolchain, spec),
@@ -53,8 +62,8 @@ def dump_trial(
 
 
 def _spec(dispatch: StoredDispatch, trial: Trial, stages: Stages) -> str:
-    (problem,) = read_problems([(dispatch.conditions.ir, None)], stages)
-    if isinstance(problem, UntunableError):
-        raise InputError(f"Cannot write the spec of trial {trial.id}: {problem}.")
+    restored = restore_dispatches([dispatch], stages)[dispatch]
+    if isinstance(restored, str):
+        raise InputError(f"Cannot write the spec of trial {trial.id}: {restored}.")
     comment = f"Trial {trial.id} of {dispatch.name}: {trial.status}"
-    return render_spec([SpecEntry(problem, trial.config, comment)])
+    return render_spec([SpecEntry(restored.problem, trial.config, comment)])

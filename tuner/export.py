@@ -3,31 +3,33 @@
 import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from iree.compiler import ir
-
-from candidates import mlir
-from candidates.allowed import Allowed
 from candidates.problem import Problem
 from candidates.recipes.geometry import share_geometry
 from candidates.recipes.lowering import recipe_in
-from candidates.spec import render_spec
+from tuner.builds import spec_of
 from tuner.compiler import Compiler, iree_version
 from tuner.dispatch import Dispatch
-from tuner.entry import Entry
-from tuner.extraction.problems import read_problems
+from tuner.entry import Choice, Entry, RewriteEntry
+from tuner.export_rewrites import Reasons, choose_rewrites
 from tuner.extraction.stages import Stages
+from tuner.failures import Cause
 from tuner.harness import build_harness
 from tuner.kernels import KernelBuilder
+from tuner.options import Options
 from tuner.permission import why_not_allowed
 from tuner.proof import Faults, check_kernel
+from tuner.restoring import restore_dispatches
 from tuner.setups import Setup
+from tuner.spec_file import spec_digest
 from tuner.spec_header import spec_header
-from tuner.store import StoredDispatch, StoredRewrite, Win
-from tuner.toolchain import Toolchain
+from tuner.store import Store, StoredDispatch, StoredRewrite, Win
+from tuner.vetting.programs import why_unsafe_config
 
+# The others may be a busy machine's doing, or matter only to --exact.
+_DISQUALIFYING = Cause.COMPILE_ERROR, Cause.WRONG_RESULT, Cause.DEVICE_FAULT, Cause.HANG
 _OTHER_LAYOUT = (
     "its recipe would also reach a stored dispatch whose inputs lie otherwise in memory; "
     "tune the two in one command"
@@ -44,91 +46,124 @@ class LeftOut:
 class Export:
     setup: Setup
     entries: tuple[Entry, ...]
+    rewrites: tuple[RewriteEntry, ...]
     left_out: tuple[LeftOut, ...]
 
     @property
+    def entry_count(self) -> int:
+        return len(_with_pieces([*self.entries, *self.rewrites]))
+
+    @property
     def spec(self) -> str:
-        return _render(self.entries, spec_header(self.setup.toolchain, self.setup.device))
+        header = spec_header(self.setup.toolchain, self.setup.device, bool(self.rewrites))
+        lines = [header, *(each.comment for each in self.rewrites)]
+        choices: list[Choice] = [*self.entries, *self.rewrites]
+        return spec_of(choices, choices, None, "\n".join(lines))
 
 
-def export(
-    wins: Sequence[Win], setup: Setup, allowed: Allowed, jobs: int, exact: bool = False
-) -> Export:
-    """`wins` come latest first."""
-    readable: dict[Dispatch, Win] = {}
-    left_out: list[LeftOut] = []
-    chosen = _one_for_each_dispatch([each for each in wins if Setup.of(each) == setup], exact)
-    restored = _restore(chosen, setup.toolchain)
-    for win in chosen:
-        if exact and not win.dispatch.conditions.exactly_as:
-            left_out.append(LeftOut(win.dispatch.name, "its win was not tuned with --exact"))
-        elif not (dispatch := restored.get(win)):
-            left_out.append(_stale(win, "its IR or its config cannot be read"))
-        elif refusal := why_not_allowed(win.trial.config, allowed):
-            left_out.append(LeftOut(dispatch.name, refusal))
-        else:
-            readable[dispatch] = win
-    for dispatch in _recipes_reaching_other_layouts(readable):
-        left_out.append(LeftOut(dispatch.name, _OTHER_LAYOUT))
-        del readable[dispatch]
-    entries, displaced = _one_for_each_matcher(readable)
-    faults = _prove(entries, setup, jobs)
-    left_out += [
-        _stale(readable[d], why.reason) for entry, why in faults.items() for d in entry.standings
-    ]
-    kept = tuple(entry for entry in entries if entry not in faults)
-    return Export(setup, kept, (*left_out, *displaced))
-
-
-def noting_rewrites(result: Export, rewrites: Mapping[StoredDispatch, StoredRewrite]) -> Export:
-    """Says which rewrites an export lacks. Only its input can show that a rewrite harms nothing."""
-    toolchain, device = result.setup.toolchain, result.setup.device
-    left_out = (
-        LeftOut(
-            f"the rewrite of {dispatch.name}",
-            f"{rewrite.label} can be proven only on its input; tune that again",
-        )
-        for dispatch, rewrite in rewrites.items()
-        if (dispatch.conditions.target, dispatch.conditions.flags, dispatch.conditions.device)
-        == (toolchain.target, toolchain.user_flags, device)
+def export(store: Store, setup: Setup, options: Options) -> Export:
+    wins = [each for each in store.wins() if Setup.of(each.dispatch) == setup]
+    with Compiler() as compiler:
+        stages = Stages(setup.toolchain, compiler)
+        readable, left_out = _restore(_one_for_each_dispatch(wins, options.exact), options, stages)
+        for dispatch, reason in _reaching_failures(readable, store, stages).items():
+            left_out.append(LeftOut(dispatch.name, reason))
+            del readable[dispatch]
+        for dispatch in _recipes_reaching_other_layouts(readable):
+            left_out.append(LeftOut(dispatch.name, _OTHER_LAYOUT))
+            del readable[dispatch]
+        entries, displaced = _one_for_each_matcher(readable)
+        wanted, reasons = _wanted_rewrites(store, setup, list(readable.values()), options)
+        taken = {each.problem for each in readable}
+        rewrites, refusals = choose_rewrites(wanted, taken, options.allowed, stages)
+    faults = _prove([*entries, *rewrites.values()], setup, options.jobs)
+    for entry in filter(faults.__contains__, entries):
+        left_out += (_stale(readable[each], faults[entry].reason) for each in entry.standings)
+    reasons |= refusals | {d: faults[each].reason for d, each in rewrites.items() if each in faults}
+    displaced += (LeftOut(f"the rewrite of {each.name}", why) for each, why in reasons.items())
+    return Export(
+        setup,
+        tuple(each for each in entries if each not in faults),
+        tuple(each for each in rewrites.values() if each not in faults),
+        (*left_out, *displaced),
     )
-    return replace(result, left_out=(*result.left_out, *left_out))
 
 
 def _one_for_each_dispatch(wins: Sequence[Win], exact: bool) -> list[Win]:
     """Wins under the installed IREE come first, however late the others are."""
     chosen: dict[str, Win] = {}
     by_version = sorted(wins, key=lambda each: _version(each) != iree_version())
-    for win in sorted(
-        by_version, key=lambda each: exact and not each.dispatch.conditions.exactly_as
-    ):
+    for win in sorted(by_version, key=lambda each: exact and not _is_exact(each)):
         chosen.setdefault(win.dispatch.conditions.ir, win)
     return list(chosen.values())
 
 
-def _restore(wins: Sequence[Win], toolchain: Toolchain) -> dict[Win, Dispatch]:
-    """Leaves out those whose syntax has changed since, as it may between releases of IREE."""
-    readable = list(filter(_is_readable, wins))
-    with Compiler() as compiler:
-        programs = [(each.dispatch.conditions.ir, None) for each in readable]
-        problems = read_problems(programs, Stages(toolchain, compiler))
+def _is_exact(win: Win) -> bool:
+    return win.dispatch.conditions.exactly_as == spec_digest(None)
+
+
+def _restore(
+    wins: Sequence[Win], options: Options, stages: Stages
+) -> tuple[dict[Dispatch, Win], list[LeftOut]]:
+    """Their syntax may have changed since, as it does between releases of IREE."""
+    restored = restore_dispatches([each.dispatch for each in wins], stages)
+    readable, left_out = {}, []
+    for win in wins:
+        name, config = win.dispatch.name, win.trial.config
+        if options.exact and not _is_exact(win):
+            left_out.append(
+                LeftOut(name, "its win was not tuned with --exact, against the default")
+            )
+        elif isinstance(dispatch := restored[win.dispatch], str):
+            left_out.append(_stale(win, dispatch))
+        elif refusal := why_unsafe_config(config):
+            left_out.append(_stale(win, refusal))
+        elif refusal := why_not_allowed(config, options.allowed):
+            left_out.append(LeftOut(name, refusal))
+        else:
+            readable[dispatch] = win
+    return readable, left_out
+
+
+def _reaching_failures(
+    wins: Mapping[Dispatch, Win], store: Store, stages: Stages
+) -> dict[Dispatch, str]:
+    """Those whose matcher also takes a dispatch on which their very config has failed."""
+    failures = [
+        (dispatch, other, trial)
+        for dispatch, win in wins.items()
+        for other, trial in store.failures_of(win.trial.config)
+        if trial.status in _DISQUALIFYING
+        and Setup.of(other) == Setup.of(win.dispatch)
+        and other.conditions.iree_version == iree_version()
+    ]
+    restored = restore_dispatches([other for _, other, _ in failures], stages)
     return {
-        win: Dispatch(
-            name=win.dispatch.name, kind=problem.kind, calls=1, ir=program, problem=problem
-        )
-        for win, (program, _), problem in zip(readable, programs, problems, strict=True)
-        if isinstance(problem, Problem)
+        dispatch: f"its entry would also reach {other.name}, where trial {trial.id} of that config "
+        f"failed ({trial.status}); tune the two in one command"
+        for dispatch, other, trial in failures
+        if isinstance(found := restored[other], Dispatch) and found.problem == dispatch.problem
     }
 
 
-@mlir.context()
-def _is_readable(win: Win) -> bool:
-    try:
-        ir.Attribute.parse(win.trial.config)
-        ir.Module.parse(win.dispatch.conditions.ir)
-    except ir.MLIRError:
-        return False
-    return True
+def _wanted_rewrites(
+    store: Store, setup: Setup, wins: Sequence[Win], options: Options
+) -> tuple[dict[StoredDispatch, StoredRewrite], Reasons]:
+    """One for each dispatch, as for wins, and why any of those is not wanted."""
+    own = {d: each for d, each in store.rewrites().items() if Setup.of(d) == setup}
+    latest: dict[str, StoredDispatch] = {}
+    for each in sorted(own, key=lambda each: each.conditions.iree_version != iree_version()):
+        latest.setdefault(each.conditions.ir, each)
+    if options.exact or options.no_rewrites:
+        option = "--exact" if options.exact else "--no-rewrites"
+        return {}, dict.fromkeys(latest.values(), f"{option} takes none")
+    reasons = {
+        whole: "a single kernel gained more"
+        for win in wins
+        if (whole := latest.get(win.dispatch.conditions.ir))
+        and own[whole].speedup < win.standing.default_us / win.standing.tuned_us
+    }
+    return {each: own[each] for each in latest.values() if each not in reasons}, reasons
 
 
 def _recipes_reaching_other_layouts(wins: dict[Dispatch, Win]) -> list[Dispatch]:
@@ -163,8 +198,8 @@ def _entry(group: dict[Dispatch, Win]) -> Entry:
     return Entry(trial, {dispatch: win.standing for dispatch, win in group.items()})
 
 
-def _prove(entries: Sequence[Entry], setup: Setup, jobs: int) -> Faults:
-    """Checks again after dropping entries, so that the last check is of the spec as written."""
+def _prove(choices: Sequence[Choice], setup: Setup, jobs: int) -> Faults:
+    """Checks again after dropping any, so that the last check is of the spec as written."""
     with (
         tempfile.TemporaryDirectory(prefix="iree-tune-") as scratch,
         ThreadPoolExecutor(jobs) as pool,
@@ -172,24 +207,27 @@ def _prove(entries: Sequence[Entry], setup: Setup, jobs: int) -> Faults:
     ):
         builder = KernelBuilder(setup.toolchain, compiler, Path(scratch))
         faults: Faults = {}
-        while found := _check(builder, pool, [each for each in entries if each not in faults]):
+        while found := _check(builder, pool, [each for each in choices if each not in faults]):
             faults |= found
         return faults
 
 
-def _check(builder: KernelBuilder, pool: Executor, entries: Sequence[Entry]) -> Faults:
-    spec = _render(entries)
+def _check(builder: KernelBuilder, pool: Executor, choices: Sequence[Choice]) -> Faults:
+    """A rewrite fails with any of its pieces."""
+    spec = spec_of(choices, choices, None)
 
     def check(entry: Entry, dispatch: Dispatch) -> Faults:
         harness = build_harness(dispatch.ir, builder.toolchain, builder.compiler)
         return check_kernel(builder, spec, entry, dispatch, harness)
 
-    checks = [pool.submit(check, e, d) for e in entries for d in e.standings]
-    return dict(fault for check in checks for fault in check.result().items())
+    checks = [pool.submit(check, e, d) for e in _with_pieces(choices) for d in e.standings]
+    faults = dict(fault for check in checks for fault in check.result().items())
+    return {each: faults[e] for each in choices for e in _with_pieces([each]) if e in faults}
 
 
-def _render(entries: Sequence[Entry], header: str = "") -> str:
-    return render_spec([entry.for_spec() for entry in entries], header)
+def _with_pieces(choices: Sequence[Choice]) -> list[Entry]:
+    nested = ([each] if isinstance(each, Entry) else each.entries for each in choices)
+    return list(dict.fromkeys(entry for each in nested for entry in each))
 
 
 def _stale(win: Win, symptom: str) -> LeftOut:

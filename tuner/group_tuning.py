@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from candidates.errors import UntunableError
+from candidates.spec import render_spec
 from tuner.builds import spec_of
 from tuner.campaign import Campaign, Prepared
-from tuner.dispatch import Dispatch
+from tuner.dispatch import Dispatch, Found
 from tuner.entry import Entry, RewriteEntry
 from tuner.errors import DispatchError
 from tuner.failures import TRANSIENT_CAUSES, Failure
@@ -20,11 +21,13 @@ from tuner.kinship import kin_of, relatives_in
 from tuner.lab import Checks, Lab
 from tuner.logbook import Logbook
 from tuner.options import Options
-from tuner.permission import why_not_allowed
+from tuner.over_default import NotStored, Standings, over_default
 from tuner.plan import Plan
+from tuner.restoring import why_refused
 from tuner.results import Effort, GroupResult
 from tuner.search import Search
-from tuner.store import Store, StoredRewrite
+from tuner.store import Piece, Store, StoredRewrite
+from tuner.subject import Subject
 from tuner.trial import Standing, Trial, count_failures
 
 DEFAULT_GPU_TRIALS = 256
@@ -36,6 +39,7 @@ class Decision:
     outcome: Entry | NoWin | UntunableError | DispatchError
     disqualified: list[tuple[Trial, Failure]] = field(default_factory=list)
     seconds: float = 0.0
+    over_default: Standings | NotStored | None = None  # of a win over a start spec
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ class GroupTuner:
         if len(wins) < len(group) or len({trial.config for trial, _ in wins.values()}) > 1:
             return None
         winner = wins[group[0]][0]
-        if not self._stores_wins or why_not_allowed(winner.config, self.plan.allowed):
+        if not self._races_default or why_refused(winner.config, self.plan.allowed):
             return None
         entry = Entry(winner, {each: standing for each, (_, standing) in wins.items()})
         trials = self.store.trials(self._id(group[0]))
@@ -65,21 +69,33 @@ class GroupTuner:
         return result.after(Effort(len(trials), len(trials), count_failures(trials)))
 
     def forget(self, group: Iterable[Dispatch]) -> None:
-        if self._stores_wins:
+        if not self.are_pieces:
             for dispatch in group:
                 self.store.forget_win(self._id(dispatch))
 
-    def save_rewrite(self, rewrite: RewriteEntry) -> None:
-        if self._stores_wins:
-            configs = tuple(each.trial.config for each in rewrite.entries)
-            stored = StoredRewrite(rewrite.method.label, configs, spec_of([rewrite], [], None))
-            for dispatch in rewrite.standings:
-                self.store.save_rewrite(self._id(dispatch), stored)
+    def recall_rewrites(self, group: Sequence[Dispatch]) -> dict[Dispatch, StoredRewrite]:
+        """Those that earlier runs confirmed, and none has undone."""
+        found = {each: self.store.rewrite(self._id(each)) for each in group}
+        return {d: each for d, each in found.items() if each and self._races_default}
+
+    def save_rewrite(self, rewrite: RewriteEntry, over_default: Standings) -> None:
+        spec = spec_of([rewrite], [], None)
+        tuned = {
+            piece.ir: Piece(self.store.dispatch(self._id(piece)), entry.trial, standing)
+            for entry in rewrite.entries
+            for piece, standing in entry.standings.items()
+        }
+        for dispatch, standing in over_default.items():
+            launched = rewrite.launched[dispatch].pieces
+            pieces = {each.ir: Piece(self.store.dispatch(self._id(each))) for each in launched}
+            stored = StoredRewrite(
+                rewrite.method.label, (*(pieces | tuned).values(),), spec, standing
+            )
+            self.store.save_rewrite(self._id(dispatch), stored)
 
     def forget_rewrite(self, group: Iterable[Dispatch]) -> None:
-        if self._stores_wins:
-            for dispatch in group:
-                self.store.forget_rewrite(self._id(dispatch))
+        for dispatch in group:
+            self.store.forget_rewrite(self._id(dispatch))
 
     def begin(self, prepared: Prepared) -> Campaign:
         lead, space, options = prepared.subjects[0].dispatch, prepared.space, self.options
@@ -104,7 +120,7 @@ class GroupTuner:
             history.disqualify(trial, failure)
         failures = count_failures(history.trials)
         effort = Effort(len(history), len(history.reused), failures, campaign.seconds)
-        return self._result(campaign, decision.outcome).after(effort)
+        return self._result(campaign, decision).after(effort)
 
     @property
     def logbook(self) -> Logbook:
@@ -117,14 +133,9 @@ class GroupTuner:
         return DEFAULT_CPU_TRIALS if self.lab.measures_on_host else DEFAULT_GPU_TRIALS
 
     @property
-    def _stores_wins(self) -> bool:
-        """The store's wins are over IREE's default, of which a start spec's finals say nothing."""
+    def _races_default(self) -> bool:
+        """Whether a group's finals say what a stored win does: how it fares by IREE's default."""
         return self.lab.start_spec is None and not self.are_pieces
-
-    def _save(self, entry: Entry) -> None:
-        if self._stores_wins:
-            for dispatch, standing in entry.standings.items():
-                self.store.save_win(self._id(dispatch), entry.trial, standing)
 
     def _decide(self, prepared: Prepared, finalists: Sequence[Trial]) -> Decision:
         if not finalists:
@@ -140,12 +151,18 @@ class GroupTuner:
                 outcome, disqualified = finals.decide(finalists), finals.disqualified
         except (UntunableError, DispatchError) as error:
             outcome = error
-        return Decision(outcome, disqualified, time.monotonic() - start)
+        to_store = None
+        if isinstance(outcome, Entry) and self.lab.start_spec and not self.are_pieces:
+            to_store = self._over_default(outcome, prepared.subjects)
+        return Decision(outcome, disqualified, time.monotonic() - start, to_store)
 
-    def _result(
-        self, campaign: Campaign, outcome: Entry | NoWin | UntunableError | DispatchError
-    ) -> GroupResult:
-        subjects, history = campaign.prepared.subjects, campaign.history
+    def _over_default(self, entry: Entry, subjects: Sequence[Subject]) -> Standings | NotStored:
+        harnesses = {each.dispatch: each.harness for each in subjects}
+        spec = render_spec([entry.for_spec()])
+        return over_default(self.lab, self.checks, entry.standings, spec, harnesses)
+
+    def _result(self, campaign: Campaign, decision: Decision) -> GroupResult:
+        subjects, history, outcome = campaign.prepared.subjects, campaign.history, decision.outcome
         defaults = {subject.dispatch: subject.default_us for subject in subjects}
         if isinstance(outcome, Exception):
             return GroupResult.of_error(defaults, outcome)
@@ -158,15 +175,26 @@ class GroupTuner:
                 )
             outcome = replace(outcome, stand_in=repair.stand_in.config)
         if isinstance(outcome, Entry):
-            self._save(outcome)
-            reason = f"{repair.fault}; a config that is right stands in for it" if repair else ""
-            return GroupResult.won(outcome, reason)
+            to_store = outcome.standings if self._races_default else decision.over_default
+            notes = [f"{repair.fault}; a config that is right stands in for it"] if repair else []
+            if isinstance(to_store, NotStored):
+                notes.append(to_store.note)
+            elif to_store:
+                for dispatch, standing in to_store.items():
+                    self.store.save_win(self._id(dispatch), outcome.trial, standing)
+            return GroupResult.won(outcome, "; ".join(notes))
         if all(trial.time_us is None for trial in history.trials):
             return GroupResult.default_kept(defaults, _why_all_failed(history))
-        self.forget(defaults)
+        if self._races_default:
+            self.forget(filter(self._could_race_its_win, defaults))
         return GroupResult.default_kept(defaults, outcome.reason)
 
-    def _id(self, dispatch: Dispatch) -> int:
+    def _could_race_its_win(self, dispatch: Dispatch) -> bool:
+        """A run without recipes, say, tells nothing about a stored one."""
+        win = self.store.win(self._id(dispatch))
+        return not (win and why_refused(win[0].config, self.plan.allowed))
+
+    def _id(self, dispatch: Found) -> int:
         return self.logbook.id_of(dispatch)
 
 

@@ -81,13 +81,14 @@ def _winners(store: Store, runs: Sequence[LoggedRun]) -> Mapping[StoredDispatch,
     rewrites, logged = store.rewrites(), _logged_speedups(runs)
     for dispatch, rewrite in rewrites.items():
         single = found.get(dispatch, Incumbent(dispatch.conditions.iree_version))
-        speedup = logged.get(dispatch.id, single.speedup)
+        speedup = rewrite.speedup if rewrite.standing else logged.get(dispatch.id, single.speedup)
         found[dispatch] = replace(single, rewrite=rewrite.label, speedup=speedup)
-    # A piece of a rewrite is in no run's log and has no win, but the rewrite names its config.
+    # A piece of a rewrite is in no run's log, and has no win of its own.
     logged_ids = {each.dispatch_id for run in runs for each in run.measurements}
-    for piece, trial in store.trials_with([c for each in rewrites.values() for c in each.configs]):
-        if piece.id not in logged_ids:
-            found.setdefault(piece, Incumbent(piece.conditions.iree_version, trial.knobs))
+    for piece in (piece for each in rewrites.values() for piece in each.pieces):
+        if piece.trial and piece.dispatch.id not in logged_ids:
+            version = piece.dispatch.conditions.iree_version
+            found.setdefault(piece.dispatch, Incumbent(version, piece.trial.knobs))
     return found
 
 

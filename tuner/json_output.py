@@ -80,7 +80,7 @@ def export(result: Export, apply_flags: Sequence[str]) -> str:
         target=result.setup.toolchain.target,
         device=result.setup.device,
         apply_flags=apply_flags,
-        entries=len(result.entries),
+        entries=result.entry_count,
         dispatches=[
             {
                 "name": dispatch.name,
@@ -89,6 +89,17 @@ def export(result: Export, apply_flags: Sequence[str]) -> str:
                 "winner": _winner(entry.trial),
             }
             for entry in result.entries
+            for dispatch, standing in entry.standings.items()
+        ],
+        rewrites=[
+            {
+                "name": dispatch.name,
+                "default_us": standing.default_us,
+                "tuned_us": standing.tuned_us,
+                "kind": entry.method.kind,
+                "knobs": asdict(entry.method),
+            }
+            for entry in result.rewrites
             for dispatch, standing in entry.standings.items()
         ],
         left_out=[{"name": each.name, "reason": each.reason} for each in result.left_out],

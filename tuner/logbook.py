@@ -68,6 +68,6 @@ def log_if_possible(
     """For a command whose own result must not depend on the store."""
     try:
         with Store(db) as store:
-            Logbook(store, plan, timer).add(command, times)
+            Logbook(store, plan.for_one_device(), timer).add(command, times)
     except TunerError as error:
         progress.stage(f"These times were not stored. {error}")

@@ -66,6 +66,7 @@ class Run:
                 tuner = GroupTuner(plan, options, lab, plan.checks, self._timer, store)
                 front_end = FrontEnd(plan, options, lab.builder.compiler)
                 self._tune(tuner, front_end, self._choose(tuner))
+                self._recall_rewrites(Rewriter(tuner, front_end, self._budget, self._progress))
                 self._prove(tuner, front_end)
         except KeyboardInterrupt:
             self._budget.interrupted = True
@@ -119,6 +120,17 @@ class Run:
     def _recall(self, tuner: GroupTuner) -> None:
         recalled = {problem: tuner.recall(group) for problem, group in self._groups().items()}
         self._outcomes = {problem: each for problem, each in recalled.items() if each}
+
+    def _recall_rewrites(self, rewriter: Rewriter) -> None:
+        """For the groups that have won no race of rewrites in this run."""
+        self._gather()
+        rewritten = {dispatch for each in self._rewrites if each.entry for dispatch in each.group}
+        for problem, group in self._groups().items():
+            unreached = GroupResult.without_entry(group, Verdict.SKIPPED, self._budget.why_spent)
+            whole = self._outcomes.get(problem, unreached)
+            if group[0] not in rewritten and (outcome := rewriter.recall(whole)):
+                self._outcomes[problem] = whole
+                self._rewrites = [*(e for e in self._rewrites if group[0] not in e.group), outcome]
 
     def _survey(self, lab: Lab) -> dict[Dispatch, str]:
         """Profiles the models, and returns the dispatches whose default does not compile there."""

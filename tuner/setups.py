@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tuner.errors import InputError
-from tuner.store import Win
+from tuner.store import StoredDispatch
 from tuner.toolchain import Toolchain
+from tuner.vetting.flags import is_harmless, require_harmless
+
+_READ_FIRST = "  # only if you trust these flags, which may run programs or write files"
 
 
 @dataclass(frozen=True)
@@ -16,15 +19,15 @@ class Setup:
     device: str
 
     @staticmethod
-    def of(win: Win) -> "Setup":
-        conditions = win.dispatch.conditions
+    def of(dispatch: StoredDispatch) -> "Setup":
+        conditions = dispatch.conditions
         return Setup(Toolchain(conditions.target, conditions.flags), conditions.device)
 
     def as_options(self) -> str:
         flags = [f"--flag={flag}" for flag in self.toolchain.user_flags] or ["--no-flags"]
-        return shlex.join(
-            ["--target", self.toolchain.target, *flags, "--device-model", self.device]
-        )
+        words = ["--target", self.toolchain.target, *flags, "--device-model", self.device]
+        is_known = all(map(is_harmless, self.toolchain.user_flags))
+        return shlex.join(words) + ("" if is_known else _READ_FIRST)
 
 
 @dataclass(frozen=True)
@@ -49,12 +52,14 @@ class Wanted:
         return tuple(flag for flag in self.flags if flag not in implied) == toolchain.user_flags
 
 
-def choose_setup(wins: Sequence[Win], wanted: Wanted, db: Path) -> Setup:
-    setups = list(dict.fromkeys(map(Setup.of, wins)))
+def choose_setup(winners: Sequence[StoredDispatch], wanted: Wanted, db: Path) -> Setup:
+    """Its target and flags are safe to compile with."""
+    setups = list(dict.fromkeys(map(Setup.of, winners)))
     if not setups:
         raise InputError(f"{db} has no confirmed win to export. Run `iree-tune tune` first.")
     allowed = list(filter(wanted.allows, setups))
     if len(allowed) == 1:
+        require_harmless(allowed[0].toolchain, wanted.flags or ())
         return allowed[0]
     cause = "several targets, sets of flags or devices" if allowed else "other options than these"
     choices = "".join(f"\n  {each.as_options()}" for each in allowed or setups)

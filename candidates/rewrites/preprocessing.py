@@ -15,6 +15,7 @@ from candidates.rewrites.views import with_views_folded
 from candidates.sequences import REWRITES_ENTRY_POINT, Pair, inline_in_place_of, named_sequence
 from candidates.spec_text import SEQUENCES_MARK, Section, with_rewrite_entries
 
+MATCH_OP = "transform.iree.match.cast_compatible_dag_from_root"
 _PREFIX = "rewrite_"
 
 
@@ -70,12 +71,7 @@ def _build_matcher(name: str, body: ir.Block) -> None:
     handle, values = transform.AnyOpType.get(), transform.AnyValueType.get()
     sequence = named_sequence(name, [handle], [handle, values, values])
     with ir.InsertionPoint(sequence.body):
-        match = ir.Operation.create(
-            "transform.iree.match.cast_compatible_dag_from_root",
-            [values, values],
-            [sequence.bodyTarget],
-            regions=1,
-        )
+        match = ir.Operation.create(MATCH_OP, [values, values], [sequence.bodyTarget], regions=1)
         block = match.regions[0].blocks.append(*(each.type for each in body.arguments))
         with ir.InsertionPoint(block):
             copy_ops(

@@ -249,6 +249,8 @@ def dump(
         ),
     ] = None,
     db: p.Db = None,
+    flag: p.Flags = None,
+    flags_file: p.FlagsFile = None,
     compile_timeout: p.CompileTimeout = None,
     config: p.Config = None,
     verbose: p.Verbose = False,

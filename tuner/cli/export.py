@@ -6,11 +6,12 @@ from tuner import json_output
 from tuner.cli.outputs import check_outputs, count_entries, print_how_to_apply
 from tuner.cli.terminal import number, print_line, print_table
 from tuner.device.discovery import choose_devices, find_devices
+from tuner.entry import Choice, RewriteEntry
 from tuner.errors import InputError
-from tuner.export import Export, export, noting_rewrites
-from tuner.files import write_atomically
+from tuner.export import Export, export
 from tuner.options import Options
 from tuner.setups import Wanted, choose_setup
+from tuner.spec_backup import write_spec
 from tuner.store import Store
 from tuner.toolchain import canonical_target
 
@@ -19,22 +20,25 @@ def run_export(options: Options, no_flags: bool, device_model: str | None, as_js
     check_outputs(options)
     wanted = _wanted(options, no_flags, device_model)
     with Store(options.db, create=False) as store:
-        wins, rewrites = store.wins(), store.rewrites()
-    setup = choose_setup(wins, wanted, options.db)
-    apply_flags = setup.toolchain.flags_with_spec(options.output.absolute())
-    result = export(wins, setup, options.allowed, options.jobs, options.exact)
-    result = noting_rewrites(result, rewrites)
+        winners = [*(each.dispatch for each in store.wins()), *store.rewrites()]
+        setup = choose_setup(winners, wanted, options.db)
+        setup.toolchain.check_spec_path(options.output.absolute())
+        result = export(store, setup, options)
     for each in result.left_out:
         print_line(f"Left out {each.name}: {each.reason}", stderr=True)
-    if not result.entries:
+    if not (result.entries or result.rewrites):
         raise InputError(f"No win in {options.db} still holds, so nothing was written.")
-    write_atomically(options.output, result.spec)
+    apply_flags = setup.toolchain.flags_with_spec(options.output.absolute(), bool(result.rewrites))
+    loss = write_spec(options.output, result.spec)
 
     if as_json:
         sys.stdout.write(json_output.export(result, apply_flags))
     else:
         _print_entries(result)
-    summary = f"{count_entries(len(result.entries))}, checked against the verified binaries"
+    if loss:
+        print_line(f"\n{loss}", stderr=as_json)
+    count = count_entries(result.entry_count, len(result.rewrites))
+    summary = f"{count}, checked against the verified binaries"
     print_how_to_apply(options.output, summary, apply_flags, stderr=as_json)
 
 
@@ -49,16 +53,18 @@ def _wanted(options: Options, no_flags: bool, device_model: str | None) -> Wante
 
 
 def _print_entries(result: Export) -> None:
+    choices: list[Choice] = [*result.entries, *result.rewrites]
     print_table(
         ["Dispatch", ">Default us", ">Tuned us", ">Speed-up"],
         (
             [
-                dispatch.name,
+                dispatch.name
+                + (f", {entry.method.label}" if isinstance(entry, RewriteEntry) else ""),
                 number(each.default_us),
                 number(each.tuned_us),
                 number(each.default_us / each.tuned_us, 2, "x"),
             ]
-            for entry in result.entries
+            for entry in choices
             for dispatch, each in entry.standings.items()
         ),
     )

@@ -59,8 +59,9 @@ def describe_models(models: Sequence[Model]) -> Iterator[str]:
         yield "These are default sizes. Name those that matter to you with --dim."
 
 
-def count_entries(count: int) -> str:
-    return f"{count} {'entry' if count == 1 else 'entries'}"
+def count_entries(count: int, rewrites: int = 0) -> str:
+    more = f" and {rewrites} rewrite{'s' * (rewrites > 1)}" if rewrites else ""
+    return f"{count} {'entry' if count == 1 else 'entries'}{more}"
 
 
 def print_how_to_apply(spec: Path, summary: str, flags: Sequence[str], stderr: bool) -> None:

@@ -154,6 +154,7 @@ def export(
     seed: p.UnusedSeed = None,
     jobs: p.Jobs = None,
     no_recipes: p.NoRecipes = None,
+    no_rewrites: p.NoRewrites = None,
     allow_tf32: p.AllowTf32 = None,
     allow_tf32x3: p.AllowTf32x3 = None,
     exact: p.Exact = None,

@@ -1,6 +1,7 @@
 """The `trials` and `dump` commands, which read the results store."""
 
 import math
+import shlex
 import sys
 from pathlib import Path
 
@@ -50,8 +51,8 @@ def show_trials(
 def write_trial(trial_id: int, folder: Path, options: Options) -> None:
     with Store(options.db, create=False) as store:
         dispatch, trial = store.find_trial(trial_id)
-    failure = dump_trial(dispatch, trial, folder, options.compile_timeout)
+    failure = dump_trial(dispatch, trial, folder, options.compile_timeout, options.user_flags())
     print_line(f"Wrote trial {trial_id} ({trial.status}) to {folder}.")
     if failure:
         print_line(f"It does not compile, so there is no assembly: {failure}")
-    print_line(f"Reproduce it with: sh {folder / 'reproduce.sh'}")
+    print_line(f"Reproduce it with: sh {shlex.quote(str(folder / 'reproduce.sh'))}")

@@ -11,6 +11,8 @@ from rich.table import Table
 from tuner.cli.streams import discard_output
 
 _UNWRAPPED_WIDTH = 100_000
+# A terminal obeys these, and names come from files that anyone may have written.
+_CONTROLS = {code: "?" for code in (*range(0x20), *range(0x7F, 0xA0)) if chr(code) not in "\n\t"}
 
 
 class _Console(Console):
@@ -27,9 +29,13 @@ def console(stderr: bool = False) -> Console:
     return made
 
 
+def printable(text: str) -> str:
+    return text.translate(_CONTROLS)
+
+
 def print_line(text: str = "", stderr: bool = False) -> None:
     """Never wraps, so that a command can be copied."""
-    console(stderr).print(text, soft_wrap=True)
+    console(stderr).print(printable(text), soft_wrap=True)
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -42,7 +48,7 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         else:
             table.add_column(heading, overflow="fold")
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*map(printable, row))
     with out.capture() as captured:
         out.print(table)
     lines = map(str.rstrip, captured.get().splitlines())  # rich pads the last column

@@ -150,12 +150,7 @@ def _print_next_step(
         summary = f"no{new} entries, as {why}"
     else:
         proof = "proven to apply" if result.proven else "NOT yet proven to apply"
-        rewrites = (
-            f" and {result.rewrites} rewrite{'s' * (result.rewrites > 1)}"
-            if result.rewrites
-            else ""
-        )
-        summary = f"{count_entries(result.entries)}{rewrites}, {proof}"
+        summary = f"{count_entries(result.entries, result.rewrites)}, {proof}"
     if options.start_spec and (inherited := count_rules(result.spec) - result.entries):
         summary += f", and {inherited} kept from {options.start_spec}"
     print_how_to_apply(spec, summary, result.apply_flags, stderr)

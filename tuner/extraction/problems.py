@@ -6,8 +6,9 @@ from iree.compiler import ir
 
 from candidates import mlir
 from candidates.errors import UntunableError
-from candidates.problem import Problem
+from candidates.problem import PartialSum, Problem
 from candidates.recognition import PRODUCTS, recognize, roots_of
+from candidates.recognition.streaming import partial_sum
 from tuner.extraction.stages import Stages
 from tuner.failures import Failure
 from tuner.signature import scalars_of, sizer_for, workload_of
@@ -31,6 +32,19 @@ def read_problems(programs: Sequence[Program], stages: Stages) -> list[Problem |
         except UntunableError as reason:
             problems.append(reason)
     return problems
+
+
+def read_partial_sum(program: str, stages: Stages) -> PartialSum:
+    """The second piece of a split, which `read_problems` refuses. Raises `UntunableError`."""
+    (kernel,) = stages.configured([program])
+    if isinstance(kernel, Failure):
+        raise UntunableError(f"IREE cannot configure its sum ({kernel.detail})")
+    with mlir.context():
+        module = ir.Module.parse(kernel)
+        kind, roots = roots_of(module.body.operations[0].operation)
+        if kind != PartialSum.kind or len(roots) > 1:
+            raise UntunableError("IREE fuses the sum with more than an epilogue")
+        return partial_sum(roots[0])
 
 
 @mlir.context()

@@ -7,13 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from iree.compiler import ir
-
-from candidates import mlir
 from candidates.errors import UntunableError
 from candidates.problem import PartialSum
-from candidates.recognition import PRODUCTS, roots_of
-from candidates.recognition.streaming import partial_sum
+from candidates.recognition import PRODUCTS
 from candidates.rewrites.method import Rewrite
 from candidates.rewrites.preprocessing import replacements_in, with_rewrites
 from candidates.spec import render_spec
@@ -22,6 +18,7 @@ from tuner.compiler import Compiler
 from tuner.dims import Dims
 from tuner.dispatch import Dispatch, Found, Skipped
 from tuner.errors import InputError
+from tuner.extraction.problems import read_partial_sum
 from tuner.extraction.reading import read_flow
 from tuner.extraction.stages import ELIDING_WEIGHTS, Stages
 from tuner.extraction.survey import Request
@@ -99,10 +96,7 @@ class FrontEnd:
         is_sum = isinstance(piece, Skipped) and piece.kind == PartialSum.kind and piece.cases
         if not (is_sum and isinstance(self._plan.target, GpuTarget)):
             return piece
-        (kernel,) = Stages(self._plan.toolchain, self._compiler).configured([piece.ir])
-        if isinstance(kernel, Failure):
-            raise UntunableError(f"IREE cannot configure its sum ({kernel.detail})")
-        problem = _read_sum(kernel)
+        problem = read_partial_sum(piece.ir, Stages(self._plan.toolchain, self._compiler))
         known = {name: getattr(piece, name) for name in Found.__annotations__}
         return replace(Dispatch(**known, problem=problem), description=problem.description)
 
@@ -133,16 +127,6 @@ class FrontEnd:
         executables = functools.cache(functools.partial(stages.executables, flow.value))
         reading = read_flow(source, flow.value, executables, stages, plan.target, request)
         return Formed(reading.found, executables)
-
-
-@mlir.context()
-def _read_sum(kernel: str) -> PartialSum:
-    """From its function as a spec's matchers see it."""
-    module = ir.Module.parse(kernel)
-    kind, roots = roots_of(module.body.operations[0].operation)
-    if kind != PartialSum.kind or len(roots) > 1:
-        raise UntunableError("IREE fuses the sum with more than an epilogue")
-    return partial_sum(roots[0])
 
 
 def _missing_from(others: Sequence[Found], found: Sequence[Found]) -> list[Found]:

@@ -49,7 +49,7 @@ class Proposer:
             raise UntunableError(f"its loop of {size} has no divisor that suits")
         attempts = [
             self.pool.submit(
-                self._proposal, group, tuple(Rewrite(each, method) for each in products)
+                self.proposal, group, tuple(Rewrite(each, method) for each in products)
             )
             for method in methods
         ]
@@ -74,7 +74,8 @@ class Proposer:
             )
         return found
 
-    def _proposal(self, group: Sequence[Dispatch], rewrites: tuple[Rewrite, ...]) -> Proposal:
+    def proposal(self, group: Sequence[Dispatch], rewrites: tuple[Rewrite, ...]) -> Proposal:
+        """Raises `UntunableError` if they change anything else."""
         pieces = {
             each.ir: _named(self.front_end.tunable(each), group[0], rewrites[0].method)
             for source in sources_of(group)

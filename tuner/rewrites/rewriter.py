@@ -10,11 +10,13 @@ from candidates.recognition import PRODUCTS
 from candidates.rewrites.method import Method
 from candidates.rewrites.padding import Padding
 from candidates.rewrites.split_k import SplitK
+from candidates.spec import render_spec
 from tuner.budget import Budget
 from tuner.dispatch import Dispatch
 from tuner.entry import RewriteEntry
 from tuner.errors import DispatchError
 from tuner.group_tuning import GroupTuner
+from tuner.over_default import NotStored, Standings, over_default
 from tuner.profile import Weights, share_of
 from tuner.progress import Progress
 from tuner.proof import Faults
@@ -23,6 +25,7 @@ from tuner.results import DispatchResult, GroupResult, RewriteResult, Verdict
 from tuner.rewrites.changes import FrontEnd
 from tuner.rewrites.proposals import Proposal, Proposer, sources_of
 from tuner.rewrites.race import race
+from tuner.rewrites.recall import recall_rewrite
 from tuner.rewrites.search import TunedPieces, tune_pieces
 from tuner.roofline import roofline_us
 
@@ -45,6 +48,7 @@ class RewriteOutcome:
     entry: RewriteEntry | None = None
     results: _Results = field(default_factory=dict)
     reason: str = ""
+    over_default: Standings = field(default_factory=dict)  # the entry's, if the store may keep it
 
     def over(self, whole: _Results, dropped: Faults) -> _Results:
         """The group's results. A rewrite that is dropped leaves the single kernel, and a note."""
@@ -52,8 +56,7 @@ class RewriteOutcome:
         if self.entry and not fault:
             return self.results
         note = f"not rewritten, because {fault.reason if fault else self.reason}"
-        reasons = {d: "; ".join(filter(None, (whole[d].reason, note))) for d in self.group}
-        return {d: replace(whole[d], reason=each) for d, each in reasons.items()}
+        return _noting({each: whole[each] for each in self.group}, note)
 
 
 class Rewriter:
@@ -94,6 +97,26 @@ class Rewriter:
                 yield RewriteOutcome(list(whole.results), reason=str(reason))
         if proposed:
             yield from self._decide(proposed, self._search(proposed))
+
+    def recall(self, whole: GroupResult) -> RewriteOutcome | None:
+        """The group's stored rewrite, if that gained as much as its single kernel does."""
+        group = list(whole.results)
+        stored = {} if self._options.no_rewrites else self._tuner.recall_rewrites(group)
+        if len(stored) < len(group) or any(
+            each.verdict is Verdict.FAILED or stored[dispatch].speedup < (each.speedup or 1)
+            for dispatch, each in whole.results.items()
+        ):
+            return None
+        self._progress.stage(f"taking up the stored rewrite of {group[0].name}")
+        proposer = Proposer(self._plan, self._front_end, self._lab.compile_pool)
+        try:
+            entry = recall_rewrite(stored, proposer, self._lab.builder)
+        except UntunableError as reason:
+            return RewriteOutcome(group, reason=str(reason))
+        wins = (GroupResult.won(each).recalled() for each in entry.entries)
+        tuned = TunedPieces({piece.ir: each for each in wins for piece in each.results})
+        results = {d: _result(each, entry, d, tuned) for d, each in whole.results.items()}
+        return RewriteOutcome(group, entry, GroupResult(results).recalled().results)
 
     def _kinds(self, prospect: Prospect, share: float) -> list[type[Method]]:
         options, problem = self._options, prospect.problem
@@ -140,11 +163,12 @@ class Rewriter:
     def _decide(self, proposed: _Proposed, tuned: TunedPieces) -> Iterator[RewriteOutcome]:
         self._progress.stage("racing the rewrites against the best single kernels")
         races = [functools.partial(self._race, *each, tuned) for each in proposed]
-        for running in list(map(self._lab.start_chore, races)):
-            outcome = running.result()
+        running = list(map(self._lab.start_chore, races))
+        for (_, proposals), chore in zip(proposed, running, strict=True):
+            outcome = chore.result()
             if outcome.entry:
-                self._tuner.save_rewrite(outcome.entry)
-            elif not self._budget.interrupted:
+                self._tuner.save_rewrite(outcome.entry, outcome.over_default)
+            elif self._disproves_stored(proposals, tuned):
                 self._tuner.forget_rewrite(outcome.group)
             for each in outcome.results.values():
                 self._progress.finished(each)
@@ -162,7 +186,18 @@ class Rewriter:
         except (UntunableError, DispatchError) as reason:
             return RewriteOutcome(group, reason=str(reason))
         results = {d: _result(each, entry, d, tuned) for d, each in whole.results.items()}
-        return RewriteOutcome(group, entry, results)
+        spec = render_spec([each.for_spec() for each in entry.entries])
+        harnesses = {d: each.harness for d, each in entry.launched.items()}
+        to_store = over_default(self._lab, self._plan.checks, entry.standings, spec, harnesses)
+        if isinstance(to_store, NotStored):
+            return RewriteOutcome(group, entry, _noting(results, to_store.note))
+        return RewriteOutcome(group, entry, results, over_default=to_store)
+
+    def _disproves_stored(self, lost: Sequence[Proposal], tuned: TunedPieces) -> bool:
+        """Not if the time ran out before their pieces were tuned, or the race was another."""
+        pieces = [piece for each in lost for piece in each.pieces]
+        was_fair = tuned.has_searched(pieces) or not self._budget.is_spent
+        return was_fair and not self._budget.interrupted and self._lab.start_spec is None
 
     def _least_s(self, group: Sequence[Dispatch]) -> float:
         """Its fixed costs, and as much again as its race for a few trials."""
@@ -174,10 +209,14 @@ class Rewriter:
         return max(e.front_end_s for e in self._plan.inventory.models if e.source in sources)
 
 
+def _noting(results: _Results, note: str) -> _Results:
+    reasons = {d: "; ".join(filter(None, (each.reason, note))) for d, each in results.items()}
+    return {d: replace(results[d], reason=each) for d, each in reasons.items()}
+
+
 def _result(
     whole: DispatchResult, entry: RewriteEntry, dispatch: Dispatch, tuned: TunedPieces
 ) -> DispatchResult:
-    assert whole.tuned_us
     standing, launched = entry.standings[dispatch], entry.launched[dispatch]
     pieces = tuple(map(tuned.result_of, launched.pieces))
     return replace(
@@ -187,5 +226,5 @@ def _result(
         winner=next(each.winner for each in pieces if each.kind in PRODUCTS),
         error=standing.error,
         gain=standing.gain,
-        rewrite=RewriteResult(entry.method, whole.tuned_us, pieces),
+        rewrite=RewriteResult(entry.method, whole.tuned_us or standing.default_us, pieces),
     )

@@ -28,6 +28,10 @@ class TunedPieces:
         outcomes = (self.outcomes.get(each.ir) for each in pieces)
         return tuple(dict.fromkeys(each.entry for each in outcomes if each and each.entry))
 
+    def has_searched(self, pieces: Sequence[Found]) -> bool:
+        outcomes = (self.outcomes.get(each.ir) for each in pieces if isinstance(each, Dispatch))
+        return all(each and not each.is_skipped for each in outcomes)
+
     def result_of(self, piece: Found) -> DispatchResult:
         if outcome := self.outcomes.get(piece.ir):
             return next(result for each, result in outcome.results.items() if each.ir == piece.ir)

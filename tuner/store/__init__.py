@@ -2,8 +2,8 @@
 
 import hashlib
 import json
+import math
 import sqlite3
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
@@ -12,6 +12,8 @@ from tuner.failures import Cause
 from tuner.store.database import Database, storable
 from tuner.store.runs import RunLog
 from tuner.trial import Standing, Trial, parse_status
+
+_STANDING = "default_us", "tuned_us", "digest"
 
 
 @dataclass(frozen=True)
@@ -58,12 +60,34 @@ class Win:
 
 
 @dataclass(frozen=True)
+class Piece:
+    """A dispatch that runs in a rewritten one's place. Without a trial, it keeps its default."""
+
+    dispatch: StoredDispatch
+    trial: Trial | None = None
+    standing: Standing | None = None
+
+
+@dataclass(frozen=True)
 class StoredRewrite:
-    """A rewrite that beat a dispatch's best single kernel."""
+    """A rewrite that beat a dispatch's best single kernel.
+
+    One from before format 6 has no standings, and its pieces are all that ran one of its configs.
+    """
 
     label: str
-    configs: tuple[str, ...]  # of its pieces
+    pieces: tuple[Piece, ...]
     spec: str  # that holds it alone
+    standing: Standing | None = None  # of its pieces together, against the whole's default
+
+    @property
+    def speedup(self) -> float:
+        """Infinite if it is not known, so that nothing is taken to outdo it."""
+        return self.standing.default_us / self.standing.tuned_us if self.standing else math.inf
+
+    @property
+    def configs(self) -> list[str]:
+        return [each.trial.config for each in self.pieces if each.trial]
 
 
 class Store:
@@ -166,22 +190,45 @@ class Store:
         return [Win(each, *win) for each in winners if (win := self.win(each.id))]
 
     def save_rewrite(self, dispatch_id: int, rewrite: StoredRewrite) -> None:
-        row = asdict(rewrite) | {"dispatch_id": dispatch_id, "configs": json.dumps(rewrite.configs)}
-        self._database.execute(
-            "REPLACE INTO rewrites VALUES (:dispatch_id, :label, :configs, :spec)", row
-        )
+        own = {"id": dispatch_id, "label": rewrite.label, "spec": rewrite.spec}
+        with self._database.transaction():
+            self._delete_rewrite(dispatch_id)
+            self._database.execute(
+                """INSERT INTO rewrites VALUES
+                     (:id, :label, :spec, :default_us, :tuned_us, :digest, CURRENT_TIMESTAMP)""",
+                own | _columns(rewrite.standing),
+            )
+            for each in rewrite.pieces:
+                ids = {"piece_id": each.dispatch.id, "trial_id": each.trial and each.trial.id}
+                self._database.execute(
+                    """INSERT INTO pieces
+                       VALUES (:id, :piece_id, :trial_id, :default_us, :tuned_us, :digest)""",
+                    own | ids | _columns(each.standing),
+                )
 
     def forget_rewrite(self, dispatch_id: int) -> None:
-        self._database.execute("DELETE FROM rewrites WHERE dispatch_id = :id", {"id": dispatch_id})
+        with self._database.transaction():
+            self._delete_rewrite(dispatch_id)
+
+    def rewrite(self, dispatch_id: int) -> StoredRewrite | None:
+        """The winner of this dispatch's latest race, unless a piece has failed since."""
+        query = "SELECT * FROM rewrites WHERE dispatch_id = :id"
+        for row in self._database.execute(query, {"id": dispatch_id}):
+            pieces = self._pieces(dispatch_id)
+            if all(each.trial.time_us for each in pieces if each.trial):
+                return StoredRewrite(row["label"], pieces, row["spec"], _standing(row))
+        return None
 
     def rewrites(self) -> dict[StoredDispatch, StoredRewrite]:
-        query = "SELECT * FROM dispatches JOIN rewrites ON dispatch_id = id ORDER BY id"
-        return {
-            _dispatch(row): StoredRewrite(
-                row["label"], tuple(json.loads(row["configs"])), row["spec"]
-            )
-            for row in self._database.execute(query, {})
-        }
+        """Every dispatch's `rewrite`, the latest first."""
+        query = """SELECT dispatches.* FROM dispatches JOIN rewrites ON dispatch_id = id
+                   ORDER BY confirmed_at DESC, id DESC"""
+        wholes = map(_dispatch, self._database.execute(query, {}))
+        return {each: rewrite for each in wholes if (rewrite := self.rewrite(each.id))}
+
+    def dispatch(self, dispatch_id: int) -> StoredDispatch:
+        query = "SELECT * FROM dispatches WHERE id = :id"
+        return _dispatch(*self._database.execute(query, {"id": dispatch_id}))
 
     def dispatches(self) -> list[StoredDispatch]:
         return list(
@@ -203,28 +250,58 @@ class Store:
         query = "SELECT dispatch_id, min(finished_at) AS at FROM trials GROUP BY dispatch_id"
         return {row["dispatch_id"]: row["at"] for row in self._database.execute(query, {})}
 
-    def trials_with(self, configs: Sequence[str]) -> list[tuple[StoredDispatch, Trial]]:
-        """Those that ran with one of these configs, the fastest first."""
-        query = """SELECT id, config FROM trials WHERE time_us IS NOT NULL
-                   ORDER BY time_us"""
-        rows = self._database.execute(query, {})
-        return [self.find_trial(row["id"]) for row in rows if row["config"] in configs]
+    def failures_of(self, config: str) -> list[tuple[StoredDispatch, Trial]]:
+        """On any dispatch."""
+        query = """SELECT * FROM trials WHERE dispatch_id IN (SELECT id FROM dispatches)
+                   AND config = :config AND time_us IS NULL"""  # in this form, it uses the index
+        rows = self._database.execute(query, {"config": config})
+        return [(self.dispatch(row["dispatch_id"]), _trial(row)) for row in rows]
 
     def find_trial(self, trial_id: int) -> tuple[StoredDispatch, Trial]:
         for row in self._database.execute("SELECT * FROM trials WHERE id = :id", {"id": trial_id}):
-            query = "SELECT * FROM dispatches WHERE id = :id"
-            return _dispatch(*self._database.execute(query, {"id": row["dispatch_id"]})), _trial(
-                row
-            )
+            return self.dispatch(row["dispatch_id"]), _trial(row)
         raise InputError(
             f"{self._database.path} has no trial {trial_id}. `iree-tune trials` lists them."
         )
+
+    def _pieces(self, dispatch_id: int) -> tuple[Piece, ...]:
+        query = """SELECT * FROM pieces JOIN dispatches ON piece_id = id
+                   WHERE dispatch_id = :id ORDER BY pieces.rowid"""
+        return tuple(
+            Piece(
+                _dispatch(row),
+                self.find_trial(row["trial_id"])[1] if row["trial_id"] else None,
+                _standing(row),
+            )
+            for row in self._database.execute(query, {"id": dispatch_id})
+        )
+
+    def _delete_rewrite(self, dispatch_id: int) -> None:
+        for table in ("pieces", "rewrites"):
+            statement = f"DELETE FROM {table} WHERE dispatch_id = :id"
+            self._database.execute(statement, {"id": dispatch_id})
+
+
+def _columns(standing: Standing | None) -> dict[str, object]:
+    return {name: standing and getattr(standing, name) for name in _STANDING}
+
+
+def _standing(row: sqlite3.Row) -> Standing | None:
+    return None if row["digest"] is None else Standing(*(row[name] for name in _STANDING))
 
 
 def _dispatch(row: sqlite3.Row) -> StoredDispatch:
     stored = {each.name: row[each.name] for each in fields(Conditions)}
     stored["flags"] = tuple(json.loads(row["flags"]))
-    return StoredDispatch(row["id"], row["name"], Conditions(**stored), row["fingerprint"])
+    stored["device"] = _one_line(row["device"])
+    return StoredDispatch(
+        row["id"], _one_line(row["name"]), Conditions(**stored), row["fingerprint"]
+    )
+
+
+def _one_line(text: str) -> str:
+    """Names go into a spec's comments, where a line of their own could pass for its header."""
+    return " ".join(text.splitlines())
 
 
 def _trial(row: sqlite3.Row) -> Trial:

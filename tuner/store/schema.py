@@ -91,6 +91,37 @@ _MIGRATIONS = (
         "ALTER TABLE trials ADD COLUMN estimate_us REAL",
         "CREATE INDEX dispatches_by_family ON dispatches (family)",
     ),
+    (
+        "ALTER TABLE rewrites RENAME TO old_rewrites",
+        """CREATE TABLE rewrites (
+             dispatch_id INTEGER PRIMARY KEY REFERENCES dispatches,
+             label TEXT NOT NULL,
+             spec TEXT NOT NULL,
+             default_us REAL,
+             tuned_us REAL,
+             digest TEXT,
+             confirmed_at TEXT)""",
+        """INSERT INTO rewrites (dispatch_id, label, spec)
+           SELECT dispatch_id, label, spec FROM old_rewrites""",
+        """CREATE TABLE pieces (
+             dispatch_id INTEGER NOT NULL REFERENCES rewrites,
+             piece_id INTEGER NOT NULL REFERENCES dispatches,
+             trial_id INTEGER REFERENCES trials,
+             default_us REAL,
+             tuned_us REAL,
+             digest TEXT,
+             UNIQUE (dispatch_id, piece_id))""",
+        # So far a rewrite named only its pieces' configs, so it gets each dispatch that ran one.
+        r"""INSERT OR IGNORE INTO pieces (dispatch_id, piece_id, trial_id)
+            SELECT whole.id, piece.id, trials.id
+            FROM old_rewrites JOIN dispatches AS whole ON whole.id = old_rewrites.dispatch_id
+              JOIN dispatches AS piece USING (target, flags, device, timer, iree_version)
+              JOIN trials ON trials.dispatch_id = piece.id
+            WHERE piece.id != whole.id AND time_us
+              AND instr(configs, '"' || replace(config, '"', '\"') || '"')
+            ORDER BY time_us""",
+        "DROP TABLE old_rewrites",
+    ),
 )
 FORMAT = len(_MIGRATIONS)
 

@@ -1,0 +1,64 @@
+"""Times a win over a start spec against IREE's own default, which the store's times are over."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+
+from candidates.errors import UntunableError
+from candidates.spec import render_spec
+from tuner.dispatch import Dispatch
+from tuner.errors import DefaultError, DispatchError
+from tuner.finals import Contender, Finals, NoWin
+from tuner.kernels import Kernel
+from tuner.lab import Checks, Lab
+from tuner.trial import Outcome, Standing, Trial
+
+Standings = Mapping[Dispatch, Standing]
+
+
+@dataclass(frozen=True)
+class NotStored:
+    reason: str
+
+    @property
+    def note(self) -> str:
+        return f"the store does not keep it, because {self.reason}"
+
+
+def over_default(
+    lab: Lab, checks: Checks, won: Standings, spec: str, harnesses: Mapping[Dispatch, str]
+) -> Standings | NotStored:
+    """`spec` must give each harness its winning kernel, without the start spec."""
+    if lab.start_spec is None:
+        return won
+    kernels = {each: lab.builder.build(harnesses[each], spec) for each in won}
+    own = {d: k for d, k in kernels.items() if isinstance(k, Kernel) and k.digest == won[d].digest}
+    if len(own) < len(won):
+        return NotStored("its kernels depend on the start spec")
+    if all(_is_left_alone(lab, each) for each in won):
+        return won
+    try:
+        return _race(lab, replace(checks, exact=False), won, spec, own)
+    except DefaultError:  # as for any config that stands in for a broken default, no gain is told
+        return {d: Standing(each.tuned_us, each.tuned_us, each.digest) for d, each in won.items()}
+    except (UntunableError, DispatchError) as error:
+        return NotStored(str(error))
+
+
+def _is_left_alone(lab: Lab, dispatch: Dispatch) -> bool:
+    harness, baseline = lab.default_of(dispatch).result()
+    return isinstance(harness, str) and lab.builder.build(harness, None) == baseline
+
+
+def _race(
+    lab: Lab, checks: Checks, won: Standings, spec: str, kernels: Mapping[Dispatch, Kernel]
+) -> Standings | NotStored:
+    with ExitStack() as test_data:
+        drawn = [test_data.enter_context(lab.draw(each, checks, awkward=False)) for each in won]
+        subjects = [test_data.enter_context(lab.subject(each, render_spec([]))) for each in drawn]
+        trial = Trial({}, spec, Outcome.MEASURED, won[subjects[0].dispatch].tuned_us)
+        contender = Contender(trial, spec, {each: kernels[each.dispatch] for each in subjects})
+        outcome = Finals(lab, subjects, checks.seed, lambda *_: None).choose([contender])
+    if isinstance(outcome, NoWin):
+        return NotStored("it does not beat IREE's own default")
+    return outcome.standings

@@ -1,0 +1,60 @@
+"""Takes up a rewrite that an earlier run confirmed, for a group that this run has not raced."""
+
+from collections.abc import Mapping, Sequence
+
+from candidates.errors import UntunableError
+from candidates.spec import render_spec
+from tuner.dispatch import Dispatch, Found, groups_reached
+from tuner.entry import Entry, Launched, RewriteEntry
+from tuner.kernels import Kernel, KernelBuilder
+from tuner.restoring import WITHOUT_DIGESTS, restore_rewrites
+from tuner.rewrites.proposals import Proposer
+from tuner.rewrites.sequence import launched
+from tuner.rewrites.wiring import fitting_chains
+from tuner.store import StoredRewrite
+
+
+def recall_rewrite(
+    stored: Mapping[Dispatch, StoredRewrite], proposer: Proposer, builder: KernelBuilder
+) -> RewriteEntry:
+    """Raises `UntunableError` unless it gives these inputs the very kernels that were verified."""
+    group, allowed = list(stored), proposer.plan.allowed
+    standings = {whole: each.standing for whole, each in stored.items() if each.standing}
+    if len(standings) < len(group):
+        raise UntunableError(WITHOUT_DIGESTS)
+    if len({each.label for each in stored.values()}) > 1:
+        raise UntunableError("no stored rewrite was confirmed on all that its matcher reaches")
+    rewrites = (one for each in stored.values() for one in restore_rewrites(each, allowed))
+    proposal = proposer.proposal(group, tuple(dict.fromkeys(rewrites)))
+    entries = _entries(proposal.pieces, list(stored.values()))
+    spec = render_spec([each.for_spec() for each in entries])
+    launches = {
+        whole: _verified(builder, whole, proposal.pieces, spec, standing.digest)
+        for whole, standing in standings.items()
+    }
+    return RewriteEntry(proposal.rewrites, entries, launches, standings)
+
+
+def _entries(pieces: Sequence[Found], stored: Sequence[StoredRewrite]) -> tuple[Entry, ...]:
+    wins = {
+        piece.dispatch.conditions.ir: (piece.trial, piece.standing)
+        for each in stored
+        for piece in each.pieces
+        if piece.trial and piece.standing
+    }
+    tuned = [each for each in pieces if isinstance(each, Dispatch) and each.ir in wins]
+    return tuple(
+        Entry(wins[group[0].ir][0], {each: wins[each.ir][1] for each in group})
+        for group in groups_reached(tuned, tuned).values()
+    )
+
+
+def _verified(
+    builder: KernelBuilder, whole: Dispatch, pieces: Sequence[Found], spec: str, digest: str
+) -> Launched:
+    for chain in fitting_chains(whole, pieces):
+        if isinstance(together := launched(builder, chain), Launched):
+            kernel = builder.build(together.harness, spec)
+            if isinstance(kernel, Kernel) and kernel.digest == digest:
+                return together
+    raise UntunableError("its stored rewrite no longer gives the verified kernels")
