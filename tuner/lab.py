@@ -17,15 +17,15 @@ from candidates.errors import UntunableError
 from candidates.recipes.recipe import Precision
 from tuner import host
 from tuner.compiler import NO_VERIFIER, Compiler
-from tuner.device.checker import checker_program
+from tuner.device.checker import build_checker
 from tuner.device.discovery import Device
 from tuner.device.fleet import Fleet
 from tuner.device.ptx_cache import PtxCache
-from tuner.device.runner import DeviceRunner
+from tuner.device.runner import USUAL_SAMPLES, DeviceRunner
 from tuner.device.workload import BufferData, Workload
 from tuner.dispatch import Case, Dispatch, Found
 from tuner.errors import DefaultError, DispatchError
-from tuner.failures import Failure
+from tuner.failures import Cause, Failure
 from tuner.harness import STAGE, build_harness
 from tuner.inputs.shapes import Shape, shape_module
 from tuner.inputs.source import Source
@@ -36,6 +36,7 @@ from tuner.reference.specimen import specimen
 from tuner.subject import Drawn, Sized, Subject
 from tuner.toolchain import Toolchain
 from tuner.trial_builder import TrialBuilder
+from tuner.witness import Witness
 from tuner.worker import WorkerError, WorkerPool
 
 Value = TypeVar("Value")
@@ -95,6 +96,8 @@ class Lab:
             if toolchain.driver == "cuda" and not devices[0].node
             else None,
         )
+        self.witness = Witness(toolchain.target, self.builder.compiler, ThisMachine(scratch))
+        resources.callback(self.witness.close)
 
     def __enter__(self) -> "Lab":
         return self
@@ -174,7 +177,10 @@ class Lab:
 
     @contextmanager
     def subject(self, drawn: Drawn, stand_in: str | None = None) -> Iterator[Subject]:
-        """Raises `DefaultError` unless the default, or a spec that takes its place, is right."""
+        """Raises `DefaultError` unless the default, or a spec that takes its place, is right.
+
+        If the witness does not bear out that the default is wrong, it is a plain `DispatchError`.
+        """
         dispatch, data = drawn.dispatch, drawn.workloads
         harness, default = self.default_of(dispatch).result()
         if isinstance(harness, Failure):
@@ -187,24 +193,42 @@ class Lab:
             data = [replace(each, exactly_as=default.binary) for each in data]
 
         def timed_on(runner: DeviceRunner) -> Subject:
-            times_us = [_time_default(runner, each, default, name) for each in data]
+            times_us = [_time_default(runner, each, default, name, USUAL_SAMPLES) for each in data]
             sizes = tuple(map(Sized, dispatch.cases, data, times_us))
             awkward = tuple(data[len(sizes) :])
             return Subject(dispatch, harness, default, sizes, runner, awkward, drawn.reference_s)
 
         with self.unloading(data):
-            yield self.fleet.run(timed_on)
+            yield self._verified(dispatch, timed_on, is_default=stand_in is None)
 
     @contextmanager
     def redraw(self, subject: Subject, checks: Checks) -> Iterator[Subject]:
-        """The same subject with other inputs."""
+        """The same subject with other inputs, on which it is checked as `subject` does."""
+        is_default = subject.default is self.default_of(subject.dispatch).result()[1]
+        name = self.baseline if is_default else "its stand-in"
         with self.draw(subject.dispatch, checks, awkward=False) as drawn:
             sizes = tuple(
                 replace(size, workload=replace(size.workload, buffers=fresh.buffers))
                 for size, fresh in zip(subject.sizes, drawn.workloads, strict=True)
             )
+
+            def checked_on(runner: DeviceRunner) -> Subject:
+                for each in sizes:
+                    _time_default(runner, each.workload, subject.default, name, samples=0)
+                return replace(subject, sizes=sizes)
+
             with self.unloading([each.workload for each in sizes]):
-                yield replace(subject, sizes=sizes)
+                yield self._verified(subject.dispatch, checked_on, is_default)
+
+    def _verified(
+        self, dispatch: Dispatch, check: Callable[[DeviceRunner], Subject], is_default: bool
+    ) -> Subject:
+        try:
+            return self.fleet.run(check)
+        except _WrongResultError as wrong:
+            if is_default:
+                raise self.witness.judge(dispatch, wrong.workload, str(wrong)) from wrong
+            raise DefaultError(str(wrong)) from wrong
 
     def _hold_to_definition(self, shape: Shape) -> None:
         small = specimen(shape)
@@ -231,14 +255,8 @@ class Lab:
             raise DispatchError(f"the reference failed ({error})") from error
 
     def _checker(self, element_type: str) -> Future[bytes]:
-        def build() -> bytes:
-            # Without the user's flags, some of which would let the compiler assume away NaN.
-            flags = Toolchain(self.builder.toolchain.target).flags
-            binary = self.builder.compiler.run(checker_program(element_type), flags)
-            if isinstance(binary, Failure):
-                raise DispatchError(f"the result check does not compile ({binary})")
-            return binary
-
+        compiler, target = self.builder.compiler, self.builder.toolchain.target
+        build = functools.partial(build_checker, compiler, target, element_type)
         return self._once(("checker", element_type), build)
 
     def _once(self, key: Hashable, build: Callable[[], Value]) -> Future[Value]:
@@ -261,8 +279,18 @@ class Lab:
         return pool
 
 
-def _time_default(runner: DeviceRunner, workload: Workload, default: Kernel, name: str) -> float:
-    timing = runner.measure(workload, default.binary, DEFAULT_RUN_TIMEOUT_S)
+class _WrongResultError(DefaultError):
+    def __init__(self, message: str, workload: Workload) -> None:
+        super().__init__(message)
+        self.workload = workload
+
+
+def _time_default(
+    runner: DeviceRunner, workload: Workload, default: Kernel, name: str, samples: int
+) -> float:
+    timing = runner.measure(workload, default.binary, DEFAULT_RUN_TIMEOUT_S, samples=samples)
     if isinstance(timing, Failure):
-        raise DefaultError(f"{name} failed its check ({timing})")
+        message = f"{name} failed its check ({timing})"
+        is_wrong = timing.cause is Cause.WRONG_RESULT
+        raise _WrongResultError(message, workload) if is_wrong else DefaultError(message)
     return timing.time_us

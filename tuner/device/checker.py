@@ -8,7 +8,19 @@ from iree.compiler.dialects import arith, func, math
 
 from candidates import mlir
 from candidates.linalg_builder import generic, sizes_of, zeros
+from tuner.compiler import Compiler
 from tuner.device.workload import BOUND_TYPE, ROW_ELEMENTS
+from tuner.errors import DispatchError
+from tuner.failures import Failure
+from tuner.toolchain import Toolchain
+
+
+def build_checker(compiler: Compiler, target: str, element_type: str) -> bytes:
+    # Without the user's flags, some of which would let the compiler assume away NaN.
+    binary = compiler.run(checker_program(element_type), Toolchain(target).flags)
+    if isinstance(binary, Failure):
+        raise DispatchError(f"the result check does not compile ({binary})")
+    return binary
 
 
 @mlir.context()

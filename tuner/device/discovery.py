@@ -47,10 +47,13 @@ class Device:
 
 def find_devices() -> list[Device]:
     """Every GPU, then the CPU."""
-    cores = host.core_count()
-    threaded = Device("local-task", host.cpu_name(), HOST, cores, host.memory_bytes())
+    threaded = threaded_cpu()
     gpus = [device for driver in _GPU_DRIVERS for device in _find_gpus(driver)]
     return [*gpus, threaded, replace(threaded, uri=_ONE_CORE, units=1)]
+
+
+def threaded_cpu() -> Device:
+    return Device("local-task", host.cpu_name(), HOST, host.core_count(), host.memory_bytes())
 
 
 def choose_devices(
