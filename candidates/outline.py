@@ -10,7 +10,7 @@ from iree.compiler.dialects import transform
 from iree.compiler.dialects.transform import structured
 
 from candidates import mlir
-from candidates.sequences import named_sequence
+from candidates.sequences import named_sequence, require_count
 
 _COMPARED_ATTRIBUTES = ("indexing_maps", "iterator_types")
 
@@ -85,19 +85,11 @@ class Outline:
             function = transform.GetParentOp(handle, sequence.bodyTarget).result
             tileable = structured.MatchInterfaceEnum.TilingInterface
             everything = structured.MatchOp(handle, function, interface=tileable)
-            _require_count(everything.result, len(self.ops))
+            require_count(everything.result, len(self.ops))
             for form in dict.fromkeys(self.ops):
-                _require_count(form.match_in(function), self.ops.count(form))
+                require_count(form.match_in(function), self.ops.count(form))
             root = self.find(function, self.root)
             if self.root_body is not None:
-                _require_count(structured.MatchOp(handle, root).result, 1 + self.root_body)
+                require_count(structured.MatchOp(handle, root).result, 1 + self.root_body)
             transform.YieldOp([root])
         return sequence.operation
-
-
-def _require_count(ops: ir.Value, count: int) -> None:
-    i64 = ir.IntegerType.get_signless(64)
-    number = transform.ParamType.get(i64)
-    expected = transform.ParamConstantOp(number, ir.IntegerAttr.get(i64, count))
-    found = transform.NumAssociationsOp(number, ops)
-    transform.MatchParamCmpIOp(found.result, expected.result, transform.MatchCmpIPredicate.eq)

@@ -1,14 +1,17 @@
 """Frozen descriptions of the ops that can be tuned.
 
-Two problems are equal exactly when one spec matcher takes both.
+Two problems are equal exactly when one matcher of a plain config takes both. A recipe's matcher
+also asks how the inputs lie in memory.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal
 
+from candidates.body import Body
 from candidates.outline import Outline
+from candidates.slices import Slice
 
 Role = Literal["batch", "m", "n", "k"]
 Description = dict[str, int | str]
@@ -119,11 +122,12 @@ class Problem:
     nest: LoopNest = field(compare=False)
     # The sizes that this family's matcher op returns, in its order, where it has such an op.
     matched_sizes: tuple[tuple[int, ...], ...]
-    # A matcher sees none of the following.
     description: Description = field(compare=False)
     tensors: tuple[Tensor, ...] = field(compare=False)  # the inputs, and then the result
     # Whether each input is its buffer as `tensors` describes it, and is not computed first.
     reads_from_buffers: bool = field(compare=False)
+    # Those of the dispatch's other operands, where a recipe could serve it.
+    slices: frozenset[Slice] = field(default=frozenset(), compare=False, kw_only=True)
 
     @property
     def label(self) -> str:
@@ -146,12 +150,19 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Gemm(Problem):
+class Contraction(Problem):
+    """A GEMM or a convolution."""
+
+    body: Body
+
+
+@dataclass(frozen=True)
+class Gemm(Contraction):
     kind: ClassVar[str] = "gemm"
 
 
 @dataclass(frozen=True)
-class Conv(Problem):
+class Conv(Contraction):
     """`nest` is the direct convolution: groups are the batch, pixels m, and filters n.
 
     Channels are the last k. A backward pass is a convolution too: for the weights' gradient, the
@@ -160,7 +171,7 @@ class Conv(Problem):
 
     kind: ClassVar[str] = "conv"
 
-    # IREE has none for a dynamic batch, nor for one filter to a group.
+    # IREE has none for a dynamic batch, nor for one filter to a group. It assumes a signed body.
     implicit_gemm: LoopNest | None = field(compare=False)
     is_strided: bool
     # IREE moves a bias to the epilogue, unless it is reshaped first, as ONNX's is for groups.
@@ -256,3 +267,8 @@ class PartialSum(Outlined):
     """The second piece of a split. In `nest`, k runs over the parts, and n over the result."""
 
     kind: ClassVar[str] = Reduction.kind
+
+
+def pooled(problems: Sequence[Problem]) -> Problem:
+    """The first of some equal problems, knowing the slices of all, so that its entry suits each."""
+    return replace(problems[0], slices=frozenset().union(*(each.slices for each in problems)))

@@ -1,6 +1,7 @@
 """Builds the named sequences that a spec is made of."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -34,7 +35,9 @@ class Definition:
 def named_sequence(
     name: str, inputs: Sequence[ir.Type], results: Sequence[ir.Type], effect: str = "readonly"
 ) -> transform.NamedSequenceOp:
-    effects = [{f"transform.{effect}": ir.UnitAttr.get()} for _ in inputs]
+    """`effect` is that on its first input. It only reads the others."""
+    names = [effect, *["readonly"] * len(inputs)][: len(inputs)]
+    effects = [{f"transform.{each}": ir.UnitAttr.get()} for each in names]
     return transform.NamedSequenceOp(name, inputs, results, arg_attrs=effects)
 
 
@@ -61,3 +64,34 @@ def inline_in_place_of(
 def include(name: str, operands: Sequence[ir.Value], results: Sequence[ir.Type]) -> list[ir.Value]:
     mode = transform.FailurePropagationMode.Propagate
     return list(transform.IncludeOp(results, name, mode, operands).results)
+
+
+def number_type() -> ir.Type:
+    return transform.ParamType.get(ir.IntegerType.get_signless(64))
+
+
+def count_of(ops: ir.Value) -> ir.Value:
+    return transform.NumAssociationsOp(number_type(), ops).result
+
+
+def require_equal(found: ir.Value, expected: ir.Value) -> None:
+    transform.MatchParamCmpIOp(found, expected, transform.MatchCmpIPredicate.eq)
+
+
+def require_count(ops: ir.Value, count: int) -> None:
+    expected = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), count)
+    require_equal(count_of(ops), transform.ParamConstantOp(number_type(), expected).result)
+
+
+@contextmanager
+def if_equal(first: ir.Value, second: ir.Value, op: ir.Value) -> Iterator[ir.Value]:
+    """What is built within runs only if two numbers are equal. Yields its handle for `op`."""
+    modes = transform.FailurePropagationMode
+    outer = transform.SequenceOp(modes.Suppress, [], op)
+    with ir.InsertionPoint(outer.body):
+        inner = transform.SequenceOp(modes.Propagate, [], outer.bodyTarget)
+        transform.YieldOp([])
+    with ir.InsertionPoint(inner.body):
+        require_equal(first, second)
+        yield inner.bodyTarget
+        transform.YieldOp([])

@@ -1,6 +1,7 @@
 """Writes matchers and configs as a tuning spec: a transform-dialect library."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from iree.compiler import ir, version
@@ -11,7 +12,8 @@ from candidates import attributes, mlir
 from candidates.library import Library, Rule
 from candidates.library.linking import Linker
 from candidates.library.precedence import by_precedence
-from candidates.problem import Conv, Gemm, Outlined, Problem
+from candidates.problem import Contraction, Conv, Gemm, Outlined, Problem
+from candidates.recipes import guards
 from candidates.recipes.lowering import Lowering, recipe_in
 from candidates.sequences import (
     APPLIED_MARK,
@@ -79,19 +81,36 @@ def _define_recipes(lowerings: Sequence[Lowering]) -> list[Definition]:
 
 def _define_entry(name: str, entry: SpecEntry) -> tuple[Pair, list[Definition]]:
     problem, config = entry.problem, ir.Attribute.parse(entry.config)
-    pair = Pair(f"match_{name}", _APPLY)
-    definitions = [Definition(_build_matcher(pair.matcher, problem, config), entry.comment)]
+    is_recipe = attributes.recipe_knobs(config) is not None
+    matcher, parts = f"match_{name}", dict[str, Callable[[ir.Value], None]]()
+    if isinstance(problem, Contraction):
+        parts[f"{matcher}_body"] = problem.body.require
+    if is_recipe:
+        parts[f"{matcher}_inputs"] = functools.partial(guards.require_inputs, problem=problem)
+    definitions = [Definition(_build_matcher(matcher, problem, config, parts), entry.comment)]
     if isinstance(problem, Outlined):
-        definitions.append(Definition(problem.outline.build_search(_search_name(pair.matcher))))
-        carried = attributes.DECOMPOSITION, attributes.OTHER_OPS
-        if any(attributes.config_entry(config, key) for key in carried):
-            pair = Pair(pair.matcher, f"apply_{name}")
-            definitions.append(Definition(_build_unpacking(pair.action, problem, config)))
-    return pair, definitions
+        definitions.append(Definition(problem.outline.build_search(_search_name(matcher))))
+    definitions += [Definition(_build_test(*each)) for each in parts.items()]
+
+    marks = is_recipe and guards.has_slices_to_mark(problem)
+    carried = attributes.DECOMPOSITION, attributes.OTHER_OPS
+    if not (marks or any(attributes.config_entry(config, key) for key in carried)):
+        return Pair(matcher, _APPLY), definitions
+    pair = Pair(matcher, f"apply_{name}")
+    return pair, [*definitions, Definition(_build_own_action(pair.action, problem, config, marks))]
 
 
 def _search_name(matcher: str) -> str:
     return f"{matcher}_root"
+
+
+def _build_test(name: str, require: Callable[[ir.Value], None]) -> ir.Operation:
+    """A matcher itself may hold only match ops, but what it includes may hold any."""
+    sequence = named_sequence(name, [transform.AnyOpType.get()], [])
+    with ir.InsertionPoint(sequence.body):
+        require(sequence.bodyTarget)
+        transform.YieldOp([])
+    return sequence.operation
 
 
 def _action(name: str) -> transform.NamedSequenceOp:
@@ -108,14 +127,19 @@ def _build_apply() -> ir.Operation:
     return sequence.operation
 
 
-def _build_unpacking(name: str, problem: Outlined, config: ir.Attribute) -> ir.Operation:
-    """An action that also puts in place what the config carries for attention or other ops."""
+def _build_own_action(
+    name: str, problem: Problem, config: ir.Attribute, marks_slices: bool
+) -> ir.Operation:
+    """An action that also puts in place what the config carries or needs for other ops."""
     sequence = _action(name)
     root = sequence.bodyTarget
     with ir.InsertionPoint(sequence.body):
+        if marks_slices:
+            guards.mark_slices(root, problem)
         if decomposition := attributes.config_entry(config, attributes.DECOMPOSITION):
             annotate(root, attributes.DECOMPOSITION, decomposition)
         for position, other in attributes.config_entry(config, attributes.OTHER_OPS) or ():
+            assert isinstance(problem, Outlined)
             function = transform.GetParentOp(root.type, root, op_name="func.func").result
             annotate(problem.outline.find(function, position.value), "lowering_config", other)
         include(_APPLY, list(sequence.body.arguments), [])
@@ -123,7 +147,9 @@ def _build_unpacking(name: str, problem: Outlined, config: ir.Attribute) -> ir.O
     return sequence.operation
 
 
-def _build_matcher(name: str, problem: Problem, config: ir.Attribute) -> ir.Operation:
+def _build_matcher(
+    name: str, problem: Problem, config: ir.Attribute, tests: Iterable[str]
+) -> ir.Operation:
     handle, parameter = transform.AnyOpType.get(), transform.AnyParamType.get()
     sequence = named_sequence(name, [handle], [handle, parameter])
     root = sequence.bodyTarget
@@ -134,6 +160,8 @@ def _build_matcher(name: str, problem: Problem, config: ir.Attribute) -> ir.Oper
             (root,) = include(_search_name(name), [root], [handle])
         else:
             _match_product(root, problem)
+        for each in tests:
+            include(each, [root], [])
         transform.YieldOp([root, transform.ParamConstantOp(parameter, config).result])
     return sequence.operation
 

@@ -13,9 +13,9 @@ import numpy as np
 from iree.compiler import ir
 from iree.compiler.dialects.arith import CmpIPredicate
 
-DTYPES = {"f16": "f2", "bf16": ml_dtypes.bfloat16, "f32": "f4", "i8": "i1", "i32": "i4"}
+DTYPES = {"f16": "f2", "bf16": ml_dtypes.bfloat16, "f32": "f4", "i8": "i1", "u8": "u1", "i32": "i4"}
 DTYPES |= {"f8E4M3FN": ml_dtypes.float8_e4m3fn, "f8E5M2": ml_dtypes.float8_e5m2}
-_BYTE_TYPES = {"s8": "i8", "e4m3": "f8E4M3FN", "e5m2": "f8E5M2"}
+_BYTE_TYPES = {"s8": "i8", "u8": "u8", "e4m3": "f8E4M3FN", "e5m2": "f8E5M2"}
 _INTEGERS = {"i1": "?", "index": "i8"}
 _NAN_BYTE = np.uint8(0xFF)  # repeated, it is a NaN of every float type
 _TF32_BITS = np.int32(-1 << 13)

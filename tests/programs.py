@@ -217,7 +217,8 @@ def gemm_problem(m, n, k, layout, dtype):
         for axes in loops
     )
     types, matched = ElementTypes(dtype, dtype, "f32"), ((), (m,), (n,), (k,))
-    return Gemm(types, "", nest, matched, {}, tensors, reads_from_buffers=True)
+    body = dispatch_of("gemm:16x16x16,f32", "host").problem.body
+    return Gemm(types, "", nest, matched, {}, tensors, reads_from_buffers=True, body=body)
 
 
 def ranks_with(space, **knobs):

@@ -78,7 +78,10 @@ def reference(problem, operands):
         return tuple(sum(loops[i] * step for i, step in axis) for axis in tensor.subscripts)
 
     pairs = zip(operands, problem.tensors, strict=False)
-    lhs, rhs = (array.astype(np.float64)[at(tensor)] for array, tensor in pairs)
+    lhs, rhs = (
+        (array.view("u1") if is_unsigned else array).astype(np.float64)[at(tensor)]
+        for (array, tensor), is_unsigned in zip(pairs, problem.body.unsigned, strict=True)
+    )
     every = list(range(len(loops)))
     return np.einsum(lhs, every, rhs, every, list(problem.tensors[2].loops))
 
@@ -169,6 +172,19 @@ def test_gemm(dtype, layout, mnk, seed):
 @given(sizes([2, 3], [24, 32], [16, 40], [64, 96]), TYPES, st.sampled_from(GEMM_LAYOUTS), SEEDS)
 def test_batch_gemm(bmnk, dtype, layout, seed):
     assert_a_drawn_workgroup_is_right(seed, f"gemm:{bmnk},{dtype},{layout}")
+
+
+@pytest.mark.parametrize("unsigned", [(True, False), (False, True), (True, True)])
+@pytest.mark.parametrize(
+    "shape", ["gemm:48x32x128,i8,nt", "conv:1x8x8x32,filters=32,kernel=3,i8,nchw"]
+)
+@examples(1)
+@given(seed=SEEDS)
+def test_unsigned_bytes_count_as_positive(shape, unsigned, seed):
+    """The convolution's filters are the instruction's rows, so its inputs change sides."""
+    problem = problem_of(shape)
+    body = dataclasses.replace(problem.body, unsigned=unsigned)
+    assert_a_drawn_workgroup_is_right(seed, shape, dataclasses.replace(problem, body=body))
 
 
 # Transposed, rows that fill whole chunks are copied and the others are gathered.

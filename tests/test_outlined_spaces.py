@@ -55,7 +55,7 @@ def applied(program, target, entries):
     builder = KernelBuilder(Toolchain(target), Compiler(), Path.cwd())
     build = build_with_spec(builder, program, render_spec(entries))
     assert isinstance(build, Build), build
-    return {name: each.config for name, each in build.applied.items()}
+    return build.applied
 
 
 def assert_each_applies_where_it_should(program, target, dispatches, choose):

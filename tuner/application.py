@@ -22,16 +22,9 @@ _DUMP_FLAG = "--iree-hal-dump-executable-configurations-to"
 
 
 @dataclass(frozen=True)
-class Applied:
-    config: str
-    # Whether each of the executable's tensors is known to start at a multiple of 16 bytes.
-    is_aligned: bool
-
-
-@dataclass(frozen=True)
 class Build:
     file: Path  # it lasts as long as the builder's scratch folder
-    applied: dict[str, Applied]  # for each executable that the spec configured
+    applied: dict[str, str]  # the config of each executable that the spec configured
 
 
 @dataclass(frozen=True)
@@ -39,7 +32,7 @@ class Configured:
     """One executable, under anyone's spec."""
 
     lowerings: frozenset[str]  # the lowering configs on its ops
-    is_aligned: bool
+    is_aligned: bool  # whether each of its tensors is known to start at a multiple of 16 bytes
 
 
 def configure_executable(
@@ -75,14 +68,14 @@ def _configured(dump: Path) -> Configured:
 
 
 @mlir.context()
-def _marked_configs(dump: Path) -> list[tuple[str, Applied]]:
+def _marked_configs(dump: Path) -> list[tuple[str, str]]:
     text = dump.read_text(encoding="utf-8")
     if APPLIED_MARK not in text:
         return []
     module = ir.Module.parse(text)
     executable = mlir.symbol_name(next(mlir.nested_ops(module.operation, "hal.executable")))
     return [
-        (executable, Applied(str(_compilation_info(op, function)), _is_aligned(function)))
+        (executable, str(_compilation_info(op, function)))
         for function in mlir.nested_ops(module.operation, "func.func")
         for op in mlir.nested_ops(function)
         if APPLIED_MARK in op.attributes and "lowering_config" in op.attributes

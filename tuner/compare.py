@@ -28,7 +28,7 @@ from tuner.logbook import Times, log_if_possible
 from tuner.options import Options
 from tuner.plan import Plan
 from tuner.progress import Progress
-from tuner.restoring import restore_rewrites, why_refused
+from tuner.restoring import restore_rewrites, why_refused_for
 from tuner.rewrites.changes import FrontEnd
 from tuner.store import Conditions, StoredDispatch, StoredRewrite, Win
 from tuner.subject import Subject
@@ -113,7 +113,7 @@ def _tuned(
     win = next((each for each in tuning.wins if each.dispatch.conditions == conditions), None)
     if win is None:
         return _NotTuned(_NO_WIN)
-    if refusal := why_refused(win.trial.config, plan.allowed):
+    if refusal := why_refused_for(dispatch.problem, win.trial.config, plan.allowed):
         return _NotTuned(refusal)
     return Tuned(render_spec([SpecEntry(dispatch.problem, win.trial.config)]))
 

@@ -2,9 +2,9 @@
 
 import statistics
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from candidates.problem import Description, Problem
+from candidates.problem import Description, Problem, pooled
 from tuner.inputs.source import Source
 from tuner.invocation import Calls, Invocation, Weight
 from tuner.signature import Argument
@@ -126,6 +126,8 @@ class Inventory:
                 skipped.append(Skipped.of(each, reason))
             elif isinstance(each, Dispatch):
                 tunable.append(each)
+        groups = groups_reached(tunable, tunable)
+        tunable = [_among(each, groups[each.problem]) for each in tunable]
         return Inventory(
             tuple(each for each in tunable if each.calls),
             tuple(each for each in skipped if each.calls),
@@ -147,6 +149,16 @@ class Inventory:
             for each in self.skipped
             if top is None or all(site.source.shape for site in each.sites)
         ]
+
+
+def _among(dispatch: Dispatch, group: Sequence[Dispatch]) -> Dispatch:
+    """An entry that is written for any one of a group then gives each its final kernel."""
+    problem = pooled([each.problem for each in (dispatch, *group)])
+    return (
+        dispatch
+        if problem.slices == dispatch.problem.slices
+        else replace(dispatch, problem=problem)
+    )
 
 
 def groups_reached(

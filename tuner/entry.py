@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from candidates.recipes.lowering import recipe_in
+from candidates.problem import pooled
 from candidates.rewrites.method import Method, Rewrite
 from candidates.spec import SpecEntry
 from tuner.dispatch import Dispatch, Found
@@ -17,17 +17,12 @@ class Entry:
     standings: Mapping[Dispatch, Standing]  # of every dispatch that the entry reaches
     stand_in: str | None = None  # the config that it was measured against, if the default is broken
 
-    @property
-    def is_recipe(self) -> bool:
-        return recipe_in(self.trial.config) is not None
-
     def reaches(self, source: Source) -> bool:
         return any(each.executables_in(source) for each in self.standings)
 
     def for_spec(self) -> SpecEntry:
-        return SpecEntry(
-            next(iter(self.standings)).problem, self.trial.config, _gains(self.standings)
-        )
+        problem = pooled([each.problem for each in self.standings])
+        return SpecEntry(problem, self.trial.config, _gains(self.standings))
 
     def stand_in_for_spec(self) -> SpecEntry | None:
         first = next(iter(self.standings))

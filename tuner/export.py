@@ -9,6 +9,7 @@ from pathlib import Path
 from candidates.problem import Problem
 from candidates.recipes.geometry import share_geometry
 from candidates.recipes.lowering import recipe_in
+from candidates.soundness import why_unsound
 from tuner.builds import spec_of
 from tuner.compiler import Compiler, iree_version
 from tuner.dispatch import Dispatch
@@ -120,6 +121,9 @@ def _restore(
             left_out.append(_stale(win, refusal))
         elif refusal := why_not_allowed(config, options.allowed):
             left_out.append(LeftOut(name, refusal))
+        elif fault := why_unsound(dispatch.problem, config):
+            advice = "run `iree-tune tune` again, and rebuild whatever used it"
+            left_out.append(LeftOut(name, f"its win gives wrong results: {fault}; {advice}"))
         else:
             readable[dispatch] = win
     return readable, left_out

@@ -23,7 +23,7 @@ from tuner.logbook import Logbook
 from tuner.options import Options
 from tuner.over_default import NotStored, Standings, over_default
 from tuner.plan import Plan
-from tuner.restoring import why_refused
+from tuner.restoring import why_refused, why_refused_for
 from tuner.results import Effort, GroupResult
 from tuner.search import Search
 from tuner.store import Piece, Store, StoredRewrite
@@ -61,7 +61,8 @@ class GroupTuner:
         if len(wins) < len(group) or len({trial.config for trial, _ in wins.values()}) > 1:
             return None
         winner = wins[group[0]][0]
-        if not self._races_default or why_refused(winner.config, self.plan.allowed):
+        refusal = why_refused_for(group[0].problem, winner.config, self.plan.allowed)
+        if refusal or not self._races_default:
             return None
         entry = Entry(winner, {each: standing for each, (_, standing) in wins.items()})
         trials = self.store.trials(self._id(group[0]))

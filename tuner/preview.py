@@ -43,7 +43,7 @@ def compile_candidates(
             build = build_with_spec(builder, dispatch.ir, candidate_spec(dispatch, candidate))
             if isinstance(build, Failure):
                 return build
-            if any(each.config == candidate.config for each in build.applied.values()):
+            if candidate.config in build.applied.values():
                 return None
             return Failure(Cause.COMPILE_ERROR, "IREE did not use the config")
 

@@ -56,37 +56,28 @@ def _check_source(builds: Builds, entries: tuple[Entry, ...], source: Source) ->
         return _blame_for_build(builds, entries, list(expected.values()), source, build)
     stray: Faults = {
         entry: Fault(f"its entry also reaches {executable}, which was not verified")
-        for executable, found in build.applied.items()
+        for executable, config in build.applied.items()
         for entry in entries
         if executable not in expected
-        and entry.trial.config == found.config
-        and not _is_in_baseline(builds, source, executable, found.config)
+        and entry.trial.config == config
+        and not _is_in_baseline(builds, source, executable, config)
     }
     return misapplied(expected, build, source) | stray
 
 
 def misapplied(expected: Mapping[str, Entry], build: Build, source: Source) -> Faults:
-    """The entries that are missing from their executables, or that must not be there."""
-    applied = build.applied
-    missed = {
-        entry: f"its entry did not apply to {executable} in {source.name}"
+    """The entries that are missing from their executables."""
+    return {
+        entry: Fault(f"its entry did not apply to {executable} in {source.name}")
         for executable, entry in expected.items()
-        if executable not in applied or applied[executable].config != entry.trial.config
+        if build.applied.get(executable) != entry.trial.config
     }
-    misaligned = {
-        entry: f"its recipe needs tensors aligned to 16 bytes, and in {source.name} one of "
-        f"{executable}'s may not be; tune it with --no-recipes"
-        for executable, entry in expected.items()
-        if executable in applied and not applied[executable].is_aligned and entry.is_recipe
-    }
-    return {entry: Fault(reason) for entry, reason in (misaligned | missed).items()}
 
 
 def _is_in_baseline(builds: Builds, source: Source, executable: str, config: str) -> bool:
     """The spec that a run starts from may give another dispatch the very same config."""
     baseline = builds.start(source, ()).result()
-    found = baseline.applied.get(executable) if isinstance(baseline, Build) else None
-    return found is not None and found.config == config
+    return isinstance(baseline, Build) and baseline.applied.get(executable) == config
 
 
 def _blame_for_build(

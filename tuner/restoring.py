@@ -7,6 +7,7 @@ from candidates.errors import UntunableError
 from candidates.problem import Problem
 from candidates.rewrites.method import Rewrite
 from candidates.rewrites.reading import rewrites_in
+from candidates.soundness import why_unsound
 from tuner.dispatch import Dispatch
 from tuner.extraction.problems import read_partial_sum, read_problems
 from tuner.extraction.stages import Stages
@@ -23,6 +24,10 @@ WITHOUT_DIGESTS = (
 def why_refused(config: str, allowed: Allowed) -> str | None:
     """Of a stored config, before it goes into any spec."""
     return why_unsafe_config(config) or why_not_allowed(config, allowed)
+
+
+def why_refused_for(problem: Problem, config: str, allowed: Allowed) -> str | None:
+    return why_refused(config, allowed) or why_unsound(problem, config)
 
 
 def restore_dispatches(

@@ -1,5 +1,6 @@
 """Puts a spec's entries into words, as values that outlast its IR."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,6 +12,9 @@ from candidates import attributes, mlir
 from candidates.library import ANNOTATE, COMPILATION_INFO, CONSTANT, SETTINGS, Library, Rule
 
 _MATCH = "transform.iree.match."
+_PRODUCER = "transform.get_producer_of_operand"
+_PRODUCT_TESTS = f"{_MATCH}contraction", f"{_MATCH}convolution"
+_BODY_TESTS = f"{_MATCH}regions", "transform.num_associations"
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,7 @@ class Summary:
     comment: str
     unread: tuple[str, ...] | None  # what it sets, if IREE reads none of that
     is_mistyped: bool  # whether what it sets as a compilation_info is another kind of attribute
+    is_guarded: bool  # whether it checks a product's body, and for a recipe the inputs' memory
 
 
 @mlir.context()
@@ -40,20 +45,34 @@ def summarize(spec: str) -> list[Summary]:
     library, seen, found = Library.parse(spec), Counter[str](), []
     for position, rule in enumerate(library.rules):
         seen[rule.name] += 1
+        config = _config(rule)
         found.append(
             Summary(
                 position,
                 rule.name if seen[rule.name] == 1 else f"{rule.name} ({seen[rule.name]})",
                 rule.line,
                 rule.is_rewrite,
-                " ".join(dict.fromkeys(word for op in rule.tests for word in _words(op))),
-                _config(rule),
+                " ".join(dict.fromkeys(word for op in _telling(rule) for word in _words(op))),
+                config,
                 library.comment_on(rule.matcher or rule.step),
                 _unread(rule),
                 _is_mistyped(rule),
+                _is_guarded(rule, config),
             )
         )
     return found
+
+
+def _telling(rule: Rule) -> Iterator[ir.Operation]:
+    """A matcher's tests, up to those of where the op's inputs come from."""
+    return itertools.takewhile(lambda op: op.name != _PRODUCER, rule.tests)
+
+
+def _is_guarded(rule: Rule, config: Config | None) -> bool:
+    names = {op.name for op in rule.tests}
+    if config and config.is_recipe:
+        return _PRODUCER in names
+    return names.isdisjoint(_PRODUCT_TESTS) or not names.isdisjoint(_BODY_TESTS)
 
 
 def _words(test: ir.Operation) -> Iterator[str]:

@@ -8,7 +8,7 @@ from iree.compiler.dialects import transform
 from iree.compiler.dialects.transform import structured
 
 from candidates import attributes
-from candidates.recipes import steps, widening
+from candidates.recipes import guards, steps, widening
 from candidates.recipes.attention.geometry import AttentionGeometry
 from candidates.recipes.attention.main_loop import build_attention
 from candidates.recipes.attention.recipe import AttentionRecipe
@@ -34,6 +34,7 @@ def define(lowerings: Iterable[Lowering]) -> Iterator[Definition]:
     for step in {step.name: step for each in distinct for step in each.steps}.values():
         yield Definition(_build_step(step), step.purpose)
     yield from widening.define()
+    yield from guards.define()
     for each in distinct:
         main_loop = f"{each.name}_main_loop"
         knobs = ", ".join(f"{name}={value}" for name, value in each.recipe.knobs.items())
@@ -78,6 +79,7 @@ def _build_recipe(lowering: Lowering, main_loop: str) -> ir.Operation:
     (tile, *rest), geometry = lowering.steps, lowering.geometry
     with ir.InsertionPoint(sequence.body):
         function = structured.MatchOp.match_op_names(sequence.bodyTarget, ["func.func"]).result
+        counts = guards.count_unaligned(function)
         # IREE copies an entry's config to every op, so only now can the root alone get its tile.
         config = attributes.workgroup_tiling(geometry.workgroup_tile)
         annotate(_root(function), "lowering_config", config)
@@ -86,8 +88,10 @@ def _build_recipe(lowering: Lowering, main_loop: str) -> ir.Operation:
         _share_out_relayouts(function, geometry.result_rank)
         if isinstance(geometry, Geometry) and geometry.columns.ragged_axis is not None:
             _share_out_ragged_rows(function, geometry, lowering.recipe.threads)
-        for name in (*(step.name for step in rest), widening.NAME):
-            (function,) = include(name, [function], [function.type])
+        for step in rest:
+            (function,) = include(step.name, [function], [function.type])
+        include(guards.REQUIRE_ALIGNED, [function], [])
+        (function,) = include(widening.NAME, [function, *counts], [function.type])
         annotate(
             function, "translation_info", attributes.lowered(lowering.recipe.threads, WARP_SIZE)
         )

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from candidates.mlir import bit_width
-from candidates.problem import Problem, Role
+from candidates.problem import Contraction, Problem, Role
 from candidates.recipes.recipe import Recipe
 from candidates.recipes.tiles import row_and_column_roles, tile_within, tiled_loops
 from candidates.recipes.walks import Route, Walk, input_of, k_walk, route_of
@@ -37,19 +37,23 @@ class Geometry:
     workgroup_tile: tuple[int, ...]  # for each loop; 0 along k
     # For each axis of the result's tile: its size, and how many rows and columns a step moves on.
     result_axes: tuple[tuple[int, int, int], ...]
+    # Of the rows, and of the columns. Stored recipes are named after the `repr` without it.
+    unsigned: tuple[bool, bool] = field(repr=False)
 
     @staticmethod
-    def of(problem: Problem, recipe: Recipe) -> "Geometry":
+    def of(problem: Contraction, recipe: Recipe) -> "Geometry":
         nest, roles = problem.nest, row_and_column_roles(problem.nest)
         rows, columns = (tile_within(nest, role, recipe.tile(role)) for role in roles)
         tile = dict.fromkeys(nest.batch, 1) | rows | columns
         result_loops = problem.tensors[2].loops
+        unsigned = dict(zip("mn", problem.body.unsigned, strict=True))
         return Geometry(
             problem.types.accumulator,
             _input(problem, recipe, roles[0], rows),
             _input(problem, recipe, roles[1], columns),
             tuple(per_loop(nest, tile)),
             tuple((tile[each], _step(rows, each), _step(columns, each)) for each in result_loops),
+            (unsigned[roles[0]], unsigned[roles[1]]),
         )
 
     @property
@@ -66,7 +70,7 @@ class Geometry:
 
 
 def share_geometry(problems: Sequence[Problem]) -> bool:
-    """Whether one recipe can serve them all. It has strides built in, which no matcher sees."""
+    """Whether one recipe can serve them all. It has their inputs' strides built in."""
     return all(each.reads_from_buffers and each.tensors == problems[0].tensors for each in problems)
 
 

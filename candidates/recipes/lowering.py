@@ -7,7 +7,7 @@ from iree.compiler import ir
 
 from candidates import attributes, mlir
 from candidates.choices import Order
-from candidates.problem import Attention, Problem
+from candidates.problem import Attention, Contraction, Problem
 from candidates.recipes import steps
 from candidates.recipes.attention.geometry import AttentionGeometry
 from candidates.recipes.attention.recipe import AttentionRecipe
@@ -28,6 +28,7 @@ class Lowering:
     @staticmethod
     def of(problem: Problem, recipe: Recipe | AttentionRecipe) -> "Lowering":
         if isinstance(recipe, Recipe):
+            assert isinstance(problem, Contraction)
             return Lowering(recipe, Geometry.of(problem, recipe))
         assert isinstance(problem, Attention)
         return Lowering(recipe, AttentionGeometry.of(problem, recipe))
@@ -35,7 +36,9 @@ class Lowering:
     @property
     def name(self) -> str:
         digest = hashlib.sha256(repr((REVISION, self)).encode()).hexdigest()
-        return f"recipe_{self.recipe.label}_{digest[:8]}"
+        unsigned = self.geometry.unsigned if isinstance(self.geometry, Geometry) else ()
+        signs = "_" + "".join("u8" if each else "s8" for each in unsigned) if any(unsigned) else ""
+        return f"recipe_{self.recipe.label}{signs}_{digest[:8]}"
 
     @property
     def steps(self) -> tuple[steps.Step, ...]:

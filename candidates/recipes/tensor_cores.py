@@ -1,5 +1,7 @@
 """NVIDIA's instructions. The `nvgpu` dialect has no Python classes, so its ops go by name."""
 
+from collections.abc import Sequence
+
 from iree.compiler import ir
 from iree.compiler.dialects import arith, llvm, nvvm, vector
 
@@ -15,6 +17,7 @@ from candidates.recipes.recipe import (
 )
 
 _REGISTER_BITS = 32
+_SIGNED = False, False
 _PTX_TYPES = {
     "f32": nvvm.MMATypes.tf32,
     "i8": nvvm.MMATypes.s8,
@@ -60,11 +63,15 @@ def load_matrices(place: Place, count: int, transpose: bool, element: ir.Type) -
 
 
 def multiply_add(
-    rows: ir.Value, columns: ir.Value, sums: ir.Value, precision: Precision
+    rows: ir.Value,
+    columns: ir.Value,
+    sums: ir.Value,
+    precision: Precision,
+    unsigned: Sequence[bool] = _SIGNED,
 ) -> ir.Value:
     """`mma.sync`, on a thread's own part of each matrix."""
     if rows.type.element_type.width == 8:
-        return _multiply_add_words(rows, columns, sums)
+        return _multiply_add_words(rows, columns, sums, unsigned)
     if precision is Precision.native:
         operands = [reshaped(each, each.type.shape[0] // 2, 2) for each in (rows, columns, sums)]
         shape = ir.ArrayAttr.get([_integer(64, size) for size in _shape(rows)])
@@ -83,10 +90,16 @@ def per_register(element: ir.Type) -> int:
     return int(_REGISTER_BITS // element.width)
 
 
-def _multiply_add_words(rows: ir.Value, columns: ir.Value, sums: ir.Value) -> ir.Value:
+def _multiply_add_words(
+    rows: ir.Value, columns: ir.Value, sums: ir.Value, unsigned: Sequence[bool] = _SIGNED
+) -> ir.Value:
     """For the types whose operands are plain registers. IREE cannot lower their `nvgpu` form."""
     total, c = sums.type.element_type, elements(sums)
     wraps = nvvm.MMAIntOverflow.wrapped if isinstance(total, ir.IntegerType) else None
+    a_type, b_type = (
+        nvvm.MMATypes.u8 if is_unsigned else _PTX_TYPES[str(each.type.element_type)]
+        for each, is_unsigned in zip((rows, columns), unsigned, strict=True)
+    )
     result = nvvm.MmaOp(
         llvm.StructType.get_literal([total] * len(c)),
         attributes.mma_shape(*_shape(rows)),
@@ -96,8 +109,8 @@ def _multiply_add_words(rows: ir.Value, columns: ir.Value, sums: ir.Value) -> ir
         words(columns),
         c,
         intOverflowBehavior=wraps,
-        multiplicandAPtxType=_PTX_TYPES[str(rows.type.element_type)],
-        multiplicandBPtxType=_PTX_TYPES[str(columns.type.element_type)],
+        multiplicandAPtxType=a_type,
+        multiplicandBPtxType=b_type,
     ).result
     return vector_of([llvm.extractvalue(total, result, [position]) for position in range(len(c))])
 

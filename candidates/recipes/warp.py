@@ -26,7 +26,7 @@ class Warp:
         self, geometry: Geometry, recipe: Recipe, rings: Sequence[Ring], thread: Index
     ) -> None:
         rows, columns = geometry.rows, geometry.columns
-        self._recipe, self._lane = recipe, thread % WARP_SIZE
+        self._recipe, self._unsigned, self._lane = recipe, geometry.unsigned, thread % WARP_SIZE
         self.slices = recipe.tile_k * geometry.element_bytes // SLICE_BYTES // recipe.subgroups_k
         warp = thread // WARP_SIZE
         down, across = warp // columns.warps % rows.warps, warp % columns.warps
@@ -49,7 +49,9 @@ class Warp:
         with emit.loop("i", 0, self._tiles[0]) as i, emit.loop("j", 0, self._tiles[1]) as j:
             sums = emit.load(self._sums, [i, j, 0], 4)
             rows, columns = self._rows.operand(k_slice, i), self._columns.operand(k_slice, j)
-            sums = tensor_cores.multiply_add(rows, columns, sums, self._recipe.precision)
+            sums = tensor_cores.multiply_add(
+                rows, columns, sums, self._recipe.precision, self._unsigned
+            )
             emit.store(sums, self._sums, [i, j, 0])
 
     def write_sums(self, result: ir.Value) -> None:

@@ -2,7 +2,7 @@
 
 LLVM splits a vector into single elements unless it can prove the address aligned, and its proof
 gives up on all but the simplest addresses. A recipe's tiles are whole chunks wide, so the step
-simply states the alignment.
+simply states the alignment, unless the dispatch takes parts of buffers that may break it.
 """
 
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from iree.compiler.dialects.transform import structured
 from candidates import attributes
 from candidates.recipes.emit import size_in_bytes
 from candidates.recipes.recipe import CHUNK_BYTES
-from candidates.sequences import Definition, annotate, named_sequence
+from candidates.sequences import Definition, annotate, if_equal, named_sequence, number_type
 
 NAME = "widen_epilogue"
 
@@ -34,7 +34,8 @@ def define() -> Iterator[Definition]:
 
 def _build_step(loaded: list[ir.VectorType], stored: list[ir.VectorType]) -> ir.Operation:
     handle = transform.AnyOpType.get()
-    sequence = named_sequence(NAME, [handle], [handle], effect="consumed")
+    sequence = named_sequence(NAME, [handle, *[number_type()] * 3], [handle], effect="consumed")
+    _, before_loads, before_stores, known_aligned = sequence.body.arguments
     with ir.InsertionPoint(sequence.body):
         writes = structured.MatchOp.match_op_names(sequence.bodyTarget, ["vector.transfer_write"])
         loops = transform.GetParentOp(handle, writes, op_name="scf.for")
@@ -42,14 +43,16 @@ def _build_step(loaded: list[ir.VectorType], stored: list[ir.VectorType]) -> ir.
         annotate(loops.result, "loop_annotation", attributes.unrolled_by(_UNROLLED_PIECES))
         lowering = "iree-llvmgpu-vector-lowering"
         function = transform.apply_registered_pass(handle, sequence.bodyTarget, lowering)
-        for vector in loaded:
-            loads = structured.MatchOp(
-                handle, function, ops=["vector.load"], filter_result_type=vector
-            )
-            annotate(loads.result, "alignment", _alignment(vector))
-        for vector in stored:
-            stores = transform.CollectMatchingOp([handle], function, _matcher_name(vector))
-            annotate(stores.results[0], "alignment", _alignment(vector))
+        with if_equal(before_loads, known_aligned, function) as aligned:
+            for vector in loaded:
+                loads = structured.MatchOp(
+                    handle, aligned, ops=["vector.load"], filter_result_type=vector
+                )
+                annotate(loads.result, "alignment", _alignment(vector))
+        with if_equal(before_stores, known_aligned, function) as aligned:
+            for vector in stored:
+                stores = transform.CollectMatchingOp([handle], aligned, _matcher_name(vector))
+                annotate(stores.results[0], "alignment", _alignment(vector))
         transform.YieldOp([function])
     return sequence.operation
 

@@ -10,6 +10,7 @@ from candidates.outline import Outline
 from candidates.problem import Attention, ElementTypes, LoopNest
 from candidates.recognition import operands
 from candidates.recognition.operands import ShapeOf, element_type
+from candidates.slices import slices_beside
 
 # IREE turns the first into the second, and a division, before a spec sees it.
 ATTENTION_OPS = ("iree_linalg_ext.attention", "iree_linalg_ext.online_attention")
@@ -54,6 +55,7 @@ def attention(op: ir.Operation, shape_of: ShapeOf | None) -> Attention:
         },
         tensors=tensors,
         reads_from_buffers=all(map(operands.is_whole_buffer, (query, key, value, *mask))),
+        slices=slices_beside(op, inputs),
         outline=Outline.of(operands.enclosing_function(op), op, with_body=True),
         head=tuple(dims.k1_dims),
         row_loops=operands.tensors(op)[-1].loops,

@@ -7,10 +7,10 @@ from iree.compiler import ir
 
 from candidates.indexing import loop_sizes, operand_subscripts, static_shape
 from candidates.problem import Tensor, row_major_strides
+from candidates.slices import FLOW_LOAD, buffer_type
 
 ShapeOf = Callable[[ir.Value], Sequence[int]]
 
-_FLOW_LOAD = "iree_tensor_ext.dispatch.tensor.load"
 _BUFFER_LOAD = "iree_codegen.load_from_buffer"
 _WHOLE_VIEWS = ("memref.expand_shape", "memref.collapse_shape", "amdgpu.fat_raw_buffer_cast")
 
@@ -47,29 +47,24 @@ def tensors(op: ir.Operation) -> tuple[Tensor, ...]:
 def sampled_strides(value: ir.Value) -> tuple[int, ...]:
     """Those of a static buffer that is loaded in part: in steps, or without the ends of rows."""
     op = value.owner.operation if isinstance(value, ir.OpResult) else None
-    if op is None or op.name != _FLOW_LOAD or any(op.attributes["static_offsets"]):
+    if op is None or op.name != FLOW_LOAD or any(op.attributes["static_offsets"]):
         return ()
-    steps, shape = list(op.attributes["static_strides"]), _loaded_from(op).shape
+    steps, shape = list(op.attributes["static_strides"]), buffer_type(op.operands[0]).shape
     loaded = value.type.shape
     if shape == loaded or len(shape) != len(loaded) or min(*shape, *loaded, *steps) < 0:
         return ()
     return tuple(map(operator.mul, steps, row_major_strides(shape)))
 
 
-def _loaded_from(load: ir.Operation) -> ir.Type:
-    # The dispatch tensor's type has no Python class. It prints as <access:tensor type>.
-    return ir.Type.parse(str(load.operands[0].type).partition(":")[2].removesuffix(">"))
-
-
 def is_whole_buffer(value: ir.Value) -> bool:
     if not isinstance(value, ir.OpResult):
         return False
     op = value.owner.operation
-    if op.name == _FLOW_LOAD:
+    if op.name == FLOW_LOAD:
         is_shifted = (
             any(op.attributes["static_offsets"]) or max(op.attributes["static_strides"]) > 1
         )
-        return _loaded_from(op) == value.type and not is_shifted
+        return buffer_type(op.operands[0]) == value.type and not is_shifted
     if op.name in (_BUFFER_LOAD, *_WHOLE_VIEWS):
         return is_whole_buffer(op.operands[0])
     return bool(op.name == "hal.interface.binding.subspan")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from iree.compiler import ir
 from iree.compiler.dialects import iree_codegen, linalg
 
+from candidates.body import Body
 from candidates.errors import UntunableError
 from candidates.indexing import loop_sizes, subscripts
 from candidates.problem import Conv, Description, ElementTypes, Gemm, LoopNest
@@ -16,6 +17,7 @@ from candidates.recognition.operands import (
     tensors,
     typical_loops,
 )
+from candidates.slices import slices_beside
 
 
 def gemm(op: ir.Operation, shape_of: ShapeOf | None) -> Gemm:
@@ -41,11 +43,16 @@ def gemm(op: ir.Operation, shape_of: ShapeOf | None) -> Gemm:
         },
         tensors=tensors(op),
         reads_from_buffers=_reads_from_buffers(op),
+        slices=slices_beside(op, list(op.operands)[:2]),
+        body=Body.of(op),
     )
 
 
 def convolution(op: ir.Operation, shape_of: ShapeOf | None) -> Conv:
     _require_tensors(op)
+    body = Body.of(op)
+    if not body.multiplies_and_sums:
+        raise UntunableError("its contraction is not a sum of products")
     dims = linalg.infer_convolution_dimensions(op)
     sizes, dynamic = typical_loops(op, shape_of)
     if not dynamic <= {*list(dims.batch)[:1]}:
@@ -77,7 +84,9 @@ def convolution(op: ir.Operation, shape_of: ShapeOf | None) -> Conv:
         description=_describe_conv(op, dims, nest),
         tensors=tensors(op),
         reads_from_buffers=_reads_from_buffers(op),
-        implicit_gemm=_implicit_gemm(op),
+        slices=slices_beside(op, list(op.operands)[:2]),
+        body=body,
+        implicit_gemm=_implicit_gemm(op) if body.is_plain_and_signed else None,
         is_strided=any(stride > 1 for stride in dims.strides),
         starts_from_bias=_is_computed(op.operands[2]),
     )
@@ -155,6 +164,8 @@ def _element_types(op: ir.Operation) -> ElementTypes:
 def _require_tensors(op: ir.Operation) -> None:
     if not all(isinstance(operand.type, ir.RankedTensorType) for operand in op.operands):
         raise UntunableError("an operand is not a tensor")
+    if len(op.operands) != 3:
+        raise UntunableError("it has more than two inputs")
     if any(operand.type.rank == 0 for operand in op.operands):
         raise UntunableError("dot products are not supported")
 

@@ -34,9 +34,10 @@ class Padding(Method):
 
     @staticmethod
     def applies_to(problem: Problem) -> bool:
+        if not (isinstance(problem, Gemm) and problem.body.is_plain and problem.reads_from_buffers):
+            return False
         nest = problem.nest
-        is_plain = isinstance(problem, Gemm) and len(nest.k) == 1 and problem.reads_from_buffers
-        return is_plain and not nest.dynamic and _row_alignment(problem) < _LINE_BYTES
+        return len(nest.k) == 1 and not nest.dynamic and _row_alignment(problem) < _LINE_BYTES
 
     @staticmethod
     def may_pay(problem: Problem, target: Target) -> bool:

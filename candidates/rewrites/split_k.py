@@ -10,7 +10,7 @@ from iree.compiler.dialects import linalg, tensor
 
 from candidates.indexing import operand_subscripts, reduced_loops
 from candidates.linalg_builder import add, generic, tensor_type, zeros
-from candidates.problem import Conv, Gemm, Problem
+from candidates.problem import Contraction, Problem
 from candidates.rewrites.copying import with_other_loops
 from candidates.rewrites.method import Method
 from candidates.target import GpuTarget, Target
@@ -32,7 +32,8 @@ class SplitK(Method):
 
     @staticmethod
     def applies_to(problem: Problem) -> bool:
-        return isinstance(problem, Gemm | Conv) and not problem.nest.dynamic
+        is_a_sum = isinstance(problem, Contraction) and problem.body.is_plain
+        return is_a_sum and not problem.nest.dynamic
 
     @staticmethod
     def may_pay(problem: Problem, target: Target) -> bool:

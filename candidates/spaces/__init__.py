@@ -7,6 +7,7 @@ from candidates.errors import UntunableError
 from candidates.mma import Intrinsic
 from candidates.problem import (
     Attention,
+    Contraction,
     Conv,
     Elementwise,
     Outlined,
@@ -61,7 +62,9 @@ def build_space(problem: Problem, target: Target, allowed: Allowed) -> Space:
         space = sum_space(problem, target)
     elif isinstance(problem, Reduction):
         space = reduction_space(problem, target)
-    elif spaces := list(_product_spaces(problem, target, allowed)):
+    elif isinstance(problem, Contraction) and (
+        spaces := list(_product_spaces(problem, target, allowed))
+    ):
         space = Space.union(spaces)
     else:
         raise UntunableError(f"IREE has no pipeline for these types on {target.arch}")
@@ -70,7 +73,7 @@ def build_space(problem: Problem, target: Target, allowed: Allowed) -> Space:
     return space
 
 
-def _product_spaces(problem: Problem, target: GpuTarget, allowed: Allowed) -> Iterator[Space]:
+def _product_spaces(problem: Contraction, target: GpuTarget, allowed: Allowed) -> Iterator[Space]:
     intrinsics = _intrinsics_for(problem, target)
     if matrix_cores := matrix_core_space(problem, target, intrinsics) if intrinsics else None:
         yield matrix_cores
@@ -96,6 +99,7 @@ def _has_scalar_form(problem: Problem, target: GpuTarget) -> bool:
     return not types.is_fp8 or (target.is_amd and (types.lhs == types.rhs or is_depthwise))
 
 
-def _intrinsics_for(problem: Problem, target: GpuTarget) -> list[Intrinsic]:
-    intrinsics = target.intrinsics if _is_matrix_product(problem) else ()
+def _intrinsics_for(problem: Contraction, target: GpuTarget) -> list[Intrinsic]:
+    is_theirs = _is_matrix_product(problem) and problem.body.is_plain_and_signed
+    intrinsics = target.intrinsics if is_theirs else ()
     return [each for each in intrinsics if each.types == problem.types]

@@ -10,7 +10,7 @@ from candidates import attributes
 from candidates.cost import WorkgroupDemand, gpu_time_us
 from candidates.mlir import bit_width
 from candidates.points import Points, ceil_div, divisors
-from candidates.problem import Conv, LoopNest, Problem, Role
+from candidates.problem import Contraction, Conv, LoopNest, Problem, Role
 from candidates.space import PIPELINE, Knob, Knobs, Space
 from candidates.target import GpuTarget
 from candidates.tiling import padding_entry, part_sizes, per_loop, spread_tile, tile_sizes
@@ -22,7 +22,7 @@ _MAX_THREAD_TILE = 8
 _MAX_UNROLLED_MACS = 1024
 
 
-def simt_space(problem: Problem, target: GpuTarget) -> Space:
+def simt_space(problem: Contraction, target: GpuTarget) -> Space:
     nest = problem.gemm_nest
     # IREE cannot bufferize the part of a bias that an overhanging tile starts from.
     padded = not (isinstance(problem, Conv) and problem.starts_from_bias)
@@ -32,7 +32,9 @@ def simt_space(problem: Problem, target: GpuTarget) -> Space:
     # A result too small to fill one subgroup leaves some threads idle.
     useful = fills_subgroups if fills_subgroups.any() else threads > 0
     points = points.select(useful & (threads <= target.max_threads))
-    points = points.vary(tile_k=tile_sizes(nest.extents("k")[-1:], 1, _MAX_TILE_K, padded=True))
+    may_pad_k = problem.body.is_plain
+    steps = tile_sizes(nest.extents("k")[-1:], 1, _MAX_TILE_K, padded=may_pad_k)
+    points = points.vary(tile_k=steps if may_pad_k or not nest.ends_dynamic("k") else [1])
 
     demand = _demand(problem, target, points)
     macs = points["tile_m"] * points["tile_n"] * points["tile_k"] // demand.threads

@@ -84,7 +84,10 @@ def check(
             build_failures=() if misreading else unexplained(failures, entries),
             uncovered=uncovered(plan.inventory, reach),
             absent=baseline.absent_from(plan.inventory) if baseline else (),
-            notes=(*notes_on_spec(spec, plan.toolchain), *notes_on_baseline(baseline, plan)),
+            notes=(
+                *notes_on_spec(spec, summaries, plan.toolchain),
+                *notes_on_baseline(baseline, plan),
+            ),
         )
         if not to_measure or reach.misreading:
             return found

@@ -6,8 +6,10 @@ from dataclasses import replace
 from candidates.library import SETTINGS
 from candidates.library.probing import Marks
 from candidates.library.summary import Summary
+from candidates.soundness import why_it_may_fault, why_unsound
 from tuner.check.findings import EntryFinding, EntryStatus
 from tuner.check.reach import Hit, Reach
+from tuner.dispatch import Dispatch, Found
 from tuner.errors import suggestion
 from tuner.failures import Failure
 
@@ -67,4 +69,16 @@ def _fault_in(hit: Hit, entry: Summary, reach: Reach) -> _Fault | None:
     if built and config and config.is_recipe and not built.is_aligned:
         reason = f"its recipe needs tensors aligned to 16 bytes, and one of {name}'s may not be"
         return EntryStatus.BROKEN, reason
+    if config and (fault := _why_wrong(hit.executable.dispatch, config.text, entry.is_guarded)):
+        return EntryStatus.BROKEN, f"it is not safe for {name}: {fault}; tune it again"
+    return None
+
+
+def _why_wrong(found: Found | None, config: str, is_guarded: bool) -> str | None:
+    problems = [found.problem] if isinstance(found, Dispatch) else getattr(found, "problems", ())
+    for problem in problems:
+        if fault := why_unsound(problem, config):
+            return fault
+        if not is_guarded and (fault := why_it_may_fault(problem, config)):
+            return fault
     return None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from candidates.library.summary import Summary
 from tuner.check.baseline import Baseline
 from tuner.check.loading import unused_symbols
 from tuner.compiler import iree_version
@@ -12,13 +13,18 @@ from tuner.toolchain import Toolchain
 _MOST_NAMES = 5
 
 
-def notes_on_spec(spec: str, used: Toolchain) -> Iterator[str]:
+def notes_on_spec(spec: str, entries: Sequence[Summary], used: Toolchain) -> Iterator[str]:
     if used.takes_library:
         yield f"It has no marked entry point, so it was applied with {used.apply_flag}."
     if unused := unused_symbols(spec):
         yield f"No entry point uses {_listed(unused)}."
     if not (origin := read_origin(spec)):
         return
+    if unguarded := [each.name for each in entries if not each.is_guarded]:
+        yield (
+            f"On other inputs, {_listed(unguarded)} may take an op with another body or layout, "
+            "and give wrong results. `iree-tune export` and `tune` write matchers that do not."
+        )
     if origin.iree_version not in (None, iree_version()):
         yield f"It was tuned with IREE {origin.iree_version}: see `iree-tune upgrade`."
     if origin.toolchain.target != used.target:

@@ -65,8 +65,8 @@ def _source_fault(
         for executable in found.executables_in(source)
     }
     configs = {entry.trial.config for entry in of_pieces}
-    for executable, applied in build.applied.items():
-        if executable not in expected and applied.config in configs:
+    for executable, config in build.applied.items():
+        if executable not in expected and config in configs:
             return f"the entry of a piece also reaches {executable}, which was not verified"
     return next((each.reason for each in misapplied(expected, build, source).values()), None)
 

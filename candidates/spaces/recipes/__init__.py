@@ -8,7 +8,7 @@ from iree.compiler import ir
 
 from candidates.choices import Order, SharedLayout
 from candidates.points import Points
-from candidates.problem import ElementTypes, Problem
+from candidates.problem import Contraction, ElementTypes, Problem
 from candidates.recipes.lowering import Lowering
 from candidates.recipes.recipe import Cache, Misaligned, Precision, Recipe, Schedule, Tail
 from candidates.recipes.tiles import row_and_column_roles
@@ -41,7 +41,9 @@ def recipe_space(problem: Problem, target: Target, precision: Precision) -> Spac
     """None where no recipe fits. f32 needs one of the TF32 precisions, which others ignore."""
     if not (isinstance(target, GpuTarget) and _takes_types(problem.types, target, precision)):
         return None
-    if not _has_fixed_geometry(problem):
+    if not (
+        isinstance(problem, Contraction) and problem.body.is_plain and _has_fixed_geometry(problem)
+    ):
         return None
     own = precision if problem.types.lhs == "f32" else Precision.native
     parts, estimates = [], []

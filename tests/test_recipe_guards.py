@@ -1,0 +1,181 @@
+"""A recipe that was tuned on one model meets another, whose tensors lie otherwise in memory."""
+
+import functools
+import re
+from pathlib import Path
+
+import pytest
+from programs import BY_DEFAULT, half_matmul, inventory, ranks_with, saved, target_of
+
+from candidates.soundness import why_it_may_fault
+from candidates.spaces import build_space
+from candidates.spec import SpecEntry, render_spec
+from tuner.compiler import Compiler
+from tuner.failures import Failure
+from tuner.kernels import KernelBuilder
+from tuner.toolchain import Toolchain
+
+TARGET = "sm_80"
+SQUARE = "tensor<64x64xf16>"
+WHOLE = (64, 0, 1)
+
+
+def gemm(lhs=WHOLE, result=WHOLE, residual=WHOLE, before="", after="", name="main"):
+    """Each operand is 64 columns of a buffer: its width, the first column, and the step."""
+    (a, a_part), (r, r_part), (c, c_part) = (
+        (f"tensor<64x{width}xf16>", f"[0, {first}] [64, 64] [1, {step}]")
+        for width, first, step in (lhs, result, residual)
+    )
+    sums = "tensor<64x64xf32>"
+    return f"""func.func @{name}(%lhs: {a}, %b: {SQUARE}, %more: {c}, %into: {r}) -> {r} {{
+  %out = flow.dispatch.workgroups(%lhs, %b, %more, %into) : ({a}, {SQUARE}, {c}, {r}) -> %into =
+      (%x: {bound(a)}, %y: {bound(SQUARE)}, %z: {bound(c)}, %w: {bound(r, "readwrite")}) {{
+    %l = {load("%x", a, a_part)}
+    %rhs = {load("%y", SQUARE, "[0, 0] [64, 64] [1, 1]")}
+    %c = {load("%z", c, c_part)}
+    {before}
+    %zero = arith.constant 0.0 : f32
+    %e = tensor.empty() : {sums}
+    %init = linalg.fill ins(%zero : f32) outs(%e : {sums}) -> {sums}
+    %p = linalg.matmul ins({"%a" if before else "%l"}, %rhs : {SQUARE}, {SQUARE})
+        outs(%init : {sums}) -> {sums}
+    %h = tensor.empty() : {SQUARE}
+    %s = linalg.generic {{indexing_maps = [{", ".join(["affine_map<(m, n) -> (m, n)>"] * 3)}],
+        iterator_types = ["parallel", "parallel"]}}
+        ins(%p, %c : {sums}, {SQUARE}) outs(%h : {SQUARE}) {{
+    ^bb0(%sum: f32, %other: f16, %unused: f16):
+      %narrow = arith.truncf %sum : f32 to f16
+      %total = arith.addf %narrow, %other : f16
+      linalg.yield %total : f16
+    }} -> {SQUARE}
+    iree_tensor_ext.dispatch.tensor.store %s, %w, {numbers(r_part)}
+        : {SQUARE} -> {bound(r, "readwrite")}
+    flow.return
+  }} count() -> (index, index, index) {{
+    %n:3 = iree_tensor_ext.dispatch.workgroup_count_from_slice()
+    flow.return %n#0, %n#1, %n#2 : index, index, index
+  }}
+  return %out : {r}
+}}"""
+
+
+def bound(tensor, access="readonly"):
+    return f"!iree_tensor_ext.dispatch.tensor<{access}:{tensor}>"
+
+
+def numbers(part):
+    return "offsets = {}, sizes = {}, strides = {}".format(*re.findall(r"\[.*?\]", part))
+
+
+def load(name, tensor, part):
+    source = f"{name}, {numbers(part)} : {bound(tensor)}"
+    return f"iree_tensor_ext.dispatch.tensor.load {source} -> {SQUARE}"
+
+
+def convolution(width):
+    """With a stride of 2, an image of 17 or of 18 columns gives 8."""
+    image, filters, out = f"2x17x{width}x32xf16", "3x3x32x32xf16", "tensor<2x8x8x32xf32>"
+    return f"""func.func @main(%x: tensor<{image}>, %w: tensor<{filters}>) -> {out} {{
+  %zero = arith.constant 0.0 : f32
+  %e = tensor.empty() : {out}
+  %init = linalg.fill ins(%zero : f32) outs(%e : {out}) -> {out}
+  %y = linalg.conv_2d_nhwc_hwcf {{strides = dense<2> : tensor<2xi64>}}
+      ins(%x, %w : tensor<{image}>, tensor<{filters}>) outs(%init : {out}) -> {out}
+  return %y : {out}
+}}"""
+
+
+@functools.cache
+def problem_of(model):
+    return inventory(saved(model), target=TARGET).dispatches[0].problem
+
+
+@functools.cache
+def entry_for(model):
+    space = build_space(problem_of(model), target_of(TARGET), BY_DEFAULT)
+    warps = {"subgroups_m": 2, "subgroups_n": 1, "subgroups_k": 1}
+    rank = ranks_with(space, pipeline="Recipe", tile_m=32, tile_n=32, **warps)[0]
+    return SpecEntry(problem_of(model), space.candidate(int(rank)).config)
+
+
+def ptx(model, tuned_on):
+    builder = KernelBuilder(Toolchain(TARGET), Compiler(), Path.cwd())
+    binary = builder.compile(model, render_spec([entry_for(tuned_on)]), ())
+    return binary if isinstance(binary, Failure) else binary.decode(errors="replace")
+
+
+def applies(model, tuned_on):
+    return "cp.async" in ptx(model, tuned_on)
+
+
+def has_wide_stores(text):
+    return bool(re.search(r"st\.global\.(v4\.b32|v2\.b64)", text))
+
+
+def has_wide_loads(text):
+    return bool(re.search(r"ld\.global(\.nc)?\.(v4\.b32|v2\.b64)", text))
+
+
+NEGATED = f"""%n = tensor.empty() : {SQUARE}
+    %a = linalg.generic {{indexing_maps = [{", ".join(["affine_map<(m, n) -> (m, n)>"] * 2)}],
+        iterator_types = ["parallel", "parallel"]}} ins(%l : {SQUARE}) outs(%n : {SQUARE}) {{
+    ^bb0(%in: f16, %unused: f16):
+      %minus = arith.negf %in : f16
+      linalg.yield %minus : f16
+    }} -> {SQUARE}"""
+INPUTS = {
+    "whole": gemm(),
+    "without the ends of rows": gemm(lhs=(72, 0, 1)),
+    "of longer rows": gemm(lhs=(80, 0, 1)),
+    "every other column": gemm(lhs=(128, 0, 2)),
+    "from an odd column": gemm(lhs=(72, 3, 1)),
+    "computed": gemm(before=NEGATED),
+}
+
+
+@pytest.mark.parametrize("met", INPUTS)
+@pytest.mark.parametrize("own", ["whole", "without the ends of rows"])
+def test_an_entry_matches_only_inputs_that_lie_as_its_own_do(own, met):
+    assert problem_of(INPUTS[own]) == problem_of(INPUTS[met])
+    assert applies(INPUTS[met], tuned_on=INPUTS[own]) == (own == met)
+    may_fault = why_it_may_fault(problem_of(INPUTS[met]), entry_for(INPUTS[own]).config)
+    assert (may_fault is None) == (own == met)
+
+
+def test_an_entry_does_not_match_a_wider_image_with_the_same_windows():
+    own, wider = convolution(17), convolution(18)
+    assert applies(own, tuned_on=own)
+    assert problem_of(own) == problem_of(wider) and not applies(wider, tuned_on=own)
+
+
+@pytest.mark.parametrize("operand", ["result", "residual"])
+@pytest.mark.parametrize("part", [(72, 1, 1), (66, 0, 1)])
+def test_an_epilogue_copes_with_misaligned_rows(operand, part):
+    model = gemm(**{operand: part})
+    is_wide = has_wide_stores if operand == "result" else has_wide_loads
+    assert is_wide(ptx(gemm(), tuned_on=gemm()))
+    for tuned_on in (gemm(), model, gemm(**{operand: (72, 8, 1)})):
+        text = ptx(model, tuned_on)
+        assert "cp.async" in text and not is_wide(text)
+    assert "aligned" in why_it_may_fault(problem_of(model), entry_for(gemm()).config)
+
+
+def test_aligned_rows_stay_wide_for_every_dispatch_of_a_group():
+    parts = [WHOLE, (72, 8, 1), (128, 64, 1)]
+    model = "\n".join(gemm(result=part, name=f"f{i}") for i, part in enumerate(parts))
+    for part in parts:
+        assert has_wide_stores(ptx(gemm(result=part), tuned_on=model))
+    spec = render_spec([entry_for(model)])
+    assert spec.count("iree_tune.aligned") == 2  # where it is set, and where it is read
+
+
+@pytest.mark.parametrize("head", [1, 2, 4])
+def test_a_buffer_at_a_misaligned_offset_fails_the_compile(head):
+    """Alone, a dispatch has whole buffers. In a model, its result may follow another tensor."""
+    flat, joined = "tensor<4096xf32>", f"tensor<{4096 + head}xf32>"
+    epilogue = f"""%flat = tensor.collapse_shape %p [[0, 1]] : tensor<64x64xf32> into {flat}
+  %head = arith.constant dense<1.0> : tensor<{head}xf32>
+  %r0 = tensor.concat dim(0) %head, %flat : (tensor<{head}xf32>, {flat}) -> {joined}"""
+    model = half_matmul(epilogue, [joined])
+    outcome = ptx(model, tuned_on=model)
+    assert "cp.async" in outcome if head == 4 else "aligned to 16 bytes" in outcome.detail
