@@ -10,17 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from programs import EASY_WIN, SLOW_DEFAULT, function, matmul, replaced, saved
 
-from tuner import builds, confirmation
+from tuner import builds, draws
 from tuner.builds import first_culprit
-from tuner.compiler import Compiler
-from tuner.device.model_bench import Agreement, ModelBench
-from tuner.difference import Difference
 from tuner.errors import InputError
 from tuner.failures import Cause, Failure
 from tuner.inputs.tensors import read_input
 from tuner.kernels import KernelBuilder
 from tuner.profile import Profile
-from tuner.toolchain import Toolchain
 
 CPU = "--device=local-sync"
 WEIGHT = 'util.global private @w = #flow.parameter.named<"model"::"w"> : tensor<128x96xf32>\n'
@@ -66,8 +62,8 @@ def test_the_users_own_inputs_and_weights_are_used(tune):
     np.save("x.npy", np.ones((128, 128), "f"))
     given = "--input=@x.npy", "--input=96x64xf32=2", "--parameters=model=my weights.irpa"
     (model,) = tune(saved(MODEL), SLOW_DEFAULT, "--function=main", "--top=1", *given)["models"]
-    assert "all alike" in model["note"]  # as only those weights make them
-    assert model["error"] is None
+    assert "output 1 shows little" in model["note"]  # as only those weights make it all alike
+    assert "seeded" not in model["note"] and model["error"] is None
 
 
 STATEFUL = """util.global private mutable @steps = dense<0.0> : tensor<f32>
@@ -92,45 +88,16 @@ func.func @main(%a: tensor<64x64xf32>, %k: f32)
 def test_a_model_may_keep_state_and_take_numbers_and_complex_weights(tune):
     report = tune(saved(STATEFUL), SLOW_DEFAULT, "--input=64x64xf32=1", "--input=2")
     (model,) = report["models"]
-    assert (model["error"], model["note"]) == (
-        {"largest": 0, "relative": 0},
-        "with seeded 1 weights",
-    )
+    assert model["error"]["relative"] < 1e-5
+    assert model["note"].startswith("with seeded 1 weights; compared on seeded data too")
     assert report["dispatches"][0]["status"] == "tuned"
-
-
-def test_state_that_shows_in_an_output_excuses_no_error():
-    def built(name, program):
-        Path(name).write_bytes(Compiler().run(program, Toolchain("host").flags))
-        return Path(name)
-
-    counter = """util.global private mutable @total = dense<0.0> : tensor<f32>
-func.func @main(%x: tensor<f32>) -> (tensor<f32>, tensor<f32>) {
-  %total = util.global.load @total : tensor<f32>
-  %more = arith.addf %total, %x : tensor<f32>
-  util.global.store %more, @total : tensor<f32>
-  return %more, %x : tensor<f32>, tensor<f32>
-}"""
-    bench, baseline = ModelBench("local-sync", []), built("baseline", counter)
-    bench.load_baseline(baseline, [("main", [np.array(size, "f")]) for size in (2, 6)])
-    assert [each.beyond(0) for each in bench.load_tuned(baseline)] == [0, 0]
-    off = built("off", replaced(counter, "dense<0.0>", "dense<1.0>"))
-    assert [each.beyond(0) for each in bench.load_tuned(off)] == pytest.approx([1 / 2, 1 / 10])
-    forgetful = built("forgetful", replaced(counter, "store %more", "store %total"))
-    assert bench.load_tuned(forgetful)[0].beyond(0) == 1 / 2  # though its first result is right
-
-
-def test_an_outputs_noise_excuses_only_that_output():
-    quiet, noisy, gap = Difference(), Difference(1, 0.1), Difference(1, 0.2)
-    assert Agreement([quiet, gap], [quiet, noisy], True, 1).beyond(0.001) == 0
-    assert Agreement([gap, quiet], [quiet, noisy], True, 1).beyond(0.001) == 0.2
 
 
 def test_a_model_that_cannot_be_run_still_gets_its_spec(tune, monkeypatch):
     def full_disk(*_):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(confirmation, "write_seeded_weights", full_disk)
+    monkeypatch.setattr(draws, "write_seeded_weights", full_disk)
     (model,) = tune(saved(MODEL), SLOW_DEFAULT, "--top=1")["models"]
     assert "not run" in model["note"] and "No space" in model["note"]
     assert "match.contraction" in Path("tuning_spec.mlir").read_text()

@@ -15,11 +15,25 @@ class InputForm:
 
 
 @dataclass(frozen=True)
+class OutputForm:
+    position: int  # among the results, or among the inputs
+    is_input: bool = False  # that the function writes into
+    is_integral: bool = False  # whether no float plays a part in it
+    is_computed: bool = True  # by some dispatch
+    reads_inputs: bool = True
+
+    @property
+    def label(self) -> str:
+        return f"{'updated input' if self.is_input else 'output'} {self.position + 1}"
+
+
+@dataclass(frozen=True)
 class Invocation:
     source: Source
     function: str
     dims: tuple[tuple[str, int], ...]  # the name and the size of each dynamic dimension
     inputs: tuple[InputForm, ...] | None = field(compare=False)  # None if it cannot be called
+    outputs: tuple[OutputForm, ...] = field(default=(), compare=False)
 
     @property
     def label(self) -> str:

@@ -20,9 +20,9 @@ from benchmarks.tuning import Tuned, tune
 from tuner.compiler import Compiler
 from tuner.failures import Failure
 from tuner.invocation import Invocation
-from tuner.model_data import seeded_inputs, write_seeded_weights
 from tuner.options import Options
 from tuner.plan import make_plan
+from tuner.seeding import seeded_inputs, write_seeded_weights
 from tuner.store import Store
 
 _TURNS = 2

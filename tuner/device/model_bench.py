@@ -1,91 +1,102 @@
-"""Runs whole models on one device. Lives in a worker process of its own."""
+"""Runs two builds of a whole model on one device. It lives in a worker."""
 
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import iree.runtime as rt
 import numpy as np
 
 from tuner.device.runtime import Program, Runtime, Value
-from tuner.difference import Difference
-from tuner.element_types import Array, Input
-
-Call = tuple[str, Sequence[Input]]  # a function, and its inputs
+from tuner.element_types import FLOAT_TYPES, Array, Input
+from tuner.expectation import Agreement, Evidence, Expectation
+from tuner.invocation import OutputForm
 
 _SAMPLE_S = 0.02
-_NOISE_ROOM = 4
 
 
 @dataclass(frozen=True)
-class Agreement:
-    """How each output of a build differs from that of the baseline."""
+class Call:
+    function: str
+    inputs: Sequence[Input]
+    outputs: Sequence[OutputForm]
+    contrast: Sequence[Input] | None = None  # other inputs, which should give other outputs
 
-    differences: Sequence[Difference]
-    noise: Sequence[Difference]  # between two fresh starts of the baseline itself
-    is_telling: bool  # whether the baseline's outputs are finite numbers, and not all the same
-    baseline_ms: float  # roughly
 
-    def beyond(self, tolerance: float) -> float:
-        """The largest relative difference that neither this nor the output's own noise explains."""
-        pairs = zip(self.differences, self.noise, strict=True)
-        limits = ((gap.relative, max(tolerance, _NOISE_ROOM * own.relative)) for gap, own in pairs)
-        return max((gap for gap, limit in limits if gap > limit), default=0)
+@dataclass(frozen=True)
+class Draw:
+    """One set of data for a model."""
+
+    number: int
+    parameters: Sequence[tuple[str, Path]]
+    calls: Sequence[Call]
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Of the baseline, in one call."""
+
+    evidence: Sequence[Evidence]  # of each output
+    milliseconds: float  # roughly
 
 
 @dataclass(frozen=True)
 class _Runs:
     """One call, made twice: only the second shows what the first did to the model's state."""
 
-    outputs: list[Array]  # of both
-    is_repeated: bool  # whether the second gave the same bits
+    outputs: list[tuple[Array, Array]]
     milliseconds: float  # of the second
 
-    def against(self, other: "_Runs") -> list[Difference]:
-        return list(map(Difference.between, self.outputs, other.outputs))
+    @property
+    def is_repeated(self) -> bool:
+        return all(first.tobytes() == second.tobytes() for first, second in self.outputs)
 
 
 class ModelBench:
-    """A model may keep state, so each build makes the same calls first, as soon as it is loaded."""
+    """A model may keep state, so each build makes the same calls first, as soon as it is loaded.
 
-    def __init__(self, uri: str, parameters: Sequence[tuple[str, Path]]) -> None:
-        self._runtime = Runtime(uri, parameters)
+    Only a race holds two builds, and so two copies of the weights.
+    """
+
+    def __init__(self, uri: str, baseline: Path, tolerance: float) -> None:
+        """`tolerance` is for the outputs in which floats play a part."""
+        self._runtime, self._baseline, self._tolerance = Runtime(uri), baseline, tolerance
         self._programs: list[Program] = []
-        self._calls: Sequence[Call] = ()
-        self._expected: list[_Runs] = []
-        self._noise: list[list[Difference]] = []
+        self._recorded: dict[int, tuple[list[Recording], list[list[Expectation]]]] = {}
 
-    def load_baseline(self, build: Path, calls: Sequence[Call]) -> None:
-        self._calls = calls
-        self._expected = again = self._start(0, build)
-        if not all(each.is_repeated for each in self._expected):
-            again = self._start(1, build)  # only a fresh start tells noise from state
-        self._noise = list(map(_Runs.against, self._expected, again))
+    def record(self, draw: Draw) -> list[Recording]:
+        if draw.number not in self._recorded:
+            self._recorded[draw.number] = self._record(draw)
+        return self._recorded[draw.number][0]
 
-    def load_tuned(self, build: Path) -> list[Agreement]:
-        """How it agrees with the baseline in each call."""
-        found = zip(self._expected, self._start(1, build), self._noise, strict=True)
+    def forget(self, number: int) -> None:
+        self._programs.clear()
+        del self._recorded[number]
+
+    def compare(self, build: Path, draw: Draw) -> list[list[Agreement]]:
+        """How each output of each call agrees with the baseline's, which must be recorded."""
+        _, expectations = self._recorded[draw.number]
         return [
-            Agreement(
-                expected.against(runs),
-                noise,
-                any(map(_is_telling, expected.outputs)),
-                expected.milliseconds,
-            )
-            for expected, runs, noise in found
+            list(map(Expectation.judge, expected, runs.outputs))
+            for expected, runs in zip(expectations, self._start(build, draw), strict=True)
         ]
 
-    def race(self, position: int, rounds: int) -> list[list[float]]:
+    def add_baseline(self, draw: Draw) -> None:
+        """Loads it beside the build that was last compared, to race that."""
+        self._programs.insert(0, self._runtime.load(self._baseline, draw.parameters))
+        for call in draw.calls:
+            self._outputs(call, call.inputs)
+
+    def race(self, call: Call, rounds: int) -> list[list[float]]:
         """Each build's milliseconds for one call, in each round. Each goes first in turn."""
-        function, inputs = self._calls[position]
-        arguments = list(map(self._argument, inputs))
+        arguments = list(map(self._argument, call.inputs))
 
         def seconds(program: Program, calls: int) -> float:
             start = time.perf_counter()
             for _ in range(calls):
-                program.call(function, *arguments)
+                program.call(call.function, *arguments)
             return (time.perf_counter() - start) / calls
 
         calls = [math.ceil(_SAMPLE_S / seconds(each, 1)) for each in self._programs]
@@ -95,21 +106,47 @@ class ModelBench:
                 times[side].append(1000 * seconds(self._programs[side], calls[side]))
         return times
 
-    def _start(self, side: int, build: Path) -> list[_Runs]:
-        del self._programs[side:]  # frees their weights first
-        self._programs.append(self._runtime.load(build))
-        return [self._run_twice(self._programs[side], each) for each in self._calls]
+    def _record(self, draw: Draw) -> tuple[list[Recording], list[list[Expectation]]]:
+        first = second = self._start(self._baseline, draw)
+        # Some models magnify rounding errors, and nudged inputs show by how much.
+        is_nudged = self._tolerance and any(_is_float(x) for c in draw.calls for x in c.inputs)
+        if is_nudged:
+            calls = [replace(each, inputs=list(map(_nudged, each.inputs))) for each in draw.calls]
+            draw = replace(draw, calls=calls)
+        if is_nudged or not all(each.is_repeated for each in first):
+            second = self._start(self._baseline, draw)  # only a fresh start tells noise from state
+        recordings, expectations = [], []
+        for call, runs, again in zip(draw.calls, first, second, strict=True):
+            contrasts: Sequence[Array | None] = [None] * len(call.outputs)
+            if call.contrast is not None:
+                contrasts = self._outputs(call, call.contrast)
+            tolerances = [0 if form.is_integral else self._tolerance for form in call.outputs]
+            expected = list(map(Expectation.of, runs.outputs, again.outputs, contrasts, tolerances))
+            recordings.append(Recording([each.evidence for each in expected], runs.milliseconds))
+            expectations.append(expected)
+        return recordings, expectations
 
-    def _run_twice(self, program: Program, call: Call) -> _Runs:
-        first, start = self._outputs(program, *call), time.perf_counter()
-        second = self._outputs(program, *call)
+    def _start(self, build: Path, draw: Draw) -> list[_Runs]:
+        self._programs.clear()  # frees their weights first
+        self._programs.append(self._runtime.load(build, draw.parameters))
+        return list(map(self._run_twice, draw.calls))
+
+    def _run_twice(self, call: Call) -> _Runs:
+        first, start = self._outputs(call, call.inputs), time.perf_counter()
+        second = self._outputs(call, call.inputs)
         milliseconds = 1000 * (time.perf_counter() - start)
-        is_repeated = all(a.tobytes() == b.tobytes() for a, b in zip(first, second, strict=True))
-        return _Runs([*first, *second], is_repeated, milliseconds)
+        return _Runs(list(zip(first, second, strict=True)), milliseconds)
 
-    def _outputs(self, program: Program, function: str, inputs: Sequence[Input]) -> list[Array]:
-        """A model may write into its inputs, so each run has fresh ones."""
-        return list(map(self._output, program.call(function, *map(self._argument, inputs))))
+    def _outputs(self, call: Call, inputs: Sequence[Input]) -> list[Array]:
+        """Of the build that was loaded last. It may write into its inputs, so those are fresh."""
+        arguments = list(map(self._argument, inputs))
+        results = self._programs[0].call(call.function, *arguments)
+        return [
+            self._output(arguments[form.position]).view(np.asarray(inputs[form.position]).dtype)
+            if form.is_input
+            else self._output(results[form.position])
+            for form in call.outputs
+        ]
 
     def _output(self, result: Value) -> Array:
         """A complex number becomes its two parts."""
@@ -122,6 +159,14 @@ class ModelBench:
         return self._runtime.upload(value) if isinstance(value, np.ndarray) else value
 
 
-def _is_telling(output: Array) -> bool:
-    values = output.astype(np.float64)
-    return bool(values.size and np.isfinite(values).all() and (values.size == 1 or np.ptp(values)))
+def _is_float(value: Input) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.type in FLOAT_TYPES.values()
+
+
+def _nudged(value: Input) -> Input:
+    """With each float's last bit flipped. Whole numbers stay, as they may be masks or positions."""
+    if not _is_float(value):
+        return value
+    array = np.asarray(value)
+    flipped = np.asarray(array.view(f"u{array.itemsize}") ^ 1).view(array.dtype)
+    return np.where(array == np.rint(array), array, flipped)

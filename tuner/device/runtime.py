@@ -23,25 +23,26 @@ Value: TypeAlias = "int | float | rt.HalBufferView"
 
 
 class Runtime:
-    def __init__(self, uri: str, parameters: Sequence[tuple[str, Path]] = ()) -> None:
-        """`parameters` are files of weights, each with its scope."""
+    def __init__(self, uri: str) -> None:
         self._device = rt.get_driver(uri.partition(":")[0]).create_device_by_uri(uri)
         if uri.startswith("local-task"):
             _stop_preempting_workers()
         self._instance = rt.VmInstance()
-        self._modules = [rt.create_hal_module(self._instance, self._device)]
+        self._hal = rt.create_hal_module(self._instance, self._device)
+
+    def load(self, binary: bytes | Path, parameters: Sequence[tuple[str, Path]] = ()) -> "Program":
+        """`parameters` are files of weights, each with its scope."""
+        modules = [self._hal]
         indices: dict[str, rt.ParameterIndex] = defaultdict(rt.ParameterIndex)
         for scope, file in parameters:
             indices[scope].load(str(file))
         if providers := [index.create_provider(scope) for scope, index in indices.items()]:
-            self._modules.append(rt.create_io_parameters_module(self._instance, *providers))
-
-    def load(self, binary: bytes | Path) -> "Program":
+            modules.append(rt.create_io_parameters_module(self._instance, *providers))
         if isinstance(binary, Path):
             module = rt.VmModule.mmap(self._instance, str(binary))
         else:
             module = rt.VmModule.copy_buffer(self._instance, binary)
-        return Program(module, rt.VmContext(self._instance, [*self._modules, module]))
+        return Program(module, rt.VmContext(self._instance, [*modules, module]))
 
     def upload(self, array: NDArray[Any]) -> rt.HalBufferView:
         """Other types go as plain bits."""

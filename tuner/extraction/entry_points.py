@@ -116,9 +116,11 @@ class EntryPoint:
     def forms(self, sizes: Sizes, index_limits: Mapping[int, int]) -> tuple[InputForm, ...] | None:
         """None if an argument is neither a tensor nor a number."""
         forms, sizer = [], Sizer(sizes, lambda _: 1)
+        written = {op.opview.storage: op for op in mlir.nested_ops(self.body, "hal.tensor.alias")}
         for position, argument in enumerate(self._arguments):
-            if op := self.imports.get(position):
-                shape = sizer.fill(static_shape(op.result), op.opview.target_dims)
+            if op := self.imports.get(position) or written.get(argument):
+                dims = op.opview.target_dims if position in self.imports else op.opview.source_dims
+                shape = sizer.fill(static_shape(op.result), dims)
                 element = str(op.result.type.element_type)
                 forms.append(InputForm(shape, element, index_limit=index_limits.get(position)))
             elif str(argument.type) == _VIEW:

@@ -15,6 +15,7 @@ from tuner.element_types import Input
 from tuner.errors import InputError, suggestion
 from tuner.extraction.calls import Call, HostWalk
 from tuner.extraction.entry_points import EntryPoint, Sizes, find_entry_points
+from tuner.extraction.outputs import Dataflow
 from tuner.inputs.source import Source
 from tuner.invocation import Invocation, Weight
 from tuner.reference.indices import index_limits
@@ -52,6 +53,7 @@ class Survey:
         self._source, self._request = source, request
         self._top = [each.operation for each in mlir.body(module).operations]
         self._functions = {mlir.symbol_name(op): op for op in self._top if op.name == "util.func"}
+        self._dataflow = Dataflow(self._top, self._functions)
         self.uses = dict(self._kernels())
         self.invocations: list[Invocation] = []
         entry_points = find_entry_points(source, self._functions)
@@ -113,7 +115,8 @@ class Survey:
 
     def _invocation(self, entry: EntryPoint, sizes: Sizes, calls: Sequence[Call]) -> Invocation:
         forms = entry.forms(sizes, self._index_limits(calls))
-        self.invocations.append(Invocation(self._source, entry.name, entry.describe(sizes), forms))
+        dims, outputs = entry.describe(sizes), self._dataflow.outputs_of(entry.body)
+        self.invocations.append(Invocation(self._source, entry.name, dims, forms, outputs))
         return self.invocations[-1]
 
     def _record(self, call: Call, invocation: Invocation | None, is_counted: bool = False) -> None:
