@@ -140,6 +140,36 @@ def test_only_failures_that_may_pass_are_retried(cause):
         assert bool(retrying.fastest(8)) == (cause is not Cause.WRONG_RESULT)
 
 
+@pytest.mark.parametrize(
+    ("detail", "is_doubted"),
+    [
+        ("1 elements differ from the reference", True),
+        ("as trial 7", True),
+        ("in the finals, on x: 3 elements differ between runs 1 and 9 on the same inputs", False),
+    ],
+)
+def test_what_the_reference_of_format_5_called_wrong_is_kept_and_tried_again(detail, is_doubted):
+    space = space_of("gemm:32x64x16,f32,nn")
+    sound = replace(TRIAL, knobs=space.knobs_at(0), config=space.candidate(0).config)
+    execute((Path(__file__).parent / "data" / "store_format_5.sql").read_text())
+    with closing(sqlite3.connect(DB)) as connection, connection:
+        connection.execute(
+            "UPDATE trials SET status = 'wrong-result', knobs = ?, config = ?, detail = ? "
+            "WHERE time_us IS NULL",
+            [json.dumps(sound.knobs), sound.config, detail],
+        )
+    with Store(DB) as store:
+        assert (store.trials(1)[1].status, store.trials(1)[1].detail) == ("wrong-result", detail)
+        assert not store.has_wrong_default(store.dispatch(1).conditions)
+        history = History(store, 1, space)
+        assert (0 in history.reused) != is_doubted
+        history.add(sound)
+        assert len(history.fastest(8)) == is_doubted
+        history.disqualify(sound, Failure(Cause.WRONG_RESULT, detail))  # by today's reference
+        history.add(sound)
+        assert 0 in History(store, 1, space).reused and not history.fastest(8)
+
+
 def test_a_rewrite_of_format_5_keeps_its_pieces():
     execute((Path(__file__).parent / "data" / "store_format_5.sql").read_text())
     config = '#config<recipe = "quoted">'

@@ -15,8 +15,7 @@ class History:
         self, store: Store, dispatch_id: int, space: Space, retry_failed: bool = False
     ) -> None:
         self._store, self._dispatch_id = store, dispatch_id
-        stored = store.trials(dispatch_id)
-        kept = [each for each in stored if not (retry_failed and each.status in TRANSIENT_CAUSES)]
+        kept = standing_trials(store, dispatch_id, retry_failed)
         self.reused = dict(_still_in_space(kept, space))  # by rank
         self.best_us = math.inf
         self._by_config: dict[str, Trial] = {}
@@ -50,6 +49,15 @@ class History:
         self.best_us = min(self.best_us, trial.time_us or math.inf)
         if trial.digest is not None:
             self._first_configs.setdefault(trial.digest, trial.config)
+
+
+def standing_trials(store: Store, dispatch_id: int, retry_failed: bool) -> list[Trial]:
+    """Those whose results still hold. The others may be tried again."""
+    return [
+        each
+        for each in store.trials(dispatch_id)
+        if not (each.is_doubted or (retry_failed and each.status in TRANSIENT_CAUSES))
+    ]
 
 
 def _still_in_space(trials: list[Trial], space: Space) -> Iterator[tuple[int, Trial]]:

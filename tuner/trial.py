@@ -38,6 +38,7 @@ class Trial:
     digest: str | None = None  # None if nothing was compiled
     id: int | None = None  # given by the store
     estimate_us: float | None = None  # the cost model's. Those stored before format 5 have none
+    is_doubted: bool = False  # a wrong result by the reference from before format 7, which erred
 
 
 @dataclass(frozen=True)

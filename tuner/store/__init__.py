@@ -130,6 +130,17 @@ class Store:
             {"id": dispatch_id, "family": kin.family, "volumes": json.dumps(kin.volumes)},
         )
 
+    def mark_default(self, dispatch_id: int, is_wrong: bool) -> None:
+        self._database.execute(
+            "UPDATE dispatches SET has_wrong_default = :is_wrong WHERE id = :id",
+            {"id": dispatch_id, "is_wrong": is_wrong},
+        )
+
+    def has_wrong_default(self, conditions: Conditions) -> bool:
+        """As the latest run to check it found, with a witness."""
+        query = "SELECT id FROM dispatches WHERE key = :key AND has_wrong_default"
+        return bool(self._database.execute(query, {"key": conditions.key}))
+
     def searched_beside(self, dispatch_id: int) -> dict[int, Kin]:
         """By id, the others of its family that have a timed trial on its target and device."""
         query = """SELECT other.id, family, other.volumes
@@ -141,7 +152,7 @@ class Store:
         return {key: Kin(family, tuple(json.loads(volumes))) for key, family, volumes in rows}
 
     def save(self, dispatch_id: int, trial: Trial) -> Trial:
-        """Replaces any earlier result for the same config, unless that one was wrong."""
+        """Replaces any earlier result for the same config, unless that one was surely wrong."""
         row = asdict(trial) | {
             "dispatch_id": dispatch_id,
             "knobs": json.dumps(trial.knobs),
@@ -154,8 +165,9 @@ class Store:
                        :estimate_us)
                ON CONFLICT (dispatch_id, config) DO UPDATE
                SET knobs = :knobs, status = :status, time_us = :time_us, detail = :detail,
-                   digest = :digest, estimate_us = :estimate_us, finished_at = CURRENT_TIMESTAMP
-               WHERE status != :wrong""",
+                   digest = :digest, estimate_us = :estimate_us, finished_at = CURRENT_TIMESTAMP,
+                   is_doubted = 0
+               WHERE status != :wrong OR is_doubted""",
             row,
         )
         query = "SELECT * FROM trials WHERE dispatch_id = :dispatch_id AND config = :config"
@@ -314,4 +326,5 @@ def _trial(row: sqlite3.Row) -> Trial:
         digest=row["digest"],
         id=row["id"],
         estimate_us=row["estimate_us"],
+        is_doubted=bool(row["is_doubted"]),
     )

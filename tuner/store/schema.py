@@ -122,6 +122,13 @@ _MIGRATIONS = (
             ORDER BY time_us""",
         "DROP TABLE old_rewrites",
     ),
+    (
+        "ALTER TABLE dispatches ADD COLUMN has_wrong_default INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE trials ADD COLUMN is_doubted INTEGER NOT NULL DEFAULT 0",
+        # So far the reference could fail a right kernel. The check for races does not use it.
+        """UPDATE trials SET is_doubted = 1
+           WHERE status = 'wrong-result' AND detail NOT LIKE '%differ between runs%'""",
+    ),
 )
 FORMAT = len(_MIGRATIONS)
 
