@@ -149,6 +149,7 @@ def test_tables_and_commands_may_follow_one_another():
             "kernel_name,m,n,k,Sparsity,stride,Time (us),TFLOP/s\na,8,8,8,0,1,2,3",
             "Sparsity, stride",
         ),
+        ("m,n,k,dtype_name,times,op,(type)\n8,8,8,i8,3,bmm,i8", "dtype_name, times, op, (type)"),
         ("shape,dtype,time_ms,\ngemm:8x8x8,f32,1,", "dtype"),
         ('name = "mine"\ndtype = "f32"\nshapes = ["gemm:8x8x8"]', "dtype"),
     ],
@@ -157,6 +158,38 @@ def test_what_is_ignored_and_might_describe_a_shape_is_named(text, ignored):
     shape, note = read_shape_file(Path(saved(text)))
     assert (shape.name, note.where, note.calls) == ("gemm:8x8x8,f16,nt", f"{FILE}:1", 0)
     assert note.reason.endswith(f"are ignored: {ignored}")
+
+
+def test_every_column_of_a_wide_table_is_named_even_one_with_no_heading():
+    names = [f"a setting that is number {i} of many" for i in range(40)]
+    rows = "".join(f"{i},8,8,8,{cell},{'0,' * 40}\n" for i, cell in enumerate(["", "i8", "i8"]))
+    shape, *notes = read_shape_file(Path(saved(f",m,n,k,,{','.join(names)},\n{rows}")))
+    named = [name for each in notes for name in each.reason.partition(": ")[2].split(", ")]
+    assert (shape.calls, named) == (3, [*names, "number 5 (with no heading)"])
+    assert notes[-1].where == f"{FILE}:3"
+
+
+@pytest.mark.parametrize(
+    ("text", "remark"),
+    [
+        ("m,n,k,sparsity\n8,8,8,2", "ignored: sparsity"),
+        ('sparsity = 2\nshapes = ["gemm:8x8x8"]', "ignored: sparsity"),
+        (f"{LT} --bias_vector --bias_type f32_r", "a bias of f32"),
+    ],
+)
+def test_every_command_shows_what_was_ignored(text, remark, invoke):
+    file, run = saved(text), ("--device=local-sync", "--top=1")
+    assert remark in invoke("tune", file, *run, "--trials=1", "--report=r.json").stdout
+    assert remark in Path("r.json").read_text()
+    for command in ["list"], ["list", "--profile"], ["candidates", "--limit=1"], ["compare"]:
+        for form in [], ["--json"]:
+            options = run[: 1 if "candidates" in command else 2]
+            assert remark in invoke(*command, file, *options, *form).stdout, (command, form)
+
+
+def test_each_entry_of_a_list_on_one_line_counts():
+    entry = '{"function": "matmul", "M": 64, "N": 32, "K": 16, "call_count": 2}'
+    assert read(f"[{entry}, {entry}]\n" * 2) == ({LT_SHAPE: 8}, [])
 
 
 @pytest.mark.parametrize(
@@ -168,7 +201,7 @@ def test_the_counts_of_uniq_are_calls_and_the_numbers_of_lines_are_not(prefix, c
 
 
 def test_a_sweep_over_solutions_is_parsed_once():
-    with mock.patch.object(blas_bench, "bench_shape", wraps=blas_bench.bench_shape) as parse:
+    with mock.patch.object(blas_bench, "bench_call", wraps=blas_bench.bench_call) as parse:
         found = read("".join(f"{LT} --solution_index {i} --iters 9\n" for i in range(50)))
     assert (found, parse.call_count) == (({LT_SHAPE: 50}, []), 1)
 
@@ -234,7 +267,7 @@ def test_damage_gives_reported_lines_or_an_input_error(lines):
         found = read_shape_file(Path(saved("\n".join([*lines, LT]))))
     except InputError:
         return
-    assert all(each.calls > 0 or "are ignored" in each.reason for each in found)
+    assert all(each.calls > 0 or re.search("are ignored|tuned as", each.reason) for each in found)
     reasons = [each.reason for each in found if isinstance(each, BadLine)]
     assert all(each.isprintable() and len(each) < 4000 for each in reasons)
 

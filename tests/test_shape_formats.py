@@ -41,6 +41,14 @@ MEANINGS = {
     f"{LT} --transA T --lda 16 --ldb 16 --ldd 64": "gemm:32x64x16,f16,nt",
     f"{LT} --transB=T -r bf16_r --d_type f32_r": "gemm:32x64x16,bf16,tn,out=f32",
     f"{LT} --transA T --transB C --batch_count 4 --stride_a 0": "gemm:4x32x64x16,f16,tt",
+    f"{LT} --batch_count 4 --any_stride --stride_a 1024 --stride_b 512 --stride_d 2048": (
+        "gemm:4x32x64x16,f16,nn"
+    ),
+    f"{LT} --batch_count 4 --any_stride --stride_a 0 --batch_mode 1": "gemm:4x32x64x16,f16,nn",
+    f"{LT} --any_stride --stride_a 0 --alphai 0.0 --bias_type f32_r": "gemm:32x64x16,f16,nn",
+    "M,N,K,q_dtype_w\n64,32,16,torch.int8": "gemm:64x32x16,i8",
+    "M,N,K,q_dtype_w\n64,32,16,torch.float8_e4m3fn": "gemm:64x32x16,f8e4m3fn",
+    "M,N,K,q_dtype_a,q_dtype_w\n64,32,16,f8,bf8": "gemm:64x32x16,f8,rhs=bf8",
     f"{LT} --beta -1 --bias_vector --activation_type gelu --flush": (
         "gemm:32x64x16,f16,nn,bias,residual,gelu"
     ),
@@ -71,7 +79,7 @@ MEANINGS = {
     "GemmTunableOp_Half_TN,tn_64_32_16,Gemm_Rocblas_1,0.1": "gemm:32x64x16,f16,nt",
     "GemmAndBiasTunableOp_float_NT,nt_64_32_16_ld_64_32_64": "gemm:32x64x16,f32,tn,bias",
     "GemmStridedBatchedTunableOp_BFloat16_NN,nn_64_32_16_B_4": "gemm:4x32x64x16,bf16,nn",
-    "ScaledGemmTunableOp_Float8_e4m3fn_Float8_e5m2_BFloat16_TN,tn_64_32_16_rw_1_bias_Half": (
+    "ScaledGemmTunableOp_Float8_e4m3fn_Float8_e5m2_BFloat16_TN,tn_64_32_16_rw_1_bias_BFloat16": (
         "gemm:32x64x16,f8e5m2,nt,rhs=f8e4m3fn,out=bf16,dequant,bias"
     ),
     "ckProfiler gemm 1 1 0 1 0 1 64 32 16 16 16 32": "gemm:64x32x16,f16,nt",
@@ -127,6 +135,16 @@ FAULTS = {
     f"{LT} -r f64_r": "-r is 'f64_r'",
     f"{LT} --lda 80": "lda is 80, not 64",
     f"{LT} --batch_count 2 --stride_b 600": "stride_b is 600, not 512",
+    f"{LT} --batch_count 2 --any_stride --stride_a 0": "stride_a is 0, not 1024",
+    f"{LT} --batch_count 2 --any_stride": "stride_a is 0, not 1024",
+    f"{LT} --batch_count 2 --batch_mode 2": "--batch_mode is '2'",
+    f"{ROC} -f gemm_strided_batched --batch_count 2 --any_stride --stride_c 8": "stride_c is 8",
+    f"{ROC} -f gemm_ex3 --composite_compute_type f8_f8_f32": "f8_f8_f32",
+    "- {function: matmul, M: 64, N: 32, K: 16, batch_count: 2, stride_b: 0}": "stride_b is 0",
+    "- {function: matmul, M: 64, N: 32, K: 16, M: 8}": "m is given twice",
+    "m,n,k,dtype,q_dtype_w\n64,32,16,bf16,int8": "rhs= cannot be 'i8'",
+    "c,h,w,f,k,kernel\n4,8,8,4,5,3": "its f and its k stand for one thing",
+    "n,batch,c,h,w,f,kernel\n1,2,4,8,8,4,3": "its n and its batch stand for one thing",
     f"{LT} --a_type i8_r": "multiplies i8 by f16",
     f"{LT} -r f32_r --compute_type f32_bf16_r": "compute type",
     f"{LT} --beta 1 --c_type f32_r": "adds f32",
@@ -171,6 +189,13 @@ FAULTS = {
     "batch,m,n,k1,k2\n4,128,32,64,77": "different sizes",
 }
 
+REMARKS = {
+    f"{LT} --bias_vector --bias_type f32_r": "a bias of f32 is tuned as one of the result's type",
+    "ScaledGemmTunableOp_Float8_e5m2_Float8_e5m2_BFloat16_TN,tn_64_32_16_bias_Half": "bias of f16",
+    f"{ROC} -f gemm_ex -r h --compute_type h": "sums in f16_r are tuned as sums in f32",
+    "rocblas_gemm_ex,N,N,8,4,2,1,0x1,f16_r,8,0x2,f16_r,2,0,0x3,f16_r,8,0x4,f16_r,8,f16_r": "sums",
+}
+
 
 def read(text):
     Path("shapes").write_text(text)
@@ -183,6 +208,12 @@ def test_a_line_means_what_its_tool_would_run(text, shapes):
     assert read(text) == [
         WantedShape(parse_shape(each), 1, where, "shapes") for each in shapes.split()
     ]
+
+
+@pytest.mark.parametrize(("text", "remark"), REMARKS.items())
+def test_where_the_shape_differs_from_the_line_it_is_tuned_and_that_is_said(text, remark):
+    shape, note = read(f"{text}\n{text}\n")
+    assert (shape.calls, note.where, note.calls) == (2, "shapes:1", 0) and remark in note.reason
 
 
 @pytest.mark.parametrize(("text", "reason"), FAULTS.items())

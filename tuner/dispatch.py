@@ -130,7 +130,8 @@ class Inventory:
         tunable = [_among(each, groups[each.problem]) for each in tunable]
         return Inventory(
             tuple(each for each in tunable if each.calls),
-            tuple(each for each in skipped if each.calls),
+            # One with no site is a line of a shape file, and a remark on a line has no calls.
+            tuple(each for each in skipped if each.calls or not each.sites),
             tuple(models),
             tuple(each for each in tunable if not each.calls),
         )

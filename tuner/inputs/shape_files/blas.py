@@ -35,3 +35,8 @@ class Product(NamedTuple):
             raise LineError(f"it multiplies {a_type} by {b_type}; only 8-bit floats can be mixed")
         sizes = self.batch, self.n, self.m, self.k
         return spell("gemm", sizes, b_type, self.transposes[::-1], *epilogue, rhs=a_type, out=out)
+
+
+def remarks_on_bias(dtype: str, out: str) -> list[str]:
+    """A shape's bias has the result's type."""
+    return [f"a bias of {dtype} is tuned as one of the result's type, {out}"] * (dtype != out)

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 
-from tuner.inputs.shape_files.blas import Product
+from tuner.inputs.shape_files.blas import Product, remarks_on_bias
 from tuner.inputs.shape_files.flags import Flags, Pair, Vocabulary, flag_pairs
 from tuner.inputs.shape_files.shell import first_command, words_of
 from tuner.inputs.shape_files.spelling import Call, LineError, check_packed, look_up
@@ -25,6 +25,7 @@ _COMPUTE_TYPES = ("f32_r", "xf32_r", "x", "f16_r", "bf16_r", "i32_r")
 _TRANSPOSES = {"n": "n", "t": "t", "c": "t"}
 _ACTIVATIONS = {"none": "", "relu": "relu", "gelu": "gelu", "swish": "silu"}
 _SCALES_BY_VECTOR = {"0": False, "1": False, "s": False, "2": True, "v": True}
+_HAS_STRIDES = {"0": True, "1": False}  # by the batch's mode; the other has arrays of pointers
 _ROCBLAS_FUNCTION = re.compile("gemm(_batched|_strided_batched)?(_ex3?)?|gemv")
 _SOLUTION_INDEX = re.compile(r" --solution_index[ =]-?[0-9]+(?!\S)")
 
@@ -34,14 +35,14 @@ _HARMLESS = """
     fortran workspace algo algo_method solution_index requested_solution splitk wgm flags
     math_mode atomics_allowed atomics_not_allowed atomics_mode rotating flush flush_batch_count
     flush_memory_size use_gpu_timer use_user_args skip_slow_solution_ratio print_kernel_info
-    log_function_name log_datatype solution_name kernel_name any_stride batch_mode c_equal_d
-    outofplace scale_type bias_type aux_type lde stride_e activation_arg1 activation_arg2
-    composite_compute_type scalec scaled
+    log_function_name log_datatype solution_name kernel_name c_equal_d outofplace scale_type
+    aux_type lde stride_e activation_arg1 activation_arg2 scalec scaled alphai betai
 """
 _VOCABULARY = Vocabulary(
     defaults={"m": "128", "n": "128", "k": "128", "batch_count": "1", "transa": "n", "transb": "n"}
     | {"function": "matmul", "precision": "", "compute_type": "f32_r", "alpha": "1", "beta": "0"}
     | {"bias_vector": "0", "activation_type": "none", "scalea": "0", "scaleb": "0"}
+    | {"any_stride": "0", "batch_mode": "0", "bias_type": "default"}
     | {f"{matrix}_type": "" for matrix in "abcd"}
     | {f"{name}{matrix}": "0" for name in ("ld", "stride_") for matrix in "abcd"},
     harmless=frozenset(_HARMLESS.split()),
@@ -51,6 +52,7 @@ _VOCABULARY = Vocabulary(
     | {"transposea": "transa", "transposeb": "transb", "activation": "activation_type"}
     | dict.fromkeys("iIjJvVtTzZ", "iters"),
     fixed={"bias_source": ["d", "bias"], "incx": ["1"], "incy": ["1"], "bias_stride": ["0"]}
+    | {"composite_compute_type": ["f32", "invalid"]}  # the others round the inputs first
     | dict.fromkeys(("grouped_gemm", "gradient", "use_e", "scalealpha_vector"), _OFF)
     | dict.fromkeys(("amaxscalea", "amaxscaleb", "amaxd", "swizzlea", "swizzleb"), _OFF),
 )
@@ -66,11 +68,11 @@ def read_bench(command: str) -> list[Call]:
     words = words_of(command)
     program = "" if words[0].startswith("-") else words.pop(0).lower()
     is_rocblas = "rocblas" in program if "blas" in program else "--transpose" in command.lower()
-    return [Call(bench_shape(list(flag_pairs(words)), is_rocblas))]
+    return [bench_call(list(flag_pairs(words)), is_rocblas)]
 
 
-def bench_shape(pairs: Sequence[Pair], is_rocblas: bool) -> str:
-    """Only rocBLAS has functions other than `matmul`."""
+def bench_call(pairs: Sequence[Pair], is_rocblas: bool, is_logged: bool = False) -> Call:
+    """Only rocBLAS has functions other than `matmul`. A log has a program's own strides."""
     flags = Flags(pairs, _VOCABULARY)
     function = flags["function"]
     if is_rocblas and "function" not in flags:
@@ -79,7 +81,7 @@ def bench_shape(pairs: Sequence[Pair], is_rocblas: bool) -> str:
     if is_rocblas and not _ROCBLAS_FUNCTION.fullmatch(function):
         raise LineError(f"rocBLAS's {function} is not a GEMM")
     a_type, b_type, c_type, d_type = (_type(flags, each, is_rocblas) for each in "abcd")
-    _check_compute_type(flags, a_type)
+    remarks = _remarks_on_compute_type(flags, a_type)
     product, epilogue = _product(flags, is_rocblas), _epilogue(flags)
     reads_c = "residual" in epilogue
     if reads_c and "c_type" in flags and c_type != d_type:
@@ -88,8 +90,11 @@ def bench_shape(pairs: Sequence[Pair], is_rocblas: bool) -> str:
         )
     for matrix in "abcd" if reads_c or is_rocblas else "abd":
         product.check_leading_dimension(matrix, flags.number(f"ld{matrix}"))
-        _check_batch_stride(flags, product, matrix, is_raised=not is_rocblas or matrix in "cd")
-    return product.spelled(a_type, b_type, d_type, epilogue)
+        if product.batch > 1:
+            _check_batch_stride(flags, product, matrix, is_rocblas, is_logged)
+    if "bias" in epilogue and flags["bias_type"] not in ("default", ""):
+        remarks += remarks_on_bias(_TYPES.get(flags["bias_type"], flags["bias_type"]), d_type)
+    return Call(product.spelled(a_type, b_type, d_type, epilogue), remarks=remarks)
 
 
 def _product(flags: Flags, is_rocblas: bool) -> Product:
@@ -110,11 +115,13 @@ def _type(flags: Flags, matrix: str, is_rocblas: bool) -> str:
     return look_up(_TYPES, _TYPE_LETTERS.get(flags[name], flags[name]), flags.spelling(name))
 
 
-def _check_compute_type(flags: Flags, dtype: str) -> None:
+def _remarks_on_compute_type(flags: Flags, dtype: str) -> list[str]:
     """One such as `f32_f16_r` rounds the inputs first, unless they have that type already."""
     given = flags["compute_type"].removeprefix("c_")
-    if _TYPE_LETTERS.get(given, given) not in (*_COMPUTE_TYPES, f"f32_{dtype}_r"):
+    given = _TYPE_LETTERS.get(given, given)
+    if given not in (*_COMPUTE_TYPES, f"f32_{dtype}_r"):
         raise LineError(f"no shape multiplies {dtype} in the compute type '{given}'")
+    return [f"sums in {given} are tuned as sums in f32"] * (given in ("f16_r", "bf16_r"))
 
 
 def _epilogue(flags: Flags) -> list[str]:
@@ -132,9 +139,17 @@ def _epilogue(flags: Flags) -> list[str]:
     return [*(step for step, is_used in steps.items() if is_used), activation]
 
 
-def _check_batch_stride(flags: Flags, product: Product, matrix: str, is_raised: bool) -> None:
-    """`is_raised` says whether the benchmark raises a stride that is too small."""
+def _check_batch_stride(
+    flags: Flags, product: Product, matrix: str, is_rocblas: bool, is_logged: bool
+) -> None:
+    """A benchmark may raise a stride that is too small. One that stays 0 shares its matrix."""
     name, packed = f"stride_{matrix}", math.prod(product.stored(matrix))
-    if product.batch > 1 and name in flags:
+    if is_rocblas:
+        has_stride = "strided" in flags["function"] and name in flags
+    else:
+        has_stride = look_up(_HAS_STRIDES, flags["batch_mode"], flags.spelling("batch_mode"))
+        has_stride &= name in flags or not is_logged
+    is_kept = is_logged or flags.is_on("any_stride") or (is_rocblas and matrix in "ab")
+    if has_stride:
         given = flags.number(name)
-        check_packed(name, max(given, packed) if is_raised else given, packed)
+        check_packed(name, given if is_kept else max(given, packed), packed)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from tuner.inputs.shape_files.blas_bench import bench_shape
+from tuner.inputs.shape_files.blas_bench import bench_call
 from tuner.inputs.shape_files.flags import Pair
 from tuner.inputs.shape_files.spelling import Call, LineError, call_count, whole_number
 
@@ -20,13 +20,24 @@ def read_profile(entry: str) -> list[Call]:
     if not brace:
         raise LineError("the entry does not end on this line")
     items = (item.partition(":") for item in body.split(","))
-    fields = {key.strip(" \t\"'").lower(): value.strip(" \t\"'") for key, _, value in items}
+    fields: dict[str, str] = {}
+    for key, _, value in items:
+        key, value = key.strip(" \t\"'").lower(), value.strip(" \t\"'")
+        if fields.setdefault(key, value) != value:
+            raise LineError(f"{key} is given twice, with different values")
     calls = call_count(whole_number(fields.pop("call_count", "1"), "call_count"))
     function = _function(fields.pop("rocblas_function")) if "rocblas_function" in fields else []
     try:
-        return [Call(bench_shape([*function, *fields.items()], bool(function)), calls)]
+        call = bench_call([*function, *fields.items()], bool(function), is_logged=True)
     except LineError as error:
         raise LineError(str(error), calls) from None
+    return [call._replace(times=calls)]
+
+
+def first_entry(line: str) -> tuple[str, str]:
+    """A list in YAML's flow style, or in JSON, has all its entries on one line."""
+    entry, brace, rest = line.partition("}")
+    return entry + brace, rest
 
 
 def without_pointers(line: str) -> tuple[str, str]:
@@ -44,7 +55,7 @@ def read_trace(line: str) -> list[Call]:
     if len(values) < len(names):
         raise LineError(f"{name} has {len(names)} arguments, but the line has {len(values)}")
     arguments = [(key, value) for key, value in zip(names, values, strict=False) if key]
-    return [Call(bench_shape([*function.items(), *arguments], is_rocblas=True))]
+    return [bench_call([*function.items(), *arguments], is_rocblas=True, is_logged=True)]
 
 
 def _function(name: str) -> list[Pair]:
@@ -68,3 +79,4 @@ def _traced_arguments(function: str) -> Iterator[str]:
         yield from ["", *[f"{matrix}_type"] * has_types, f"ld{matrix}"]
         yield from [f"stride_{matrix}"] * ("strided" in function)
     yield from ["batch_count"] * ("batched" in function)
+    yield from ["composite_compute_type" if "_ex3" in function else "compute_type"] * has_types

@@ -5,7 +5,12 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from tuner.inputs.shape_files.blas_bench import read_bench, without_solution_index
-from tuner.inputs.shape_files.blas_logs import read_profile, read_trace, without_pointers
+from tuner.inputs.shape_files.blas_logs import (
+    first_entry,
+    read_profile,
+    read_trace,
+    without_pointers,
+)
 from tuner.inputs.shape_files.ck_profiler import read_ck_profiler
 from tuner.inputs.shape_files.miopen import read_miopen
 from tuner.inputs.shape_files.shell import first_command, only_mentions
@@ -55,7 +60,7 @@ _ANYWHERE = (
         read_ck_profiler,
     ),
     Format(r"[a-z]{0,20}tunableop_", read_tunable_op, without_solution),
-    Format(r"""\{\s*["']?(?:rocblas_)?function["']?\s*:""", read_profile, lambda line: (line, "")),
+    Format(r"""\{\s*["']?(?:rocblas_)?function["']?\s*:""", read_profile, first_entry),
     Format(rf"{_KIND}:(?=[\d?]+x)", _read_shape, _shape_alone),
     Format(r"rocblas_\w+\s*[,;]", read_trace, without_pointers),
 )

@@ -11,8 +11,9 @@ _SYNONYMS = {
     "calls": "count callcount numcalls ncalls callsperstep invocations frequency occurrences",
     "batch": "b bs batchcount batchsize numbatches",
     "dtype": "type datatype precision indtype intype inputdtype inputtype inputprecision "
-    "atype adtype",
+    "atype adtype qdtypea",
     "rhs": "btype bdtype weighttype weightdtype",
+    "q_dtype_w": "qdtypew",
     "out": "outdtype outtype outputdtype outputtype ctype cdtype",
     "layout": "inlayout dataformat",
     "direction": "dir pass",
@@ -45,8 +46,10 @@ _SYNONYMS = {
 _COLUMNS = {each: name for name, others in _SYNONYMS.items() for each in others.split()}
 _NOT_IN_A_NAME = str.maketrans("", "", " _-\N{NO-BREAK SPACE}")
 _LABEL_OR_RESULT = re.compile(
-    r"(?:name|source|label|comments?|notes?|description|time|latency|flops?(?:/s)?|speedup)(?:[num]?s)?$"
-    r"|^(?:#?|id|index|tag|layer|model|op|bandwidth|gb/s|[num]s)$"
+    # Only some things' names are labels: `dtype_name` is none. And `times` may count calls.
+    r"(?:layer|model|kernel|solution|test|case|problem|benchmark)?(?:name|label|id)"
+    r"|source|comments?|notes?|description|#|index|tag|layer|model|bandwidth|gb/s|[num]s"
+    r"|.*(?:(?:time|latency)(?:[num]s)?|flops?(?:/s)?|speedup)"
 )
 
 
@@ -59,4 +62,4 @@ def column_named(heading: str) -> str:
 
 def is_label_or_result(heading: str) -> bool:
     """Whether a column plainly says nothing of a shape."""
-    return bool(_LABEL_OR_RESULT.search(column_named(heading)))
+    return bool(_LABEL_OR_RESULT.fullmatch(column_named(heading)))

@@ -46,6 +46,17 @@ class Row:
         given = self.word(name).removeprefix("torch.")
         return _TYPES.get(given, given)
 
+    def input_types(self) -> tuple[str, str]:
+        """The type of quantized weights is that of both inputs, unless another column says."""
+        weights = self.dtype(self.either("rhs", "q_dtype_w"))
+        return self.dtype("dtype") or self.dtype("q_dtype_w"), weights
+
+    def either(self, name: str, other: str) -> str:
+        """Of two columns with one meaning, the one that the table has."""
+        if len({self.cells[each] for each in (name, other) if each in self.cells}) > 1:
+            raise LineError(f"its {name} and its {other} stand for one thing, and they differ")
+        return name if name in self.cells else other
+
     def flag(self, name: str) -> str:
         """The column's name, if its cell says yes."""
         return name * look_up(_TRUTH, self.cells.get(name) or "no", name)
@@ -94,7 +105,8 @@ class Kind(NamedTuple):
 
 
 def kind_of_table(columns: Set[str]) -> Kind | None:
-    product = {"calls", "batch", "n", "k", "dtype", "rhs", "out", "layout", "bias", "epilogue"}
+    types = {"dtype", "rhs", "q_dtype_w", "out"}
+    product = {"calls", "batch", "n", "k", "layout", "bias", "epilogue", *types}
     if columns >= {"m", "n", "k1", "k2"} or columns >= {"queries", "keys", "head"}:
         sizes = {"m", "n", "k1", "k2"} if "k1" in columns else {"queries", "keys", "head"}
         options = {"calls", "batch", "heads", "dtype", "mask", "causal", "group"}
@@ -126,8 +138,9 @@ def _gemm(row: Row) -> str:
             "give a batch, and the rows of one"
         )
     sizes = row.size("batch", 1), *map(row.size, "mnk")
-    words = row.dtype("dtype"), row.word("layout"), *row.epilogue()
-    return spell("gemm", sizes, *words, rhs=row.dtype("rhs"), out=row.dtype("out"))
+    dtype, rhs = row.input_types()
+    words = dtype, row.word("layout"), *row.epilogue()
+    return spell("gemm", sizes, *words, rhs=rhs, out=row.dtype("out"))
 
 
 def _attention(row: Row) -> str:
@@ -159,22 +172,18 @@ def _conv(row: Row) -> str:
         (taps - 1) * gap + 1 - 2 * p for taps, gap, p in zip(kernel, dilation, pad, strict=True)
     ]
     image = [_input_size(row, *each) for each in zip(axes, spans, stride, strict=True)]
+    dtype, rhs = row.input_types()
     return spell(
         "conv",
-        (row.size("n" if "n" in row.cells else "batch", 1), *image, row.number("c")),
-        *(
-            row.dtype("dtype"),
-            row.word("layout"),
-            _DIRECTIONS.get(direction, direction),
-            *row.epilogue(),
-        ),
-        filters=row.number("f" if "f" in row.cells else "k"),
+        (row.size(row.either("n", "batch"), 1), *image, row.number("c")),
+        *(dtype, row.word("layout"), _DIRECTIONS.get(direction, direction), *row.epilogue()),
+        filters=row.number(row.either("f", "k")),
         kernel=kernel,
         pad=pad,
         stride=stride,
         dilation=dilation,
         groups=row.number("groups", 1),
-        rhs=row.dtype("rhs"),
+        rhs=rhs,
         out=row.dtype("out"),
     )
 

@@ -57,11 +57,11 @@ class Scanner:
                 times, line = int(counted[0]), line[counted.end() :]
             if "$" in line:
                 line = self._programs.expand(line)
-            if (additions := self._recall(line)) is None:
-                table = self._table
-                additions = (
-                    self._read_row(table, line, number) if table else self._read(line, number)
-                )
+            additions, table = self._recall(line), self._table
+            if table and (additions is None or table.essentials(line)):  # a row comes first
+                additions = self._read_row(table, line, number)
+            elif additions is None:
+                additions = self._read(line, number)
             for entry, calls in additions:
                 entry.calls += calls * times
 
@@ -79,15 +79,18 @@ class Scanner:
     def _read_row(self, table: Table, line: str, number: int) -> Additions:
         """A line that is no good as a row may be something else, such as the next header."""
         essentials = table.essentials(line)
-        if (known := self._rows.get(essentials)) is not None:
-            return known
-        try:
-            calls = table.read(essentials)
-        except LineError as error:
-            if not essentials or is_blank_row(line) or _table_under(line) or find_statement(line):
-                return self._read(line, number, error)
-            return self._tally.entries_for_fault(error, line, number)
-        return self._rows.keep(essentials, self._tally.entries_for(calls, number))
+        if (known := self._rows.get(essentials)) is None:
+            try:
+                calls = table.read(essentials)
+            except LineError as error:
+                is_no_row = not essentials or is_blank_row(line)
+                if is_no_row or _table_under(line) or find_statement(line):
+                    return self._read(line, number, error)
+                return self._tally.entries_for_fault(error, line, number)
+            known = self._rows.keep(essentials, self._tally.entries_for(calls, number))
+        if ignored := table.newly_ignored(line):
+            self._tally.note_ignored("columns", ignored, number)
+        return known
 
     def _read(self, line: str, number: int, fault: LineError = _UNKNOWN) -> Additions:
         """`fault` is what is wrong with the line if it is nothing else."""

@@ -18,6 +18,7 @@ class LineError(Exception):
 class Call(NamedTuple):
     shape: str
     times: int = 1
+    remarks: Sequence[str] = ()  # on what the line asks for, and the shape does otherwise
 
 
 Reader = Callable[[str], list[Call]]

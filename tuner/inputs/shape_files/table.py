@@ -22,8 +22,10 @@ class Table:
         self.ignored = [
             heading.strip()
             for heading, name in zip(headings, names, strict=True)
-            if name not in kind.columns and not is_label_or_result(heading)
+            if heading.strip() and name not in kind.columns and not is_label_or_result(heading)
         ]
+        # Spreadsheets add empty ones. The first may be the index that pandas writes.
+        self._unnamed = [at for at, each in enumerate(headings) if at and not each.strip()]
         self._least_width = places[-1] + 1
         self._pick = itemgetter(places[0], *places)  # of one place alone, it would give no tuple
         self._names = self._pick(names)
@@ -47,6 +49,14 @@ class Table:
         if cells[0].lstrip().startswith(("#", "//")):
             return ""
         return "\n".join(self._pick(cells))
+
+    def newly_ignored(self, row: str) -> list[str]:
+        """The columns with no heading in which this row is the first to have something."""
+        cells = _cells(row, self._delimiter) if self._unnamed else []
+        filled = [at for at in self._unnamed if at < len(cells) and cells[at].strip()]
+        for at in filled:
+            self._unnamed.remove(at)
+        return [f"number {at + 1} (with no heading)" for at in filled]
 
     def read(self, essentials: str) -> list[Call]:
         if not essentials:

@@ -13,6 +13,7 @@ MAX_SHAPES = 20_000
 MAX_FAULTS = 10_000
 LINES_FOR_EACH_REASON = 100
 _LONGEST_REASON = 300
+_NAMES_IN_A_REMARK = 6
 
 
 @dataclass(slots=True)
@@ -47,11 +48,14 @@ class Tally:
 
     def entries_for(self, calls: Iterable[Call], line: int) -> Additions:
         additions: list[tuple[Entry, int]] = []
-        for text, times in calls:
+        for text, times, remarks in calls:
             try:
                 additions.append((self.shapes.setdefault(_parsed(text), Entry(line)), times))
             except LineError as error:
                 additions += self.entries_for_fault(LineError(str(error), times), text, line)
+            else:
+                for remark in remarks:
+                    self._remark(remark, line)
         self._check(len(self.shapes), MAX_SHAPES, "different shapes", line)
         return additions
 
@@ -69,10 +73,14 @@ class Tally:
         return [(self._faults[key], error.calls)]
 
     def note_ignored(self, things: str, names: Sequence[str], line: int) -> None:
-        """They are reported like a line that cannot be tuned, and stand for no call."""
-        if names:
-            reason = f"these {things} are not known, and are ignored: {', '.join(names)}"
-            self.entries_for_fault(LineError(reason), "", line)
+        """A long list takes several remarks, so that none is cut short."""
+        for start in range(0, len(names), _NAMES_IN_A_REMARK):
+            some = ", ".join(names[start : start + _NAMES_IN_A_REMARK])
+            self._remark(f"these {things} are not known, and are ignored: {some}", line)
+
+    def _remark(self, remark: str, line: int) -> None:
+        """It is reported once, like a line that cannot be tuned, and stands for no call."""
+        self.entries_for_fault(LineError(remark), "", line)
 
     def is_common(self, error: LineError) -> bool:
         return (str(error), None) in self._faults

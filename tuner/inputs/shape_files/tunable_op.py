@@ -2,7 +2,7 @@
 
 import re
 
-from tuner.inputs.shape_files.blas import Product
+from tuner.inputs.shape_files.blas import Product, remarks_on_bias
 from tuner.inputs.shape_files.spelling import Call, LineError, look_up
 
 _TYPES = {
@@ -51,7 +51,9 @@ def read_tunable_op(line: str) -> list[Call]:
         product.check_leading_dimension(matrix, int(given[f"ld{matrix}"] or 0))
     has_bias = bias or given["bias"] not in (None, "none")
     epilogue = ["dequant"] * (given["rowwise"] == "1") + ["bias"] * bool(has_bias)
-    return [Call(product.spelled(*_types(types), epilogue))]
+    a, b, out = _types(types)
+    bias_type = out if given["bias"] in (None, "none") else _TYPES.get(given["bias"], given["bias"])
+    return [Call(product.spelled(a, b, out, epilogue), remarks=remarks_on_bias(bias_type, out))]
 
 
 def _types(names: str) -> tuple[str, str, str]:
