@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from candidates.rewrites.preprocessing import has_rewrites
-from tuner import harness
+from tuner import harness, stack
 from tuner.compiler import NO_VERIFIER, ONE_THREAD, Compiler
 from tuner.device.ptx_cache import PtxCache
 from tuner.failures import Failure
-from tuner.toolchain import Toolchain
+from tuner.toolchain import HOST, Toolchain
 
 DUMP_BINARIES_FLAG = "--iree-hal-dump-executable-binaries-to"
 _TRIAL_FLAGS = f"--compile-from={harness.STAGE}", ONE_THREAD
@@ -44,13 +44,13 @@ class KernelBuilder:
     verify_ir: bool = True
 
     def build(self, program: str, spec: str | None) -> Kernel | Failure:
-        binary = self.compile(program, spec, _TRIAL_FLAGS)
+        binary = self._compile_within_stack(program, spec, _TRIAL_FLAGS)
         return binary if isinstance(binary, Failure) else Kernel(binary)
 
     def check_executable(self, executable: str, spec: str | None, *more: str) -> Failure | None:
         """Whether one of a model's own executables compiles."""
         flags = "--compile-mode=hal-executable", ONE_THREAD, *more
-        result = replace(self, ptx_cache=None).compile(executable, spec, flags)
+        result = replace(self, ptx_cache=None)._compile_within_stack(executable, spec, flags)
         return result if isinstance(result, Failure) else None
 
     def compile(
@@ -76,3 +76,14 @@ class KernelBuilder:
             if self.ptx_cache and (failure := self.ptx_cache.add(each, self.timeout_s)):
                 return failure
         return None
+
+    def _compile_within_stack(
+        self, program: str, spec: str | None, more: Sequence[str]
+    ) -> bytes | Failure:
+        """IREE's own default is what users have anyway, so only a spec's kernel is refused."""
+        if spec is None or self.toolchain.target != HOST:
+            return self.compile(program, spec, more)
+        with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
+            usage = Path(folder, "stack-usage")
+            binary = self.compile(program, spec, [*more, f"{stack.USAGE_FLAG}={usage}"])
+            return binary if isinstance(binary, Failure) else stack.overflow(usage) or binary

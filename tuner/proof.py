@@ -101,4 +101,5 @@ def check_kernel(
     kernel = harness if isinstance(harness, Failure) else builder.build(harness, spec)
     if isinstance(kernel, Kernel) and kernel.digest == entry.standings[dispatch].digest:
         return {}
-    return {entry: Fault(f"the spec does not give {dispatch.name} the verified kernel")}
+    why = f" ({kernel})" if isinstance(kernel, Failure) else ""
+    return {entry: Fault(f"the spec does not give {dispatch.name} the verified kernel{why}")}

@@ -16,6 +16,7 @@ from tuner import host
 from tuner.compiler import ONE_THREAD, Compiler
 from tuner.errors import InputError
 from tuner.failures import Failure
+from tuner.stack import USAGE_FLAG
 
 HOST = "host"
 TESTED_TARGETS = ("sm_80", "sm_89", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", HOST)
@@ -36,6 +37,7 @@ _TARGET_FLAGS = {
 _RESERVED_FLAGS = {
     _SPEC_FLAG,
     _LIBRARY_FLAG,
+    USAGE_FLAG,
     "--o",
     "--compile-to",
     "--compile-from",

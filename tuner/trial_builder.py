@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Protocol
 
 from candidates.spec import SpecEntry, render_spec
+from tuner import stack
 from tuner.compiler import ONE_THREAD, Compiler, timed_out
 from tuner.embedded_compiler import EmbeddedCompiler
 from tuner.failures import Failure
 from tuner.harness import STAGE
 from tuner.kernels import DUMP_BINARIES_FLAG, Kernel, KernelBuilder
-from tuner.toolchain import Toolchain
+from tuner.toolchain import HOST, Toolchain
 from tuner.worker import WorkerError, WorkerPool, WorkerTimeoutError
 
 
@@ -42,6 +43,8 @@ class WarmBuilder:
             compiled = None
         if compiled is None:
             return stock.build(harness, render_spec([entry]))
+        if isinstance(compiled, Failure):
+            return compiled
         binary, ptx = compiled
         return stock.cache_ptx(ptx) or Kernel(binary)
 
@@ -59,13 +62,18 @@ class _WarmCompiler:
         flags = [*toolchain.flags_with_spec(self._spec), ONE_THREAD]
         if toolchain.driver == "cuda":
             flags.append(f"{DUMP_BINARIES_FLAG}={self._folder}")
+        self._usage = self._folder / "stack-usage" if toolchain.target == HOST else None
+        if self._usage:
+            flags.append(f"{stack.USAGE_FLAG}={self._usage}")
         self._compiler = EmbeddedCompiler(flags)
 
-    def compile(self, harness: str, entry: SpecEntry) -> tuple[bytes, list[bytes]] | None:
-        """The binary, and any PTX in it."""
+    def compile(self, harness: str, entry: SpecEntry) -> tuple[bytes, list[bytes]] | Failure | None:
+        """The binary, and any PTX in it. None if it does not compile."""
         for each in self._folder.iterdir():
             each.unlink()
         self._spec.write_text(render_spec([entry]), encoding="utf-8")
         if (binary := self._compiler.compile(harness, STAGE)) is None:
             return None
+        if self._usage and (failure := stack.overflow(self._usage)):
+            return failure
         return binary, [each.read_bytes() for each in self._folder.glob("*.ptx")]
