@@ -14,7 +14,7 @@ from candidates.rewrites.split_k import SplitK
 from candidates.spaces import build_space
 from candidates.spaces.recipes import best_recipes
 from candidates.spec import render_spec
-from tuner import finals
+from tuner import confirmation, finals
 from tuner.budget import Budget
 from tuner.builds import Builds
 from tuner.compiler import Compiler
@@ -127,7 +127,9 @@ def test_time_that_is_held_back_comes_back():
     assert budget.remaining_s > 500
 
 
-def test_a_split_that_wins_is_written_proven_compared_checked_and_upgraded(invoke, monkeypatch):
+@pytest.fixture
+def splits_win(monkeypatch):
+    """By invented times, for the model too: in truth, a split this small slows it a little."""
     measure = Subject.measure
 
     def favouring_splits(self, runner, kernel, *limits, **options):
@@ -137,6 +139,22 @@ def test_a_split_that_wins_is_written_proven_compared_checked_and_upgraded(invok
 
     monkeypatch.setattr(Subject, "measure", favouring_splits)
     monkeypatch.setattr(finals, "_ROUNDS", (1, 9))
+    monkeypatch.setattr(confirmation, "_race", lambda *_: (3.0, 1.0, False))
+
+
+def test_a_split_that_slows_the_model_is_dropped_and_the_report_says_so(
+    invoke, monkeypatch, splits_win
+):
+    races = iter([True, False, True])  # with the spec, without it, and with it again
+    monkeypatch.setattr(confirmation, "_race", lambda *_: (1.0, 3.0, next(races)))
+    common = saved(MODEL), "--device=local-sync", "--json"
+    report = json.loads(invoke("tune", *common, "--split-k", "--trials=1").stdout)
+    result, (model,) = report["dispatches"][0], report["models"]
+    assert result["rewrite"] is None and "takes 3 ms, and 1 ms without" in result["reason"]
+    assert model["speedup"] is None and "every entry was dropped" in model["note"]
+
+
+def test_a_split_that_wins_is_written_proven_compared_checked_and_upgraded(invoke, splits_win):
     common = saved(MODEL), "--device=local-sync", "--json"
     report = json.loads(invoke("tune", *common, "--split-k", "--trials=1").stdout)
     result, (model,) = report["dispatches"][0], report["models"]

@@ -214,6 +214,9 @@ class Run:
                 forget(entry.standings)  # or `export` would bring the entry back
             self._dropped |= faults
             kept = tuple(each for each in kept if each not in faults)
+        if not kept:
+            note = "every entry was dropped, so there is nothing to compare"
+            self._models = [one for each in confirmations for one in each.without_result(note)]
         self._proven = True
 
     def _confirm(self, confirmations: Sequence[Confirmation], kept: tuple[Choice, ...]) -> Faults:
