@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from programs import space_of
 
+from tuner import host
 from tuner.errors import InputError, MachineError
 from tuner.failures import Cause, Failure
 from tuner.history import History
@@ -209,3 +210,52 @@ def test_an_sqlite_that_is_too_old_is_named(monkeypatch):
     with pytest.raises(MachineError, match=r"needs SQLite 3\.24"):
         Store(DB)
     assert not DB.exists()
+
+
+def test_an_older_store_that_is_read_only_is_read_whole_and_left_as_it_is(monkeypatch):
+    execute((Path(__file__).parent / "data" / "store_format_5.sql").read_text())
+    before, connect = DB.read_bytes(), sqlite3.connect
+
+    def read_only(path, **options):  # a file's mode would not stop root
+        name = f"{path.as_uri()}?mode=ro" if isinstance(path, Path) else path
+        return connect(name, uri=True, **options)
+
+    monkeypatch.setattr(sqlite3, "connect", read_only)
+    with Store(DB, create=False) as store:
+        assert (len(store.wins()), len(store.rewrites())) == (1, 1)
+        with pytest.raises(InputError, match="readonly"):  # or it would be lost in silence
+            store.save(1, TRIAL)
+    assert DB.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode"), [("nfs4", "delete"), ("lustre", "delete"), ("xfs", "wal")]
+)
+def test_a_store_that_machines_share_has_no_write_ahead_log(monkeypatch, kind, mode):
+    db = Path("my home", "results.db").absolute()
+    Store(db).__exit__()
+    folder = str(db.parent).replace(" ", r"\040")
+    mounts = f"a / ext4 rw 0 0\nb {folder} autofs rw 0 0\nc {folder} {kind} rw 0 0\n"
+    monkeypatch.setattr(host, "_read", lambda _: mounts + f"d {folder}/results nfs rw 0 0\n")
+    with Store(db) as store:
+        store.register("x", CONDITIONS)
+    with closing(sqlite3.connect(db)) as connection:
+        assert connection.execute("PRAGMA journal_mode").fetchone() == (mode,)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "dispatches SET flags = '[--a'",
+        "dispatches SET flags = '7'",
+        "dispatches SET name = x'ff'",
+        "trials SET status = 'fast'",
+        "trials SET knobs = ''",
+    ],
+)
+def test_a_row_that_was_edited_beyond_reading_is_bad_input(edit):
+    with Store(DB) as store:
+        store.save(store.register("x", CONDITIONS), TRIAL)
+    execute(f"UPDATE {edit}")
+    with Store(DB) as store, pytest.raises(InputError, match="row that cannot be read"):
+        store.find_trial(1)

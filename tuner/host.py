@@ -10,6 +10,8 @@ from tuner.errors import MachineError
 
 DISK_FULL = "The disk is full. Free some space, or point TMPDIR at another disk."
 _LEAST_FREE_BYTES = 2**20
+_NETWORK_FILES = {"nfs", "nfs4", "cifs", "smb3", "afs", "ceph", "lustre", "gpfs", "beegfs"}
+_NETWORK_FILES |= {"panfs", "wekafs", "fuse.ceph-fuse", "fuse.glusterfs", "fuse.sshfs"}
 
 
 def core_count() -> int:
@@ -40,6 +42,14 @@ def require_disk_space() -> None:
 
 def is_disk_full(folder: Path) -> bool:
     return folder.is_dir() and shutil.disk_usage(folder).free < _LEAST_FREE_BYTES
+
+
+def is_on_network(path: Path) -> bool:
+    """Whether other machines may have the same file open."""
+    mounts = (line.split() for line in _read("/proc/self/mounts").splitlines())
+    kinds = {Path(folder.replace(r"\040", " ")): kind for _, folder, kind, *_ in mounts}
+    real = path.resolve()
+    return next((kinds[e] in _NETWORK_FILES for e in (real, *real.parents) if e in kinds), False)
 
 
 def cache_folder() -> Path:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tuner.errors import InputError
 from tuner.failures import Cause
-from tuner.store.database import Database, storable
+from tuner.store.database import Database, reading_row, storable
 from tuner.store.runs import RunLog
 from tuner.trial import Standing, Trial, parse_status
 
@@ -302,6 +302,7 @@ def _standing(row: sqlite3.Row) -> Standing | None:
     return None if row["digest"] is None else Standing(*(row[name] for name in _STANDING))
 
 
+@reading_row()
 def _dispatch(row: sqlite3.Row) -> StoredDispatch:
     stored = {each.name: row[each.name] for each in fields(Conditions)}
     stored["flags"] = tuple(json.loads(row["flags"]))
@@ -316,6 +317,7 @@ def _one_line(text: str) -> str:
     return " ".join(text.splitlines())
 
 
+@reading_row()
 def _trial(row: sqlite3.Row) -> Trial:
     return Trial(
         knobs=json.loads(row["knobs"]),

@@ -50,6 +50,17 @@ class Database:
             raise kind(f"Cannot use the results store {self.path}: {error}.") from error
 
 
+@contextmanager
+def reading_row() -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The results store has a row that cannot be read ({error}). "
+            "Name another file with --db."
+        ) from error
+
+
 def storable(text: str) -> str:
     """A file's name may hold bytes that are not UTF-8."""
     return text.encode(errors="replace").decode()

@@ -2,8 +2,10 @@
 
 import sqlite3
 import time
+from contextlib import closing
 from pathlib import Path
 
+from tuner import host
 from tuner.errors import InputError, MachineError
 from tuner.files import make_folder
 
@@ -149,11 +151,26 @@ def open_database(path: Path, create: bool) -> sqlite3.Connection:
         connection.execute("PRAGMA trusted_schema = OFF")  # the file may be anyone's
         _require_intact(connection)
         _migrate(connection, path)
-        _use_write_ahead_log(connection)
+        _choose_journal(connection, path)
+    except sqlite3.OperationalError as error:
+        with closing(connection):
+            if create or error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_READONLY:
+                raise
+            return _copy_to_read(connection, path)
     except BaseException:
         connection.close()
         raise
     return connection
+
+
+def _copy_to_read(connection: sqlite3.Connection, path: Path) -> sqlite3.Connection:
+    """A read-only store of an older format is migrated in memory."""
+    copy = sqlite3.connect(":memory:", isolation_level=None)
+    copy.row_factory = sqlite3.Row
+    connection.backup(copy)
+    _migrate(copy, path)
+    copy.execute("PRAGMA query_only = ON")
+    return copy
 
 
 def _require_intact(connection: sqlite3.Connection) -> None:
@@ -186,15 +203,16 @@ def _migrate(connection: sqlite3.Connection, path: Path) -> None:
             connection.execute(f"PRAGMA user_version = {FORMAT}")
 
 
-def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
-    """Makes a commit cheap, and still proof against `kill -9`."""
+def _choose_journal(connection: sqlite3.Connection, path: Path) -> None:
+    """A write-ahead log makes a commit cheap, but two machines that shared one would corrupt it."""
+    mode, syncing = ("DELETE", "FULL") if host.is_on_network(path) else ("WAL", "NORMAL")
     deadline = time.monotonic() + _LOCK_TIMEOUT_S
     while True:
         try:
-            connection.execute("PRAGMA journal_mode = WAL")
+            connection.execute(f"PRAGMA journal_mode = {mode}")
             break
         except sqlite3.OperationalError as error:  # this pragma does not wait for a lock
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
             time.sleep(0.02)
-    connection.execute("PRAGMA synchronous = NORMAL")
+    connection.execute(f"PRAGMA synchronous = {syncing}")
