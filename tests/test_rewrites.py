@@ -8,8 +8,11 @@ from programs import function, gemm_problem, matmul, replaced, saved, target_of
 from test_vendor import RecordedCupti
 
 from candidates.errors import UntunableError
+from candidates.rewrites import products
+from candidates.rewrites.method import Rewrite
 from candidates.rewrites.padding import Padding
-from candidates.rewrites.preprocessing import has_rewrites
+from candidates.rewrites.preprocessing import has_rewrites, with_rewrites
+from candidates.rewrites.products import products_like
 from candidates.rewrites.split_k import SplitK
 from candidates.spaces import build_space
 from candidates.spaces.recipes import best_recipes
@@ -301,3 +304,46 @@ def test_a_comment_is_no_rewrite():
 def test_options_that_contradict_a_rewrite_are_refused(invoke, asked, other):
     error = invoke("tune", "gemm:8x8x8", asked, other, code=2).stderr
     assert f"{asked} contradicts {other}" in error
+
+
+def product_with(rows="8", step="%x = arith.extsi %p : i8 to i32"):
+    a, b, c = f"tensor<{rows}x160xi8>", "tensor<160x8xi8>", f"tensor<{rows}x8xi32>"
+    maps = ", ".join(f"affine_map<(m, n, k) -> ({each})>" for each in ("m, k", "k, n", "m, n"))
+    return f"""func.func @main(%a: {a}, %b: {b}, %c: {c}) -> {c} {{
+  %three = arith.constant 3 : i32
+  %r = linalg.generic {{indexing_maps = [{maps}],
+      iterator_types = ["parallel", "parallel", "reduction"]}}
+      ins(%a, %b : {a}, {b}) outs(%c : {c}) {{
+  ^bb0(%p: i8, %q: i8, %sum: i32):
+    {step}
+    %y = arith.extsi %q : i8 to i32
+    %t = arith.muli %x, %y : i32
+    %u = arith.addi %sum, %t : i32
+    linalg.yield %u : i32
+  }} -> {c}
+  return %r : {c}
+}}"""
+
+
+ZERO_POINT = "%e = arith.extsi %p : i8 to i32\n%x = arith.subi %e, %three : i32"
+
+
+def test_a_rewrite_takes_only_the_op_that_it_was_made_of():
+    problem = gemm_problem(8, 8, 160, "nn", "i8")
+    (product,) = products_like(problem, product_with())
+    spec = saved(with_rewrites(render_spec([]), [Rewrite(product, SplitK(2))]), "spec.mlir")
+
+    def is_split(**changes):
+        flags = "--iree-hal-target-device=cuda", f"{FLAG}={spec}", "--compile-to=preprocessing"
+        return b"tensor.expand_shape" in Compiler().run(product_with(**changes), flags)
+
+    assert is_split()
+    assert not any(is_split(rows=each) for each in ("?", "16"))
+    assert not any(is_split(step=e) for e in (ZERO_POINT, "%x = arith.extui %p : i8 to i32"))
+
+
+def test_an_op_that_reads_a_value_from_outside_is_not_rewritten(monkeypatch):
+    monkeypatch.setattr(products, "op_kind", lambda op: op.name == "linalg.generic" and "gemm")
+    problem = gemm_problem(8, 8, 160, "nn", "i8")
+    assert products_like(problem, product_with())
+    assert products_like(problem, product_with(step=ZERO_POINT)) == []

@@ -45,7 +45,7 @@ def _volumes(op: ir.Operation) -> tuple[int, int] | None:
 
 
 def _product(op: ir.Operation, problem: Problem) -> Product | None:
-    if len(op.operands) != 3:
+    if len(op.operands) != 3 or _reads_from_outside(op):
         return None
     inputs, sizes = [_as_dispatched(op, i, problem) for i in range(2)], loop_sizes(op)
 
@@ -58,6 +58,13 @@ def _product(op: ir.Operation, problem: Problem) -> Product | None:
     if loop is None or sizes[loop] == 1:
         return None
     return Product(_alone(op, inputs), loop, sizes[loop])
+
+
+def _reads_from_outside(op: ir.Operation) -> bool:
+    """Such as a zero point, which neither a matcher nor zeros of padding would account for."""
+    body = mlir.body(op)
+    own = {*body.arguments, *(result for each in body.operations for result in each.results)}
+    return any(operand not in own for each in body.operations for operand in each.operands)
 
 
 def _as_dispatched(op: ir.Operation, position: int, problem: Problem) -> Viewed:
