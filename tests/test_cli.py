@@ -16,7 +16,7 @@ from candidates.sequences import APPLIED_MARK
 from candidates.spaces import build_space
 from tuner import host
 from tuner.compiler import executable
-from tuner.errors import InputError
+from tuner.errors import MachineError
 from tuner.options import Options
 from tuner.plan import make_plan
 from tuner.preview import compile_candidates
@@ -220,7 +220,7 @@ def test_what_does_not_fit_in_memory_is_refused_if_named_and_skipped_in_a_suite(
     monkeypatch.setattr(host, "memory_bytes", lambda: 2**28)
     options = Options(device=("local-sync",))
     with (
-        pytest.raises(InputError, match="too large for memory"),
+        pytest.raises(MachineError, match="too large for memory"),
         make_plan(["gemm:4096x4096x4096"], options, True),
     ):
         pass

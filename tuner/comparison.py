@@ -57,10 +57,6 @@ class Comparisons:
     def mean_vendor_share(self) -> float | None:
         return _geometric_mean(each.vendor_share for each in self.dispatches)
 
-    @property
-    def any_failed(self) -> bool:
-        return any(each.status is Status.FAILED for each in self.dispatches)
-
 
 def _geometric_mean(ratios: Iterable[float | None]) -> float | None:
     known = list(filter(None, ratios))

@@ -13,6 +13,7 @@ from pathlib import Path
 from tuner import children, host
 from tuner.errors import MachineError
 from tuner.failures import Cause, Failure
+from tuner.out_of_memory import ADVICE, OutOfMemoryError, is_out_of_host_memory
 from tuner.watchdog import killing_if_stalled
 
 NO_VERIFIER = "--verify=false"
@@ -21,7 +22,7 @@ ONE_THREAD = "--mlir-disable-threading"
 STOPPED = Failure(Cause.COMPILE_CRASH, "the run was stopped")
 
 _MAX_DETAIL = 300
-_KILLED = Failure(Cause.COMPILE_CRASH, "iree-compile died of SIGKILL.")
+_CANNOT_LOAD = 127  # the dynamic loader's status
 
 
 @functools.cache
@@ -67,10 +68,14 @@ class Compiler:
         timeout_s: float | None = None,
         keep_output: bool = True,
     ) -> bytes | Failure:
-        """Compiles a file, or MLIR text, and returns what the compiler writes."""
-        result = self._run(source, flags, timeout_s, keep_output)
-        # That comes from outside, as when another process takes all the memory.
-        return self._run(source, flags, timeout_s, keep_output) if result == _KILLED else result
+        """Compiles a file, or MLIR text, and returns what the compiler writes.
+
+        Raises `OutOfMemoryError`, as a `Failure` would be blamed on the source or on a spec.
+        """
+        try:
+            return self._run(source, flags, timeout_s, keep_output)
+        except OutOfMemoryError:  # another process may have had it all, just for a moment
+            return self._run(source, flags, timeout_s, keep_output)
 
     def _run(
         self, source: Path | str, flags: Sequence[str], timeout_s: float | None, keep_output: bool
@@ -99,6 +104,8 @@ class Compiler:
             process.kill()  # still running only if this thread was interrupted
             with self._lock:
                 self._running.discard(process)
+        if self._closed:
+            return STOPPED
         # A compile that starts after preprocessing cannot load its spec early, so its workers may
         # deadlock on that. One thread cannot.
         if stalled and stalled.is_set():
@@ -115,7 +122,9 @@ def _limit(pid: int, timeout_s: float | None) -> None:
         resource.prlimit(pid, resource.RLIMIT_CORE, (0, 0))
         if timeout_s is not None:  # ends a runaway compile even if the tuner is killed
             with suppress(ValueError, PermissionError):
-                resource.prlimit(pid, resource.RLIMIT_CPU, (int(2 * timeout_s) + 1,) * 2)
+                # The hard limit's signal is SIGKILL, which would pass for a lack of memory.
+                limit_s = int(2 * timeout_s) + 1
+                resource.prlimit(pid, resource.RLIMIT_CPU, (limit_s, 2 * limit_s))
 
 
 def _failure(status: int, diagnostics: str) -> Failure | None:
@@ -125,6 +134,13 @@ def _failure(status: int, diagnostics: str) -> Failure | None:
         raise MachineError(host.DISK_FULL)
     if status or error:
         host.require_disk_space()
+    if status == -signal.SIGKILL:
+        raise OutOfMemoryError(
+            f"iree-compile died of SIGKILL, most likely as the machine ran out of memory. {ADVICE}"
+        )
+    # An ordinary error quotes the source, which may hold any words.
+    if (status < 0 or status == _CANNOT_LOAD) and is_out_of_host_memory(diagnostics):
+        raise OutOfMemoryError(f"iree-compile ran out of memory. {ADVICE}")
     if status < 0:
         detail = f"iree-compile died of {signal.Signals(-status).name}. {error}".strip()
         return Failure(Cause.COMPILE_CRASH, detail[:_MAX_DETAIL])

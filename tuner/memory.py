@@ -6,7 +6,7 @@ from tuner import host
 from tuner.device.discovery import Device
 from tuner.device.workload import device_bytes
 from tuner.dispatch import Case, Dispatch, Found, Inventory, Skipped
-from tuner.errors import InputError
+from tuner.out_of_memory import OutOfMemoryError
 from tuner.reference.fixture import reference_bytes
 
 _USABLE_MEMORY = 0.9
@@ -19,7 +19,9 @@ def within_memory(inventory: Inventory, device: Device) -> Inventory:
         shortage = _shortage(dispatch, device)
         is_named = any(each.source.shape and not each.source.in_suite for each in dispatch.sites)
         if shortage and is_named:
-            raise InputError(f"{dispatch.name} is {shortage}. Tune a smaller shape.")
+            raise OutOfMemoryError(
+                f"{dispatch.name} is {shortage}. Tune a smaller shape, or on a larger machine."
+            )
         found.append(Skipped.of(dispatch, shortage) if shortage else dispatch)
     found += inventory.skipped
     # One with no cases is not profiled either.

@@ -10,9 +10,10 @@ from candidates.spec import SpecEntry, render_spec
 from tuner import stack
 from tuner.compiler import ONE_THREAD, Compiler, timed_out
 from tuner.embedded_compiler import EmbeddedCompiler
-from tuner.failures import Failure
+from tuner.failures import Cause, Failure
 from tuner.harness import STAGE
 from tuner.kernels import DUMP_BINARIES_FLAG, Kernel, KernelBuilder
+from tuner.out_of_memory import OutOfMemoryError
 from tuner.toolchain import HOST, Toolchain
 from tuner.worker import WorkerError, WorkerPool, WorkerTimeoutError
 
@@ -42,7 +43,10 @@ class WarmBuilder:
         except WorkerError:
             compiled = None
         if compiled is None:
-            return stock.build(harness, render_spec([entry]))
+            try:
+                return stock.build(harness, render_spec([entry]))
+            except OutOfMemoryError as error:  # one config can unroll without end
+                return Failure(Cause.COMPILE_CRASH, str(error))
         if isinstance(compiled, Failure):
             return compiled
         binary, ptx = compiled

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar
 
 from tuner import children
+from tuner.out_of_memory import is_out_of_host_memory
 
 Hosted = TypeVar("Hosted")
 Hosted_co = TypeVar("Hosted_co", covariant=True)
@@ -34,7 +35,7 @@ class WorkerTimeoutError(WorkerError):
 
 
 class WorkerKilledError(WorkerError):
-    """By something outside, so the call is worth making again."""
+    """By something outside, or for lack of memory, so the call is worth making again."""
 
 
 class Callee(Protocol[Hosted_co]):
@@ -162,7 +163,7 @@ class _Process:
         except (EOFError, OSError) as error:
             raise self._cause_of_death() from error
         if not succeeded:
-            raise WorkerError(payload)
+            raise _error(payload)
         return payload
 
     def kill(self) -> None:
@@ -174,8 +175,11 @@ class _Process:
         how = f"died of {signal.Signals(-status).name}" if status < 0 else f"exited with {status}"
         self._log.seek(0)
         last_words = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
-        kind = WorkerKilledError if status == -signal.SIGKILL else WorkerError
-        return kind(": ".join([f"the worker {how}", *last_words]))
+        return _error(": ".join([f"the worker {how}", *last_words]))
+
+
+def _error(message: str) -> WorkerError:
+    return WorkerKilledError(message) if is_out_of_host_memory(message) else WorkerError(message)
 
 
 def _serve(connection: Connection) -> None:
@@ -190,6 +194,8 @@ def _serve(connection: Connection) -> None:
             else:
                 method, args, kwargs = message
                 result = method(hosted, *args, **kwargs)
+        except MemoryError as error:
+            connection.send((False, f"MemoryError: {error}".removesuffix(": ")))
         except Exception as error:
             connection.send((False, " ".join(str(error).split()) or type(error).__name__))
         else:

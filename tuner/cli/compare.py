@@ -4,15 +4,13 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-import typer
-
 from candidates.rewrites.preprocessing import has_rewrites
 from tuner import json_output
+from tuner.cli.exits import exit_if_failed
 from tuner.cli.live import LiveProgress
 from tuner.cli.terminal import number, percent, print_line, print_reasons, print_table
 from tuner.compare import GivenSpec, Stored, compare
 from tuner.comparison import Comparison, Comparisons, Status
-from tuner.errors import ExitCode
 from tuner.options import Options
 from tuner.plan import make_plan
 from tuner.spec_file import read_spec
@@ -32,8 +30,7 @@ def run_compare(inputs: Sequence[str], spec: Path | None, options: Options, as_j
     else:
         _print_times(result)
         _print_notes(result.dispatches)
-    if result.any_failed:
-        raise typer.Exit(ExitCode.CHECK_FAILED)
+    exit_if_failed(each.reason for each in result.dispatches if each.status is Status.FAILED)
 
 
 def _given(spec: Path, options: Options) -> GivenSpec:

@@ -9,6 +9,7 @@ import typer
 
 from tuner import json_output
 from tuner.budget import Budget
+from tuner.cli.exits import exit_if_failed
 from tuner.cli.live import LiveProgress
 from tuner.cli.outputs import check_outputs, count_entries, describe_models, print_how_to_apply
 from tuner.cli.signals import stopping_gently
@@ -64,8 +65,7 @@ def _conduct(kind: type[Run], inputs: Sequence[str], options: Options, as_json: 
     _print_next_step(result, options, kept_old_spec, stderr=as_json)
     if result.interrupted:
         raise typer.Exit(ExitCode.INTERRUPTED)
-    if result.any_failed:
-        raise typer.Exit(ExitCode.CHECK_FAILED)
+    exit_if_failed(each.reason for each in result.dispatches if each.verdict is Verdict.FAILED)
 
 
 def _print_results(result: RunResult) -> None:
