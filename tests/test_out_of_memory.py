@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from programs import EASY_WIN, dispatch_of, harness_of, layers, saved, space_of
 
-from candidates.spec import SpecEntry
+from candidates.spec import SpecEntry, render_spec
 from tuner import children
 from tuner.compiler import Compiler, executable
 from tuner.failures import Cause
@@ -109,9 +109,11 @@ def test_a_starved_reference_costs_its_own_dispatch_alone(invoke, monkeypatch):
 
 
 def test_a_file_that_cannot_be_read_for_lack_of_memory_is_no_bad_input(invoke, monkeypatch):
-    def refusing(path, *_, **__):
-        raise OSError(errno.ENOMEM, os.strerror(errno.ENOMEM), path)
+    def refusing(path, *arguments, **options):
+        if path.name == spec:
+            raise OSError(errno.ENOMEM, os.strerror(errno.ENOMEM))
+        return open_(path, *arguments, **options)
 
-    spec = saved("module {}", "spec.mlir")
-    monkeypatch.setattr(Path, "read_bytes", refusing)
+    spec, open_ = saved(render_spec([]), "spec.mlir"), Path.open
+    monkeypatch.setattr(Path, "open", refusing)
     assert "out of memory" in invoke("merge", spec, spec, "-o", "merged.mlir", code=3).stderr
