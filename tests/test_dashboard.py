@@ -12,7 +12,7 @@ from dashboard_stores import Results, timed
 from tuner.dashboard.knobs import Effect, effects, mean_effects
 from tuner.dashboard.sections import read_sections
 from tuner.failures import Cause
-from tuner.store import Store, StoredRewrite
+from tuner.store import Piece, Store, StoredRewrite
 from tuner.store.runs import ModelTime
 from tuner.trial import Outcome, Trial
 
@@ -177,7 +177,20 @@ def test_searches_that_no_run_logged_are_shown_apart(results):
     section = only_section(results)
     assert [[row.name for row in each.rows] for each in section.workloads] == [["a"], ["piece"]]
     (search,) = section.searches.values()
-    assert (search.times_us, search.fastest.time_us) == ([9, None, 7], 7)
+    assert (search.times_us, search.fastest.trial, search.winners) == ([9, None, 7], 3, {})
+
+
+def test_each_dispatch_and_piece_has_the_winner_of_its_own_finals(results):
+    own, sharer, whole, piece = map(results.dispatch, ("own", "sharer", "whole", "piece"))
+    trials = results.search(own, [10, 12, 11], values=(1, 2, 3))
+    results.win(own, trials[1])
+    results.win(sharer, trials[2])
+    _, chosen = results.search(piece, [5, 6], values=(4, 5))
+    part = Piece(results.store.dispatch(piece.dispatch_id), chosen)
+    results.store.save_rewrite(whole.dispatch_id, StoredRewrite("split", (part,), ""))
+    searches = only_section(results).searches.values()
+    found = {key: pick.knobs["tile"] for each in searches for key, pick in each.winners.items()}
+    assert found == {own.dispatch_id: 2, sharer.dispatch_id: 3, piece.dispatch_id: 5}
 
 
 def trial(time_us, status=Outcome.MEASURED, **knobs):
@@ -187,7 +200,7 @@ def trial(time_us, status=Outcome.MEASURED, **knobs):
 def test_knobs_share_the_variance_of_log_time():
     grid = itertools.product((1, 0), (0, 1), range(100))
     found = effects(trial(math.exp(2 * a - b), a=a, b=b, idle=c, fixed=1) for a, b, c in grid)
-    assert [(each.knob, each.best) for each in found] == [("a", 0), ("b", 1)]
+    assert [each.knob for each in found] == ["a", "b"]
     assert [each.share for each in found] == pytest.approx([0.8, 0.2], abs=0.005)
 
 
@@ -200,7 +213,7 @@ def test_a_knob_gains_nothing_from_having_many_values():
 def test_a_knob_gets_no_credit_for_the_pipeline_that_has_it():
     trials = [trial(1, pipeline="fast", stages=i % 2) for i in range(8)]
     trials += [trial(9, pipeline="slow")] * 8
-    assert effects(trials) == [Effect("pipeline", pytest.approx(1), "fast")]
+    assert effects(trials) == [Effect("pipeline", pytest.approx(1))]
 
 
 def test_no_knob_is_named_without_evidence():
@@ -210,10 +223,10 @@ def test_no_knob_is_named_without_evidence():
 
 
 def test_effects_are_averaged_over_the_searches_that_have_any():
-    searches = [[Effect("a", 0.5, 8), Effect("b", 0.3, 1)], [], *[[Effect("a", 0.2, 4)]] * 2]
-    assert mean_effects(searches) == [
+    searches = [[Effect("a", 0.5), Effect("b", 0.3)], [], *[[Effect("a", 0.2)]] * 2]
+    assert mean_effects(searches, [{"a": 8}, {"a": 4}, {"a": 4}]) == [
         Effect("a", pytest.approx(0.3), 4),
-        Effect("b", pytest.approx(0.1), 1),
+        Effect("b", pytest.approx(0.1), None),
     ]
 
 

@@ -31,7 +31,8 @@ def fill_hostile(results):
     first, second, third, fourth = HOSTILE
     under = {"device": f"hostile {first}", "flags": (second,), "iree_version": third}
     dispatches = [results.dispatch(name, **under) for name in HOSTILE]
-    results.search(dispatches[0], TIMES_US, second, (fourth, third), detail=first)
+    trials = results.search(dispatches[0], TIMES_US, second, (fourth, third), detail=first)
+    results.win(dispatches[0], trials[1])
     results.store.save_rewrite(dispatches[0].dispatch_id, StoredRewrite(second, (), ""))
     models = tuple(ModelTime(name, 2, 1) for name in HOSTILE)
     results.run(*(timed(each, 30) for each in dispatches), inputs=HOSTILE, models=models)
@@ -50,6 +51,17 @@ def fill_one(results):
     results.search(results.dispatch("killed", device="one"), [None, None])
 
 
+def fill_finals(results):
+    """The fastest trial has a tile of 32, and loses."""
+    names = "own", "sharer", "kept"
+    own, sharer, kept = (results.dispatch(name, device="finals") for name in names)
+    trials = results.search(own, TIMES_US)
+    results.win(own, trials[4])
+    results.win(sharer, trials[0])
+    results.search(kept, TIMES_US)
+    results.run(timed(own, 85), timed(sharer, 90), kept)
+
+
 def fill_model(results):
     before = results.dispatch("slipped", device="model", iree_version="3.13.0")
     results.search(before, [60, 20])
@@ -58,7 +70,7 @@ def fill_model(results):
     big = results.dispatch("main$async_dispatch_10_big", default_us=1200.0, device="model")
     small = results.dispatch("main$async_dispatch_9_small", default_us=9.0, device="model")
     results.search(slipped, [70, 50, 80])
-    results.search(big, TIMES_US)
+    results.win(big, results.search(big, TIMES_US)[1])
     models = (ModelTime("model", 180, 60),)
     results.run(timed(big, 200, vendor_us=150), timed(slipped, 50), small, models=models)
 
@@ -69,7 +81,7 @@ def _opened(tmp_path_factory):
     db, report = folder / "results.db", folder / "report.html"
     with Store(db) as store:
         results = Results(store)
-        for fill in fill_hostile, fill_many, fill_one, fill_model:
+        for fill in fill_finals, fill_hostile, fill_many, fill_one, fill_model:
             fill(results)
     run_report(db, report)
     with open_chromium() as browser:
@@ -129,7 +141,7 @@ def hover_lines(page, chart):
 def test_the_latest_setup_comes_first_and_says_what_tuning_bought(show):
     page = show("model")
     devices = [each.split()[0] for each in texts(page, "#setup option")]
-    assert devices == ["model", "one", "many", "hostile"]
+    assert devices == ["model", "one", "many", "hostile", "finals"]
     figures = [each.rstrip("\N{MULTIPLICATION SIGN}") for each in texts(page, "#summary strong")]
     assert figures == ["3.00", "5.05", "75%", "2 of 3", "13", "1"]
     assert texts(page, "#totals .ytick") == ["Default  1.31 ms", "Tuned  259 µs"]
@@ -182,6 +194,22 @@ def test_one_dispatch_and_a_search_that_was_killed(show):
     assert [chart for chart in CHARTS if marks(page, chart)] == ["convergence", "all-failures"]
 
 
+@pytest.mark.parametrize(
+    ("name", "winner", "label"),
+    [
+        ("own", "The winner is trial 5 in the store: tile=16", "tile = 16"),
+        ("sharer", "The winner is trial 1 in the store: tile=16", "tile = 16"),
+        ("kept", "No trial won. The fastest was trial 18 in the store: tile=32", "tile"),
+    ],
+)
+def test_the_knobs_are_the_winners(show, name, winner, label):
+    page = show("finals")
+    page.locator("tbody tr", has_text=name).click()
+    assert page.text_content("#winner") == winner
+    assert texts(page, "#knobs .ytick") == [label]
+    assert texts(page, "#all-knobs .ytick") == ["tile = 16"]
+
+
 def test_500_dispatches_and_a_long_search(show):
     page = show("many")
     assert len(column(page, 1)) == 500
@@ -201,7 +229,7 @@ def test_names_stay_text(show):
     assert sorted(column(page, 1)) == sorted(HOSTILE)
     assert page.text_content("#chosen") == first
     assert second in page.text_content("#remarks")
-    assert page.text_content("#fastest code") == f"{second}={third}"
+    assert page.text_content("#winner code") == f"{second}={third}"
 
     assert texts(page, "#costliest .ytick") == list(HOSTILE)
     assert texts(page, "#knobs .ytick") == [f"{second} = {third}"]

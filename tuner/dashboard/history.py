@@ -13,6 +13,7 @@ class Point:
     finished_at: str | None
     command: str
     iree_version: str
+    dispatch: int
     search: int | None
     default_us: float
     tuned_us: float | None
@@ -34,6 +35,7 @@ def history(lineage: Lineage, searches: Searches, tolerance: float) -> list[Poin
                 each.run.finished_at,
                 each.run.command,
                 each.iree_version,
+                each.dispatch.id,
                 search.id if search else None,
                 times.default_us,
                 times.tuned_us,

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
+from candidates.space import Knobs
 from tuner.trial import Outcome, Trial
 
 _MIN_TRIALS = 8  # with fewer, chance explains as much as any knob
@@ -16,16 +17,13 @@ _Value = int | str
 class Effect:
     knob: str
     share: float
-    best: _Value
+    value: _Value | None = None  # the most common among winners
 
 
 def effects(trials: Iterable[Trial]) -> list[Effect]:
-    """The largest first. A knob's best value is the one in the fastest trial that has the knob."""
-    timed = sorted(
-        ((math.log(each.time_us), each.knobs) for each in trials if each.time_us and _is_new(each)),
-        key=lambda pair: pair[0],
-    )
-    if len(timed) < _MIN_TRIALS or timed[0][0] == timed[-1][0]:
+    """The largest first."""
+    timed = [(math.log(e.time_us), e.knobs) for e in trials if e.time_us and _is_new(e)]
+    if len(timed) < _MIN_TRIALS or len({log_time for log_time, _ in timed}) == 1:
         return []
     levels: dict[str, dict[_Value, list[float]]] = defaultdict(lambda: defaultdict(list))
     for log_time, knobs in timed:
@@ -33,13 +31,12 @@ def effects(trials: Iterable[Trial]) -> list[Effect]:
             levels[knob][value].append(log_time)
     total = _squares([log_time for log_time, _ in timed])
     return _ranked(
-        Effect(knob, _explained(by_value.values()) / total, best=next(iter(by_value)))
-        for knob, by_value in levels.items()
+        Effect(knob, _explained(by_value.values()) / total) for knob, by_value in levels.items()
     )
 
 
-def mean_effects(searches: Iterable[Sequence[Effect]]) -> list[Effect]:
-    """Over the searches in which any knob mattered, with the value that was best most often."""
+def mean_effects(searches: Iterable[Sequence[Effect]], winners: Sequence[Knobs]) -> list[Effect]:
+    """Over the searches in which any knob mattered."""
     telling = list(filter(None, searches))
     by_knob = defaultdict(list)
     for search in telling:
@@ -49,10 +46,14 @@ def mean_effects(searches: Iterable[Sequence[Effect]]) -> list[Effect]:
         Effect(
             knob,
             sum(each.share for each in found) / len(telling),
-            Counter(each.best for each in found).most_common(1)[0][0],
+            _most_common([each[knob] for each in winners if knob in each]),
         )
         for knob, found in by_knob.items()
     )
+
+
+def _most_common(values: Sequence[_Value]) -> _Value | None:
+    return Counter(values).most_common(1)[0][0] if values else None
 
 
 def _is_new(trial: Trial) -> bool:

@@ -1,5 +1,6 @@
 """What the page keeps of each search, and what came of the search for each dispatch."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,10 +12,15 @@ from tuner.trial import Trial
 
 
 @dataclass(frozen=True)
-class Fastest:
+class Pick:
+    """A trial that the page names."""
+
     trial: int | None
-    time_us: float
     knobs: Knobs
+
+    @staticmethod
+    def of(trial: Trial) -> "Pick":
+        return Pick(trial.id, trial.knobs)
 
 
 @dataclass(frozen=True)
@@ -24,7 +30,9 @@ class Search:
     iree_version: str
     started_at: str
     times_us: list[float | None]  # in the order in which the trials ran; None for a failure
-    fastest: Fastest | None
+    fastest: Pick | None
+    # By the id of each dispatch that it serves. The finals choose them, often over the fastest.
+    winners: dict[int, Pick]
     effects: list[Effect]
     failures: list[Tally]
 
@@ -34,18 +42,23 @@ class Searches:
 
     def __init__(self, store: Store) -> None:
         starts = store.search_starts()
+        rewrites = store.rewrites()
+        self._rewrites = {each.id: rewrite.label for each, rewrite in rewrites.items()}
+        pieces = (piece for each in rewrites.values() for piece in each.pieces)
+        won = {each.dispatch.id: each.trial for each in pieces if each.trial}
+        won |= {each.dispatch.id: each.trial for each in store.wins()}
+        # Dispatches that share a matcher share a search, to which only their wins point.
+        self._won_in = {
+            key: store.find_trial(trial.id)[0].id for key, trial in won.items() if trial.id
+        }
+        winners: dict[int, dict[int, Pick]] = defaultdict(dict)
+        for key, search in self._won_in.items():
+            winners[search][key] = Pick.of(won[key])
         self._searches = {
-            each.id: _summarize(each, starts[each.id], store.trials(each.id))
+            each.id: _summarize(each, starts[each.id], store.trials(each.id), winners[each.id])
             for each in store.dispatches()
             if each.id in starts
         }
-        # Dispatches that share a matcher share a search, to which only their wins point.
-        self._won_in = {
-            win.dispatch.id: store.find_trial(win.trial.id)[0].id
-            for win in store.wins()
-            if win.trial.id is not None
-        }
-        self._rewrites = {each.id: rewrite.label for each, rewrite in store.rewrites().items()}
 
     def serving(self, dispatch_id: int) -> Search | None:
         return self._searches.get(self._won_in.get(dispatch_id, dispatch_id))
@@ -63,15 +76,18 @@ class Searches:
         return search is not None and search.started_at <= by and not has_win
 
 
-def _summarize(dispatch: StoredDispatch, started_at: str, trials: Sequence[Trial]) -> Search:
-    timed = (Fastest(each.id, each.time_us, each.knobs) for each in trials if each.time_us)
+def _summarize(
+    dispatch: StoredDispatch, started_at: str, trials: Sequence[Trial], winners: dict[int, Pick]
+) -> Search:
+    fastest = min((e for e in trials if e.time_us), key=lambda e: e.time_us or 0, default=None)
     return Search(
         dispatch.id,
         dispatch.name,
         dispatch.conditions.iree_version,
         started_at,
         [each.time_us and float(f"{each.time_us:.4g}") for each in trials],  # to keep pages small
-        min(timed, key=lambda each: each.time_us, default=None),
+        Pick.of(fastest) if fastest else None,
+        winners,
         effects(trials),
         tally(trials),
     )

@@ -127,6 +127,7 @@ def _workload(
     searches: Iterable[Search],
 ) -> Workload:
     distinct = {each.id: each for each in searches}.values()
+    winners = {pick.trial: pick.knobs for each in distinct for pick in each.winners.values()}
     return Workload(
         title,
         updated_at,
@@ -134,6 +135,6 @@ def _workload(
         model_times,
         rows,
         sum(len(each.times_us) for each in distinct),
-        mean_effects(each.effects for each in distinct),
+        mean_effects((each.effects for each in distinct), list(winners.values())),
         combine(tally for each in distinct for tally in each.failures),
     )

@@ -35,25 +35,34 @@ function remarks(row) {
 }
 
 function showSearch(search, row) {
-  const timed = row.history.find((point) => point.search === search.id);
+  const timed = row.history.findLast((point) => point.search === search.id);
+  const winner = search.winners[timed?.dispatch ?? search.id];
   drawConvergence(search, timed?.default_us);
-  drawKnobs("knobs", search.effects);
-  byId("fastest").replaceChildren(...describeFastest(search.fastest));
+  drawKnobs(
+    "knobs",
+    search.effects.map((effect) => ({ ...effect, value: winner?.knobs[effect.knob] })),
+  );
+  const isOutdone = row.rewrite && search === row.search;
+  byId("winner").replaceChildren(...describeWinner(winner, search.fastest, isOutdone));
   byId("failed").textContent = describeFailures(search);
 }
 
 function showNoSearch() {
   drawNothing("convergence", "It was not searched, or shared a search that it did not gain from.");
   drawNothing("knobs", "It has no trials.");
-  byId("fastest").replaceChildren();
+  byId("winner").replaceChildren();
   byId("failed").replaceChildren();
 }
 
-function describeFastest(fastest) {
-  if (!fastest) return [];
-  const knobs = Object.entries(fastest.knobs).map(([knob, value]) => `${knob}=${value}`);
-  const lead = `The fastest was trial ${fastest.trial} in the store, at ${duration(fastest.time_us)}: `;
-  return [lead, element("code", {}, knobs.join(" "))];
+function describeWinner(winner, fastest, isOutdone) {
+  const lead = isOutdone ? "The best single kernel is" : "The winner is";
+  if (winner) return describeTrial(lead, winner);
+  return fastest ? describeTrial("No trial won. The fastest was", fastest) : [];
+}
+
+function describeTrial(lead, { trial, knobs }) {
+  const settings = Object.entries(knobs).map(([knob, value]) => `${knob}=${value}`);
+  return [`${lead} trial ${trial} in the store: `, element("code", {}, settings.join(" "))];
 }
 
 function describeFailures({ times_us, failures }) {

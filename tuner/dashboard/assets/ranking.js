@@ -7,8 +7,8 @@ const ROWS = 8;
 
 export function drawKnobs(id, effects) {
   if (!effects.length) return drawNothing(id, "Too few trials, or no knob stood out from chance.");
-  const bars = effects.slice(0, ROWS).map(({ knob, share, best }) => ({
-    label: `${knob} = ${best}`,
+  const bars = effects.slice(0, ROWS).map(({ knob, share, value }) => ({
+    label: value == null ? knob : `${knob} = ${value}`,
     length: share,
     figure: percent(share),
     remarks: [`${percent(share)} of the variance of log time`],
