@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tuner.failures import Cause
 from tuner.store import Conditions
-from tuner.store.runs import LoggedRun, Measurement
+from tuner.store.runs import LoggedRun, Measurement, content_key
 from tuner.trial import Outcome, Standing, Trial
 
 GPU = Conditions("", "sm_80", (), "A GPU", "cupti", "3.14.0")
@@ -39,9 +39,13 @@ class Results:
     def win(self, dispatch, trial):
         self.store.save_win(dispatch.dispatch_id, trial, Standing(100, trial.time_us, "digest"))
 
-    def run(self, *measurements, command="tune", inputs=("model.mlir",), models=(), at=None):
+    def run(
+        self, *measurements, command="tune", inputs=("model.mlir",), models=(), at=None, holding=()
+    ):
+        """`holding` names all that the inputs have."""
         at = at or f"2100-01-{next(self._days):02} 00:00:00"
-        self.store.runs.add(LoggedRun(command, inputs, measurements, models, at))
+        contents = frozenset(map(content_key, holding))
+        self.store.runs.add(LoggedRun(command, inputs, measurements, models, at, contents))
 
 
 def timed(dispatch, tuned_us, **figures):

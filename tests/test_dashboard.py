@@ -98,6 +98,28 @@ def test_a_dispatch_that_a_newer_iree_no_longer_makes_leaves_the_model(results):
     assert list(rows(results)) == ["a"]
 
 
+def test_an_input_that_is_edited_in_place_shows_only_what_it_now_holds(invoke):
+    def names_after_comparing(*sizes, options=()):
+        Path("shapes.txt").write_text("".join(f"gemm:{m}x8x8,f32\n" for m in sizes))
+        invoke("compare", "shapes.txt", "--device=local-sync", "--db", DB, *options)
+        with Store(DB) as store:
+            return sorted(name.partition("x")[0] for name in rows(Results(store)))
+
+    assert names_after_comparing(4, 8) == ["gemm:4", "gemm:8"]
+    assert names_after_comparing(4, 8, options=["--top=1"]) == ["gemm:4", "gemm:8"]
+    assert names_after_comparing(4, 6) == ["gemm:4", "gemm:6"]
+
+
+def test_an_edit_removes_the_models_time_and_keeps_what_was_only_not_timed_again(results):
+    kept, gone, new = map(results.dispatch, ("kept", "gone", "new"))
+    results.run(timed(kept, 50), gone, models=MODEL, holding=("kept", "gone"))
+    results.run(gone, command="check", holding=("kept", "gone"))
+    assert only_section(results).workloads[0].model_times == list(MODEL)
+    results.run(new, holding=("kept", "new"))
+    assert list(rows(results)) == ["kept", "new"]
+    assert only_section(results).workloads[0].model_times == []
+
+
 def test_a_history_follows_a_dispatch_through_formats_names_and_versions(results):
     results.run(timed(results.dispatch("a", "", iree_version="3.13.0"), 50), inputs=())
     results.run(timed(results.dispatch("a", "print"), 50))

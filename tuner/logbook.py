@@ -12,7 +12,7 @@ from tuner.progress import Progress
 from tuner.results import ModelResult
 from tuner.roofline import peaks
 from tuner.store import Store
-from tuner.store.runs import LoggedRun, Measurement, ModelTime
+from tuner.store.runs import LoggedRun, Measurement, ModelTime, content_key
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,14 @@ class Logbook:
             if each.default_ms and each.tuned_ms
         )
         if measurements := tuple(map(self._measurement, times)):
-            self.store.runs.add(LoggedRun(command, self.plan.names, measurements, model_times))
+            parts = command, self.plan.names, measurements, model_times
+            self.store.runs.add(LoggedRun(*parts, contents=self._contents()))
+
+    def _contents(self) -> frozenset[str]:
+        """Shapes that were left without a compile have no IR to be known by."""
+        inventory = self.plan.inventory
+        found = () if self.plan.deferred else (*inventory.tunable, *inventory.skipped)
+        return frozenset(content_key(each.ir) for each in found if each.ir)
 
     def _measurement(self, times: Times) -> Measurement:
         dispatch = times.dispatch

@@ -10,7 +10,7 @@ from tuner.dashboard.history import Point
 from tuner.dashboard.knobs import Effect, mean_effects
 from tuner.dashboard.lineage import Lineage, Sighting
 from tuner.dashboard.searches import Search, Searches
-from tuner.store.runs import Measurement, ModelTime
+from tuner.store.runs import Measurement, ModelTime, content_key
 
 _OLDER_THAN_THE_LOG = "Wins from an older store"
 _UNLOGGED = "Searches without a logged run"
@@ -71,13 +71,17 @@ def unlogged_workload(unlogged: Sequence[Search]) -> Workload:
 def _logged_workload(dispatches: Mapping[int, Sequence[_Seen]], searches: Searches) -> Workload:
     sightings = _sightings(dispatches)
     surveys = [each for each in sightings if each.run.command == "tune" and each.run.model_times]
+    # Under each IREE, what the inputs held when a run last knew.
+    latest = {each.iree_version: each for each in sightings if each.run.contents}
     current = {
         place: _current(seen)
         for place, seen in dispatches.items()
         if not (surveys and _has_vanished(seen[-1].sighting, surveys[-1]))
+        and not _is_edited_out(seen[-1].sighting, latest)
     }
     last_run = sightings[-1].run
-    model_times = next((s.run.model_times for s in reversed(sightings) if s.run.model_times), ())
+    timed = (e for e in reversed(sightings) if e.run.model_times and not _is_edited(e, latest))
+    model_times = next((each.run.model_times for each in timed), ())
     return _workload(
         ", ".join(last_run.inputs) or _OLDER_THAN_THE_LOG,
         last_run.finished_at or "",
@@ -96,6 +100,18 @@ def _sightings(dispatches: Mapping[int, Sequence[_Seen]]) -> list[Sighting]:
 def _has_vanished(last: Sighting, survey: Sighting) -> bool:
     """Another IREE may cut a model into other dispatches, and the old ones must not count too."""
     return last.run_number < survey.run_number and last.iree_version != survey.iree_version
+
+
+def _is_edited_out(last: Sighting, latest: Mapping[str, Sighting]) -> bool:
+    """Whether a later run found inputs of the same names without this dispatch."""
+    later, key = latest.get(last.iree_version, last), content_key(last.dispatch.conditions.ir)
+    return later.run_number > last.run_number and key not in later.run.contents
+
+
+def _is_edited(sighting: Sighting, latest: Mapping[str, Sighting]) -> bool:
+    """Whether the inputs have changed since that run."""
+    contents = sighting.run.contents
+    return bool(contents) and contents != latest[sighting.iree_version].run.contents
 
 
 def _current(seen: Sequence[_Seen]) -> _Seen:

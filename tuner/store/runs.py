@@ -1,5 +1,6 @@
 """The log of runs: what each command that used a device measured."""
 
+import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Sequence
@@ -43,6 +44,12 @@ class LoggedRun:
     measurements: tuple[Measurement, ...]
     model_times: tuple[ModelTime, ...] = ()
     finished_at: str | None = None  # in UTC, as YYYY-MM-DD HH:MM:SS. By default, when it is added
+    # The `content_key` of each dispatch that its inputs had, timed or not. Empty if not known.
+    contents: frozenset[str] = frozenset()
+
+
+def content_key(ir: str) -> str:
+    return hashlib.sha256(ir.encode()).hexdigest()[:16]
 
 
 _Part = TypeVar("_Part", Measurement, ModelTime)
@@ -57,9 +64,9 @@ class RunLog:
         row = {"command": run.command, "inputs": json.dumps(run.inputs), "at": run.finished_at}
         with self._database.transaction():
             self._database.execute(
-                """INSERT INTO runs (command, inputs, finished_at)
-                   VALUES (:command, :inputs, coalesce(:at, CURRENT_TIMESTAMP))""",
-                row,
+                """INSERT INTO runs (command, inputs, finished_at, contents)
+                   VALUES (:command, :inputs, coalesce(:at, CURRENT_TIMESTAMP), :contents)""",
+                row | {"contents": json.dumps(sorted(run.contents))},
             )
             ((run_id,),) = self._database.execute("SELECT last_insert_rowid()", {})
             self._insert(run_id, run.measurements)
@@ -76,6 +83,7 @@ class RunLog:
                 tuple(measurements[row["id"]]),
                 tuple(model_times[row["id"]]),
                 row["finished_at"],
+                frozenset(json.loads(row["contents"])),
             )
             for row in runs
         ]

@@ -131,6 +131,7 @@ _MIGRATIONS = (
         """UPDATE trials SET is_doubted = 1
            WHERE status = 'wrong-result' AND detail NOT LIKE '%differ between runs%'""",
     ),
+    ("ALTER TABLE runs ADD COLUMN contents TEXT NOT NULL DEFAULT '[]'",),
 )
 FORMAT = len(_MIGRATIONS)
 
