@@ -6,7 +6,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 from iree.compiler import ir
-from programs import INLINE_WEIGHTS, SLOW_DEFAULT, inventory, saved, target_of, with_resources
+from programs import (
+    INLINE_WEIGHTS,
+    SLOW_DEFAULT,
+    function,
+    inventory,
+    matmul,
+    saved,
+    target_of,
+    with_resources,
+)
 
 from candidates import mlir
 from candidates.allowed import Allowed
@@ -14,8 +23,10 @@ from candidates.rewrites.padding import Padding
 from candidates.rewrites.split_k import SplitK
 from candidates.spaces import build_space
 from candidates.spec import SpecEntry, render_spec
-from tuner.application import build_with_spec
+from tuner import builds
+from tuner.application import Build, build_with_spec
 from tuner.compiler import Compiler
+from tuner.device.runtime import Runtime
 from tuner.element_types import BUFFER_TYPES
 from tuner.kernels import KernelBuilder
 from tuner.options import Options
@@ -76,6 +87,33 @@ def test_every_gemm_is_tuned_proven_run_checked_and_exported(invoke):
     Path("model.mlir").unlink()  # the store needs nothing from it
     invoke("export", "-o", "exported.mlir")
     assert Path("exported.mlir").read_text().count("match.contraction") == 2
+
+
+def test_weights_that_iree_packs_together_keep_their_data_in_the_proof(invoke, monkeypatch):
+    rng, shapes = np.random.default_rng(0), [(96, 128), (128, 160), (160, 96)]
+    weights = {f"w{i}": rng.uniform(-0.1, 0.1, each).astype("f") for i, each in enumerate(shapes)}
+    body = "".join(
+        f"\n  %w{i} = arith.constant dense_resource<w{i}> : tensor<{k}x{n}xf32>"
+        + matmul(f"x{i + 1}", f"x{i}", f"w{i}", 64, n, k)
+        for i, (k, n) in enumerate(shapes)
+    )
+    model = with_resources(function("main", {"x0": "64x96xf32"}, body, "x3", "64x96xf32"), weights)
+    x, outputs = rng.uniform(-1, 1, (64, 96)).astype("f"), []
+
+    def build_and_run(builder, program, spec, *flags):
+        assert flags, "the build from the lowered model failed, and the whole is compiled again"
+        if isinstance(built := build_with_spec(builder, program, spec, *flags), Build):
+            runtime = Runtime("local-sync")
+            (result,) = runtime.load(built.file).call("main", runtime.upload(x))
+            outputs.append(runtime.download(result))
+        return built
+
+    monkeypatch.setattr(builds, "build_with_spec", build_and_run)
+    options = CPU, SLOW_DEFAULT, "--trials=1", "--no-model-run", "--json"
+    report = json.loads(invoke("tune", saved(model), *options).stdout)
+    assert report["proven"] and [each["status"] for each in report["dispatches"]] == ["tuned"] * 3
+    (output,) = outputs
+    np.testing.assert_allclose(output, np.linalg.multi_dot([x, *weights.values()]), atol=1e-5)
 
 
 @pytest.mark.parametrize("element", ["f16", "bf16", "f8E4M3FN", "i1", "i8", "i64"])
