@@ -219,3 +219,12 @@ def test_exact_takes_only_the_defaults_very_bits(tune):
     floats, integers = tune(*EASY_WIN, "gemm:128x128x128,i8,nn", "--exact")["dispatches"]
     assert (floats["status"], floats["failures"]) == ("default-kept", {"inexact": 1})
     assert (integers["status"], integers["error"]) == ("tuned", {"largest": 0, "relative": 0})
+
+
+def test_a_note_on_one_entry_point_names_it(invoke):
+    body = "\n  %zero = arith.constant dense<0.0> : tensor<8xf32>"
+    body += "\n  %y = arith.divf %x, %zero : tensor<8xf32>"
+    model = saved(MODEL + function("other", {"x": "8xf32"}, body, "y", "8xf32"))
+    lines = invoke("tune", model, SLOW_DEFAULT, CPU, "--trials=1", "--top=1").stdout.splitlines()
+    assert "model.mlir: main: with seeded 1 weights and inputs" in lines
+    assert any("model.mlir: other: " in each and "was not compared" in each for each in lines)

@@ -110,9 +110,12 @@ def _print_models(models: Sequence[ModelResult]) -> None:
                 for each in timed
             ),
         )
-    for name, note in dict.fromkeys((each.invocation.source.name, each.note) for each in models):
-        if note:
-            print_line(f"{name}: {note}")
+    for source in dict.fromkeys(each.invocation.source for each in models):
+        notes = {each.name: each.note for each in models if each.invocation.source == source}
+        shared, *others = set(notes.values())
+        for name, note in (notes if others else {source.name: shared}).items():
+            if note:
+                print_line(f"{name}: {note}")
 
 
 def _error(error: Difference | None) -> str:
