@@ -41,7 +41,12 @@ def everything_in(model, target="sm_80", **options):
         dispatches = [*found.dispatches, *found.skipped]
         assert all(site.source is own.source for each in dispatches for site in each.sites)
         described = [
-            vars(each) | {"cases": list(map(vars, each.cases)), "awkward_cases": None}
+            vars(each)
+            | {
+                "cases": list(map(vars, each.cases)),
+                "awkward_cases": None,
+                "other_cases": [case.scalars for case in getattr(each, "other_cases", ())],
+            }
             for each in dispatches
         ]
         return described, list(map(asdict, own.invocations)), own.weights, own.executables()

@@ -79,6 +79,7 @@ class Dispatch(Found):
 
     problem: Problem
     awkward_cases: tuple[Case, ...] = ()  # where kernels are verified, and not timed
+    other_cases: tuple[Case, ...] = ()  # smaller and larger ones, where finalists are raced too
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

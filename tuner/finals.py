@@ -6,8 +6,8 @@ leader must then beat the default again in fresh rounds, which played no part in
 
 import math
 import random
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from candidates.spec import SpecEntry, render_spec
 from tuner.device.runner import DeviceRunner
@@ -20,7 +20,7 @@ from tuner.gain import Gain
 from tuner.kernels import Kernel
 from tuner.lab import Lab
 from tuner.subject import Subject
-from tuner.trial import Standing, Trial
+from tuner.trial import OtherSize, Standing, Trial
 
 FINALISTS = 8
 NOISE = 1.02  # a smaller ratio of two times counts as none
@@ -38,6 +38,7 @@ _USUAL_ON_HOST, _USUAL_ON_DEVICE = (6, 0.02), (3, 0.012)
 _COMPILE_S, _REPEAT_S = 1.0, 0.001
 
 _Rounds = list[list[float]]  # for each round, the time at each size
+_RaceAtOtherSizes = Callable[[Subject, DeviceRunner, Kernel], tuple[OtherSize, ...] | Failure]
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class _Lane:
     kernel: Kernel
     default_us: _Rounds = field(default_factory=list)
     tuned_us: _Rounds = field(default_factory=list)
+    other_sizes: tuple[OtherSize, ...] = ()
 
     @property
     def by_size(self) -> list[Gain]:
@@ -86,7 +88,7 @@ class _Entrant:
         return _Entrant(contender.trial, contender.spec, lanes)
 
     def afresh(self) -> "_Entrant":
-        lanes = {each: _Lane(lane.kernel) for each, lane in self.lanes.items()}
+        lanes = {s: replace(lane, default_us=[], tuned_us=[]) for s, lane in self.lanes.items()}
         return _Entrant(self.trial, self.spec, lanes)
 
     @property
@@ -109,6 +111,12 @@ class _Entrant:
     def slowed(self) -> list[str]:
         return [subject.dispatch.name for subject, lane in self.lanes.items() if lane.is_slower]
 
+    @property
+    def harm(self) -> float:
+        """Its worst slowdown at a size that it was not tuned for, or 1."""
+        sizes = (each for lane in self.lanes.values() for each in lane.other_sizes)
+        return max((each.tuned_us / each.default_us for each in sizes if each.is_slower), default=1)
+
     def _totals(self, rounds: Callable[[_Lane], _Rounds]) -> list[float]:
         """The time of all the subjects' calls together, in each round."""
         weighted = (
@@ -127,7 +135,9 @@ class Finals:
         subjects: Sequence[Subject],
         seed: int,
         failure_in_model: Callable[[Dispatch, str], Failure | None],
+        race_at_other_sizes: _RaceAtOtherSizes = lambda *_: (),
     ) -> None:
+        self._race_at_other_sizes = race_at_other_sizes
         self._lab, self._subjects, self._failure_in_model = lab, subjects, failure_in_model
         self._runner, self._random = subjects[0].timed_on, random.Random(seed)
         self.disqualified: list[tuple[Trial, Failure]] = []
@@ -150,10 +160,31 @@ class Finals:
         heats, final = _rounds(self._subjects, best_us / self._subjects[0].default_us)
         entrants = self._race(list(map(_Entrant.of, contenders)), heats)
         entrants.sort(key=lambda each: -each.speedup)
-        for leader in (each for each in entrants if not each.slowed):
-            if self._is_sound(leader) and (outcome := self._confirm(leader.afresh(), final)):
-                return outcome
-        return _why_not(entrants[0]) if entrants else NoWin()
+        harmful: list[_Entrant] = []
+        outcome = self._confirm_first(self._harmless(entrants, harmful), final)
+        if not isinstance(outcome, Entry):
+            harmful.sort(key=lambda each: each.harm / each.speedup)
+            outcome = self._confirm_first(harmful, final) or outcome
+        return outcome or (_why_not(entrants[0]) if entrants else NoWin())
+
+    def _harmless(self, entrants: list[_Entrant], harmful: list[_Entrant]) -> Iterator[_Entrant]:
+        """Those that slow no size at all. One that slows only other sizes joins `harmful`."""
+        for entrant in (each for each in entrants if not each.slowed):
+            for subject, lane in entrant.lanes.items():
+                raced = self._race_at_other_sizes(subject, self._runner, lane.kernel)
+                if isinstance(raced, Failure):
+                    self._disqualify(entrant.trial, subject, raced)
+                    break
+                entrant.lanes[subject] = replace(lane, other_sizes=raced)
+            else:
+                if entrant.harm == 1:
+                    yield entrant
+                elif entrant.gains:
+                    harmful.append(entrant)
+
+    def _confirm_first(self, entrants: Iterable[_Entrant], rounds: int) -> Entry | NoWin | None:
+        outcomes = (self._confirm(e.afresh(), rounds) for e in entrants if self._is_sound(e))
+        return next(filter(None, outcomes), None)
 
     def _confirm(self, leader: _Entrant, rounds: int) -> Entry | NoWin | None:
         """Races the default, and again while the lead is unclear. None if the leader fails."""
@@ -200,7 +231,8 @@ class Finals:
             errors.append(error)
         by_size = tuple((each.default_us, each.tuned_us) for each in lane.by_size)
         gain, error = lane.gain, Difference.worst(errors)
-        return Standing(gain.default_us, gain.tuned_us, lane.kernel.digest, by_size, error, gain)
+        times_us, digest = (gain.default_us, gain.tuned_us), lane.kernel.digest
+        return Standing(*times_us, digest, by_size, error, gain, lane.other_sizes)
 
     def _compile(self, finalists: Sequence[Trial]) -> list[Contender]:
         problem, lab, subjects = self._subjects[0].dispatch.problem, self._lab, self._subjects

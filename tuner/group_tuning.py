@@ -21,6 +21,7 @@ from tuner.kinship import kin_of, relatives_in
 from tuner.lab import Checks, Lab
 from tuner.logbook import Logbook
 from tuner.options import Options
+from tuner.other_sizes import OtherSizes
 from tuner.over_default import NotStored, Standings, over_default
 from tuner.plan import Plan
 from tuner.restoring import why_refused, why_refused_for
@@ -147,8 +148,11 @@ class GroupTuner:
         outcome: Entry | NoWin | UntunableError | DispatchError
         try:
             # The finalists have seen the first subject's inputs, and no other's.
-            with self.lab.redraw(lead, replace(self.checks, seed=self.checks.seed + 1)) as fresh:
-                finals = Finals(self.lab, [fresh, *others], self.checks.seed, in_model)
+            with (
+                self.lab.redraw(lead, replace(self.checks, seed=self.checks.seed + 1)) as fresh,
+                OtherSizes(self.lab, self.checks) as sizes,
+            ):
+                finals = Finals(self.lab, [fresh, *others], self.checks.seed, in_model, sizes.race)
                 outcome, disqualified = finals.decide(finalists), finals.disqualified
         except (UntunableError, DispatchError) as error:
             outcome = error

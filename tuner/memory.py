@@ -22,7 +22,10 @@ def within_memory(inventory: Inventory, device: Device) -> Inventory:
             raise OutOfMemoryError(
                 f"{dispatch.name} is {shortage}. Tune a smaller shape, or on a larger machine."
             )
-        found.append(Skipped.of(dispatch, shortage) if shortage else dispatch)
+        others = tuple(each for each in dispatch.other_cases if not _shortage_at(each, device))
+        found.append(
+            Skipped.of(dispatch, shortage) if shortage else replace(dispatch, other_cases=others)
+        )
     found += inventory.skipped
     # One with no cases is not profiled either.
     found = [replace(each, cases=()) if _shortage(each, device) else each for each in found]

@@ -7,6 +7,7 @@ from tuner.budget import Budget
 from tuner.campaign import FIRST_TRIALS, Campaign
 from tuner.finals import expected_seconds
 from tuner.lab import Lab
+from tuner.other_sizes import seconds_at_other_sizes
 from tuner.prospect import Prospect
 
 _PROOF_S = 2.0  # of one core, to compile a dispatch's winner alone and in its input
@@ -48,4 +49,7 @@ class Timetable:
         return self._budget.remaining_s - scale * needed_s
 
     def _finals_s(self, campaign: Campaign) -> float:
-        return expected_seconds(self._lab, campaign.prepared.subjects, campaign.remaining_share)
+        subjects, share = campaign.prepared.subjects, campaign.remaining_share
+        return expected_seconds(self._lab, subjects, share) + seconds_at_other_sizes(
+            subjects, share
+        )

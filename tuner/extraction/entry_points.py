@@ -2,7 +2,7 @@
 
 import bisect
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +21,15 @@ from tuner.sizing import Sizer, origin
 _ASYNC = "$async"
 _VIEW = "!hal.buffer_view"
 _MOST_AWKWARD = 400
+# From the largest size that a dimension is tuned for, the others that its winner may meet.
+_OTHER_SIZES: tuple[Callable[[int], int], ...] = (
+    lambda _: 1,
+    lambda size: min(size, 31),
+    lambda size: max(size // 4 - 1, 0) | 1,
+    lambda size: 2 * size,
+    lambda size: 4 * size,
+    lambda size: max(4 * size, 512),
+)
 
 Place = tuple[int, int | None]  # an argument, and its axis unless it is a number itself
 Sizes = Mapping[ir.Value, int]  # of the values that the function reads from its arguments
@@ -109,6 +118,15 @@ class EntryPoint:
             steps = min(max(_used(dimension, each) for each in chosen), _MOST_AWKWARD) // step
             odd[root] = _solve(root, dimension, max((steps - 2) | 1, 3) * step)
         return [self._completed(each) for each in (smallest, odd) if each]
+
+    def other_sizes(self, chosen: Sequence[Sizes]) -> list[Sizes]:
+        """Valid sizes below and above the chosen ones."""
+        ladders = {}
+        for root, (dimension, *_) in self._groups().items():
+            largest = max(_used(dimension, each) for each in chosen)
+            ladders[root] = [_solve(root, dimension, other(largest)) for other in _OTHER_SIZES]
+        steps = zip(*ladders.values(), strict=True)
+        return [self._completed(dict(zip(ladders, each, strict=True))) for each in steps]
 
     def describe(self, sizes: Sizes) -> tuple[tuple[str, int], ...]:
         return tuple({each.names[0]: sizes[each.read] for each in self._dimensions}.items())

@@ -1,8 +1,9 @@
 """Reads every dispatch of one program, and tells those that can be tuned from the rest."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from iree.compiler import ir
 
@@ -17,7 +18,7 @@ from tuner.errors import InputError
 from tuner.extraction.cases import case_of
 from tuner.extraction.problems import read_problems
 from tuner.extraction.stages import Stages
-from tuner.extraction.survey import Request, Survey, Use
+from tuner.extraction.survey import Request, Scalars, Survey, Use
 from tuner.inputs.source import Source
 from tuner.invocation import Invocation, Weight
 from tuner.ranges import Range
@@ -26,9 +27,12 @@ from tuner.signature import workload_of
 from tuner.slicing import standalone_program
 
 _MAX_AWKWARD_CASES = 4
+_MAX_SMALLER_CASES = 3
+# A larger size may take so many times the work of those that are tuned for, or else very little.
+_MAX_GROWTH, _LITTLE_WORK = 8, 10**9
 
-# A dispatch whose problem is still to be read, with its awkward cases.
-_Pending = tuple[Found, tuple[Case, ...]]
+# A dispatch whose problem is still to be read, with its awkward cases and its other ones.
+_Pending = tuple[Found, tuple[Case, ...], tuple[Case, ...]]
 _Executables = Callable[[], Mapping[str, str]]
 
 
@@ -51,8 +55,8 @@ def read_flow(
 ) -> Reading:
     reading, sliced = _survey(source, flow, executables, target, request)
     pending = [each for each in sliced if not isinstance(each, Skipped)]
-    typical = (max(each.cases, key=lambda case: case.work).scalars for each, _ in pending)
-    problems = iter(read_problems([(each.ir, next(typical)) for each, _ in pending], stages))
+    typical = (max(each.cases, key=lambda case: case.work).scalars for each, *_ in pending)
+    problems = iter(read_problems([(each.ir, next(typical)) for each, *_ in pending], stages))
     found = [
         each if isinstance(each, Skipped) else _with_problem(*each, next(problems), target)
         for each in sliced
@@ -90,13 +94,26 @@ def _slice(
             raise UntunableError("an operand is empty at these sizes")
         found = replace(found, ir=program, cases=cases)
         _check_tunable(use.function, kind, roots, target)
-        others = [each for each in use.awkward if each not in use.calls][:_MAX_AWKWARD_CASES]
-        awkward = (case_of(use.function, each, {}) for each in others)
-        return found, tuple(case for case in awkward if all(a.elements for a in case.arguments))
+        awkward = tuple(islice(_uncalled_cases(use, use.awkward), _MAX_AWKWARD_CASES))
+        return found, awkward, _other_cases(use, cases)
     except UntunableError as reason:
         problems = tuple(_readable_problems(roots)) if kind in PRODUCTS else ()
         found = replace(found, description=problems[0].description if problems else {})
         return Skipped(**vars(found), reason=str(reason), problems=problems)
+
+
+def _uncalled_cases(use: Use, among: Iterable[Scalars]) -> Iterator[Case]:
+    cases = (case_of(use.function, each, {}) for each in among if each not in use.calls)
+    return (case for case in cases if all(each.elements for each in case.arguments))
+
+
+def _other_cases(use: Use, own: Sequence[Case]) -> tuple[Case, ...]:
+    """The smallest few, and the largest that is quick enough to race."""
+    most = max(each.work for each in own)
+    cases = sorted(_uncalled_cases(use, use.others), key=lambda each: each.work)
+    smaller = [each for each in cases if each.work <= most]
+    larger = [each for each in cases if most < each.work <= max(_MAX_GROWTH * most, _LITTLE_WORK)]
+    return *smaller[:_MAX_SMALLER_CASES], *larger[-1:]
 
 
 def _check_tunable(
@@ -125,12 +142,16 @@ def _readable_problems(roots: Sequence[ir.Operation]) -> Iterator[Problem]:
 
 
 def _with_problem(
-    found: Found, awkward: tuple[Case, ...], problem: Problem | UntunableError, target: Target
+    found: Found,
+    awkward: tuple[Case, ...],
+    others: tuple[Case, ...],
+    problem: Problem | UntunableError,
+    target: Target,
 ) -> Dispatch | Skipped:
     if isinstance(problem, UntunableError):
         return Skipped(**vars(found), reason=str(problem))
     described = vars(replace(found, description=problem.description))
-    dispatch = Dispatch(**described, problem=problem, awkward_cases=awkward)
+    dispatch = Dispatch(**described, problem=problem, awkward_cases=awkward, other_cases=others)
     try:
         check_supported(problem, target)
     except UntunableError as reason:

@@ -45,6 +45,7 @@ class Use:
     function: ir.Operation
     calls: dict[Scalars, Counter[Invocation]] = field(default_factory=lambda: defaultdict(Counter))
     awkward: dict[Scalars, None] = field(default_factory=dict)
+    others: dict[Scalars, None] = field(default_factory=dict)
     count: int = 0  # in one call of each chosen entry point
 
 
@@ -108,10 +109,18 @@ class Survey:
             invocation = self._invocation(entry, sizes, calls) if is_chosen else None
             for call in calls:
                 self._record(call, invocation, is_counted=is_chosen and position == 0)
-        for sizes in entry.awkward_sizes(chosen):
-            for call in HostWalk(self._functions, sizes).calls(entry.body):
+        for use, scalars in self._called_at(entry, entry.awkward_sizes(chosen)):
+            use.awkward[scalars] = None
+        for use, scalars in self._called_at(entry, entry.other_sizes(chosen)):
+            use.others[scalars] = None
+
+    def _called_at(
+        self, entry: EntryPoint, sizes: Sequence[Sizes]
+    ) -> Iterator[tuple[Use, Scalars]]:
+        for each in sizes:
+            for call in HostWalk(self._functions, each).calls(entry.body):
                 if use := self.uses.get((call.executable, call.export)):
-                    use.awkward[call.scalars] = None
+                    yield use, call.scalars
 
     def _invocation(self, entry: EntryPoint, sizes: Sizes, calls: Sequence[Call]) -> Invocation:
         forms = entry.forms(sizes, self._index_limits(calls))
