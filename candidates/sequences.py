@@ -15,6 +15,8 @@ APPLIED_MARK = "iree_tune.applied"
 ENTRY_POINT, REWRITES_ENTRY_POINT = "__kernel_config", "__transform_main"
 ENTRY_POINT_MARK = "iree_codegen.tuning_spec_entrypoint"
 DEFAULT_FORM_MARK = "iree_codegen.tuning_spec_with_default_entrypoint"
+# On a sequence that a matcher includes, to test what other tuners' matchers take for granted.
+GUARD_MARK, BODY_GUARD, INPUTS_GUARD = "iree_tune.guard", "body", "inputs"
 
 
 class Pair(NamedTuple):

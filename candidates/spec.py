@@ -17,6 +17,9 @@ from candidates.recipes import guards
 from candidates.recipes.lowering import Lowering, recipe_in
 from candidates.sequences import (
     APPLIED_MARK,
+    BODY_GUARD,
+    GUARD_MARK,
+    INPUTS_GUARD,
     Definition,
     Pair,
     annotate,
@@ -82,15 +85,15 @@ def _define_recipes(lowerings: Sequence[Lowering]) -> list[Definition]:
 def _define_entry(name: str, entry: SpecEntry) -> tuple[Pair, list[Definition]]:
     problem, config = entry.problem, ir.Attribute.parse(entry.config)
     is_recipe = attributes.recipe_knobs(config) is not None
-    matcher, parts = f"match_{name}", dict[str, Callable[[ir.Value], None]]()
+    matcher, checks = f"match_{name}", dict[str, Callable[[ir.Value], None]]()
     if isinstance(problem, Contraction):
-        parts[f"{matcher}_body"] = problem.body.require
+        checks[BODY_GUARD] = problem.body.require
     if is_recipe:
-        parts[f"{matcher}_inputs"] = functools.partial(guards.require_inputs, problem=problem)
-    definitions = [Definition(_build_matcher(matcher, problem, config, parts), entry.comment)]
+        checks[INPUTS_GUARD] = functools.partial(guards.require_inputs, problem=problem)
+    definitions = [Definition(_build_matcher(matcher, problem, config, checks), entry.comment)]
     if isinstance(problem, Outlined):
         definitions.append(Definition(problem.outline.build_search(_search_name(matcher))))
-    definitions += [Definition(_build_test(*each)) for each in parts.items()]
+    definitions += [Definition(_build_guard(matcher, *each)) for each in checks.items()]
 
     marks = is_recipe and guards.has_slices_to_mark(problem)
     carried = attributes.DECOMPOSITION, attributes.OTHER_OPS
@@ -104,9 +107,14 @@ def _search_name(matcher: str) -> str:
     return f"{matcher}_root"
 
 
-def _build_test(name: str, require: Callable[[ir.Value], None]) -> ir.Operation:
+def _guard_name(matcher: str, kind: str) -> str:
+    return f"{matcher}_{kind}"
+
+
+def _build_guard(matcher: str, kind: str, require: Callable[[ir.Value], None]) -> ir.Operation:
     """A matcher itself may hold only match ops, but what it includes may hold any."""
-    sequence = named_sequence(name, [transform.AnyOpType.get()], [])
+    sequence = named_sequence(_guard_name(matcher, kind), [transform.AnyOpType.get()], [])
+    sequence.attributes[GUARD_MARK] = ir.StringAttr.get(kind)
     with ir.InsertionPoint(sequence.body):
         require(sequence.bodyTarget)
         transform.YieldOp([])
@@ -148,7 +156,7 @@ def _build_own_action(
 
 
 def _build_matcher(
-    name: str, problem: Problem, config: ir.Attribute, tests: Iterable[str]
+    name: str, problem: Problem, config: ir.Attribute, guard_kinds: Iterable[str]
 ) -> ir.Operation:
     handle, parameter = transform.AnyOpType.get(), transform.AnyParamType.get()
     sequence = named_sequence(name, [handle], [handle, parameter])
@@ -160,8 +168,8 @@ def _build_matcher(
             (root,) = include(_search_name(name), [root], [handle])
         else:
             _match_product(root, problem)
-        for each in tests:
-            include(each, [root], [])
+        for kind in guard_kinds:
+            include(_guard_name(name, kind), [root], [])
         transform.YieldOp([root, transform.ParamConstantOp(parameter, config).result])
     return sequence.operation
 

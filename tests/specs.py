@@ -1,5 +1,7 @@
 """Specs as people and other tuners write them."""
 
+import re
+
 from programs import dispatch_of, space_of
 
 from candidates.spec import SpecEntry, render_spec
@@ -86,3 +88,8 @@ def without_matchers(config):
   }}
 }}
 """
+
+
+def without_guards(spec):
+    """As earlier releases wrote it: no matcher looks at a body, or at memory."""
+    return re.sub(r" *transform\.include @match_\w+_(body|inputs) .*\n", "", spec)

@@ -40,7 +40,7 @@ WORKFLOW = re.search(
 
 def findings(name):
     dispatch = replace(dispatch_of("gemm:32x64x16,f32,nn"), name=name)
-    summary = Summary(0, name, 3, False, "", None, "", None, False)
+    summary = Summary(0, name, 3, False, "", None, "", None, False, True)
     entry = EntryFinding(summary, EntryStatus.DEAD, name)
     slow = DispatchFinding(dispatch, DispatchStatus.REGRESSED, name, gain=Gain.exactly(2, 0.5))
     unclear = DispatchFinding(dispatch, DispatchStatus.INCONCLUSIVE, name)

@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from iree.compiler import ir
-from programs import inventory
+from programs import half_matmul, inventory, replaced, saved
 
 from candidates import mlir
 from candidates.indexing import operand_subscripts, reduced_loops
 from tuner.device.workload import BOUND_TYPE
 from tuner.element_types import BUFFER_TYPES
+from tuner.inputs.shapes import parse_shape, shape_module
 from tuner.reference import structured
 from tuner.reference.fixture import FixtureWriter
 from tuner.reference.interpreter import interpret
@@ -174,6 +175,44 @@ def test_the_rounding_of_matrix_cores_passes(shape, tf32, kernel):
 
 def test_tf32_fails_unless_it_is_allowed():
     assert Check(TF32).share_failed(matrix_cores(23, factor_bits=10)) > 0.25
+
+
+def test_a_rounding_that_an_epilogue_magnifies_is_no_false_alarm():
+    """As in a batch norm: a sum is rounded to f16 beside a large mean, which is then taken off."""
+    square, half = "tensor<64x64xf32>", "tensor<64x64xf16>"
+    epilogue = f"""%mean = arith.constant dense<100.0> : {square}
+  %large = arith.addf %p, %mean : {square}
+  %narrow = arith.truncf %large : {square} to {half}
+  %wide = arith.extf %narrow : {half} to {square}
+  %r0 = arith.subf %wide, %mean : {square}"""
+    check = Check(saved(half_matmul(epilogue).replace("64x64", "512x512"), "cancelling.mlir"))
+
+    def barely_larger(root, values):
+        return values[root.result] * (1 + 2e-5)
+
+    assert check.share_failed(barely_larger) == 0
+    assert check.share_failed(lambda root, values: values[root.result] / 2) > 0.25
+    check.bounds = np.full_like(check.bounds, 0.03)  # half a step of f16 at 100
+    assert check.share_failed(barely_larger) > 0
+
+
+def test_an_attention_with_large_scores_may_round_its_scaled_queries():
+    """Whisper gives the op a scale of 1. A larger one shows the same on far fewer elements."""
+    program = shape_module(parse_shape("attention:2x1500x1500x64,f16"))
+    check = Check(saved(replaced(program, "1.250000e-01", "4.0"), "peaked.mlir"), ["attention"])
+    query, key, value = (each.astype(np.float32) for each in check.inputs)
+
+    def as_iree(keys):
+        def attend(*_):
+            scaled = (query * 4 * np.log2(np.e)).astype(np.float16).astype(np.float32)
+            scores = scaled @ key[:, keys].mT
+            weights = np.exp2(scores - scores.max(-1, keepdims=True))
+            return weights.astype(np.float16) @ value[:, keys] / weights.sum(-1, keepdims=True)
+
+        return attend
+
+    assert check.share_failed(as_iree(slice(None))) == 0
+    assert check.share_failed(as_iree(slice(-64))) > 0.02  # without the last tile of keys
 
 
 def test_dequantised_weights_need_not_be_rounded():

@@ -241,16 +241,9 @@ def test_no_recipe_is_offered_where_none_could_work(shape, target):
     assert len(space_of(shape, target)) == len(space_of(shape, target, PLAIN))
 
 
-def test_a_recipe_neither_takes_nor_misreads_part_of_a_larger_buffer():
-    """A matcher cannot tell this op from one that reads a whole buffer."""
+def test_no_recipe_is_offered_for_an_input_that_starts_within_its_buffer():
     (dispatch,) = inventory(saved(SLICED), target=TARGET).dispatches
     assert best_recipes(build_space(dispatch.problem, target_of(TARGET), BY_DEFAULT), 1) == []
-
-    whole = dispatch_of("gemm:64x64x64,nn", TARGET).problem
-    assert whole == dispatch.problem
-    Path("spec.mlir").write_text(render_spec([SpecEntry(whole, config_of(whole))]))
-    flags = Toolchain(TARGET).flags_with_spec(Path("spec.mlir"))
-    assert isinstance(Compiler().run(dispatch.ir, flags), Failure)
 
 
 def test_a_compiler_on_which_recipes_do_not_work_is_found_out(monkeypatch):

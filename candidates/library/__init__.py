@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from iree.compiler import ir
 
 from candidates import mlir
-from candidates.sequences import ENTRY_POINT, ENTRY_POINT_MARK, REWRITES_ENTRY_POINT
+from candidates.sequences import ENTRY_POINT, ENTRY_POINT_MARK, GUARD_MARK, REWRITES_ENTRY_POINT
 
 ANNOTATE, FOREACH_MATCH = "transform.annotate", "transform.foreach_match"
 CONSTANT, INCLUDE, YIELD = "transform.param.constant", "transform.include", "transform.yield"
@@ -45,7 +45,13 @@ class Rule:
 
     @property
     def tests(self) -> list[ir.Operation]:
+        """But for those of its guards."""
         return list(steps_of(self.matcher)) if self.matcher else []
+
+    @property
+    def guards(self) -> set[str]:
+        includes = mlir.nested_ops(self.matcher, INCLUDE) if self.matcher else ()
+        return set(filter(None, map(guard_kind, includes)))
 
     @property
     def deeds(self) -> list[ir.Operation]:
@@ -130,7 +136,16 @@ class Library:
 def steps_of(sequence: ir.Operation) -> Iterator[ir.Operation]:
     """Its ops at any depth, with those of each sequence that it includes in their place."""
     for op in mlir.nested_ops(sequence):
-        yield from steps_of(included_by(op)) if op.name == INCLUDE else [op]
+        if op.name != INCLUDE:
+            yield op
+        elif not guard_kind(op):
+            yield from steps_of(included_by(op))
+
+
+def guard_kind(include: ir.Operation) -> str | None:
+    marks = included_by(include).attributes
+    is_guard = GUARD_MARK in marks and not len(include.results)
+    return str(marks[GUARD_MARK]).strip('"') if is_guard else None
 
 
 def included_by(include: ir.Operation) -> ir.Operation:

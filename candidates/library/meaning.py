@@ -6,7 +6,16 @@ from collections.abc import Hashable, Sequence
 from iree.compiler import ir
 
 from candidates import mlir
-from candidates.library import ANNOTATE, CONSTANT, GUARD, INCLUDE, SETTINGS, Rule, included_by
+from candidates.library import (
+    ANNOTATE,
+    CONSTANT,
+    GUARD,
+    INCLUDE,
+    SETTINGS,
+    Rule,
+    guard_kind,
+    included_by,
+)
 from candidates.library.symbols import Digests, renamed
 
 # An op with its attributes and, in place of its operands, the terms that made them.
@@ -18,12 +27,20 @@ class Meaning:
         assert rule.matcher and rule.action
         self._action, self._digests, self._is_rewrite = rule.action, digests, rule.is_rewrite
         tests: list[Term] = []
+        self._guards: dict[str, list[Term]] = {}
         self._yielded = self._evaluate(mlir.body(rule.matcher), ["candidate"], {}, tests)
         self._tests = frozenset(tests)
 
     def takes_all_of(self, later: "Meaning") -> bool:
-        """Whether it is sure to match every op that the other does. It may yet, if this is not."""
-        return self._is_rewrite == later._is_rewrite and self._tests <= later._tests
+        """Whether it is sure to match every op that the other is meant for.
+
+        An entry without a guard was tuned for one body and one layout too. It only does not say so.
+        """
+        return (
+            self._is_rewrite == later._is_rewrite
+            and self._tests <= later._tests
+            and all(later._guards.get(kind, own) == own for kind, own in self._guards.items())
+        )
 
     def is_same_as(self, other: "Meaning") -> bool:
         return self._deeds == other._deeds
@@ -47,7 +64,8 @@ class Meaning:
         for op in (each.operation for each in block.operations):
             operands = [values[each] for each in op.operands]
             if op.name == INCLUDE:
-                results = self._evaluate(mlir.body(included_by(op)), operands, {}, steps)
+                own = self._guards.setdefault(kind, []) if (kind := guard_kind(op)) else steps
+                results = self._evaluate(mlir.body(included_by(op)), operands, {}, own)
             else:
                 term = op.name, self._attributes(op), tuple(operands), self._regions(op, values)
                 results = [(term, position) for position in range(len(op.results))]

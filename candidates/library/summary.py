@@ -1,6 +1,5 @@
 """Puts a spec's entries into words, as values that outlast its IR."""
 
-import itertools
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,11 +9,10 @@ from iree.compiler.dialects import iree_codegen
 
 from candidates import attributes, mlir
 from candidates.library import ANNOTATE, COMPILATION_INFO, CONSTANT, SETTINGS, Library, Rule
+from candidates.sequences import BODY_GUARD, INPUTS_GUARD
 
 _MATCH = "transform.iree.match."
-_PRODUCER = "transform.get_producer_of_operand"
 _PRODUCT_TESTS = f"{_MATCH}contraction", f"{_MATCH}convolution"
-_BODY_TESTS = f"{_MATCH}regions", "transform.num_associations"
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,7 @@ def summarize(spec: str) -> list[Summary]:
                 rule.name if seen[rule.name] == 1 else f"{rule.name} ({seen[rule.name]})",
                 rule.line,
                 rule.is_rewrite,
-                " ".join(dict.fromkeys(word for op in _telling(rule) for word in _words(op))),
+                " ".join(dict.fromkeys(word for op in rule.tests for word in _words(op))),
                 config,
                 library.comment_on(rule.matcher or rule.step),
                 _unread(rule),
@@ -63,16 +61,10 @@ def summarize(spec: str) -> list[Summary]:
     return found
 
 
-def _telling(rule: Rule) -> Iterator[ir.Operation]:
-    """A matcher's tests, up to those of where the op's inputs come from."""
-    return itertools.takewhile(lambda op: op.name != _PRODUCER, rule.tests)
-
-
 def _is_guarded(rule: Rule, config: Config | None) -> bool:
-    names = {op.name for op in rule.tests}
-    if config and config.is_recipe:
-        return _PRODUCER in names
-    return names.isdisjoint(_PRODUCT_TESTS) or not names.isdisjoint(_BODY_TESTS)
+    is_product = any(op.name in _PRODUCT_TESTS for op in rule.tests)
+    needed = [BODY_GUARD] * is_product + [INPUTS_GUARD] * bool(config and config.is_recipe)
+    return rule.guards.issuperset(needed)
 
 
 def _words(test: ir.Operation) -> Iterator[str]:

@@ -28,7 +28,7 @@ from candidates.sequences import (
 from candidates.slices import SUBVIEW, Slice
 
 REQUIRE_ALIGNED = f"require_buffers_aligned_to_{CHUNK_BYTES}_bytes"
-FIND_SLICES = "find_slices_behind"
+_FIND_SLICES = "find_slices_behind"
 
 _COUNT_UNALIGNED = "count_unaligned_operands"
 _ALIGNED_MARK = "iree_tune.aligned"
@@ -52,7 +52,7 @@ def require_inputs(root: ir.Value, problem: Problem) -> None:
     """Builds transform ops that fail unless the inputs have the strides of the main loop."""
     for position, tensor in _inputs(problem):
         load = _producer(root, position)
-        (slices,) = include(FIND_SLICES, [load], [root.type])
+        (slices,) = include(_FIND_SLICES, [load], [root.type])
         require_count(slices, int(bool(tensor.sampled_strides)))
         if isinstance(problem, Conv):  # its loops do not tell how large its image is
             value = transform.GetOperandOp(transform.AnyValueType.get(), root, [position])
@@ -137,7 +137,7 @@ def _buffer_types(
 def _build_find_slices() -> ir.Operation:
     """From the op that loads an input to the subviews among the views that it loads through."""
     handle = transform.AnyOpType.get()
-    sequence = named_sequence(FIND_SLICES, [handle], [handle])
+    sequence = named_sequence(_FIND_SLICES, [handle], [handle])
     with ir.InsertionPoint(sequence.body):
         transform.MatchOperationNameOp(sequence.bodyTarget, ["iree_codegen.load_from_buffer"])
         # Past the binding there may be no producer, and each further handle is then empty.
