@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from iree.compiler import ir
 from programs import dispatch_of, function, inventory, saved
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from candidates import mlir
 from tuner.device import timers
@@ -79,6 +80,13 @@ def prepare(request):
 def assert_computes(call, expected, atol=1e-5):
     found = in_memory_order(call.function(*call.operands))
     np.testing.assert_allclose(found, expected, atol=atol)
+
+
+@pytest.mark.parametrize(("uri", "threads"), [("local-sync", 1), ("local-task", 2)])
+def test_blas_has_one_core_where_iree_has(uri, threads):
+    with threadpool_limits(2):
+        prepare_call(routine_for(dispatch_of(GEMMS[0]).problem), uri)
+        assert {e["num_threads"] for e in threadpool_info() if e["user_api"] == "blas"} == {threads}
 
 
 @pytest.mark.parametrize("shape", GEMMS)
