@@ -7,13 +7,15 @@ from pathlib import Path
 import pytest
 from dashboard_stores import Results
 from iree.compiler import ir
-from programs import EASY_WIN, layers, saved
+from programs import EASY_WIN, dispatch_of, layers, saved
 from specs import OP, config_of, nested, ours, sized, theirs, without_matchers
 
 from candidates import mlir
+from candidates.spec import render_spec
 from tuner import finals
 from tuner.compiler import iree_version
 from tuner.device.workload import Timing
+from tuner.entry import Entry
 from tuner.failures import Failure
 from tuner.output_kinds import SPEC
 from tuner.spec_backup import write_spec
@@ -21,6 +23,7 @@ from tuner.spec_header import Origin
 from tuner.store import Store
 from tuner.subject import Subject
 from tuner.toolchain import Toolchain
+from tuner.trial import Outcome, Standing, Trial
 
 A, B = "gemm:32x64x16,f32,nn", "gemm:48x64x16,f32,nn"
 OUT, CPU = Path("out"), "--device=local-sync"
@@ -180,6 +183,11 @@ def test_any_tuners_spec_is_a_spec_even_if_it_cannot_be_read(spec):
     assert SPEC.recognizes(OUT)
 
 
+def renamed(rank=0):
+    """Another's entry with just the tests of ours."""
+    return ours(A, rank=rank).replace("@match_0_", "@mine_")
+
+
 def stricter(spec):
     test = f'transform.match.operation_name %arg0 ["linalg.matmul"] : {OP}\n    '
     return spec.replace("transform.iree.match.dims_equal", f"{test}transform.iree.match.dims_equal")
@@ -192,7 +200,7 @@ def stricter(spec):
         (ours, lambda: ours(A)),
         (lambda: ours(A, header=header(version="3.13")), lambda: ours(A, rank=1, header=header())),
         (lambda: ours(A, header=header()), lambda: stricter(ours(A, rank=1, header=header()))),
-        (lambda: foreign(m=32, n=64, k=16), lambda: ours(A).replace("%arg0", "%op")),
+        (renamed, lambda: ours(A).replace("%arg0", "%op")),
     ],
 )
 def test_no_copy_is_kept_if_nothing_is_lost(old, new):
@@ -205,7 +213,8 @@ def test_no_copy_is_kept_if_nothing_is_lost(old, new):
     [
         (lambda: ours(A, B, header=header()), "nothing in place of match_1_gemm_48x64x16_f32."),
         (foreign, "nothing in place of mine"),  # which takes more than the one op
-        (lambda: foreign(rank=1, m=32, n=64, k=16), "another config in place of mine"),
+        (lambda: foreign(m=32, n=64, k=16), "nothing in place of mine"),  # which takes any body
+        (lambda: renamed(rank=1), "another config in place of mine"),
         (lambda: ours(A, rank=1, header=header("gfx942")), "another config in place of match_0"),
         (lambda: ours(A, rank=1, header=header(device="other")), "another config"),
         (lambda: ours(A, rank=1, header=header(flags=["--iree-opt-level=O3"])), "another config"),
@@ -222,6 +231,22 @@ def test_a_spec_whose_entries_would_be_lost_is_kept_once_beside_earlier_copies(o
     assert [Path(each).read_text() for each in copies()] == ["earlier", old()]
 
 
+@pytest.mark.parametrize(
+    ("shape", "tuned_us", "is_lost"),
+    [(A, 20, False), (A, 26, False), (A, 80, True), (f"{A},bias", 20, True)],
+)
+def test_a_spec_is_kept_if_tuning_again_gains_less_or_for_other_dispatches(
+    shape, tuned_us, is_lost
+):
+    def tuned(shape, rank, tuned_us):
+        trial = Trial({}, config_of(A, rank), Outcome.MEASURED, tuned_us)
+        entry = Entry(trial, {dispatch_of(shape): Standing(100, tuned_us, "")})
+        return render_spec([entry.for_spec()], header())
+
+    message = write_spec(Path(saved(tuned(A, 0, 25), "out")), tuned(shape, 1, tuned_us))
+    assert len(copies()) == is_lost == ("another config in place of match_0" in (message or ""))
+
+
 def test_merge_keeps_the_output_that_it_does_not_take_in(invoke):
     saved(ours(A), "a"), saved(ours(B), "out")
     assert "kept as" not in invoke("merge", "a", "out", "-o", "out").stdout
@@ -232,19 +257,21 @@ def test_merge_keeps_the_output_that_it_does_not_take_in(invoke):
 
 def test_a_run_without_a_win_keeps_the_entries_of_the_one_before(invoke, monkeypatch):
     command = "tune", CPU, "--trials=2", "-o", saved("", "out"), "--report", saved("", "report")
+    measure, tuned_us = Subject.measure, 1
+
+    def steady(subject, runner, kernel, *_, **__):
+        result = measure(subject, runner, kernel, samples=0)
+        timing = Timing(2 if kernel == subject.default else tuned_us)
+        return result if isinstance(result, Failure) else [timing]
+
+    monkeypatch.setattr(Subject, "measure", steady)
+    monkeypatch.setattr(finals, "_ROUNDS", (1, 9))
     for _ in range(2):
         invoke(*command, *EASY_WIN)
     won = OUT.read_text()
     assert not copies()
 
-    measure = Subject.measure
-
-    def slower(subject, runner, kernel, *_, **__):
-        result = measure(subject, runner, kernel, samples=0)
-        return result if isinstance(result, Failure) else [Timing(1 + (kernel != subject.default))]
-
-    monkeypatch.setattr(Subject, "measure", slower)
-    monkeypatch.setattr(finals, "_ROUNDS", (1, 9))
+    tuned_us = 4
     assert "nothing in place of match_0_gemm_128x128x128" in invoke(*command, A).stdout
     assert "@match_" not in OUT.read_text()
     assert [Path(each).read_text() for each in copies()] == [won]

@@ -9,6 +9,7 @@ import pytest
 from programs import EASY_WIN, SLOW_DEFAULT, saved
 from specs import EARLIER_SPEC
 
+from candidates.library.summary import summarize
 from tuner import finals
 from tuner.compiler import iree_version
 from tuner.device.workload import Timing
@@ -80,7 +81,7 @@ def test_only_winners_that_broke_or_slowed_are_retuned(invoke, monkeypatch):
         ("broke", 2, "tuned"),
     ]
     assert (unknown["status"], unknown["trials"]) == ("skipped", 0)
-    assert SPEC.read_text().count("named_sequence @match_") == 3
+    assert len(summarize(SPEC.read_text())) == 3
     assert not list(Path().glob("*.old*"))
 
     whole = SPEC.read_text()

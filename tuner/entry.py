@@ -1,5 +1,6 @@
 """A confirmed win, on its way into the spec."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -69,3 +70,9 @@ def _gains(standings: Mapping[Dispatch, Standing]) -> str:
         f"{each.default_us / each.tuned_us:.2f}x"
         for dispatch, each in standings.items()
     )
+
+
+def stated_speedups(comment: str) -> dict[str, float]:
+    """By the dispatch's name, those that an entry's comment gives."""
+    found = re.findall(r"(\S+): [\d.]+ us -> [\d.]+ us, (\d+\.\d+)x$", comment, re.MULTILINE)
+    return {name: float(speedup) for name, speedup in found}

@@ -6,10 +6,13 @@ import shutil
 from pathlib import Path
 
 from candidates.library.succession import Fate, fates
+from candidates.library.summary import summarize
+from tuner.entry import stated_speedups
 from tuner.errors import InputError
 from tuner.files import is_blank, write_atomically
 from tuner.spec_file import read_linkable_spec
 from tuner.spec_header import read_origin
+from tuner.tolerance import default_tolerance
 
 
 def write_spec(path: Path, spec: str) -> str | None:
@@ -27,19 +30,31 @@ def _loss(path: Path, new: str) -> str | None:
         return "The old spec's entries cannot be compared with the new one's."
     found = fates(old, new)
     dropped = [name for name, fate in found if fate is Fate.DROPPED]
-    replaced = [name for name, fate in found if fate is Fate.REPLACED]
+    superseded = _superseded(old, new)
+    replaced = [name for name, fate in found if fate is Fate.REPLACED and name not in superseded]
     losses = [f"nothing in place of {', '.join(dropped)}"] * bool(dropped)
-    if replaced and not _is_retuned(old, new):
+    if replaced:
         losses.append(f"another config in place of {', '.join(replaced)}")
     return f"The new spec has {', and '.join(losses)}." if losses else None
 
 
-def _is_retuned(old: str, new: str) -> bool:
-    """Whether both were tuned for one setup, so that a new config supersedes the old one."""
+def _superseded(old: str, new: str) -> set[str]:
+    """The old entries whose dispatches were tuned again for one setup, and gain no less."""
     before, after = read_origin(old), read_origin(new)
-    return bool(
-        before and after and (before.toolchain, before.device) == (after.toolchain, after.device)
-    )
+    if not (before and after) or (before.toolchain, before.device) != (
+        after.toolchain,
+        after.device,
+    ):
+        return set()
+    now = stated_speedups("\n".join(each.comment for each in summarize(new)))
+    share = 1 - default_tolerance(after.toolchain.target)
+    return {
+        each.name
+        for each in summarize(old)
+        if all(
+            now.get(name, 0) >= share * was for name, was in stated_speedups(each.comment).items()
+        )
+    }
 
 
 def _copy(path: Path) -> Path:
