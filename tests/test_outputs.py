@@ -94,8 +94,9 @@ WRITERS = {
 def _stored(tmp_path):
     with Store(tmp_path / "cache/iree-tune/results.db") as store:
         results = Results(store)
-        results.run(dispatch := results.dispatch("a", iree_version=iree_version()))
-        results.search(dispatch, [1.0])
+        dispatch = results.dispatch("a", ir=dispatch_of(A).ir, iree_version=iree_version())
+        results.run(dispatch)
+        store.save(dispatch.dispatch_id, Trial({}, config_of(A), Outcome.MEASURED, 1.0))
     saved(ours(A), "spec.mlir")
 
 
