@@ -1,6 +1,7 @@
 """Rewrites, and wins over a start spec, on their way through the store."""
 
 import json
+import re
 import subprocess
 from dataclasses import replace
 from pathlib import Path
@@ -55,11 +56,12 @@ def favouring_rewrites(subject, kernel):
 
 def configured(model, flags):
     command = [executable(), model, *flags, "--compile-to=executable-configurations"]
-    return subprocess.check_output([*command, "--mlir-disable-threading"], text=True)
+    output = subprocess.check_output(command, text=True)
+    return re.sub(r"tuning_spec_mlirbc = \S+ : \w+<\w+>", "", output)  # the file's own bytes
 
 
 @pytest.mark.parametrize(("text", "option"), [(MODEL, "--split-k"), (LINEAR, "--pad")], ids="sp")
-def test_a_rewrite_is_exported_as_it_was_tuned(run, timed, text, option):
+def test_a_rewrite_is_exported_as_it_was_tuned(run, invoke, timed, text, option):
     timed(favouring_rewrites)
     model = saved(text)
     tuned = run("tune", model, option, "--trials=2", "--top=1")
@@ -70,6 +72,9 @@ def test_a_rewrite_is_exported_as_it_was_tuned(run, timed, text, option):
     expected = configured(model, tuned["apply_flags"])
     assert APPLIED_MARK in expected
     assert configured(model, exported["apply_flags"]) == expected
+
+    without = invoke("tune", model, "--no-rewrites", "--trials=1", "--top=1", "--device=local-sync")
+    assert "match_rewrite_0. The old one is kept" in without.output
 
 
 def test_a_stored_rewrite_lasts_until_it_loses_a_race(run, timed, invoke, monkeypatch):

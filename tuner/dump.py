@@ -28,6 +28,8 @@ def dump_trial(
     given_flags: Collection[str],
 ) -> Failure | None:
     """Compiles the trial again, and returns how that failed, if it did."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} is not empty. Name a new folder with -o.")
     conditions = dispatch.conditions
     if conditions.iree_version != iree_version():
         raise InputError(
@@ -45,9 +47,6 @@ def dump_trial(
         f"-o={folder.absolute() / 'kernel.vmfb'}",
     ]
     make_folder(folder)
-    if any(folder.iterdir()):
-        raise InputError(f"{folder} is not empty. Name a new folder with -o.")
-
     write_atomically(folder / "dispatch.mlir", conditions.ir)
     command = shlex.join([str(executable()), str(harness_file), *flags])
     write_atomically(folder / "reproduce.sh", f"#!/bin/sh\n{command}\n")
