@@ -1,6 +1,6 @@
 """Tells a config that cannot be right for a problem, wherever it came from.
 
-The spaces offer none. A store or a spec may hold one, and so may one that was written by hand.
+The spaces offer none, but a store or a spec may hold one.
 """
 
 from iree.compiler import ir
@@ -10,8 +10,6 @@ from candidates.problem import Attention, Contraction, Problem
 from candidates.recipes.attention.geometry import fits_a_recipe
 from candidates.recipes.lowering import Lowering, recipe_in
 from candidates.recipes.recipe import CHUNK_BYTES
-
-_SHORTEST_VECTOR = 4  # elements, of those whose alignment a recipe states
 
 
 @mlir.context()
@@ -44,7 +42,8 @@ def why_it_may_fault(problem: Problem, config: str) -> str | None:
     if not fits or Lowering.of(problem, recipe).name not in config:
         return "its recipe was written for inputs that lie otherwise in memory"
     for each in problem.slices:
-        if each.sizes[-1] % _SHORTEST_VECTOR == 0 and not each.has_rows_aligned_to(CHUNK_BYTES):
+        has_vectors = each.sizes[-1] * mlir.bit_width(each.element_type) % (8 * CHUNK_BYTES) == 0
+        if has_vectors and not each.has_rows_aligned_to(CHUNK_BYTES):
             return f"its recipe needs rows aligned to {CHUNK_BYTES} bytes, and some are not"
     return None
 

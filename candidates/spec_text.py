@@ -73,7 +73,8 @@ def _comment(text: str) -> str:
 def _entry_point(name: str, entries: Sequence[Pair]) -> Section:
     handle, module, is_marked = transform.AnyOpType.get(), ir.Module.create(), name == ENTRY_POINT
     with ir.InsertionPoint(module.body):
-        sequence = named_sequence(name, [handle], [handle] * is_marked, effect="consumed")
+        effect = "consumed" if entries else "readonly"  # or MLIR warns
+        sequence = named_sequence(name, [handle], [handle] * is_marked, effect)
     if is_marked:
         sequence.attributes[ENTRY_POINT_MARK] = ir.UnitAttr.get()
     result = sequence.bodyTarget
