@@ -12,11 +12,13 @@ from programs import EASY_WIN, SLOW_DEFAULT, function, matmul, replaced, saved
 
 from tuner import builds, draws
 from tuner.builds import first_culprit
+from tuner.confirmation import Confirmation
 from tuner.errors import InputError
 from tuner.failures import Cause, Failure
 from tuner.inputs.tensors import read_input
 from tuner.kernels import KernelBuilder
 from tuner.profile import Profile
+from tuner.worker import WorkerError
 
 CPU = "--device=local-sync"
 WEIGHT = 'util.global private @w = #flow.parameter.named<"model"::"w"> : tensor<128x96xf32>\n'
@@ -228,3 +230,24 @@ def test_a_note_on_one_entry_point_names_it(invoke):
     lines = invoke("tune", model, SLOW_DEFAULT, CPU, "--trials=1", "--top=1").stdout.splitlines()
     assert "model.mlir: main: with seeded 1 weights and inputs" in lines
     assert any("model.mlir: other: " in each and "was not compared" in each for each in lines)
+
+
+def test_a_gpu_that_runs_out_of_memory_with_the_spec_costs_no_entry(tune, monkeypatch):
+    def out_of_memory(*_):
+        raise WorkerError("RESOURCE_EXHAUSTED; CUDA error 'CUDA_ERROR_OUT_OF_MEMORY' (2)")
+
+    monkeypatch.setattr(Confirmation, "_compare", out_of_memory)
+    report = tune(saved(MODEL), SLOW_DEFAULT, "--top=1")
+    assert "not run: the device ran out of memory" in report["models"][0]["note"]
+    assert statuses(report) == {96: "tuned"}
+
+
+def test_a_harm_still_counts_if_memory_runs_out_in_the_search_for_its_cause(tune, monkeypatch):
+    errors = iter([WorkerError("an illegal address")])
+
+    def failing(*_):
+        raise next(errors, WorkerError("CUDA_ERROR_OUT_OF_MEMORY"))
+
+    monkeypatch.setattr(Confirmation, "_compare", failing)
+    (result,) = tune(saved(MODEL), SLOW_DEFAULT, "--top=1", code=1)["dispatches"]
+    assert (result["status"], "illegal address" in result["reason"]) == ("failed", True)

@@ -23,6 +23,7 @@ from tuner.gain import Gain
 from tuner.invocation import Invocation, OutputForm
 from tuner.lab import Checks, Lab
 from tuner.model_data import weight_bytes
+from tuner.out_of_memory import is_out_of_memory
 from tuner.plan import Plan
 from tuner.proof import Fault, Faults
 from tuner.results import ModelResult
@@ -81,7 +82,13 @@ class Confirmation:
         if not finding.is_only_slow:
             self._starts = _WARY_STARTS
         own = tuple(each for each in entries if each.reaches(self._model.source))
-        examine = functools.partial(self._examine, until=finding.stage)
+
+        def examine(kept: tuple[Choice, ...]) -> _Finding:
+            try:
+                return self._examine(kept, finding.stage)
+            except NotRunError:  # which must not make a harm that was seen count for nothing
+                return _Finding()
+
         control = examine(()) if own else finding
         if finding.recurs_in(control):
             if finding.is_only_slow:
@@ -144,6 +151,8 @@ class Confirmation:
         except WorkerKilledError:
             raise
         except WorkerError as error:
+            if is_out_of_memory(str(error)):
+                raise NotRunError(f"the device ran out of memory ({error})") from error
             return _Finding(harm=f"{source.name} fails ({error})", stage=stage)
 
     def _compare(self, worker: Callee[ModelBench], build: Path, chosen: Chosen) -> _Finding:
