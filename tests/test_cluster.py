@@ -4,6 +4,7 @@ import json
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -18,7 +19,7 @@ from tuner.cluster import Cluster, parcels
 from tuner.cluster.nodes import Node
 from tuner.cluster.parcels import Inbox, Outbox
 from tuner.cluster.roster import Roster
-from tuner.device.discovery import Device
+from tuner.device.discovery import Device, find_devices
 
 # A node runs this as it starts, and so seems to have another release.
 OTHER_IREE = """
@@ -77,6 +78,16 @@ def test_a_node_with_another_model_is_refused_and_one_with_no_gpu_compiles():
     assert [each.name for each in roster.nodes] == ["h100", "cores"]
     assert [each.is_closed for each in found.values()] == [False, True]
     assert roster.refusals == ["Refusing node a10: it has a10, and the run is for h100."]
+
+
+def test_a_node_whose_cpu_is_unknown_compiles_nothing_for_the_cpu(monkeypatch):
+    nodes = [Node(name, name, 8, 0, Path()) for name in ("alike", "silent")]
+    own = replace(find_devices()[-1], node="alike")
+    monkeypatch.setattr(Roster, "_open_nodes", lambda _: nodes)
+    monkeypatch.setattr(Roster, "_open_stations", lambda *_: {own: Closable()})
+    roster = Roster()
+    roster.enlist([own.uri], None)
+    assert roster.nodes == nodes[:1]
 
 
 @pytest.mark.parametrize("cores", [[1], [1, 1], [3, 0], [4], [16] * 8])

@@ -60,6 +60,8 @@ class Roster:
             # The driver compiles for its own CPU too, so that is the model.
             (own,) = choose_devices(find_devices(), uris or CPU_DRIVERS[:1], target)
             self._keep(self._open_stations(own.uri), own.label)
+            # So does each node, and the CPU of one that did not answer may be another.
+            self.nodes = [n for n in self.nodes if any(n.id == d.node for d in self.stations)]
         else:
             found = self._open_stations(None)
             able = Counter(each.label for each in found if not target or can_run(each, target))
