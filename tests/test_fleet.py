@@ -132,10 +132,10 @@ def test_a_worker_that_is_killed_from_outside_costs_no_trial(two_workers):
 def test_a_run_retires_a_worker_that_keeps_failing_and_loses_no_trial(invoke, monkeypatch):
     measure, calls = DeviceRunner.measure, Counter()
 
-    def failing_after_a_while(runner, *arguments):
+    def failing_after_a_while(runner, *arguments, **options):
         calls[runner.device.place] += 1
         is_broken = runner.device.place == "worker 1" and calls["worker 1"] > 2
-        return FAULT if is_broken else measure(runner, *arguments)
+        return FAULT if is_broken else measure(runner, *arguments, **options)
 
     monkeypatch.setattr(DeviceRunner, "measure", failing_after_a_while)
     done = invoke("tune", *EASY_WIN, *["--device=local-sync"] * 2, "--trials=8", "--json")
