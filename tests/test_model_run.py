@@ -13,7 +13,7 @@ from programs import EASY_WIN, SLOW_DEFAULT, function, matmul, replaced, saved
 from tuner import builds, draws
 from tuner.builds import first_culprit
 from tuner.confirmation import Confirmation
-from tuner.errors import InputError
+from tuner.errors import ExitCode, InputError
 from tuner.failures import Cause, Failure
 from tuner.inputs.tensors import read_input
 from tuner.kernels import KernelBuilder
@@ -93,6 +93,15 @@ def test_a_model_may_keep_state_and_take_numbers_and_complex_weights(tune):
     assert model["error"]["relative"] < 1e-5
     assert model["note"].startswith("with seeded 1 weights; compared on seeded data too")
     assert report["dispatches"][0]["status"] == "tuned"
+
+
+def test_an_interrupted_run_says_that_the_model_was_not_run(tune, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Confirmation, "check", interrupted)
+    report = tune(saved(MODEL), SLOW_DEFAULT, "--top=1", code=ExitCode.INTERRUPTED)
+    assert [each["note"] for each in report["models"]] == ["not run: the run was interrupted"]
 
 
 def test_a_model_that_cannot_be_run_still_gets_its_spec(tune, monkeypatch):

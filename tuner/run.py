@@ -248,6 +248,12 @@ class Run:
             results |= rewrite.over(results, self._dropped)
         return results
 
+    def _models_not_run(self) -> Iterator[ModelResult]:
+        if self._budget.interrupted and not self._options.no_model_run:
+            for model in (each for each in self._plan.inventory.models if each.source.is_model):
+                for each in model.invocations:
+                    yield ModelResult(each, note="not run: the run was interrupted")
+
     def _times(self, results: Mapping[Dispatch, DispatchResult]) -> Iterator[Times]:
         """Of all that this run timed, in the finals or else in the profile."""
         for dispatch, each in results.items():
@@ -286,7 +292,7 @@ class Run:
             apply_flags=tuple(flags),
             dispatches=tuple(selected),
             also_reached=tuple(each for each in results.values() if each.verdict is Verdict.TUNED),
-            models=tuple(self._models),
+            models=tuple(self._models or self._models_not_run()),
             spec=spec_of(kept, entries, plan.start_spec, self._header(kept)),
             entries=len(kept) - len(rewrites) + len(of_pieces),
             rewrites=len(rewrites),
