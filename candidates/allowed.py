@@ -9,3 +9,4 @@ from candidates.recipes.recipe import Precision
 class Allowed:
     recipes: bool = True
     precision: Precision = Precision.native  # the coarsest for f32 operands
+    slow_pipelines: bool = False  # scalar ones beside the matrix cores, as where those are wrong

@@ -77,6 +77,11 @@ class Campaign:
         """Of the default's time, that more trials may be expected to save."""
         return self.remaining_share * self._search.further_gain
 
+    @property
+    def stand_in(self) -> Trial | None:
+        config = self.prepared.repair and self.prepared.repair.stand_in.config
+        return next((each for each in self.history.trials if each.config == config), None)
+
     def ask(self) -> Candidate:
         self.in_flight += 1
         return self.prepared.space.candidate(self._search.ask())

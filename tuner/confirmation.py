@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
@@ -58,12 +58,17 @@ class Confirmation:
         self._plan, self._lab, self._builds = plan, lab, builds
         self._model, self._checks = model, checks
         self._obstacle = self._find_obstacle()
+        self._workers = lab.resources.enter_context(ExitStack())
         self._worker_on = functools.cache(self._open_worker)
         self._chosen: Chosen | None = None
         self._starts = 1
         if not self._obstacle:
             builds.start(model.source, ())
             self._draws = Draws(plan, model, checks.seed, lab.compile_pool)
+
+    def close(self) -> None:
+        """Frees the device's memory before the lab closes."""
+        self._workers.close()
 
     def check(self, entries: tuple[Choice, ...]) -> tuple[Sequence[ModelResult], Faults]:
         """The model must compile with these entries."""
@@ -119,7 +124,7 @@ class Confirmation:
         if not isinstance(baseline, Build):
             raise NotRunError(f"it does not compile without the spec ({baseline})")
         bench = functools.partial(ModelBench, device.uri, baseline.file, self._tolerance())
-        return lab.resources.enter_context(closing(lab.machines.open_worker(device, bench, {})))
+        return self._workers.enter_context(closing(lab.machines.open_worker(device, bench, {})))
 
     def _examine(self, entries: tuple[Choice, ...], until: _Stage) -> _Finding:
         self._builds.start(self._model.source, entries)

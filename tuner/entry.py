@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from candidates.problem import pooled
 from candidates.rewrites.method import Method, Rewrite
@@ -16,7 +16,11 @@ from tuner.trial import Standing, Trial
 class Entry:
     trial: Trial
     standings: Mapping[Dispatch, Standing]  # of every dispatch that the entry reaches
-    stand_in: str | None = None  # the config that it was measured against, if the default is broken
+    stand_in: "Entry | None" = None  # takes the place of a broken default, should this be dropped
+
+    @property
+    def is_own_stand_in(self) -> bool:
+        return self.stand_in is not None and self.stand_in.trial.config == self.trial.config
 
     def reaches(self, source: Source) -> bool:
         return any(each.executables_in(source) for each in self.standings)
@@ -28,7 +32,11 @@ class Entry:
     def stand_in_for_spec(self) -> SpecEntry | None:
         first = next(iter(self.standings))
         comment = f"{first.name}: in place of IREE's default, which is broken"
-        return SpecEntry(first.problem, self.stand_in, comment) if self.stand_in else None
+        return replace(self.stand_in.for_spec(), comment=comment) if self.stand_in else None
+
+    def standing_in(self) -> "Entry":
+        """As its own stand-in."""
+        return replace(self, stand_in=self)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Iterable
 from enum import IntEnum
 
+from tuner.failures import Failure
+
 
 class ExitCode(IntEnum):
     CHECK_FAILED = 1
@@ -30,6 +32,10 @@ class DispatchError(Exception):
 
 class DefaultError(DispatchError):
     """The kernel that all others are measured against is wrong, or does not compile."""
+
+    def __init__(self, message: str, failure: Failure) -> None:
+        super().__init__(message)
+        self.failure = failure
 
 
 class DeviceError(DispatchError):

@@ -19,7 +19,7 @@ from tuner.failures import Failure
 from tuner.gain import Gain
 from tuner.kernels import Kernel
 from tuner.lab import Lab
-from tuner.subject import Subject
+from tuner.subject import FailedCheckError, Subject, repeats_s
 from tuner.trial import OtherSize, Standing, Trial
 
 FINALISTS = 8
@@ -30,12 +30,10 @@ _ROUNDS = (7, 21)  # of the heats, and of each attempt to confirm the leader
 _FEW_ROUNDS = (2, 9)  # the fewest in which the sign test can pass
 _CLEAR_GAIN = 1.5  # on a GPU, far beyond any noise
 _SLOW_US = 100_000
-_REPEATS = (5, 200)  # the fewest and the most runs that must give the same bits
-_REPEATS_US = 250_000  # between those, as many as the leader does in this time
 
 # How many finalists there are, and the seconds that one measurement costs beside its kernel.
 _USUAL_ON_HOST, _USUAL_ON_DEVICE = (6, 0.02), (3, 0.012)
-_COMPILE_S, _REPEAT_S = 1.0, 0.001
+_COMPILE_S = 1.0
 
 _Rounds = list[list[float]]  # for each round, the time at each size
 _RaceAtOtherSizes = Callable[[Subject, DeviceRunner, Kernel], tuple[OtherSize, ...] | Failure]
@@ -153,7 +151,7 @@ class Finals:
             self._runner, self.disqualified = runner, list(earlier)
             return self._choose(contenders)
 
-        return self._lab.fleet.run(on)
+        return self._lab.run_checked(on)
 
     def _choose(self, contenders: Sequence[Contender]) -> Entry | NoWin:
         best_us = min((each.trial.time_us or math.inf for each in contenders), default=math.inf)
@@ -202,24 +200,15 @@ class Finals:
 
     def _is_sound(self, entrant: _Entrant) -> bool:
         for subject, lane in entrant.lanes.items():
+            times_us = [each.tuned_us for each in lane.by_size]
             if failure := (
                 self._failure_in_model(subject.dispatch, entrant.spec)
                 or subject.check_awkward_sizes(self._runner, lane.kernel)
-                or self._unrepeatable(subject, lane)
+                or subject.check_repeatable(self._runner, lane.kernel, times_us)
             ):
                 self._disqualify(entrant.trial, subject, failure)
                 return False
         return True
-
-    def _unrepeatable(self, subject: Subject, lane: _Lane) -> Failure | None:
-        """Pipelined kernels can race."""
-        (least, most), binary = _REPEATS, lane.kernel.binary
-        for size, gain in zip(subject.sizes, lane.by_size, strict=True):
-            runs = max(least, min(most // len(subject.sizes), int(_REPEATS_US / gain.tuned_us)))
-            timeout_s = subject.timeout_s * least
-            if failure := self._runner.check_repeatable(size.workload, binary, timeout_s, runs):
-                return failure
-        return None
 
     def _standing(self, subject: Subject, lane: _Lane) -> Standing:
         errors = []
@@ -273,7 +262,9 @@ class Finals:
         }
         default = results[None]
         if isinstance(default, Failure):
-            raise DispatchError(f"{self._lab.baseline} failed in the finals ({default})")
+            workloads = [each.workload for each in subject.sizes]
+            failure = Failure(default.cause, f"in the finals, {default.detail}")
+            raise FailedCheckError(subject.dispatch, subject.default, workloads, failure)
         for entrant in entrants:
             result = results[entrant]
             if isinstance(result, Failure):
@@ -311,7 +302,7 @@ def expected_seconds(lab: Lab, subjects: Sequence[Subject], tuned_share: float) 
         default_s = 2 * size.default_us / 1e6  # once to verify it, and once to time it
         device_s += (heats + final) * (sample_s + default_s)
         device_s += (heats * finalists + final) * (sample_s + default_s * tuned_share)
-        device_s += min(_REPEATS_US / 1e6, _REPEATS[1] * (default_s * tuned_share + _REPEAT_S))
+        device_s += repeats_s(default_s * tuned_share)
     return total + device_s / (1 if lab.measures_on_host else len(lab.runners))
 
 

@@ -10,11 +10,11 @@ from candidates.spec import render_spec
 from tuner.builds import spec_of
 from tuner.campaign import Campaign, Prepared
 from tuner.dispatch import Dispatch, Found
-from tuner.entry import Entry, RewriteEntry
-from tuner.errors import DispatchError
+from tuner.entry import Choice, Entry, RewriteEntry
+from tuner.errors import DefaultError, DispatchError
 from tuner.failures import TRANSIENT_CAUSES, Failure
 from tuner.finals import Finals, NoWin
-from tuner.history import History
+from tuner.history import History, standing_trials
 from tuner.in_model import failure_in_model
 from tuner.incumbents import Incumbents
 from tuner.kinship import kin_of, relatives_in
@@ -70,6 +70,33 @@ class GroupTuner:
         result = GroupResult.won(entry).recalled()
         return result.after(Effort(len(trials), len(trials), count_failures(trials)))
 
+    def has_wrong_default(self, dispatch: Dispatch) -> bool:
+        """As this run found or, unless it has checked that default itself, an earlier one."""
+        return dispatch in self.lab.witness.condemned or (
+            self.lab.start_spec is None
+            and self.store.has_wrong_default(self.plan.conditions(dispatch, self.timer))
+        )
+
+    def note_verdicts(self, group: Iterable[Dispatch]) -> None:
+        """Stores what the witness found, for a run that does not get as far as these."""
+        for dispatch in group:
+            if dispatch in self.lab.witness.condemned:
+                self._mark_default(dispatch, is_wrong=True)
+            elif dispatch in self.lab.witness.disputed:  # its wins passed a reference in doubt
+                self._mark_default(dispatch, is_wrong=False)
+                self.forget([dispatch])
+                self.forget_rewrite([dispatch])
+
+    def failed_configs(self, group: Sequence[Dispatch]) -> set[str]:
+        trials = standing_trials(self.store, self._id(group[0]), self.options.retry_failed)
+        return {each.config for each in trials if each.time_us is None}
+
+    def drop(self, entry: Choice, stand_in: Entry | None) -> None:
+        """Or `export` would bring the entry back. A stand-in takes its place there too."""
+        (self.forget if isinstance(entry, Entry) else self.forget_rewrite)(entry.standings)
+        if stand_in and self._races_default:
+            self._save(stand_in.trial, stand_in.standings)
+
     def forget(self, group: Iterable[Dispatch]) -> None:
         if not self.are_pieces:
             for dispatch in group:
@@ -103,6 +130,8 @@ class GroupTuner:
         lead, space, options = prepared.subjects[0].dispatch, prepared.space, self.options
         key, kin = self._id(lead), kin_of(lead.problem)
         self.store.set_kin(key, kin)
+        for each in prepared.subjects:
+            self._mark_default(each.dispatch, each.dispatch in self.lab.witness.condemned)
         history = History(self.store, key, space, options.retry_failed)
         search = Search(space, options.seed, functools.partial(relatives_in, self.store, key, kin))
         campaign = Campaign(prepared, history, search, self.trial_limit)
@@ -120,6 +149,8 @@ class GroupTuner:
         history = campaign.history
         for trial, failure in decision.disqualified:
             history.disqualify(trial, failure)
+        if isinstance(decision.outcome, DefaultError) and campaign.stand_in:
+            history.disqualify(campaign.stand_in, decision.outcome.failure)
         failures = count_failures(history.trials)
         effort = Effort(len(history), len(history.reused), failures, campaign.seconds)
         return self._result(campaign, decision).after(effort)
@@ -169,30 +200,42 @@ class GroupTuner:
     def _result(self, campaign: Campaign, decision: Decision) -> GroupResult:
         subjects, history, outcome = campaign.prepared.subjects, campaign.history, decision.outcome
         defaults = {subject.dispatch: subject.default_us for subject in subjects}
+        repair, stand_in = campaign.prepared.repair, _stand_in_of(campaign)
+        verdicts = filter(None, map(self.lab.witness.condemned.get, defaults))
+        fault = repair.fault if repair else next(verdicts, "")
+        notes = [f"{fault}; a config that is right stands in for it"] if fault else []
+        if isinstance(outcome, Entry):
+            entry = replace(outcome, stand_in=stand_in or outcome) if fault else outcome
+            return self._won(entry, decision, notes)
+        if stand_in:  # whatever became of the finals, the default must not come back
+            notes += [f"its finals failed ({outcome})"] * isinstance(outcome, Exception)
+            return self._won(stand_in.standing_in(), decision, notes)
+        if repair and campaign.stand_in:
+            failure = f"{campaign.stand_in.status}: {campaign.stand_in.detail}"
+            outcome = DispatchError(f"{fault}, and its stand-in failed in the finals ({failure})")
         if isinstance(outcome, Exception):
             return GroupResult.of_error(defaults, outcome)
-        if repair := campaign.prepared.repair:
-            if isinstance(outcome, NoWin):
-                trial = next(t for t in history.trials if t.config == repair.stand_in.config)
-                times = ((each, each.default_us, each.default.digest) for each in subjects)
-                outcome = Entry(
-                    trial, {s.dispatch: Standing(us, us, digest) for s, us, digest in times}
-                )
-            outcome = replace(outcome, stand_in=repair.stand_in.config)
-        if isinstance(outcome, Entry):
-            to_store = outcome.standings if self._races_default else decision.over_default
-            notes = [f"{repair.fault}; a config that is right stands in for it"] if repair else []
-            if isinstance(to_store, NotStored):
-                notes.append(to_store.note)
-            elif to_store:
-                for dispatch, standing in to_store.items():
-                    self.store.save_win(self._id(dispatch), outcome.trial, standing)
-            return GroupResult.won(outcome, "; ".join(notes))
         if all(trial.time_us is None for trial in history.trials):
             return GroupResult.default_kept(defaults, _why_all_failed(history))
         if self._races_default:
             self.forget(filter(self._could_race_its_win, defaults))
         return GroupResult.default_kept(defaults, outcome.reason)
+
+    def _won(self, entry: Entry, decision: Decision, notes: Sequence[str]) -> GroupResult:
+        to_store = entry.standings if self._races_default else decision.over_default
+        if isinstance(to_store, NotStored):
+            notes = [*notes, to_store.note]
+        elif to_store:
+            self._save(entry.trial, to_store)
+        return GroupResult.won(entry, "; ".join(notes))
+
+    def _save(self, trial: Trial, standings: Standings) -> None:
+        for dispatch, standing in standings.items():
+            self.store.save_win(self._id(dispatch), trial, standing)
+
+    def _mark_default(self, dispatch: Dispatch, is_wrong: bool) -> None:
+        if self.lab.start_spec is None:
+            self.store.mark_default(self._id(dispatch), is_wrong)
 
     def _could_race_its_win(self, dispatch: Dispatch) -> bool:
         """A run without recipes, say, tells nothing about a stored one."""
@@ -201,6 +244,15 @@ class GroupTuner:
 
     def _id(self, dispatch: Found) -> int:
         return self.logbook.id_of(dispatch)
+
+
+def _stand_in_of(campaign: Campaign) -> Entry | None:
+    """Unless it has failed since it was chosen."""
+    trial, subjects = campaign.stand_in, campaign.prepared.subjects
+    if trial is None or trial.time_us is None:
+        return None
+    times = ((each.dispatch, each.default_us, each.default.digest) for each in subjects)
+    return Entry(trial, {dispatch: Standing(us, us, digest) for dispatch, us, digest in times})
 
 
 def _why_all_failed(history: History) -> str:

@@ -54,6 +54,7 @@ def report(run: RunResult) -> str:
         timer=run.timer,
         apply_flags=run.apply_flags,
         proven=run.proven,
+        wrong_results=run.wrong_results,
         interrupted=run.interrupted,
         seconds=run.seconds,
         dispatches=list(map(_result, run.dispatches)),

@@ -33,7 +33,7 @@ from tuner.kernels import Kernel, KernelBuilder
 from tuner.machines import Machines, ThisMachine
 from tuner.reference.fixture import FixtureWriter
 from tuner.reference.specimen import specimen
-from tuner.subject import Drawn, Sized, Subject
+from tuner.subject import Drawn, FailedCheckError, Sized, Subject
 from tuner.toolchain import Toolchain
 from tuner.trial_builder import TrialBuilder
 from tuner.witness import Witness
@@ -186,26 +186,26 @@ class Lab:
         if isinstance(harness, Failure):
             raise DispatchError(f"IREE's default does not compile ({harness})")
         default = default if stand_in is None else self.builder.build(harness, stand_in)
-        name = self.baseline if stand_in is None else "its kernel"
         if isinstance(default, Failure):
-            raise DefaultError(f"{name} does not compile ({default})")
+            name = self.baseline if stand_in is None else "its kernel"
+            raise DefaultError(f"{name} does not compile ({default})", default)
         if drawn.is_exact:
             data = [replace(each, exactly_as=default.binary) for each in data]
 
         def timed_on(runner: DeviceRunner) -> Subject:
-            times_us = [_time_default(runner, each, default, name, USUAL_SAMPLES) for each in data]
+            times_us = [
+                _time_default(runner, dispatch, each, default, USUAL_SAMPLES) for each in data
+            ]
             sizes = tuple(map(Sized, dispatch.cases, data, times_us))
             awkward = tuple(data[len(sizes) :])
             return Subject(dispatch, harness, default, sizes, runner, awkward, drawn.reference_s)
 
         with self.unloading(data):
-            yield self._verified(dispatch, timed_on, is_default=stand_in is None)
+            yield self.run_checked(timed_on)
 
     @contextmanager
     def redraw(self, subject: Subject, checks: Checks) -> Iterator[Subject]:
         """The same subject with other inputs, on which it is checked as `subject` does."""
-        is_default = subject.default is self.default_of(subject.dispatch).result()[1]
-        name = self.baseline if is_default else "its stand-in"
         with self.draw(subject.dispatch, checks, awkward=False) as drawn:
             sizes = tuple(
                 replace(size, workload=replace(size.workload, buffers=fresh.buffers))
@@ -214,21 +214,22 @@ class Lab:
 
             def checked_on(runner: DeviceRunner) -> Subject:
                 for each in sizes:
-                    _time_default(runner, each.workload, subject.default, name, samples=0)
+                    _time_default(runner, subject.dispatch, each.workload, subject.default, 0)
                 return replace(subject, sizes=sizes)
 
             with self.unloading([each.workload for each in sizes]):
-                yield self._verified(subject.dispatch, checked_on, is_default)
+                yield self.run_checked(checked_on)
 
-    def _verified(
-        self, dispatch: Dispatch, check: Callable[[DeviceRunner], Subject], is_default: bool
-    ) -> Subject:
+    def run_checked(self, job: Callable[[DeviceRunner], Value]) -> Value:
+        """As the fleet runs it. A default that gives wrong results goes before the witness."""
         try:
-            return self.fleet.run(check)
-        except _WrongResultError as wrong:
-            if is_default:
-                raise self.witness.judge(dispatch, wrong.workload, str(wrong)) from wrong
-            raise DefaultError(str(wrong)) from wrong
+            return self.fleet.run(job)
+        except FailedCheckError as error:
+            is_default = error.kernel is self.default_of(error.dispatch).result()[1]
+            message = f"{self.baseline if is_default else 'its kernel'} {error}"
+            if is_default and error.failure.cause is Cause.WRONG_RESULT:
+                raise self.witness.judge(error.dispatch, error.workloads, message) from error
+            raise DefaultError(message, error.failure) from error
 
     def _hold_to_definition(self, shape: Shape) -> None:
         small = specimen(shape)
@@ -279,18 +280,10 @@ class Lab:
         return pool
 
 
-class _WrongResultError(DefaultError):
-    def __init__(self, message: str, workload: Workload) -> None:
-        super().__init__(message)
-        self.workload = workload
-
-
 def _time_default(
-    runner: DeviceRunner, workload: Workload, default: Kernel, name: str, samples: int
+    runner: DeviceRunner, dispatch: Dispatch, workload: Workload, default: Kernel, samples: int
 ) -> float:
     timing = runner.measure(workload, default.binary, DEFAULT_RUN_TIMEOUT_S, samples=samples)
     if isinstance(timing, Failure):
-        message = f"{name} failed its check ({timing})"
-        is_wrong = timing.cause is Cause.WRONG_RESULT
-        raise _WrongResultError(message, workload) if is_wrong else DefaultError(message)
+        raise FailedCheckError(dispatch, default, [workload], timing)
     return timing.time_us

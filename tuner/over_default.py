@@ -8,6 +8,7 @@ from candidates.errors import UntunableError
 from candidates.spec import render_spec
 from tuner.dispatch import Dispatch
 from tuner.errors import DefaultError, DispatchError
+from tuner.failures import Cause
 from tuner.finals import Contender, Finals, NoWin
 from tuner.kernels import Kernel
 from tuner.lab import Checks, Lab
@@ -55,7 +56,13 @@ def _race(
 ) -> Standings | NotStored:
     with ExitStack() as test_data:
         drawn = [test_data.enter_context(lab.draw(each, checks, awkward=False)) for each in won]
-        subjects = [test_data.enter_context(lab.subject(each, render_spec([]))) for each in drawn]
+        try:
+            subjects = [test_data.enter_context(lab.subject(e, render_spec([]))) for e in drawn]
+        except DefaultError as broken:
+            doubts = (lab.witness.failure(e.dispatch, one) for e in drawn for one in e.workloads)
+            if broken.failure.cause is Cause.WRONG_RESULT and any(doubts):
+                return NotStored("neither IREE's default nor its CPU backend passes the check")
+            raise
         trial = Trial({}, spec, Outcome.MEASURED, won[subjects[0].dispatch].tuned_us)
         contender = Contender(trial, spec, {each: kernels[each.dispatch] for each in subjects})
         outcome = Finals(lab, subjects, checks.seed, lambda *_: None).choose([contender])

@@ -1,16 +1,16 @@
 """Gets a group of dispatches ready for a search: their test data, defaults and space."""
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from candidates.allowed import Allowed
 from candidates.errors import UntunableError
+from candidates.problem import pooled
 from candidates.recipes.geometry import share_geometry
 from candidates.space import Candidate, Space
 from candidates.spaces import build_space
-from candidates.spaces.recipes import best_recipes, is_recipe
 from candidates.spec import SpecEntry, render_spec
 from tuner.campaign import Prepared, Repair
 from tuner.compiler import iree_version
@@ -21,10 +21,8 @@ from tuner.lab import Checks, Lab
 from tuner.plan import Plan
 from tuner.progress import Progress
 from tuner.recipe_check import first_failure, recipe_fault
+from tuner.stand_ins import stand_ins
 from tuner.subject import Drawn, Subject
-
-# Neighbours in a ranking tend to fail alike, so the attempts are spread out.
-_STAND_IN_RANKS = (0, 1, 3, 7, 15, 31, 63, 127)
 
 
 @dataclass(frozen=True)
@@ -37,50 +35,75 @@ class Preparer:
     progress: Progress
     broken: Mapping[Dispatch, str]  # why a default does not compile within its model
 
-    def prepare(self, group: Sequence[Dispatch]) -> Prepared:
-        """Raises `UntunableError` or `DispatchError`."""
+    def prepare(self, group: Sequence[Dispatch], failed: Collection[str] = ()) -> Prepared:
+        """Raises `UntunableError` or `DispatchError`. No config that has `failed` stands in."""
+        problem, target = group[0].problem, self.plan.target
         is_alike = share_geometry([each.problem for each in group])
         allowed = self.plan.allowed if is_alike else Allowed(recipes=False)
-        space = build_space(group[0].problem, self.plan.target, allowed)
+        space, repair = build_space(problem, target, allowed), None
         with ExitStack() as test_data:
-            drawn = []
+            drawn, defaults = [], []
             for dispatch in group:
                 with _naming(dispatch, group):
                     drawn.append(test_data.enter_context(self.lab.draw(dispatch, self.checks)))
-            try:
-                if fault := next(filter(None, map(self.broken.get, group)), None):
-                    raise DefaultError(f"{self.lab.baseline} does not compile ({fault})")
-                repair, subjects = None, self._subjects(drawn, None, test_data)
-            except DefaultError as fault:
-                repair, subjects = self._repaired(drawn, space, fault, test_data)
+                    defaults.append(self._default(drawn[-1], group, test_data))
+            subjects = [each for each in defaults if isinstance(each, Subject)]
+            if fault := next((each for each in defaults if isinstance(each, str)), None):
+                space = build_space(problem, target, replace(allowed, slow_pipelines=True))
+                repair, subjects = self._repaired(drawn, stand_ins(space, failed), fault, test_data)
             space = self._without_broken_recipes(space, subjects, repair)
             return Prepared(subjects, space, repair, test_data.pop_all())
 
-    def _subjects(
-        self, drawn: Sequence[Drawn], stand_in: str | None, test_data: ExitStack
-    ) -> list[Subject]:
-        subjects, group = [], [each.dispatch for each in drawn]
-        with ExitStack() as own:
-            for each in drawn:
-                with _naming(each.dispatch, group):
-                    subjects.append(own.enter_context(self.lab.subject(each, stand_in)))
-            test_data.enter_context(own.pop_all())
-        return subjects
+    def _default(
+        self, drawn: Drawn, group: Sequence[Dispatch], test_data: ExitStack
+    ) -> Subject | str:
+        """Or why it needs a stand-in. That replaces all a group's defaults, so each is checked."""
+        dispatch = drawn.dispatch
+        if verdict := self.lab.witness.condemned.get(dispatch):
+            return _named(dispatch, group, verdict)
+        try:
+            subject = test_data.enter_context(self.lab.subject(drawn))
+        except DefaultError as fault:
+            return _named(dispatch, group, str(fault))
+        if failure := self.broken.get(dispatch):
+            return f"{self.lab.baseline} does not compile ({failure})"
+        return subject
 
     def _repaired(
-        self, drawn: Sequence[Drawn], space: Space, fault: DefaultError, test_data: ExitStack
+        self,
+        drawn: Sequence[Drawn],
+        candidates: Iterable[Candidate],
+        fault: str,
+        test_data: ExitStack,
     ) -> tuple[Repair, list[Subject]]:
-        """A candidate that agrees with the reference also shows that the reference is right."""
         group = [each.dispatch for each in drawn]
-        if self.checks.exact and group[0] not in self.broken:
-            raise fault  # there are no right bits to be exactly as
-        builder, models = self.lab.builder, self.plan.inventory.models
-        for candidate in _stand_ins(space):
-            spec = render_spec([SpecEntry(group[0].problem, candidate.config)])
-            if not any(failure_in_model(builder, models, each, spec) for each in group):
-                with suppress(DefaultError):
-                    return Repair(candidate, str(fault)), self._subjects(drawn, spec, test_data)
-        raise fault
+        if self.checks.exact and not any(each in self.broken for each in group):
+            raise DispatchError(f"{fault}, so there are no right bits for --exact to match")
+        problem, tried = pooled([each.problem for each in group]), 0
+        for candidate in candidates:
+            spec, tried = render_spec([SpecEntry(problem, candidate.config)]), tried + 1
+            if subjects := self._sound_subjects(drawn, spec, test_data):
+                return Repair(candidate, fault), subjects
+        raise DispatchError(f"{fault}, and {tried} configs from all its pipelines fail too")
+
+    def _sound_subjects(
+        self, drawn: Sequence[Drawn], stand_in: str, test_data: ExitStack
+    ) -> list[Subject] | None:
+        """A stand-in stays in the spec without winning any finals, so it gets their checks here."""
+        lab, subjects = self.lab, []
+        with ExitStack() as own, suppress(DefaultError):
+            for each in drawn:
+                if failure_in_model(
+                    lab.builder, self.plan.inventory.models, each.dispatch, stand_in
+                ):
+                    return None
+                subjects.append(subject := own.enter_context(lab.subject(each, stand_in)))
+                times_us = [size.default_us for size in subject.sizes]
+                if subject.check_repeatable(subject.timed_on, subject.default, times_us):
+                    return None
+            test_data.enter_context(own.pop_all())
+            return subjects
+        return None
 
     def _without_broken_recipes(
         self, space: Space, subjects: Sequence[Subject], repair: Repair | None
@@ -98,19 +121,13 @@ class Preparer:
 
 @contextmanager
 def _naming(dispatch: Dispatch, group: Sequence[Dispatch]) -> Iterator[None]:
-    """An error stops the whole group, so it says which of them it is about."""
     try:
         yield
     except (UntunableError, DispatchError) as error:
-        if len(group) == 1:
-            raise
-        raise type(error)(f"its entry reaches {dispatch.name}, where {error}") from error
+        error.args = (_named(dispatch, group, str(error)),)
+        raise
 
 
-def _stand_ins(space: Space) -> Iterator[Candidate]:
-    """Plain configs come first, because they are most like the default."""
-    plain = (rank for rank in range(len(space)) if not is_recipe(space.knobs_at(rank)))
-    for position, rank in zip(range(_STAND_IN_RANKS[-1] + 1), plain, strict=False):
-        if position in _STAND_IN_RANKS:
-            yield space.candidate(rank)
-    yield from map(space.candidate, best_recipes(space, 1))
+def _named(dispatch: Dispatch, group: Sequence[Dispatch], fault: str) -> str:
+    """A fault bears on the whole group, so it says which of them it is about."""
+    return fault if len(group) == 1 else f"its entry reaches {dispatch.name}, where {fault}"

@@ -26,11 +26,12 @@ class Prospect:
     group: Sequence[Dispatch]
     default_us: Mapping[Invocation, float]
     headroom: float  # the share of that time which lies above the roofline
-    is_urgent: bool  # the model does not compile without an entry for it
+    is_urgent: bool  # without an entry for it, the model does not compile, or is wrong
     preparing: Future[Prepared | GroupResult] | None = None
     campaign: Campaign | None = None
     deciding: Future[Decision] | None = None
     result: GroupResult | None = None
+    restarts: int = 0  # after finals that found its default, or its stand-in, broken
 
     @staticmethod
     def of(group: Sequence[Dispatch], profile: Profile, is_urgent: bool) -> "Prospect":

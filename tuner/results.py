@@ -154,6 +154,10 @@ class GroupResult:
     def is_skipped(self) -> bool:
         return all(each.verdict is Verdict.SKIPPED for each in self.results.values())
 
+    @property
+    def is_recalled(self) -> bool:
+        return any(each.is_recalled for each in self.results.values())
+
     def after(self, effort: Effort) -> "GroupResult":
         return GroupResult(self._changed(effort=effort), self.entry)
 
@@ -233,11 +237,13 @@ class RunResult:
     proven: bool
     interrupted: bool
     seconds: float
+    wrong_results: tuple[str, ...]  # the dispatches that keep a default which is wrong
     unreviewed: int = 0  # earlier winners that an upgrade did not get through
 
     @property
     def any_failed(self) -> bool:
-        return any(each.verdict is Verdict.FAILED for each in self.dispatches)
+        verdicts = (each.verdict for each in self.dispatches)
+        return bool(self.wrong_results) or Verdict.FAILED in verdicts
 
     @property
     def is_conclusive(self) -> bool:

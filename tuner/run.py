@@ -22,13 +22,14 @@ from tuner.plan import Plan
 from tuner.preparation import Preparer
 from tuner.profile import Profile, Weights, measure_profile, weights_of
 from tuner.progress import Progress
-from tuner.proof import Faults, prove
+from tuner.proof import Fault, Faults, prove
 from tuner.prospect import Prospect
 from tuner.results import DispatchResult, GroupResult, ModelResult, RunResult, Verdict
 from tuner.rewrites.changes import FrontEnd
 from tuner.rewrites.proof import prove_rewrites
 from tuner.rewrites.rewriter import RewriteOutcome, Rewriter
 from tuner.scheduler import Scheduler
+from tuner.selection import Selection, sparing_stand_ins
 from tuner.spec_header import spec_header
 from tuner.store import Store
 
@@ -47,7 +48,7 @@ class Run:
         self._prospects: list[Prospect] = []
         self._outcomes: dict[Problem, GroupResult] = {}
         self._rewrites: list[RewriteOutcome] = []
-        self._dropped: Faults = {}
+        self._selection = Selection(progress)
         self._models: Sequence[ModelResult] = ()
         self._broken: Mapping[Dispatch, str] = {}
         self._timer = ""
@@ -55,7 +56,7 @@ class Run:
 
     def execute(self, store: Store) -> RunResult:
         """A `KeyboardInterrupt` ends the run at once, with the wins that are confirmed so far."""
-        plan, options = self._plan, self._options
+        plan, options, tuner = self._plan, self._options, None
         self._budget.reserve(self._proof_s())
         try:
             # Idle BLAS threads spin, taking cores from the compilers and from CPU kernels.
@@ -70,9 +71,15 @@ class Run:
                 self._prove(tuner, front_end)
         except KeyboardInterrupt:
             self._budget.interrupted = True
-        entries, results = self._gather(), self._results()
+        kept, results = self._selection.kept(self._gather()), self._results()
         Logbook(store, plan, self._timer).add(self._command, self._times(results), self._models)
-        return self._result(entries, results)
+        return self._result(kept, results, self._left_wrong(tuner, kept) if tuner else [])
+
+    def _left_wrong(self, tuner: GroupTuner, kept: Sequence[Choice]) -> list[Dispatch]:
+        tuner.note_verdicts(self._plan.inventory.tunable)
+        replaced = {dispatch for each in kept for dispatch in each.standings}
+        wrong = filter(tuner.has_wrong_default, self._plan.inventory.dispatches)
+        return [each for each in wrong if each not in replaced]
 
     def _proof_s(self) -> float:
         plan, options = self._plan, self._options
@@ -83,7 +90,8 @@ class Run:
 
     def _choose(self, tuner: GroupTuner) -> list[Prospect]:
         self._recall(tuner)  # first, so that a run that stops early loses no earlier win
-        self._broken = broken = self._survey(tuner.lab)
+        self._broken = self._survey(tuner.lab)
+        broken = {*self._broken, *filter(tuner.has_wrong_default, self._plan.inventory.dispatches)}
         self._selected = self._select(broken)
         self._recall(tuner)
         prospects, weights = [], weights_of(self._profile.spent_us(self._everything))
@@ -191,14 +199,27 @@ class Run:
         return [*entries, *(each.entry for each in self._rewrites if each.entry)]
 
     def _prove(self, tuner: GroupTuner, front_end: FrontEnd) -> None:
-        plan, lab, entries = self._plan, tuner.lab, self._gather()
-        if not entries:
-            self._proven = True
-            return
+        entries, disputed = self._gather(), tuner.lab.witness.disputed
+        for entry in entries:
+            is_broken = any(
+                d in self._broken or tuner.has_wrong_default(d) for d in entry.standings
+            )
+            if doubt := next(filter(None, map(disputed.get, entry.standings)), None):
+                self._selection.drop(tuner, {entry: Fault(doubt)})
+            elif isinstance(entry, Entry) and is_broken and not entry.stand_in:
+                self._selection.protect(entry)
+        while not self._proven:
+            kept = self._selection.kept(entries)
+            self._proven = not kept or self._prove_kept(tuner, front_end, kept)
+
+    def _prove_kept(self, tuner: GroupTuner, front_end: FrontEnd, kept: tuple[Choice, ...]) -> bool:
+        """False if the stand-ins have changed, and with them the baseline of every build."""
+        plan, lab = self._plan, tuner.lab
+        recalled = [each.entry for each in self._outcomes.values() if each.is_recalled]
         self._progress.stage("compiling the input with the spec, to prove that it applies")
         models = [each for each in plan.inventory.models if each.source.is_model]
         to_run = [] if self._options.no_model_run or self._budget.interrupted else models
-        builds, kept = Builds(lab, entries, [each.source for each in to_run]), tuple(entries)
+        builds = Builds(lab, kept, [each.source for each in to_run])
         for model in models:  # the longest compiles go first
             builds.start(model.source, kept)
         confirmations = [Confirmation(plan, lab, builds, each, plan.checks) for each in to_run]
@@ -208,23 +229,22 @@ class Run:
             or prove_rewrites(lab, front_end, builds, kept, sources)
             or self._confirm(confirmations, kept)
         ):
-            for entry, fault in faults.items():
-                self._progress.stage(f"dropping {next(iter(entry.standings)).name}: {fault.reason}")
-                forget = tuner.forget if isinstance(entry, Entry) else tuner.forget_rewrite
-                forget(entry.standings)  # or `export` would bring the entry back
-            self._dropped |= faults
+            if self._selection.drop(tuner, faults, unverified=recalled):
+                for each in confirmations:
+                    each.close()
+                return False
             kept = tuple(each for each in kept if each not in faults)
         if not kept:
             note = "every entry was dropped, so there is nothing to compare"
             self._models = [one for each in confirmations for one in each.without_result(note)]
-        self._proven = True
+        return True
 
     def _confirm(self, confirmations: Sequence[Confirmation], kept: tuple[Choice, ...]) -> Faults:
         results: list[ModelResult] = []
         for each in confirmations:
             self._progress.stage("running the model with and without the spec")
             found, faults = each.check(kept)
-            if faults:
+            if faults := sparing_stand_ins(faults):
                 return faults
             results += found
         self._models = [replace(each, saved_ms=self._saved_ms(each, kept)) for each in results]
@@ -239,13 +259,13 @@ class Run:
     def _results(self) -> dict[Dispatch, DispatchResult]:
         outcomes = (
             each.withdrawn(fault.reason, fault.is_defect)
-            if each.entry and (fault := self._dropped.get(each.entry))
+            if each.entry and (fault := self._selection.dropped.get(each.entry))
             else each
             for each in self._outcomes.values()
         )
         results = {k: v for each in outcomes for k, v in each.results.items()}
         for rewrite in self._rewrites:
-            results |= rewrite.over(results, self._dropped)
+            results |= rewrite.over(results, self._selection.dropped)
         return results
 
     def _models_not_run(self) -> Iterator[ModelResult]:
@@ -266,7 +286,7 @@ class Run:
                 yield Times(found, rates.time_us)
 
     def _result(
-        self, entries: Sequence[Choice], results: dict[Dispatch, DispatchResult]
+        self, kept: Sequence[Choice], results: dict[Dispatch, DispatchResult], wrong: list[Dispatch]
     ) -> RunResult:
         plan, unreached = self._plan, self._budget.why_spent
         in_order = (
@@ -280,7 +300,6 @@ class Run:
         ]
         skipped = plan.inventory.skipped_beside(self._options.top)
         selected += [DispatchResult.of(each, Verdict.SKIPPED, each.reason) for each in skipped]
-        kept = [each for each in entries if each not in self._dropped]
         rewrites = [each for each in kept if isinstance(each, RewriteEntry)]
         of_pieces = {entry for each in rewrites for entry in each.entries}
         flags = plan.toolchain.flags_with_spec(self._options.output.absolute(), bool(rewrites))
@@ -293,19 +312,21 @@ class Run:
             dispatches=tuple(selected),
             also_reached=tuple(each for each in results.values() if each.verdict is Verdict.TUNED),
             models=tuple(self._models or self._models_not_run()),
-            spec=spec_of(kept, entries, plan.start_spec, self._header(kept)),
+            spec=spec_of(kept, kept, plan.start_spec, self._header(kept, wrong)),
             entries=len(kept) - len(rewrites) + len(of_pieces),
             rewrites=len(rewrites),
             proven=self._proven,
             interrupted=self._budget.interrupted,
             seconds=self._budget.elapsed_s,
+            wrong_results=tuple(each.name for each in wrong),
         )
 
-    def _header(self, kept: Sequence[Choice]) -> str:
+    def _header(self, kept: Sequence[Choice], wrong: Sequence[Dispatch]) -> str:
         rewrites = [each for each in kept if isinstance(each, RewriteEntry)]
         lines = [spec_header(self._plan.toolchain, self._plan.devices[0].label, bool(rewrites))]
         lines += (each.comment for each in rewrites)
         lines += filter(None, (each.source.note for each in self._plan.inventory.models))
+        lines += (f"Wrong results: {each.name} keeps a default that is wrong." for each in wrong)
         if kept and not self._proven:
             lines.append("Not proven: the run was stopped before it compiled the input with this.")
         return "\n".join(lines)

@@ -23,6 +23,7 @@ from tuner.results import GroupResult, Verdict
 from tuner.timetable import Timetable
 
 _POLL_S = 0.1
+_MOST_RESTARTS = 2
 
 
 class Scheduler:
@@ -113,7 +114,9 @@ class Scheduler:
         may_prepare = self._may_prepare()
         for each in sorted(self._prospects, key=priority, reverse=True):
             if may_prepare and not (each.is_active or each.result):
-                each.preparing = self._lab.start_chore(functools.partial(self._prepare, each.group))
+                failed = self._tuner.failed_configs(each.group)
+                chore = functools.partial(self._prepare, each.group, failed)
+                each.preparing = self._lab.start_chore(chore)
                 self._open_if_prepared(each)
                 may_prepare = self._may_prepare()
             is_ready = self._lab.measures_on_host or (each.campaign and each.campaign.has_room)
@@ -125,9 +128,9 @@ class Scheduler:
         preparing = sum(each.preparing is not None for each in self._prospects)
         return preparing < math.ceil(self._lab.jobs / 2) and self._timetable.has_room_for_a_search
 
-    def _prepare(self, group: Sequence[Dispatch]) -> Prepared | GroupResult:
+    def _prepare(self, group: Sequence[Dispatch], failed: set[str]) -> Prepared | GroupResult:
         try:
-            return self._preparer.prepare(group)
+            return self._preparer.prepare(group, failed)
         except (UntunableError, DispatchError) as error:
             return GroupResult.of_error(group, error)
 
@@ -140,7 +143,22 @@ class Scheduler:
             if each.campaign and each.deciding and each.deciding.done():
                 decision, each.deciding = each.deciding.result(), None
                 self._timetable.note_finals(each.campaign, decision.seconds)
-                self._finish(each, self._tuner.conclude(each.campaign, decision))
+                result = self._tuner.conclude(each.campaign, decision)
+                if is_over or not self._restart_if_broken(each, each.campaign, result):
+                    self._finish(each, result)
+
+    def _restart_if_broken(
+        self, prospect: Prospect, campaign: Campaign, result: GroupResult
+    ) -> bool:
+        """To find a stand-in, or another one. The store keeps its trials."""
+        is_wrong = any(each in self._lab.witness.condemned for each in prospect.group)
+        is_broken = is_wrong or campaign.prepared.repair is not None
+        if result.entry or not is_broken or prospect.restarts == _MOST_RESTARTS:
+            return False
+        campaign.prepared.test_data.close()
+        prospect.campaign, prospect.is_urgent = None, True
+        prospect.restarts += 1
+        return True
 
     def _open_if_prepared(self, prospect: Prospect) -> None:
         if prospect.preparing and prospect.preparing.done():

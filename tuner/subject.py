@@ -7,12 +7,27 @@ from dataclasses import dataclass
 from tuner.device.runner import USUAL_SAMPLES, DeviceRunner
 from tuner.device.workload import Timing, Workload
 from tuner.dispatch import Case, Dispatch, across_sizes
+from tuner.errors import DispatchError
 from tuner.failures import Failure
 from tuner.gain import Rounds
 from tuner.kernels import Kernel
 
 _LEAST_RUN_TIMEOUT_S = 10
 _RUN_TIMEOUT_IN_DEFAULTS = 12
+_REPEATS = (5, 200)  # the fewest and the most runs that must give the same bits
+_REPEATS_US = 250_000  # between those, as many as the kernel does in this time
+_REPEAT_S = 0.001  # beside the kernel's own time
+
+
+class FailedCheckError(DispatchError):
+    """A subject's default failed on one of these workloads. Whose fault that is, is still open."""
+
+    def __init__(
+        self, dispatch: Dispatch, kernel: Kernel, workloads: Sequence[Workload], failure: Failure
+    ) -> None:
+        super().__init__(f"failed its check ({failure})")
+        self.dispatch, self.kernel, self.workloads = dispatch, kernel, workloads
+        self.failure = failure
 
 
 @dataclass(frozen=True)
@@ -92,6 +107,23 @@ class Subject:
             if isinstance(result, Failure):
                 return _at(workload, result)
         return None
+
+    def check_repeatable(
+        self, runner: DeviceRunner, kernel: Kernel, times_us: Sequence[float]
+    ) -> Failure | None:
+        """Pipelined kernels can race. `times_us` are the kernel's, at each size."""
+        least, most = _REPEATS
+        for size, time_us in zip(self.sizes, times_us, strict=True):
+            runs = max(least, min(most // len(self.sizes), int(_REPEATS_US / time_us)))
+            timeout_s = self.timeout_s * least
+            if failure := runner.check_repeatable(size.workload, kernel.binary, timeout_s, runs):
+                return failure
+        return None
+
+
+def repeats_s(kernel_s: float) -> float:
+    """About what `check_repeatable` takes at one size."""
+    return min(_REPEATS_US / 1e6, _REPEATS[1] * (kernel_s + _REPEAT_S))
 
 
 def _at(workload: Workload, failure: Failure) -> Failure:

@@ -5,7 +5,7 @@ Either of the two may be at fault. Replacing a right default would make a right 
 
 import functools
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tuner.compiler import ONE_THREAD, Compiler
@@ -36,19 +36,20 @@ class Witness:
         self._checker = functools.cache(functools.partial(build_checker, compiler, HOST))
         self._one_at_a_time = threading.Lock()  # each holds all of a workload in memory
         self.condemned: dict[Dispatch, str] = {}  # those whose default is wrong, and how
-        self.disputed: set[Dispatch] = set()  # those whose reference is in doubt
+        self.disputed: dict[Dispatch, str] = {}  # those whose reference is in doubt, and why
 
     def close(self) -> None:
         self._runner.close()
 
-    def judge(self, dispatch: Dispatch, workload: Workload, accusation: str) -> DispatchError:
-        """A `DefaultError` only if the witness passes the check that the default failed."""
-        failure = self.failure(dispatch, workload)
+    def judge(
+        self, dispatch: Dispatch, workloads: Sequence[Workload], accusation: str
+    ) -> DispatchError:
+        """A `DefaultError` only if the witness passes the checks that the default failed."""
+        failure = next(filter(None, (self.failure(dispatch, each) for each in workloads)), None)
         if failure is None:
             verdict = f"{accusation}, which IREE's CPU backend passes"
             self.condemned.setdefault(dispatch, verdict)
-            return DefaultError(verdict)
-        self.disputed.add(dispatch)
+            return DefaultError(verdict, Failure(Cause.WRONG_RESULT, verdict))
         if failure.cause is Cause.WRONG_RESULT:
             why = f"so does IREE's CPU backend ({failure.detail}). The fault is iree-tune's"
         else:
@@ -56,7 +57,9 @@ class Witness:
                 f"IREE's CPU backend gives no second opinion ({failure}). "
                 "The fault is taken to be iree-tune's"
             )
-        return DispatchError(f"{accusation}, but {why}, so nothing is written for this dispatch")
+        verdict = f"{accusation}, but {why}, so nothing is written for this dispatch"
+        self.disputed[dispatch] = verdict
+        return DispatchError(verdict)
 
     def failure(self, dispatch: Dispatch, workload: Workload) -> Failure | None:
         """None if one of the witness's kernels gives what the workload expects."""

@@ -78,10 +78,11 @@ def _product_spaces(problem: Contraction, target: GpuTarget, allowed: Allowed) -
     if matrix_cores := matrix_core_space(problem, target, intrinsics) if intrinsics else None:
         yield matrix_cores
     if _has_scalar_form(problem, target):
-        if _is_matrix_product(problem) and problem.has_gemm_form and not matrix_cores:
+        is_wanted = allowed.slow_pipelines or not matrix_cores
+        if _is_matrix_product(problem) and problem.has_gemm_form and is_wanted:
             yield simt_space(problem, target)
         has_few_filters = problem.nest.volume("n") <= _MAX_SCALAR_FILTERS
-        if isinstance(problem, Conv) and (has_few_filters or not matrix_cores):
+        if isinstance(problem, Conv) and (has_few_filters or is_wanted):
             yield direct_space(problem, target)
         if is_skinny(problem):
             yield matvec_space(problem, target)

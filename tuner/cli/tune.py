@@ -63,8 +63,12 @@ def _conduct(kind: type[Run], inputs: Sequence[str], options: Options, as_json: 
     if loss:
         print_line(f"\n{loss}", stderr=as_json)
     _print_next_step(result, options, kept_old_spec, stderr=as_json)
+    if result.wrong_results:
+        _print_wrong_results(result.wrong_results, stderr=as_json)
     if result.interrupted:
         raise typer.Exit(ExitCode.INTERRUPTED)
+    if result.wrong_results:
+        raise typer.Exit(ExitCode.CHECK_FAILED)
     exit_if_failed(each.reason for each in result.dispatches if each.verdict is Verdict.FAILED)
 
 
@@ -135,6 +139,16 @@ def _row(result: DispatchResult) -> list[str]:
         str(result.effort.trials),
         ", ".join(f"{count} {cause}" for cause, count in failures) or "none",
     ]
+
+
+def _print_wrong_results(names: Sequence[str], stderr: bool) -> None:
+    print_line(
+        "\nThis build gives wrong results. The default kernel is wrong, and this run has no right "
+        "config, for:",
+        stderr,
+    )
+    for name in names:
+        print_line(f"  {name}", stderr)
 
 
 def _print_next_step(
