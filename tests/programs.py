@@ -139,6 +139,15 @@ def half_matmul(epilogue="", results=(_SQUARE,), start=0.0, lhs="64x64xf16", pro
 }}"""
 
 
+def matmul_after(head):
+    """Alone, a dispatch has whole buffers. Here, its result follows so many other elements."""
+    flat, joined = "tensor<4096xf32>", f"tensor<{4096 + head}xf32>"
+    epilogue = f"""%flat = tensor.collapse_shape %p [[0, 1]] : tensor<64x64xf32> into {flat}
+  %head = arith.constant dense<1.0> : tensor<{head}xf32>
+  %r0 = tensor.concat dim(0) %head, %flat : (tensor<{head}xf32>, {flat}) -> {joined}"""
+    return half_matmul(epilogue, [joined])
+
+
 SLICED = half_matmul(
     lhs="64x128xf16",
     prologue="%a = tensor.extract_slice %lhs[0, 8] [64, 64] [1, 1] "

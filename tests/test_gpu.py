@@ -3,12 +3,14 @@ import random
 from pathlib import Path
 
 import pytest
+from bodies import CONV, bytes_body, contraction
 from programs import (
     FUSED,
     PLAIN,
     SABOTAGE,
     dispatch_of,
     harness_of,
+    matmul_after,
     ranks_by_form,
     replaced,
     saved,
@@ -16,6 +18,7 @@ from programs import (
     spec_of,
     target_of,
 )
+from test_recipe_guards import entry_for, gemm
 
 from benchmarks.llama_layer import Layer, layer_module
 from candidates import mlir
@@ -23,6 +26,7 @@ from candidates.allowed import Allowed
 from candidates.recipes import steps
 from candidates.recipes.recipe import Precision
 from candidates.spaces.matrix_core.lowering import lower
+from candidates.spec import render_spec
 from tuner.device.discovery import find_devices
 from tuner.device.workload import Timing
 from tuner.failures import Cause
@@ -73,7 +77,7 @@ def test_the_best_and_random_points_of_every_pipeline_are_right(open_lab, shape)
         for ranks in ranks_by_form(space).values():
             for candidate in map(space.candidate, [ranks[0], *draw.choices(ranks, k=2)]):
                 spec = spec_of(shape, DEVICE.target, candidate.config)
-                if failure := first_failure(lab, [subject], spec):
+                if failure := first_failure(lab, [], [subject], spec):
                     failures.append(f"{candidate.knobs}: {failure}")
     assert not failures, "\n".join(failures)
 
@@ -166,7 +170,7 @@ def test_one_tf32_pass_needs_its_own_tolerance_and_three_do_not(open_lab):
     def passes(kernel_precision, check_precision):
         config = space_of(shape, DEVICE.target, Allowed(True, kernel_precision)).candidate(0).config
         with lab.prepare(plan.inventory.dispatches[0], Checks(0, check_precision)) as subject:
-            return first_failure(lab, [subject], spec_of(shape, DEVICE.target, config)) is None
+            return first_failure(lab, [], [subject], spec_of(shape, DEVICE.target, config)) is None
 
     assert passes(Precision.tf32, Precision.tf32)
     assert not passes(Precision.tf32, Precision.native)
@@ -237,3 +241,29 @@ def test_a_decoder_layer_is_tuned_whole_and_agrees_with_its_default(cli):
     assert searched == {"gemm", "attention", "reduction", "elementwise"}
     (model,) = report["models"]
     assert model["speedup"] > 1 and model["error"]["relative"] < 0.01
+
+
+@pytest.mark.parametrize(
+    "body",
+    [bytes_body("extui", "extui"), bytes_body("extsi", "extui"), bytes_body(zero_point=17)],
+    ids=["unsigned", "unsigned rhs", "zero point"],
+)
+def test_any_body_is_tuned_and_its_model_stays_exact(cli, body):
+    report = json.loads(cli("tune", saved(contraction(CONV, body)), "--trials=6", "--json").stdout)
+    assert report["proven"] and [each["failures"] for each in report["dispatches"]] == [{}]
+
+
+@on_nvidia
+def test_a_recipe_is_right_on_misaligned_rows_that_it_was_not_tuned_on(open_lab):
+    spec = render_spec([entry_for(gemm())])
+    plan, lab = open_lab(saved(gemm(result=(72, 1, 1), residual=(66, 0, 1))), device=DEVICE.uri)
+    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as subject:
+        assert b"cp.async" in lab.builder.build(subject.harness, spec).binary
+        assert first_failure(lab, plan.inventory.models, [subject], spec) is None
+
+
+@on_nvidia
+def test_a_buffer_that_its_model_misaligns_gets_plain_configs(cli):
+    done = cli("tune", saved(matmul_after(3)), "--trials=6")
+    assert "aligned to 16 bytes" in done.stderr
+    assert "cp.async" not in Path("tuning_spec.mlir").read_text()

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import pytest
-from programs import BY_DEFAULT, PLAIN, half_matmul, layers, replaced, saved
+from programs import BY_DEFAULT, PLAIN, layers, matmul_after, replaced, saved
 
 from candidates.spaces import build_space
 from candidates.spaces.recipes import best_recipes
@@ -78,12 +78,7 @@ def test_a_flag_that_is_silently_ignored_fails_the_proof(proving, monkeypatch):
 
 @pytest.mark.parametrize(("head", "is_aligned"), [(3, False), (4, True)])
 def test_a_recipe_is_withdrawn_where_the_model_misaligns_a_tensor(head, is_aligned):
-    """Alone, a dispatch has whole buffers. In a model, its result may follow another tensor."""
-    flat, joined = "tensor<4096xf32>", f"tensor<{4096 + head}xf32>"
-    epilogue = f"""%flat = tensor.collapse_shape %p [[0, 1]] : tensor<64x64xf32> into {flat}
-  %head = arith.constant dense<1.0> : tensor<{head}xf32>
-  %r0 = tensor.concat dim(0) %head, %flat : (tensor<{head}xf32>, {flat}) -> {joined}"""
-    model, options = saved(half_matmul(epilogue, [joined])), Options(target="sm_80")
+    model, options = saved(matmul_after(head)), Options(target="sm_80")
     with (
         make_plan([model], options, to_measure=False) as plan,
         Lab(plan.toolchain, find_devices()[-1:], plan.scratch, 2, 60) as lab,

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from programs import BY_DEFAULT, half_matmul, inventory, ranks_with, saved, target_of
+from programs import BY_DEFAULT, inventory, matmul_after, ranks_with, saved, target_of
 
 from candidates.soundness import why_it_may_fault
 from candidates.spaces import build_space
@@ -171,11 +171,6 @@ def test_aligned_rows_stay_wide_for_every_dispatch_of_a_group():
 
 @pytest.mark.parametrize("head", [1, 2, 4])
 def test_a_buffer_at_a_misaligned_offset_fails_the_compile(head):
-    """Alone, a dispatch has whole buffers. In a model, its result may follow another tensor."""
-    flat, joined = "tensor<4096xf32>", f"tensor<{4096 + head}xf32>"
-    epilogue = f"""%flat = tensor.collapse_shape %p [[0, 1]] : tensor<64x64xf32> into {flat}
-  %head = arith.constant dense<1.0> : tensor<{head}xf32>
-  %r0 = tensor.concat dim(0) %head, %flat : (tensor<{head}xf32>, {flat}) -> {joined}"""
-    model = half_matmul(epilogue, [joined])
+    model = matmul_after(head)
     outcome = ptx(model, tuned_on=model)
     assert "cp.async" in outcome if head == 4 else "aligned to 16 bytes" in outcome.detail

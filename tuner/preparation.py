@@ -109,7 +109,8 @@ class Preparer:
         self, space: Space, subjects: Sequence[Subject], repair: Repair | None
     ) -> Space:
         problem = subjects[0].dispatch.problem
-        fault = recipe_fault(problem, space, functools.partial(first_failure, self.lab, subjects))
+        attempt = functools.partial(first_failure, self.lab, self.plan.inventory.models, subjects)
+        fault = recipe_fault(problem, space, attempt)
         if fault is None or repair:  # a stand-in has its rank in this space
             return space
         self.progress.stage(

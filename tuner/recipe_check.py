@@ -10,7 +10,9 @@ from candidates.problem import Problem
 from candidates.space import Space
 from candidates.spaces.recipes import best_recipes
 from candidates.spec import SpecEntry, render_spec
+from tuner.dispatch import Model
 from tuner.failures import Cause, Failure
+from tuner.in_model import failure_in_model
 from tuner.lab import Lab
 from tuner.subject import Subject
 
@@ -32,9 +34,14 @@ def recipe_fault(
     return None if fault is None else str(fault)
 
 
-def first_failure(lab: Lab, subjects: Sequence[Subject], spec: str) -> Failure | None:
-    """Compiles and verifies a spec on each subject."""
+def first_failure(
+    lab: Lab, models: Sequence[Model], subjects: Sequence[Subject], spec: str
+) -> Failure | None:
+    """Compiles and verifies a spec on each subject. Only its model shows a misaligned buffer."""
     builds = [lab.compile_pool.submit(lab.builder.build, each.harness, spec) for each in subjects]
+    for subject in subjects:
+        if failure := failure_in_model(lab.builder, models, subject.dispatch, spec):
+            return failure
     for subject, kernel in zip(subjects, [each.result() for each in builds], strict=True):
         if isinstance(kernel, Failure):
             return kernel
