@@ -212,6 +212,16 @@ def test_recipes_are_right_under_any_epilogue_and_size(cli):
 
 
 @on_nvidia
+@pytest.mark.parametrize("options", [[], ["--no-recipes"]])
+def test_a_1x1_nchw_filter_gets_a_stand_in_for_its_wrong_default(options, invoke):
+    shape = "conv:2x16x16x64,filters=64,kernel=1,f16,nchw"
+    report = json.loads(invoke("tune", shape, "--trials=4", "--json", *options).stdout)
+    (result,) = report["dispatches"]
+    assert "CPU backend passes; a config that is right stands in" in result["reason"]
+    assert (result["failures"], report["wrong_results"]) == ({}, [])
+
+
+@on_nvidia
 def test_where_recipes_do_not_work_the_search_goes_on_with_configs(invoke, monkeypatch):
     monkeypatch.setattr(steps, "AFTER_MAIN_LOOP", (steps.Step("s", "", (steps.Pass("gone"),)),))
     done = invoke("tune", "gemm:128x1280x2048", "--trials=16", "--json")

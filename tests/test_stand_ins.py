@@ -86,16 +86,17 @@ def stored_wins():
 
 
 @pytest.mark.parametrize(
-    ("shape", "pipelines"),
+    ("shape", "plain", "scalar"),
     [
-        ("gemm:256x128x64,f16", ["TileAndFuse", "VectorDistribute", "TileAndFuseScalar"]),
-        (CONV, ["TileAndFuse", "TileAndFuseScalar", "TileAndFuseDirect"]),
+        ("gemm:256x128x64,f16", {"TileAndFuse", "VectorDistribute"}, {"TileAndFuseScalar"}),
+        (CONV, {"TileAndFuse"}, {"TileAndFuseScalar", "TileAndFuseDirect"}),
     ],
 )
-def test_every_pipeline_gets_a_try_before_any_gets_a_second(shape, pipelines):
+def test_every_pipeline_gets_a_try_before_any_gets_a_second(shape, plain, scalar):
     tries = list(stand_ins(space_of(shape, "sm_80", WIDE)))
-    *plain, last = (each.knobs["pipeline"] for each in tries[:4])
-    assert (sorted(plain), last) == (sorted(pipelines), "Recipe")
+    first = [each.knobs["pipeline"] for each in tries[:4]]
+    at = first.index("Recipe")
+    assert (set(first[:at]), set(first[at + 1 :])) == (plain, scalar)
     assert len({each.config for each in tries}) == len(tries) == 40
     own = [each for each in tries if each.knobs["pipeline"] == "TileAndFuse"]
     assert own[0].knobs["promote"] != own[1].knobs["promote"]
@@ -107,6 +108,16 @@ def test_every_pipeline_gets_a_try_before_any_gets_a_second(shape, pipelines):
 def test_the_scalar_pipelines_compile_beside_the_matrix_cores(target):
     for each in itertools.islice(stand_ins(space_of(CONV, target, WIDE)), 4):
         assert not isinstance(build(CONV, target, each.config), Failure), each.knobs
+
+
+def test_a_1x1_nchw_filter_is_not_given_the_pipeline_that_swaps_its_sums():
+    shape = "conv:2x16x16x64,filters=64,kernel=1,f16"
+    assert space_of(f"{shape},nchw", "sm_80").values_of("pipeline") == [
+        "TileAndFuseScalar",
+        "Recipe",
+    ]
+    for right in space_of(f"{shape},nhwc", "sm_80"), space_of(f"{shape},nchw", "gfx942"):
+        assert "TileAndFuse" in right.values_of("pipeline")
 
 
 def test_a_wrong_default_without_a_right_config_is_the_runs_last_word(tune, monkeypatch):

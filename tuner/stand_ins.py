@@ -7,7 +7,8 @@ from typing import TypeVar
 import numpy as np
 
 from candidates.points import Column
-from candidates.space import PIPELINE, Candidate, Space
+from candidates.space import PIPELINE, Candidate, Knobs, Space
+from candidates.spaces import direct, simt
 from candidates.spaces.recipes import is_recipe
 
 Item = TypeVar("Item")
@@ -20,16 +21,21 @@ _FORM = ("convolution", "intrinsic", "promote", "misaligned", "edges")
 def stand_ins(space: Space, failed: Collection[str] = ()) -> Iterator[Candidate]:
     """Pipelines take turns, and so do the forms within each, as a bug tends to spoil a whole one.
 
-    Plain configs go first in each turn, because they are most like the default.
+    A gain is measured against the stand-in, so those that are most like the default go first.
     """
     pipelines = _split(space, np.arange(len(space)), [PIPELINE])
-    pipelines.sort(key=lambda ranks: is_recipe(space.knobs_at(ranks[0])))
+    pipelines.sort(key=lambda ranks: _unlikeness(space.knobs_at(ranks[0])))
 
     def tries(ranks: Column) -> Iterator[Candidate]:
         found = map(space.candidate, _in_turn(map(_spread, _split(space, ranks, _FORM))))
         return itertools.islice((each for each in found if each.config not in failed), _TRIES)
 
     return _in_turn(map(tries, pipelines))
+
+
+def _unlikeness(knobs: Knobs) -> tuple[bool, bool]:
+    """A recipe is apt to be faster than the default, and these scalar pipelines far slower."""
+    return knobs.get(PIPELINE) in (simt.NAME, direct.NAME), is_recipe(knobs)
 
 
 def _split(space: Space, ranks: Column, knobs: Sequence[str]) -> list[Column]:

@@ -23,10 +23,12 @@ from candidates.space import PIPELINE, Knob, Knobs, Space
 from candidates.target import GpuTarget
 from candidates.tiling import per_loop, spread_over, tile_sizes
 
+NAME = "TileAndFuseDirect"  # the `pipeline` knob's value
+
 _LETTERS: dict[Role, str] = {"batch": "g", "m": "m", "n": "n"}
 _SIZES = ("tile_g", "tile_m", "tile_n", "tile_k", "taps", "vector_g", "vector_m", "vector_n")
 _KNOBS = (
-    Knob(PIPELINE, ["TileAndFuseDirect"]),
+    Knob(PIPELINE, [NAME]),
     Knob.among("convolution", Convolution),
     *(Knob(name, absent=1) for name in _SIZES),
 )

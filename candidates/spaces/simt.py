@@ -15,6 +15,8 @@ from candidates.space import PIPELINE, Knob, Knobs, Space
 from candidates.target import GpuTarget
 from candidates.tiling import padding_entry, part_sizes, per_loop, spread_tile, tile_sizes
 
+NAME = "TileAndFuseScalar"  # the `pipeline` knob's value
+
 _KNOBS = ("tile_m", "tile_n", "tile_k", "threads_m", "threads_n")
 _MAX_TILE = 256
 _MAX_TILE_K = 64
@@ -43,7 +45,7 @@ def simt_space(problem: Contraction, target: GpuTarget) -> Space:
         demand.shared_memory_bytes <= target.max_shared_memory_bytes // 2
     )
     return Space(
-        [Knob(PIPELINE, ["TileAndFuseScalar"]), *map(Knob, _KNOBS)],
+        [Knob(PIPELINE, [NAME]), *map(Knob, _KNOBS)],
         points.select(legal).assign(pipeline=0),
         gpu_time_us(problem, nest, points, demand, target.chip)[legal],
         functools.partial(_lower, problem, target),

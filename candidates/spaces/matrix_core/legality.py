@@ -37,6 +37,9 @@ def _is_lowered_right(family: Family) -> bool:
     swaps_accumulators = not family.target.is_amd and nest.contiguous[2] in nest.m
     if family.is_tile_and_fuse:
         is_wrong = family.is_direct_convolution and swaps_accumulators
+        # This pipeline packs them in the order of the loops. In a 1x1 NCHW filter, n comes first.
+        if not (family.target.is_amd or family.is_implicit_gemm):
+            is_wrong |= nest.n[-1] < nest.m[-1]
         return not (is_wrong or (intrinsic.virtual and intrinsic.has_outer_tiles))
     if any(map(nest.ends_dynamic, ROLES)):
         return False  # it cannot pad
