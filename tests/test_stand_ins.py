@@ -152,6 +152,25 @@ def test_a_second_run_keeps_a_recalled_stand_in(tune, monkeypatch):
         assert report["models"][0]["error"]["relative"] < 1e-5
 
 
+@pytest.mark.parametrize("limit", ["--top=1", "--time=1000"])
+def test_one_wrong_default_has_the_others_checked_whatever_the_limits(tune, monkeypatch, limit):
+    """Both products are wrong, and the run ends or stops after the first."""
+    model = MODEL.replace("constant 0.0", f"constant {START}")
+    run = Scheduler.run
+
+    def first_alone(scheduler):
+        monkeypatch.setattr(Scheduler, "run", run)
+        scheduler._prospects = scheduler._prospects[:1]
+        run(scheduler)
+        scheduler._budget._end = 0
+
+    monkeypatch.setattr("test_stand_ins.MODEL", model)
+    miscompile(monkeypatch, lambda spec: "match_" not in spec)
+    monkeypatch.setattr(Scheduler, "run", first_alone)
+    report = tune(limit, "--no-model-run")
+    assert ["stands in" in each["reason"] for each in report["dispatches"]] == [True, True]
+
+
 def test_a_recalled_entry_that_is_wrong_itself_is_dropped(tune, monkeypatch):
     tune("--no-model-run")
     run_out_of_time(monkeypatch)

@@ -34,6 +34,15 @@ class Budget:
         self._end -= min(seconds, max(0, self.remaining_s) / 2)
 
     @contextmanager
+    def overtime(self) -> Iterator[None]:
+        """Within the block, only an interruption stops the run."""
+        end, self._end = self._end, math.inf
+        try:
+            yield
+        finally:
+            self._end = end
+
+    @contextmanager
     def holding_back(self, seconds: float) -> Iterator[None]:
         """Within the block, the time runs out this much sooner."""
         self._end -= seconds

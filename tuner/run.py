@@ -6,8 +6,10 @@ from dataclasses import replace
 from threadpoolctl import threadpool_limits
 
 from candidates.problem import Elementwise, Problem, Reduction
+from tuner.audit import wrong_among
 from tuner.budget import Budget
 from tuner.builds import Builds, spec_of
+from tuner.campaign import FIRST_TRIALS
 from tuner.compiler import iree_version
 from tuner.confirmation import Confirmation
 from tuner.device.timers import timer_warning
@@ -67,6 +69,7 @@ class Run:
                 tuner = GroupTuner(plan, options, lab, plan.checks, self._timer, store)
                 front_end = FrontEnd(plan, options, lab.builder.compiler)
                 self._tune(tuner, front_end, self._choose(tuner))
+                self._repair_the_rest(tuner)
                 self._recall_rewrites(Rewriter(tuner, front_end, self._budget, self._progress))
                 self._prove(tuner, front_end)
         except KeyboardInterrupt:
@@ -115,15 +118,29 @@ class Run:
         return None
 
     def _tune(self, tuner: GroupTuner, front_end: FrontEnd, prospects: Sequence[Prospect]) -> None:
-        plan, budget, progress = self._plan, self._budget, self._progress
-        self._prospects += prospects
-        totals_us = self._profile.spent_us(self._everything)
-        preparer = Preparer(plan, tuner.lab, plan.checks, progress, self._broken)
-        rewriter = Rewriter(tuner, front_end, budget, progress)
-        with budget.holding_back(rewriter.choose(prospects, weights_of(totals_us))):
-            Scheduler(prospects, totals_us, tuner, preparer, budget, progress).run()
+        weights = weights_of(self._profile.spent_us(self._everything))
+        rewriter = Rewriter(tuner, front_end, self._budget, self._progress)
+        with self._budget.holding_back(rewriter.choose(prospects, weights)):
+            self._search(tuner, prospects)
         for outcome in rewriter.tune():  # one by one, in case the run is interrupted
             self._rewrites.append(outcome)
+
+    def _search(self, tuner: GroupTuner, prospects: Sequence[Prospect]) -> None:
+        self._prospects += prospects
+        totals_us = self._profile.spent_us(self._everything)
+        preparer = Preparer(self._plan, tuner.lab, self._plan.checks, self._progress, self._broken)
+        Scheduler(prospects, totals_us, tuner, preparer, self._budget, self._progress).run()
+
+    def _repair_the_rest(self, tuner: GroupTuner) -> None:
+        self._gather()
+        settled = {problem for problem, each in self._outcomes.items() if not each.is_skipped}
+        rest = [each for each in self._plan.inventory.dispatches if each.problem not in settled]
+        if not self._budget.interrupted and (wrong := wrong_among(tuner, rest, self._progress)):
+            self._selected = [*{*self._selected, *wrong}]
+            groups = groups_reached(wrong, self._by_time(self._plan.inventory.tunable)).values()
+            briefly = replace(tuner, options=replace(self._options, trials=FIRST_TRIALS))
+            with self._budget.overtime():
+                self._search(briefly, [Prospect.of(each, self._profile, True) for each in groups])
 
     def _recall(self, tuner: GroupTuner) -> None:
         recalled = {problem: tuner.recall(group) for problem, group in self._groups().items()}
