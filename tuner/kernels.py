@@ -85,5 +85,6 @@ class KernelBuilder:
             return self.compile(program, spec, more)
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             usage = Path(folder, "stack-usage")
+            usage.touch()  # LLVM writes nothing for a program with no kernel
             binary = self.compile(program, spec, [*more, f"{stack.USAGE_FLAG}={usage}"])
             return binary if isinstance(binary, Failure) else stack.overflow(usage) or binary

@@ -17,7 +17,7 @@ _FRAME_KIB = 112  # the rest is for the runtime, the kernel's callees and a sign
 def overflow(usage: Path) -> Failure | None:
     """The file has a line for each function: its name, its frame's bytes and their kind."""
     frames = (int(line.split()[-2]) for line in usage.read_bytes().splitlines())
-    if (kib := math.ceil(max(frames) / 1024)) <= _FRAME_KIB:
+    if (kib := math.ceil(max(frames, default=0) / 1024)) <= _FRAME_KIB:
         return None
     return Failure.of_compile(
         f"it needs {kib} KiB of stack, and could overflow the {_THREAD_KIB} KiB of local-task's "
