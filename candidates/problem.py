@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal
 
 from candidates.body import Body
-from candidates.outline import Outline
+from candidates.outline import OpForm, Outline
 from candidates.slices import Slice
 
 Role = Literal["batch", "m", "n", "k"]
@@ -155,10 +155,22 @@ class Contraction(Problem):
 
     body: Body
 
+    @property
+    def suits_intrinsics(self) -> bool:
+        """Whether IREE's own pipelines can put it on matrix cores."""
+        return self.body.is_plain_and_signed
+
 
 @dataclass(frozen=True)
 class Gemm(Contraction):
     kind: ClassVar[str] = "gemm"
+
+    # If it steps through an input. It is then no contraction to IREE, and is matched by this.
+    strided_form: OpForm | None = None
+
+    @property
+    def suits_intrinsics(self) -> bool:
+        return super().suits_intrinsics and not self.strided_form
 
 
 @dataclass(frozen=True)

@@ -93,6 +93,8 @@ def _define_entry(name: str, entry: SpecEntry) -> tuple[Pair, list[Definition]]:
     definitions = [Definition(_build_matcher(matcher, problem, config, checks), entry.comment)]
     if isinstance(problem, Outlined):
         definitions.append(Definition(problem.outline.build_search(_search_name(matcher))))
+    elif isinstance(problem, Gemm) and problem.strided_form:
+        definitions.append(Definition(problem.strided_form.build_test(_search_name(matcher))))
     definitions += [Definition(_build_guard(matcher, *each)) for each in checks.items()]
 
     marks = is_recipe and guards.has_slices_to_mark(problem)
@@ -166,6 +168,9 @@ def _build_matcher(
             # Each dispatch has one of these, so the outline is looked for once.
             transform.MatchOperationNameOp(root, ["func.return"])
             (root,) = include(_search_name(name), [root], [handle])
+        elif isinstance(problem, Gemm) and problem.strided_form:
+            transform.MatchOperationNameOp(root, [problem.strided_form.name])
+            include(_search_name(name), [root], [])
         else:
             _match_product(root, problem)
         for kind in guard_kinds:

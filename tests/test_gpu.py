@@ -19,6 +19,7 @@ from programs import (
     target_of,
 )
 from test_recipe_guards import entry_for, gemm
+from test_strided_contractions import shortcut
 
 from benchmarks.llama_layer import Layer, layer_module
 from candidates import mlir
@@ -219,6 +220,13 @@ def test_a_1x1_nchw_filter_gets_a_stand_in_for_its_wrong_default(options, invoke
     (result,) = report["dispatches"]
     assert "CPU backend passes; a config that is right stands in" in result["reason"]
     assert (result["failures"], report["wrong_results"]) == ({}, [])
+
+
+@on_nvidia
+def test_a_strided_1x1_filter_is_checked_and_tuned_as_its_model_has_it(invoke):
+    report = json.loads(invoke("tune", shortcut(), "--trials=4", "--json").stdout)
+    (result,) = (each for each in report["dispatches"] if each["kind"] == "gemm")
+    assert (result["status"], result["failures"], report["wrong_results"]) == ("tuned", {}, [])
 
 
 @on_nvidia

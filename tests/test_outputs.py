@@ -202,6 +202,7 @@ def stricter(spec):
         (lambda: ours(A, header=header(version="3.13")), lambda: ours(A, rank=1, header=header())),
         (lambda: ours(A, header=header()), lambda: stricter(ours(A, rank=1, header=header()))),
         (renamed, lambda: ours(A).replace("%arg0", "%op")),
+        (lambda: foreign(m=32, n=64, k=16), lambda: ours(A)),
     ],
 )
 def test_no_copy_is_kept_if_nothing_is_lost(old, new):
@@ -214,7 +215,6 @@ def test_no_copy_is_kept_if_nothing_is_lost(old, new):
     [
         (lambda: ours(A, B, header=header()), "nothing in place of match_1_gemm_48x64x16_f32."),
         (foreign, "nothing in place of mine"),  # which takes more than the one op
-        (lambda: foreign(m=32, n=64, k=16), "nothing in place of mine"),  # which takes any body
         (lambda: renamed(rank=1), "another config in place of mine"),
         (lambda: ours(A, rank=1, header=header("gfx942")), "another config in place of match_0"),
         (lambda: ours(A, rank=1, header=header(device="other")), "another config"),

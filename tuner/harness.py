@@ -14,6 +14,7 @@ from candidates import mlir
 from tuner.compiler import Compiler
 from tuner.failures import Cause, Failure
 from tuner.ranges import Range
+from tuner.standalone import as_in_model
 from tuner.toolchain import Toolchain
 
 # The harness is already at this stage, so a trial repeats none of the front end's work.
@@ -91,7 +92,10 @@ def build_harness(
 
     With a `wiring`, the program holds several dispatches, and one launch runs them all.
     """
-    lowered = compiler.run(program, [*toolchain.flags, f"--compile-to={STAGE}"])
+    if isinstance(ready := as_in_model(program, toolchain, compiler), Failure):
+        return ready
+    program, flags = ready
+    lowered = compiler.run(program, [*toolchain.flags, *flags, f"--compile-to={STAGE}"])
     return lowered if isinstance(lowered, Failure) else _replace_callers(lowered, wiring)
 
 

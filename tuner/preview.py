@@ -15,6 +15,7 @@ from tuner.kernels import KernelBuilder
 from tuner.options import Options
 from tuner.output_kinds import CANDIDATE
 from tuner.plan import Plan
+from tuner.standalone import as_in_model
 
 
 def candidate_spec(dispatch: Dispatch, candidate: Candidate) -> str:
@@ -38,9 +39,12 @@ def compile_candidates(
     """None for each candidate that compiles, and that IREE really uses."""
     with ThreadPoolExecutor(options.jobs) as pool, Compiler() as compiler:
         builder = KernelBuilder(plan.toolchain, compiler, plan.scratch, options.compile_timeout)
+        if isinstance(ready := as_in_model(dispatch.ir, plan.toolchain, compiler), Failure):
+            return [ready] * len(candidates)
+        program, flags = ready
 
         def failure_of(candidate: Candidate) -> Failure | None:
-            build = build_with_spec(builder, dispatch.ir, candidate_spec(dispatch, candidate))
+            build = build_with_spec(builder, program, candidate_spec(dispatch, candidate), *flags)
             if isinstance(build, Failure):
                 return build
             if candidate.config in build.applied.values():

@@ -9,7 +9,7 @@ from candidates.outline import compute_ops
 from candidates.problem import Attention, Conv, Elementwise, Gemm, Problem, Reduction
 from candidates.recognition.attention import ATTENTION_OPS, attention
 from candidates.recognition.operands import ShapeOf
-from candidates.recognition.products import convolution, gemm
+from candidates.recognition.products import convolution, gemm, is_strided_contraction
 from candidates.recognition.streaming import elementwise, reduction
 
 OTHER = "other"
@@ -40,6 +40,8 @@ def op_kind(op: ir.Operation) -> str | None:
         return Gemm.kind
     if linalg.isa_convolution_op(op):
         return Conv.kind
+    if is_strided_contraction(op):
+        return Gemm.kind
     try:
         return Reduction.kind if reduced_loops(op) else Elementwise.kind
     except UntunableError:

@@ -8,7 +8,9 @@ from iree.compiler.dialects import iree_codegen, linalg
 
 from candidates.body import Body
 from candidates.errors import UntunableError
-from candidates.indexing import loop_sizes, subscripts
+from candidates.indexing import Subscript, loop_sizes, operand_subscripts, subscripts
+from candidates.linalg_builder import projection
+from candidates.outline import OpForm
 from candidates.problem import Conv, Description, ElementTypes, Gemm, LoopNest
 from candidates.recognition.operands import (
     ShapeOf,
@@ -20,10 +22,40 @@ from candidates.recognition.operands import (
 from candidates.slices import slices_beside
 
 
+def is_strided_contraction(op: ir.Operation) -> bool:
+    """One that steps through an input, as a strided 1x1 convolution does once it has no taps.
+
+    IREE takes it for a reduction, and none of its matchers takes it.
+    """
+    if op.name != "linalg.generic" or len(op.operands) != 3:
+        return False
+    try:
+        *inputs, result = operand_subscripts(op)
+        axes = [axis for each in inputs for axis in each]
+        if any(len(axis) != 1 for axis in (*axes, *result)) or not _has_steps(axes):
+            return False
+        nest = _contraction_nest(_without_steps(op), loop_sizes(op), frozenset())
+    except UntunableError:
+        return False
+    return bool(nest.k) and not _has_steps(result) and Body.of(op).multiplies_and_sums
+
+
+def _has_steps(axes: Sequence[Subscript]) -> bool:
+    return any(step > 1 for axis in axes for step in axis.values())
+
+
+def _without_steps(op: ir.Operation) -> ir.ArrayAttr:
+    rank = linalg.get_indexing_maps(op)[0].value.n_dims
+    maps = (projection(rank, list(map(min, axes))) for axes in operand_subscripts(op))
+    return ir.ArrayAttr.get(list(map(ir.AffineMapAttr.get, maps)))
+
+
 def gemm(op: ir.Operation, shape_of: ShapeOf | None) -> Gemm:
     _require_tensors(op)
-    maps = linalg.get_indexing_maps(op)
-    nest = _contraction_nest(maps, *typical_loops(op, shape_of))
+    maps, is_strided = linalg.get_indexing_maps(op), is_strided_contraction(op)
+    nest = _contraction_nest(
+        _without_steps(op) if is_strided else maps, *typical_loops(op, shape_of)
+    )
     if not nest.k:
         raise UntunableError("outer products are not supported")
     types = _element_types(op)
@@ -45,6 +77,7 @@ def gemm(op: ir.Operation, shape_of: ShapeOf | None) -> Gemm:
         reads_from_buffers=_reads_from_buffers(op),
         slices=slices_beside(op, list(op.operands)[:2]),
         body=Body.of(op),
+        strided_form=OpForm.of(op) if is_strided else None,
     )
 
 

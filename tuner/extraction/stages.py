@@ -14,6 +14,7 @@ from tuner.extraction.cache import Cache, Made
 from tuner.extraction.resources import with_dense_constants
 from tuner.failures import TRANSIENT_CAUSES, Failure
 from tuner.inputs.source import Source
+from tuner.standalone import as_in_model
 from tuner.toolchain import Toolchain
 
 _INVALID_MODULE = b'"builtin.module"('  # MLIR prints IR that does not verify in its generic form
@@ -69,7 +70,10 @@ class Stages:
         joined = _joined(programs)
 
         def make() -> dict[str, str]:
-            output = self._compile(joined, flags)
+            ready = as_in_model(joined, self.toolchain, self.compiler)
+            output = (
+                ready if isinstance(ready, Failure) else self._compile(ready[0], flags + ready[1])
+            )
             return {"": output.detail} if isinstance(output, Failure) else _kernels(output)
 
         kernels = self.cache.get(joined, flags, make).value
