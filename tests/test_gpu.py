@@ -224,9 +224,10 @@ def test_a_1x1_nchw_filter_gets_a_stand_in_for_its_wrong_default(options, invoke
 
 @on_nvidia
 def test_a_strided_1x1_filter_is_checked_and_tuned_as_its_model_has_it(invoke):
-    report = json.loads(invoke("tune", shortcut(), "--trials=4", "--json").stdout)
+    report = json.loads(invoke("tune", shortcut(channels=512), "--trials=4", "--json").stdout)
     (result,) = (each for each in report["dispatches"] if each["kind"] == "gemm")
     assert (result["status"], result["failures"], report["wrong_results"]) == ("tuned", {}, [])
+    assert "stands in" in result["reason"]
 
 
 @on_nvidia

@@ -1,6 +1,6 @@
 """A strided 1x1 convolution reaches its dispatch as a product that IREE calls a reduction.
 
-On NVIDIA its default is wrong, so it must be checked and tuned as it stands in its model.
+On NVIDIA its default is wrong beyond 256 channels, so it must be checked as its model has it.
 """
 
 import functools
@@ -32,10 +32,13 @@ def space_of(model, target="sm_80"):
     return build_space(product_of(model, target).problem, target_of(target), BY_DEFAULT)
 
 
-def shortcut(batch=2, size=16, stride=2):
+def shortcut(batch=2, size=16, stride=2, channels=64):
     """ResNet's. IREE takes the steps out of the op only if its image is not computed."""
-    side, weights = (size - 1) // stride + 1, "tensor<32x64x1x1xf16>"
-    image, sums = f"tensor<{batch}x64x{size}x{size}xf16>", f"tensor<{batch}x32x{side}x{side}xf32>"
+    side, weights = (size - 1) // stride + 1, f"tensor<32x{channels}x1x1xf16>"
+    image, sums = (
+        f"tensor<{batch}x{channels}x{size}x{size}xf16>",
+        f"tensor<{batch}x32x{side}x{side}xf32>",
+    )
     text = f"""util.global private @w = #flow.parameter.named<"model"::"w"> : {weights}
 func.func @main(%signed: {image}) -> {sums} {{
   %x = math.absf %signed : {image}
