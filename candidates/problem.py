@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal
 
+import numpy as np
+
 from candidates.body import Body
 from candidates.outline import OpForm, Outline
 from candidates.slices import Slice
@@ -130,6 +132,12 @@ class Problem:
     slices: frozenset[Slice] = field(default=frozenset(), compare=False, kw_only=True)
 
     @property
+    def input_layout(self) -> str:
+        if not self.reads_from_buffers:
+            return "computed"
+        return " ".join("x".join(map(str, each.axis_strides)) for each in self.tensors[:-1])
+
+    @property
     def label(self) -> str:
         nest = self.nest
         sizes = ("D" if loop in nest.dynamic else size for loop, size in enumerate(nest.sizes))
@@ -227,12 +235,14 @@ class Attention(Outlined):
     """
 
     kind: ClassVar[str] = "attention"
+    # What IREE starts the result, the rows' maxima and their sums from. A sink has others.
+    STARTS: ClassVar[tuple[float, ...]] = 0.0, float(np.finfo(np.float32).min), 0.0
 
     head: tuple[int, ...]  # the loops that a query and a key are multiplied over
     row_loops: tuple[int, ...]  # the axes of the rows' maxima and sums
     scale_type: str
     mask_type: str | None
-    # Whether scores reach the softmax as they are, and nothing reads the rows' maxima.
+    # Whether it has those starts, scores reach the softmax as they are, and no maximum is read.
     is_plain: bool = field(compare=False)
 
     @property

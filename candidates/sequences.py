@@ -17,6 +17,8 @@ ENTRY_POINT_MARK = "iree_codegen.tuning_spec_entrypoint"
 DEFAULT_FORM_MARK = "iree_codegen.tuning_spec_with_default_entrypoint"
 # On a sequence that a matcher includes, to test what other tuners' matchers take for granted.
 GUARD_MARK, BODY_GUARD, INPUTS_GUARD = "iree_tune.guard", "body", "inputs"
+# On a matcher: the layouts of the inputs that it was tuned for, and that its body is unusual.
+LAYOUTS_MARK, UNUSUAL_MARK = "iree_tune.layouts", "iree_tune.unusual_body"
 
 
 class Pair(NamedTuple):

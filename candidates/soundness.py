@@ -29,7 +29,7 @@ def why_unsound(problem: Problem, config: str) -> str | None:
         return "its config pads the sum with zeros, which change this op's result"
     else:
         return None
-    own = "has unsigned inputs" if body.is_plain else "does more than multiply and add"
+    own = "has unsigned inputs" if body.is_plain else "computes something else"
     return way and f"its {way} sums signed products, and the op {own}"
 
 
@@ -40,7 +40,7 @@ def why_it_may_fault(problem: Problem, config: str) -> str | None:
         return None
     fits = fits_a_recipe(problem) if isinstance(problem, Attention) else problem.reads_from_buffers
     if not fits or Lowering.of(problem, recipe).name not in config:
-        return "its recipe was written for inputs that lie otherwise in memory"
+        return "its recipe was written for other inputs, or for ones that lie otherwise in memory"
     for each in problem.slices:
         has_vectors = each.sizes[-1] * mlir.bit_width(each.element_type) % (8 * CHUNK_BYTES) == 0
         if has_vectors and not each.has_rows_aligned_to(CHUNK_BYTES):

@@ -12,7 +12,7 @@ from candidates import attributes, mlir
 from candidates.library import Library, Rule
 from candidates.library.linking import Linker
 from candidates.library.precedence import by_precedence
-from candidates.problem import Contraction, Conv, Gemm, Outlined, Problem
+from candidates.problem import Attention, Contraction, Conv, Gemm, Outlined, Problem, pooled
 from candidates.recipes import guards
 from candidates.recipes.lowering import Lowering, recipe_in
 from candidates.sequences import (
@@ -20,6 +20,8 @@ from candidates.sequences import (
     BODY_GUARD,
     GUARD_MARK,
     INPUTS_GUARD,
+    LAYOUTS_MARK,
+    UNUSUAL_MARK,
     Definition,
     Pair,
     annotate,
@@ -38,6 +40,7 @@ class SpecEntry:
     problem: Problem
     config: str
     comment: str = ""
+    others: Sequence[Problem] = ()  # the equal problems that it is meant for too
 
 
 @mlir.context()
@@ -83,7 +86,8 @@ def _define_recipes(lowerings: Sequence[Lowering]) -> list[Definition]:
 
 
 def _define_entry(name: str, entry: SpecEntry) -> tuple[Pair, list[Definition]]:
-    problem, config = entry.problem, ir.Attribute.parse(entry.config)
+    problems, config = [entry.problem, *entry.others], ir.Attribute.parse(entry.config)
+    problem = pooled(problems)
     is_recipe = attributes.recipe_knobs(config) is not None
     matcher, checks = f"match_{name}", dict[str, Callable[[ir.Value], None]]()
     if isinstance(problem, Contraction):
@@ -91,6 +95,7 @@ def _define_entry(name: str, entry: SpecEntry) -> tuple[Pair, list[Definition]]:
     if is_recipe:
         checks[INPUTS_GUARD] = functools.partial(guards.require_inputs, problem=problem)
     definitions = [Definition(_build_matcher(matcher, problem, config, checks), entry.comment)]
+    _say_what_it_is_for(definitions[0].op, problems)
     if isinstance(problem, Outlined):
         definitions.append(Definition(problem.outline.build_search(_search_name(matcher))))
     elif isinstance(problem, Gemm) and problem.strided_form:
@@ -103,6 +108,15 @@ def _define_entry(name: str, entry: SpecEntry) -> tuple[Pair, list[Definition]]:
         return Pair(matcher, _APPLY), definitions
     pair = Pair(matcher, f"apply_{name}")
     return pair, [*definitions, Definition(_build_own_action(pair.action, problem, config, marks))]
+
+
+def _say_what_it_is_for(matcher: ir.Operation, problems: Sequence[Problem]) -> None:
+    """From this, a merge can tell whether a guarded entry leaves the other one any op."""
+    first, layouts = problems[0], sorted({each.input_layout for each in problems})
+    if isinstance(first, Contraction | Attention):
+        matcher.attributes[LAYOUTS_MARK] = ir.StringAttr.get("; ".join(layouts))
+    if isinstance(first, Contraction) and not first.body.is_plain_and_signed:
+        matcher.attributes[UNUSUAL_MARK] = ir.UnitAttr.get()
 
 
 def _search_name(matcher: str) -> str:

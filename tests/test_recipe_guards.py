@@ -4,15 +4,23 @@ import functools
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
-from programs import BY_DEFAULT, inventory, matmul_after, ranks_with, saved, target_of
+from iree.compiler import ir
+from programs import BY_DEFAULT, PLAIN, inventory, matmul_after, ranks_with, saved, target_of
+from test_bodies import on_cpu
 
+from candidates import mlir
+from candidates.library.merging import merge
 from candidates.soundness import why_it_may_fault
 from candidates.spaces import build_space
+from candidates.spaces.recipes import best_recipes
 from candidates.spec import SpecEntry, render_spec
 from tuner.compiler import Compiler
 from tuner.failures import Failure
 from tuner.kernels import KernelBuilder
+from tuner.reference.interpreter import interpret
+from tuner.slicing import read_program
 from tuner.toolchain import Toolchain
 
 TARGET = "sm_80"
@@ -174,3 +182,76 @@ def test_a_buffer_at_a_misaligned_offset_fails_the_compile(head):
     model = matmul_after(head)
     outcome = ptx(model, tuned_on=model)
     assert "cp.async" in outcome if head == 4 else "aligned to 16 bytes" in outcome.detail
+
+
+def online_attention(start=0.0, maximum=-3.40282347e38, total=0.0, gives_maxima=False):
+    x, sums, row = "tensor<4x64x64xf16>", "tensor<4x64x64xf32>", "tensor<4x64xf32>"
+    operands = ["b, m, h", "b, k, h", "b, k, n", "", "b, m, n", "b, m", "b, m"]
+    maps = ", ".join(f"affine_map<(b, m, n, h, k) -> ({each})>" for each in operands)
+    each = ", ".join(f"affine_map<(b, m, n) -> ({axes})>" for axes in ["b, m", *["b, m, n"] * 2])
+    results = f"{x}, {row}" if gives_maxima else x
+    fills = "".join(
+        f"""%{name}_value = arith.constant {value:.8e} : f32
+  %{name}_empty = tensor.empty() : {kind}
+  %{name} = linalg.fill ins(%{name}_value : f32) outs(%{name}_empty : {kind}) -> {kind}
+  """
+        for name, value, kind in (
+            ("start", start, sums),
+            ("max", maximum, row),
+            ("sum", total, row),
+        )
+    )
+    return f"""func.func @main(%q: {x}, %k: {x}, %v: {x}) -> ({results}) {{
+  {fills}%scale = arith.constant 0.125 : f32
+  %r:3 = iree_linalg_ext.online_attention <{{indexing_maps = [{maps}]}}>
+      ins(%q, %k, %v, %scale : {x}, {x}, {x}, f32)
+      outs(%start, %max, %sum : {sums}, {row}, {row}) {{
+  ^bb0(%score: f32):
+    iree_linalg_ext.yield %score : f32
+  }} -> {sums}, {row}, {row}
+  %empty = tensor.empty() : {x}
+  %o = linalg.generic {{indexing_maps = [{each}],
+      iterator_types = ["parallel", "parallel", "parallel"]}}
+      ins(%r#2, %r#0 : {row}, {sums}) outs(%empty : {x}) {{
+  ^bb0(%total: f32, %mixed: f32, %unused: f16):
+    %mean = arith.divf %mixed, %total : f32
+    %narrow = arith.truncf %mean : f32 to f16
+    linalg.yield %narrow : f16
+  }} -> {x}
+  return %o{", %r#1" * gives_maxima} : {results}
+}}"""
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{}, {"start": 2.0}, {"maximum": 0.0}, {"total": 1.0}, {"gives_maxima": True}],
+    ids=str,
+)
+def test_an_attentions_entry_takes_only_a_plain_softmax(change):
+    problem, other = problem_of(online_attention()), online_attention(**change)
+    space = build_space(problem, target_of(TARGET), BY_DEFAULT)
+    entry = SpecEntry(problem, space.candidate(*best_recipes(space, 1)).config)
+    fused = Toolchain.create(TARGET, ["--iree-dispatch-creation-enable-aggressive-fusion"])
+    binary = KernelBuilder(fused, Compiler(), Path.cwd()).compile(other, render_spec([entry]), ())
+    assert (b"cp.async" in binary) == (not change)
+    if "gives_maxima" not in change:
+        assert problem_of(other).is_plain == (not change)
+
+
+def test_the_reference_goes_on_from_an_attentions_starting_values():
+    program = online_attention(start=2.0, maximum=1.0, total=3.0)
+    inputs = np.random.default_rng(0).uniform(-1, 1, (4, 4, 64, 64)).astype(np.float16)
+    expected = on_cpu(program, inputs[:3])
+    (dispatch,) = inventory(saved(program), target=TARGET).dispatches
+    with mlir.context():
+        module = ir.Module.parse(dispatch.ir)
+        interpret(read_program(module).function, list(inputs), {})
+    np.testing.assert_allclose(inputs[3], expected, atol=2e-3)
+
+
+@pytest.mark.parametrize(("later", "count"), [("whole", 1), ("every other column", 2)])
+def test_a_merge_keeps_a_plain_entry_for_inputs_that_a_recipe_leaves(later, count):
+    problem = problem_of(INPUTS[later])
+    plain = build_space(problem, target_of(TARGET), PLAIN).candidate(0).config
+    specs = render_spec([entry_for(gemm())]), render_spec([SpecEntry(problem, plain)])
+    assert len(merge(specs, "").kept) == count

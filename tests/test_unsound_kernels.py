@@ -21,11 +21,12 @@ OTHERS = {
     "unsigned_conv": (CONV, bytes_body("extui", "extsi")),
     "zero_point": (CONV, bytes_body(zero_point=17)),
 }
+NO_PRODUCT = {"differences": (CONV, bytes_body().replace("muli", "subi"))}
 
 
 def models(name):
     """A signed op, and one of the same shape with another body."""
-    kind, body = OTHERS[name]
+    kind, body = (OTHERS | NO_PRODUCT)[name]
     signed = saved(contraction(kind, bytes_body()), f"signed_{kind}.mlir")
     return signed, saved(contraction(kind, body), f"{name}.mlir")
 
@@ -49,7 +50,7 @@ def check(invoke):
     return run
 
 
-@pytest.mark.parametrize("name", OTHERS)
+@pytest.mark.parametrize("name", OTHERS | NO_PRODUCT)
 def test_check_fails_an_entry_that_takes_another_body(check, name):
     signed, other = models(name)
     old = without_guards(spec_for(signed))
@@ -80,3 +81,4 @@ def test_a_merge_keeps_an_entry_for_each_sign_and_none_that_has_no_guard():
     merged = merge([signed, unsigned, without_guards(signed)], "")
     assert [each.spec for each in merged.kept] == [0, 1]
     assert merged.text.count("iree.match.regions") == 2
+    assert len(merge([unsigned, without_guards(signed)], "").kept) == 2

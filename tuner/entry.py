@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from candidates.problem import pooled
 from candidates.rewrites.method import Method, Rewrite
 from candidates.spec import SpecEntry
 from tuner.dispatch import Dispatch, Found
@@ -26,8 +25,8 @@ class Entry:
         return any(each.executables_in(source) for each in self.standings)
 
     def for_spec(self) -> SpecEntry:
-        problem = pooled([each.problem for each in self.standings])
-        return SpecEntry(problem, self.trial.config, _gains(self.standings))
+        first, *others = (each.problem for each in self.standings)
+        return SpecEntry(first, self.trial.config, _gains(self.standings), others)
 
     def stand_in_for_spec(self) -> SpecEntry | None:
         first = next(iter(self.standings))

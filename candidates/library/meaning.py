@@ -17,6 +17,7 @@ from candidates.library import (
     included_by,
 )
 from candidates.library.symbols import Digests, renamed
+from candidates.sequences import BODY_GUARD, INPUTS_GUARD, LAYOUTS_MARK, UNUSUAL_MARK
 
 # An op with its attributes and, in place of its operands, the terms that made them.
 Term = Hashable
@@ -26,6 +27,7 @@ class Meaning:
     def __init__(self, rule: Rule, digests: Digests) -> None:
         assert rule.matcher and rule.action
         self._action, self._digests, self._is_rewrite = rule.action, digests, rule.is_rewrite
+        self._marks = {name: str(rule.matcher.attributes[name]) for name in rule.matcher.attributes}
         tests: list[Term] = []
         self._guards: dict[str, list[Term]] = {}
         self._yielded = self._evaluate(mlir.body(rule.matcher), ["candidate"], {}, tests)
@@ -34,12 +36,19 @@ class Meaning:
     def takes_all_of(self, later: "Meaning") -> bool:
         """Whether it is sure to match every op that the other is meant for.
 
-        An entry without a guard was tuned for one body and one layout too. It only does not say so.
+        An entry that does not say is taken to be for the usual body, and for this one's layout.
         """
+        body = self._guards.get(BODY_GUARD)
+        usual = None if UNUSUAL_MARK in self._marks else body
+        layouts = self._marks.get(LAYOUTS_MARK)
         return (
             self._is_rewrite == later._is_rewrite
             and self._tests <= later._tests
-            and all(later._guards.get(kind, own) == own for kind, own in self._guards.items())
+            and (body is None or later._guards.get(BODY_GUARD, usual) == body)
+            and (
+                INPUTS_GUARD not in self._guards
+                or later._marks.get(LAYOUTS_MARK, layouts) == layouts
+            )
         )
 
     def is_same_as(self, other: "Meaning") -> bool:

@@ -50,6 +50,8 @@ def define() -> Iterator[Definition]:
 
 def require_inputs(root: ir.Value, problem: Problem) -> None:
     """Builds transform ops that fail unless the inputs have the strides of the main loop."""
+    if isinstance(problem, Attention):
+        _require_plain_softmax(root, problem)
     for position, tensor in _inputs(problem):
         load = _producer(root, position)
         (slices,) = include(_FIND_SLICES, [load], [root.type])
@@ -90,6 +92,17 @@ def mark_slices(root: ir.Value, problem: Problem) -> None:
 def count_unaligned(function: ir.Value) -> list[ir.Value]:
     """The ops that may misalign loads, those that may misalign stores, and the marked ones."""
     return include(_COUNT_UNALIGNED, [function], [number_type()] * 3)
+
+
+def _require_plain_softmax(root: ir.Value, problem: Attention) -> None:
+    """The main loop reads none of the op's starting values, and gives no maxima."""
+    require_count(transform.GetConsumersOfResult(root.type, root, 1).result, 0)
+    for position, start in enumerate(Attention.STARTS, len(problem.tensors)):
+        fill = _producer(root, position)
+        transform.MatchOperationNameOp(fill, ["linalg.fill"])
+        value = ir.DictAttr.get({"value": ir.FloatAttr.get_f32(start)})
+        constant = structured.MatchOp(root.type, _producer(fill, 0), op_attrs=value)
+        require_count(constant.result, 1)
 
 
 def _inputs(problem: Problem) -> Iterable[tuple[int, Tensor]]:

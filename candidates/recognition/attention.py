@@ -63,5 +63,16 @@ def attention(op: ir.Operation, shape_of: ShapeOf | None) -> Attention:
         mask_type=element_type(mask[0]) if mask else None,
         is_plain=is_identity
         and element_type(key) == element_type(query)
-        and not any(list(each.uses) for each in maxima),
+        and not any(list(each.uses) for each in maxima)
+        and (
+            not maxima or tuple(map(_filled_with, op.operands[len(inputs) :])) == Attention.STARTS
+        ),
     )
+
+
+def _filled_with(value: ir.Value) -> float | None:
+    if not (isinstance(value, ir.OpResult) and value.owner.name == "linalg.fill"):
+        return None
+    filler = value.owner.operands[0]
+    is_constant = isinstance(filler, ir.OpResult) and filler.owner.name == "arith.constant"
+    return float(filler.owner.attributes["value"].value) if is_constant else None

@@ -84,8 +84,6 @@ def gemm(op: ir.Operation, shape_of: ShapeOf | None) -> Gemm:
 def convolution(op: ir.Operation, shape_of: ShapeOf | None) -> Conv:
     _require_tensors(op)
     body = Body.of(op)
-    if not body.multiplies_and_sums:
-        raise UntunableError("its contraction is not a sum of products")
     dims = linalg.infer_convolution_dimensions(op)
     sizes, dynamic = typical_loops(op, shape_of)
     if not dynamic <= {*list(dims.batch)[:1]}:

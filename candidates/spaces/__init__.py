@@ -36,6 +36,8 @@ def check_supported(problem: Problem, target: Target) -> None:
     """Raises `UntunableError` if no space serves this problem. Enumerates nothing."""
     if isinstance(problem, Outlined):
         return
+    if isinstance(problem, Contraction) and not problem.body.multiplies_and_sums:
+        raise UntunableError("its contraction is not a sum of products")
     if not (problem.nest.m or problem.nest.n):
         raise UntunableError("dot products are not supported")
     if isinstance(target, CpuTarget) and isinstance(problem, Conv) and not problem.batch_sizes:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from candidates.library.summary import Summary
+from candidates.sequences import APPLIED_MARK
 from tuner.check.baseline import Baseline
 from tuner.check.loading import unused_symbols
 from tuner.compiler import iree_version
@@ -18,13 +19,14 @@ def notes_on_spec(spec: str, entries: Sequence[Summary], used: Toolchain) -> Ite
         yield f"It has no marked entry point, so it was applied with {used.apply_flag}."
     if unused := unused_symbols(spec):
         yield f"No entry point uses {_listed(unused)}."
-    if not (origin := read_origin(spec)):
-        return
-    if unguarded := [each.name for each in entries if not each.is_guarded]:
+    unguarded = [each.name for each in entries if not each.is_guarded]
+    if unguarded and APPLIED_MARK in spec:  # other tuners' specs cannot be written anew
         yield (
             f"On other inputs, {_listed(unguarded)} may take an op with another body or layout, "
             "and give wrong results. `iree-tune export` and `tune` write matchers that do not."
         )
+    if not (origin := read_origin(spec)):
+        return
     if origin.iree_version not in (None, iree_version()):
         yield f"It was tuned with IREE {origin.iree_version}: see `iree-tune upgrade`."
     if origin.toolchain.target != used.target:

@@ -42,7 +42,24 @@ def attention(op: ir.Operation, values: Mapping[ir.Value, Array]) -> list[Array]
         mixed, maxima = head.weights @ head.value, head.maxima * math.log2(math.e)
         return [mixed / head.sums] if len(op.results) == 1 else [mixed, maxima, head.sums]
 
-    return _by_head(op, values, of_head)
+    results = _by_head(op, values, of_head)
+    return results if len(results) == 1 else _continued(op, values, results)
+
+
+def _continued(op: ir.Operation, values: Mapping[ir.Value, Array], own: list[Array]) -> list[Array]:
+    """The online form goes on from its starting values, as if those were of earlier keys."""
+    operands, subscripts = [values[each] for each in op.operands], operand_subscripts(op)[-3:]
+    sizes = loop_sizes(op, [each.shape for each in operands])
+    (mixed, maxima, sums), (start_mixed, start_maxima, start_sums) = (
+        [by_loop(array, axes, sizes) for array, axes in zip(each, subscripts, strict=True)]
+        for each in (own, operands[-3:])
+    )
+    largest = np.maximum(maxima, start_maxima)
+    ours, theirs = np.exp2(maxima - largest), np.exp2(start_maxima - largest)
+    mixed[...] = mixed * ours + start_mixed * theirs
+    sums[...] = sums * ours + start_sums * theirs
+    maxima[...] = largest
+    return own
 
 
 def error_bounds(op: ir.Operation, values: Mapping[ir.Value, Array]) -> list[Array]:
