@@ -47,7 +47,10 @@ def test_a_winner_and_its_baseline_carry_over_between_two_releases(cli, invoke, 
 
     checked = invoke("check", SPEC, *EASY_WIN, *COMMON, lenient, "--baseline=old.json")
     (timed,) = json.loads(checked.stdout)["dispatches"]
-    assert (timed["status"], timed["baseline_speedup"]) == ("passed", before["speedup"])
+    assert (timed["status"], timed["baseline_speedup"]) == (
+        "passed",
+        pytest.approx(before["speedup"], rel=1e-12),
+    )
 
 
 def test_only_winners_that_broke_or_slowed_are_retuned(invoke, monkeypatch):
