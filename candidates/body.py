@@ -71,7 +71,7 @@ class Body:
         return self.is_plain and not any(self.unsigned)
 
     @property
-    def multiplies_and_sums(self) -> bool:
+    def multiplies(self) -> bool:
         """Pooling has the loops of a convolution, and does not."""
         return any(name in _PRODUCT_OF.values() for name, _ in self.op_counts)
 

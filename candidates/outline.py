@@ -54,13 +54,9 @@ class OpForm:
             filter_operand_types=ir.ArrayAttr.get(types),
         ).result
 
-    def build_test(self, name: str) -> ir.Operation:
-        """A sequence that fails unless its op has this form."""
-        sequence = named_sequence(name, [transform.AnyOpType.get()], [])
-        with ir.InsertionPoint(sequence.body):
-            require_count(self.match_in(sequence.bodyTarget), 1)
-            transform.YieldOp([])
-        return sequence.operation
+    def require(self, op: ir.Value) -> None:
+        """Builds transform ops that fail unless the op has this form."""
+        require_count(self.match_in(op), 1)
 
 
 @dataclass(frozen=True)

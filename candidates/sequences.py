@@ -40,7 +40,7 @@ def named_sequence(
     name: str, inputs: Sequence[ir.Type], results: Sequence[ir.Type], effect: str = "readonly"
 ) -> transform.NamedSequenceOp:
     """`effect` is that on its first input. It only reads the others."""
-    names = [effect, *["readonly"] * len(inputs)][: len(inputs)]
+    names = ("readonly" if position else effect for position in range(len(inputs)))
     effects = [{f"transform.{each}": ir.UnitAttr.get()} for each in names]
     return transform.NamedSequenceOp(name, inputs, results, arg_attrs=effects)
 

@@ -99,7 +99,9 @@ def _define_entry(name: str, entry: SpecEntry) -> tuple[Pair, list[Definition]]:
     if isinstance(problem, Outlined):
         definitions.append(Definition(problem.outline.build_search(_search_name(matcher))))
     elif isinstance(problem, Gemm) and problem.strided_form:
-        definitions.append(Definition(problem.strided_form.build_test(_search_name(matcher))))
+        definitions.append(
+            Definition(_build_test(_search_name(matcher), problem.strided_form.require))
+        )
     definitions += [Definition(_build_guard(matcher, *each)) for each in checks.items()]
 
     marks = is_recipe and guards.has_slices_to_mark(problem)
@@ -128,9 +130,14 @@ def _guard_name(matcher: str, kind: str) -> str:
 
 
 def _build_guard(matcher: str, kind: str, require: Callable[[ir.Value], None]) -> ir.Operation:
+    test = _build_test(_guard_name(matcher, kind), require)
+    test.attributes[GUARD_MARK] = ir.StringAttr.get(kind)
+    return test
+
+
+def _build_test(name: str, require: Callable[[ir.Value], None]) -> ir.Operation:
     """A matcher itself may hold only match ops, but what it includes may hold any."""
-    sequence = named_sequence(_guard_name(matcher, kind), [transform.AnyOpType.get()], [])
-    sequence.attributes[GUARD_MARK] = ir.StringAttr.get(kind)
+    sequence = named_sequence(name, [transform.AnyOpType.get()], [])
     with ir.InsertionPoint(sequence.body):
         require(sequence.bodyTarget)
         transform.YieldOp([])

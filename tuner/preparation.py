@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 from candidates.allowed import Allowed
 from candidates.errors import UntunableError
-from candidates.problem import pooled
 from candidates.recipes.geometry import share_geometry
 from candidates.space import Candidate, Space
 from candidates.spaces import build_space
@@ -79,9 +78,12 @@ class Preparer:
         group = [each.dispatch for each in drawn]
         if self.checks.exact and not any(each in self.broken for each in group):
             raise DispatchError(f"{fault}, so there are no right bits for --exact to match")
-        problem, tried = pooled([each.problem for each in group]), 0
+        (first, *others), tried = (each.problem for each in group), 0
         for candidate in candidates:
-            spec, tried = render_spec([SpecEntry(problem, candidate.config)]), tried + 1
+            spec, tried = (
+                render_spec([SpecEntry(first, candidate.config, others=others)]),
+                tried + 1,
+            )
             if subjects := self._sound_subjects(drawn, spec, test_data):
                 return Repair(candidate, fault), subjects
         raise DispatchError(f"{fault}, and {tried} configs from all its pipelines fail too")

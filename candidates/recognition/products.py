@@ -37,7 +37,7 @@ def is_strided_contraction(op: ir.Operation) -> bool:
         nest = _contraction_nest(_without_steps(op), loop_sizes(op), frozenset())
     except UntunableError:
         return False
-    return bool(nest.k) and not _has_steps(result) and Body.of(op).multiplies_and_sums
+    return bool(nest.k) and not _has_steps(result) and Body.of(op).multiplies
 
 
 def _has_steps(axes: Sequence[Subscript]) -> bool:

@@ -36,7 +36,7 @@ def check_supported(problem: Problem, target: Target) -> None:
     """Raises `UntunableError` if no space serves this problem. Enumerates nothing."""
     if isinstance(problem, Outlined):
         return
-    if isinstance(problem, Contraction) and not problem.body.multiplies_and_sums:
+    if isinstance(problem, Contraction) and not problem.body.multiplies:
         raise UntunableError("its contraction is not a sum of products")
     if not (problem.nest.m or problem.nest.n):
         raise UntunableError("dot products are not supported")
