@@ -5,18 +5,18 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from compile_cache import remembering
 from hypothesis import HealthCheck, settings
 from typer.testing import CliRunner
 
-from candidates.spec import render_spec
+from candidates.spec.writer import render_spec
+from tests.support.compile_cache import remembering
 from tuner.cli import app
-from tuner.compiler import Compiler
-from tuner.lab import Lab
+from tuner.compiler.iree_compile import Compiler
+from tuner.measure.lab import Lab
 from tuner.options import Options
-from tuner.plan import make_plan
 from tuner.reference.fixture import FixtureWriter
-from tuner.worker import WorkerPool
+from tuner.system.worker import WorkerPool
+from tuner.workspace.plan import make_plan
 
 settings.register_profile(
     "seeded",
@@ -65,7 +65,7 @@ class StockBuilder:
 @pytest.fixture(autouse=True)
 def _compile_trials_as_all_else(monkeypatch):
     """A few trials do not repay a warm process. The commands that `cli` starts do use those."""
-    monkeypatch.setattr("tuner.machines.WarmBuilder", StockBuilder)
+    monkeypatch.setattr("tuner.backends.machines.WarmBuilder", StockBuilder)
 
 
 @pytest.fixture(scope="session")
@@ -78,7 +78,7 @@ def _reference_workers():
 def _start_the_reference_once(_reference_workers, monkeypatch):
     """Its workers keep no state, and take longer to start than to work."""
     borrowed = SimpleNamespace(call=_reference_workers.call, close=lambda: None)
-    monkeypatch.setattr("tuner.lab.WorkerPool", lambda *_: borrowed)
+    monkeypatch.setattr("tuner.measure.lab.WorkerPool", lambda *_: borrowed)
 
 
 @pytest.fixture

@@ -3,8 +3,18 @@ import random
 from pathlib import Path
 
 import pytest
-from bodies import CONV, bytes_body, contraction
-from programs import (
+
+from benchmarks.llama_layer import Layer, layer_module
+from candidates import mlir
+from candidates.allowed import Allowed
+from candidates.recipes import steps
+from candidates.recipes.recipe import Precision
+from candidates.spaces.matrix_core.lowering import lower
+from candidates.spec.writer import render_spec
+from tests.candidates.problem.test_strided_contractions import shortcut
+from tests.candidates.recipes.test_recipe_guards import entry_for, gemm
+from tests.support.bodies import CONV, bytes_body, contraction
+from tests.support.programs import (
     FUSED,
     PLAIN,
     SABOTAGE,
@@ -18,21 +28,11 @@ from programs import (
     spec_of,
     target_of,
 )
-from test_recipe_guards import entry_for, gemm
-from test_strided_contractions import shortcut
-
-from benchmarks.llama_layer import Layer, layer_module
-from candidates import mlir
-from candidates.allowed import Allowed
-from candidates.recipes import steps
-from candidates.recipes.recipe import Precision
-from candidates.spaces.matrix_core.lowering import lower
-from candidates.spec import render_spec
 from tuner.device.discovery import find_devices
 from tuner.device.workload import Timing
 from tuner.failures import Cause
-from tuner.lab import Checks
-from tuner.recipe_check import first_failure
+from tuner.measure.lab import Checks
+from tuner.tuning.recipe_check import first_failure
 
 DEVICE = find_devices()[0]
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(DEVICE.is_cpu, reason="there is no GPU")]
@@ -74,11 +74,11 @@ def test_layouts_types_and_odd_sizes_tune_without_a_failure(cli):
 def test_the_best_and_random_points_of_every_pipeline_are_right(open_lab, shape):
     space, draw, failures = space_of(shape, DEVICE.target, PLAIN), random.Random(0), []
     plan, lab = open_lab(shape, device=DEVICE.uri)
-    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as subject:
+    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
         for ranks in ranks_by_form(space).values():
             for candidate in map(space.candidate, [ranks[0], *draw.choices(ranks, k=2)]):
                 spec = spec_of(shape, DEVICE.target, candidate.config)
-                if failure := first_failure(lab, [], [subject], spec):
+                if failure := first_failure(lab, [], [benchmark], spec):
                     failures.append(f"{candidate.knobs}: {failure}")
     assert not failures, "\n".join(failures)
 
@@ -86,20 +86,20 @@ def test_the_best_and_random_points_of_every_pipeline_are_right(open_lab, shape)
 def test_wrong_kernels_hangs_and_faults_each_cost_one_trial(open_lab):
     shape = "gemm:128x128x128"
     plan, lab = open_lab(shape, device=DEVICE.uri)
-    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as subject:
+    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
 
         def measure(harness):
             binary = lab.builder.build(harness, None).binary
-            return lab.runners[0].measure(subject.sizes[0].workload, binary, timeout_s=3)
+            return lab.runners[0].measure(benchmark.sizes[0].workload, binary, timeout_s=3)
 
-        harnesses = [edit(subject.harness) for edit in SABOTAGE.values()]
+        harnesses = [edit(benchmark.harness) for edit in SABOTAGE.values()]
         harnesses.append(harness_of("gemm:16777216x128x128", DEVICE.target))
         wrong, idle, hang, fault = (measure(each).cause for each in harnesses)
         assert (wrong, hang) == (Cause.WRONG_RESULT, Cause.HANG)
         # CUPTI notices that no kernel ran before the result is looked at.
         assert idle is (Cause.DEVICE_FAULT if lab.open_devices() == "cupti" else Cause.WRONG_RESULT)
         assert fault in (Cause.DEVICE_FAULT, Cause.HANG)  # the runtime may never see the error
-        assert isinstance(measure(subject.harness), Timing)
+        assert isinstance(measure(benchmark.harness), Timing)
 
 
 @on_nvidia
@@ -113,9 +113,9 @@ def test_a_real_miscompile_is_caught(open_lab):
         problem = dispatch_of(shape, target).problem
         config = str(lower(problem, target_of(target), knobs | {"promote": "inputs"}))
     plan, lab = open_lab(shape, device=DEVICE.uri)
-    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as subject:
-        kernel = lab.builder.build(subject.harness, spec_of(shape, target, config))
-        failure = lab.runners[0].measure(subject.sizes[0].workload, kernel.binary, timeout_s=30)
+    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
+        kernel = lab.builder.build(benchmark.harness, spec_of(shape, target, config))
+        failure = lab.runners[0].measure(benchmark.sizes[0].workload, kernel.binary, timeout_s=30)
     assert failure.cause is Cause.WRONG_RESULT
 
 
@@ -170,8 +170,10 @@ def test_one_tf32_pass_needs_its_own_tolerance_and_three_do_not(open_lab):
 
     def passes(kernel_precision, check_precision):
         config = space_of(shape, DEVICE.target, Allowed(True, kernel_precision)).candidate(0).config
-        with lab.prepare(plan.inventory.dispatches[0], Checks(0, check_precision)) as subject:
-            return first_failure(lab, [], [subject], spec_of(shape, DEVICE.target, config)) is None
+        with lab.prepare(plan.inventory.dispatches[0], Checks(0, check_precision)) as benchmark:
+            return (
+                first_failure(lab, [], [benchmark], spec_of(shape, DEVICE.target, config)) is None
+            )
 
     assert passes(Precision.tf32, Precision.tf32)
     assert not passes(Precision.tf32, Precision.native)
@@ -183,11 +185,13 @@ def test_a_recipe_without_its_barriers_is_caught(open_lab):
     shape = "gemm:2048x2048x2048"
     spec = spec_of(shape, DEVICE.target, space_of(shape, DEVICE.target).candidate(0).config)
     plan, lab = open_lab(shape, device=DEVICE.uri)
-    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as subject:
+    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
 
         def failure(spec):
-            binary = lab.builder.build(subject.harness, spec).binary
-            return lab.runners[0].check_repeatable(subject.sizes[0].workload, binary, 30, runs=200)
+            binary = lab.builder.build(benchmark.harness, spec).binary
+            return lab.runners[0].check_repeatable(
+                benchmark.sizes[0].workload, binary, 30, runs=200
+            )
 
         assert failure(spec) is None
         assert failure(replaced(spec, "nvvm.barrier", "")).cause is Cause.WRONG_RESULT
@@ -214,7 +218,7 @@ def test_recipes_are_right_under_any_epilogue_and_size(cli):
 
 @on_nvidia
 @pytest.mark.parametrize("options", [[], ["--no-recipes"]])
-def test_a_1x1_nchw_filter_gets_a_stand_in_for_its_wrong_default(options, invoke):
+def test_a_1x1_nchw_filter_gets_a_fallback_for_its_wrong_default(options, invoke):
     shape = "conv:2x16x16x64,filters=64,kernel=1,f16,nchw"
     report = json.loads(invoke("tune", shape, "--trials=4", "--json", *options).stdout)
     (result,) = report["dispatches"]
@@ -276,9 +280,9 @@ def test_any_body_is_tuned_and_its_model_stays_exact(cli, body):
 def test_a_recipe_is_right_on_misaligned_rows_that_it_was_not_tuned_on(open_lab):
     spec = render_spec([entry_for(gemm())])
     plan, lab = open_lab(saved(gemm(result=(72, 1, 1), residual=(66, 0, 1))), device=DEVICE.uri)
-    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as subject:
-        assert b"cp.async" in lab.builder.build(subject.harness, spec).binary
-        assert first_failure(lab, plan.inventory.models, [subject], spec) is None
+    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
+        assert b"cp.async" in lab.builder.build(benchmark.harness, spec).binary
+        assert first_failure(lab, plan.inventory.models, [benchmark], spec) is None
 
 
 @on_nvidia

@@ -19,7 +19,9 @@ def test_the_wheel_tunes_outside_the_checkout_with_its_suites(tmp_path):
         command = [sys.executable, *arguments]
         return subprocess.run(command, env=environment, check=True, capture_output=True).stdout
 
-    where = "from tuner.shipped import shipped_files as files; print(files('suites')['sdxl'])"
+    where = (
+        "from tuner.system.shipped import shipped_files as files; print(files('suites')['sdxl'])"
+    )
     assert run("-c", where).startswith(bytes(tmp_path))
     listing = run("-m", "tuner", "list", "suite:headline", "--target=gfx942", "--json")
     assert len(json.loads(listing)["dispatches"]) == 7

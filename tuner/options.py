@@ -10,10 +10,10 @@ from typing import Any
 
 from candidates.allowed import Allowed
 from candidates.recipes.recipe import Precision
-from tuner import host
 from tuner.errors import InputError, suggestion
-from tuner.files import read_text
-from tuner.shipped import read_toml, shipped_files
+from tuner.system import host
+from tuner.system.files import read_text
+from tuner.system.shipped import read_toml, shipped_files
 
 MAX_JOBS = 1024
 DEFAULT_MIN_GAIN = 0.002

@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext
 from iree.compiler import ir
 from iree.compiler.dialects import arith, memref
 
-from candidates.linalg_builder import constant
+from candidates.mlir.linalg_builder import constant
 from candidates.recipes import emit, tensor_cores
 from candidates.recipes.emit import ZERO, Index
 from candidates.recipes.footprint import shared_taps

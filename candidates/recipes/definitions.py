@@ -7,7 +7,15 @@ from iree.compiler import ir
 from iree.compiler.dialects import transform
 from iree.compiler.dialects.transform import structured
 
-from candidates import attributes
+from candidates.mlir import attributes
+from candidates.mlir.sequences import (
+    APPLIED_MARK,
+    Definition,
+    annotate,
+    include,
+    inline_in_place_of,
+    named_sequence,
+)
 from candidates.recipes import guards, steps, widening
 from candidates.recipes.attention.geometry import AttentionGeometry
 from candidates.recipes.attention.main_loop import build_attention
@@ -16,14 +24,6 @@ from candidates.recipes.geometry import Geometry
 from candidates.recipes.lowering import Lowering
 from candidates.recipes.main_loop import build_main_loop
 from candidates.recipes.recipe import WARP_SIZE, Recipe
-from candidates.sequences import (
-    APPLIED_MARK,
-    Definition,
-    annotate,
-    include,
-    inline_in_place_of,
-    named_sequence,
-)
 
 _PIECE = 8  # elements
 

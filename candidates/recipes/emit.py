@@ -10,8 +10,8 @@ from iree.compiler import ir
 from iree.compiler.dialects import affine, arith, gpu, llvm, memref, nvvm, scf, util, vector
 from iree.compiler.passmanager import PassManager
 
-from candidates import attributes
-from candidates.linalg_builder import constant
+from candidates.mlir import attributes
+from candidates.mlir.linalg_builder import constant
 
 _WORD_BYTES = 4
 

@@ -3,9 +3,9 @@
 import math
 from typing import TypeVar
 
-from candidates.points import Column
 from candidates.recipes.recipe import CHUNK_BYTES
 from candidates.recipes.walks import Access, Walk
+from candidates.space.points import Column
 
 # These sizes serve a whole table of points as well as one recipe.
 Size = TypeVar("Size", int, Column)

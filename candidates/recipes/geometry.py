@@ -9,7 +9,7 @@ from candidates.problem import Contraction, Problem, Role
 from candidates.recipes.recipe import Recipe
 from candidates.recipes.tiles import row_and_column_roles, tile_within, tiled_loops
 from candidates.recipes.walks import Route, Walk, input_of, k_walk, route_of
-from candidates.tiling import per_loop
+from candidates.space.tiling import per_loop
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,9 @@ from iree.compiler.dialects import preprocessing_transform as matchers
 from iree.compiler.dialects import transform
 from iree.compiler.dialects.transform import structured
 
-from candidates import attributes
-from candidates.linalg_builder import tensor_type
-from candidates.problem import Attention, Conv, Problem, Tensor, row_major_strides
-from candidates.recipes.recipe import CHUNK_BYTES
-from candidates.sequences import (
+from candidates.mlir import attributes
+from candidates.mlir.linalg_builder import tensor_type
+from candidates.mlir.sequences import (
     Definition,
     count_of,
     include,
@@ -25,7 +23,9 @@ from candidates.sequences import (
     number_type,
     require_count,
 )
-from candidates.slices import SUBVIEW, Slice
+from candidates.problem import Attention, Conv, Problem, Tensor, row_major_strides
+from candidates.problem.slices import SUBVIEW, Slice
+from candidates.recipes.recipe import CHUNK_BYTES
 
 REQUIRE_ALIGNED = f"require_buffers_aligned_to_{CHUNK_BYTES}_bytes"
 _FIND_SLICES = "find_slices_behind"

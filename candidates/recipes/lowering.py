@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 from iree.compiler import ir
 
-from candidates import attributes, mlir
-from candidates.choices import Order
+from candidates import mlir
+from candidates.mlir import attributes
 from candidates.problem import Attention, Contraction, Problem
 from candidates.recipes import steps
 from candidates.recipes.attention.geometry import AttentionGeometry
 from candidates.recipes.attention.recipe import AttentionRecipe
 from candidates.recipes.geometry import Geometry
 from candidates.recipes.recipe import WARP_SIZE, Recipe
+from candidates.space.choices import Order
 
 # Raise it when the same recipe would give another kernel, so that stored trials are not reused.
 REVISION = 3

@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, nullcontext
 from iree.compiler import ir
 from iree.compiler.dialects import nvvm, tensor
 
-from candidates.linalg_builder import add, generic, sizes_of, tensor_type
+from candidates.mlir.linalg_builder import add, generic, sizes_of, tensor_type
 from candidates.recipes import emit
 from candidates.recipes.copies import Copy, copy_for
 from candidates.recipes.emit import ZERO, Index

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, Self
 
-from candidates.choices import Order, SharedLayout
+from candidates.space.choices import Order, SharedLayout
 
 if TYPE_CHECKING:  # `--help` imports this file, and must not wait for IREE
     from candidates.problem import Role

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from iree.compiler import ir
 from iree.compiler.dialects import iree_codegen, memref
 
-from candidates import attributes
-from candidates.choices import SharedLayout
-from candidates.linalg_builder import sizes_of
+from candidates.mlir import attributes
+from candidates.mlir.linalg_builder import sizes_of
 from candidates.recipes.emit import ZERO, Index, Place, named
 from candidates.recipes.footprint import SUM_BYTES, padded_pitch, result_pitch, stage_shape
 from candidates.recipes.geometry import Geometry, Input
 from candidates.recipes.recipe import CHUNK_BYTES, Recipe
+from candidates.space.choices import SharedLayout
 
 # The banks hold this many chunks side by side, and ldmatrix reads as many rows at once.
 _BANK_CHUNKS = 8

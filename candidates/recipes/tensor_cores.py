@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from iree.compiler import ir
 from iree.compiler.dialects import arith, llvm, nvvm, vector
 
-from candidates import attributes
+from candidates.mlir import attributes
 from candidates.recipes.emit import Place, elements, reshaped, values, vector_of, words
 from candidates.recipes.recipe import (
     CHUNK_BYTES,

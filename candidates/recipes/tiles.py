@@ -8,7 +8,7 @@ import math
 
 from candidates.problem import LoopNest, Role
 from candidates.recipes.recipe import MMA_ROWS
-from candidates.tiling import spread_tile, tile_sizes
+from candidates.space.tiling import spread_tile, tile_sizes
 
 _LONG_LOOP = 128
 

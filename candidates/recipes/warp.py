@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from iree.compiler import ir
 
-from candidates.linalg_builder import add
+from candidates.mlir.linalg_builder import add
 from candidates.recipes import emit, tensor_cores
 from candidates.recipes.emit import Index
 from candidates.recipes.fragments import MATRIX, Fragments, Share

@@ -12,10 +12,10 @@ from iree.compiler.dialects import preprocessing_transform as matchers
 from iree.compiler.dialects import transform
 from iree.compiler.dialects.transform import structured
 
-from candidates import attributes
+from candidates.mlir import attributes
+from candidates.mlir.sequences import Definition, annotate, if_equal, named_sequence, number_type
 from candidates.recipes.emit import size_in_bytes
 from candidates.recipes.recipe import CHUNK_BYTES
-from candidates.sequences import Definition, annotate, if_equal, named_sequence, number_type
 
 NAME = "widen_epilogue"
 

@@ -16,7 +16,7 @@ def copy_onto(op: ir.Operation, operands: Iterable[ir.Value]) -> ir.Operation:
 
 
 def copy_ops(ops: Iterable[ir.Operation], copies: dict[ir.Value, ir.Value]) -> None:
-    """`copies` has a stand-in for each value that they take from outside."""
+    """`copies` has a replacement for each value that they take from outside."""
     for op in ops:
         copy = copy_onto(op, [copies[each] for each in op.operands])
         copies.update(zip(op.results, copy.results, strict=True))

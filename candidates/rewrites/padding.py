@@ -12,9 +12,9 @@ from typing import ClassVar, Self
 from iree.compiler import ir
 from iree.compiler.dialects import arith, flow, linalg, tensor
 
-from candidates.indexing import operand_subscripts
-from candidates.linalg_builder import constant, generic, tensor_type
 from candidates.mlir import bit_width
+from candidates.mlir.indexing import operand_subscripts
+from candidates.mlir.linalg_builder import constant, generic, tensor_type
 from candidates.problem import Gemm, Problem
 from candidates.rewrites.copying import copy_onto
 from candidates.rewrites.method import Method

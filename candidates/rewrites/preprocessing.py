@@ -9,11 +9,11 @@ from iree.compiler import ir
 from iree.compiler.dialects import transform, util
 
 from candidates import mlir
+from candidates.mlir.sequences import REWRITES_ENTRY_POINT, Pair, inline_in_place_of, named_sequence
 from candidates.rewrites.copying import copy_ops
 from candidates.rewrites.method import Rewrite
 from candidates.rewrites.views import with_views_folded
-from candidates.sequences import REWRITES_ENTRY_POINT, Pair, inline_in_place_of, named_sequence
-from candidates.spec_text import SEQUENCES_MARK, Section, with_rewrite_entries
+from candidates.spec.text import SEQUENCES_MARK, Section, with_rewrite_entries
 
 MATCH_OP = "transform.iree.match.cast_compatible_dag_from_root"
 _PREFIX = "rewrite_"

@@ -9,9 +9,9 @@ from iree.compiler.dialects import func
 
 from candidates import mlir
 from candidates.errors import UntunableError
-from candidates.indexing import loop_sizes, reduced_loops, subscripts
+from candidates.mlir.indexing import loop_sizes, reduced_loops, subscripts
 from candidates.problem import Problem
-from candidates.recognition import PRODUCTS, op_kind
+from candidates.problem.recognition import PRODUCTS, op_kind
 from candidates.rewrites.copying import copy_onto
 from candidates.rewrites.views import Viewed
 

@@ -10,15 +10,15 @@ from iree.compiler.dialects import func
 
 from candidates import mlir
 from candidates.errors import UntunableError
-from candidates.indexing import loop_sizes, reduced_loops
-from candidates.recognition import PRODUCTS, op_kind
+from candidates.mlir.indexing import loop_sizes, reduced_loops
+from candidates.problem.recognition import PRODUCTS, op_kind
 from candidates.rewrites.copying import copy_ops
 from candidates.rewrites.method import Method, Rewrite
 from candidates.rewrites.padding import Padding
 from candidates.rewrites.preprocessing import MATCH_OP, replacements_in, with_rewrites
 from candidates.rewrites.products import Product
 from candidates.rewrites.split_k import SplitK
-from candidates.spec import render_spec
+from candidates.spec.writer import render_spec
 
 
 @mlir.context()

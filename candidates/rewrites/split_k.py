@@ -8,8 +8,8 @@ from typing import ClassVar, Self
 from iree.compiler import ir
 from iree.compiler.dialects import linalg, tensor
 
-from candidates.indexing import operand_subscripts, reduced_loops
-from candidates.linalg_builder import add, generic, tensor_type, zeros
+from candidates.mlir.indexing import operand_subscripts, reduced_loops
+from candidates.mlir.linalg_builder import add, generic, tensor_type, zeros
 from candidates.problem import Contraction, Problem
 from candidates.rewrites.copying import with_other_loops
 from candidates.rewrites.method import Method

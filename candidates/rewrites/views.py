@@ -9,7 +9,7 @@ from iree.compiler import ir
 from iree.compiler.dialects import linalg, tensor
 
 from candidates import mlir
-from candidates.indexing import indexing_maps, operand_subscripts, reduced_loops
+from candidates.mlir.indexing import indexing_maps, operand_subscripts, reduced_loops
 from candidates.rewrites.copying import copy_onto, with_other_loops
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from candidates.allowed import Allowed
 from candidates.errors import UntunableError
-from candidates.mma import Intrinsic
 from candidates.problem import (
     Attention,
     Contraction,
@@ -27,6 +26,7 @@ from candidates.spaces.recipes import recipe_space
 from candidates.spaces.reduction import reduction_space
 from candidates.spaces.simt import simt_space
 from candidates.target import CpuTarget, GpuTarget, Target
+from candidates.target.mma import Intrinsic
 
 # With more filters to a group than this, matrix cores are faster for all their padding.
 _MAX_SCALAR_FILTERS = 16

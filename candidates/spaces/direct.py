@@ -12,16 +12,15 @@ from collections.abc import Sequence
 import numpy as np
 from iree.compiler import ir
 
-from candidates import attributes
-from candidates.access import Access, Tile, lanes_over
-from candidates.choices import Convolution
 from candidates.cost import ThreadDemand, scalar_time_us
-from candidates.mlir import bit_width
-from candidates.points import Column, Mask, Points, ceil_div, divisors
+from candidates.cost.access import Access, Tile, lanes_over
+from candidates.mlir import attributes, bit_width
 from candidates.problem import Conv, LoopNest, Role
 from candidates.space import PIPELINE, Knob, Knobs, Space
+from candidates.space.choices import Convolution
+from candidates.space.points import Column, Mask, Points, ceil_div, divisors
+from candidates.space.tiling import per_loop, spread_over, tile_sizes
 from candidates.target import GpuTarget
-from candidates.tiling import per_loop, spread_over, tile_sizes
 
 NAME = "TileAndFuseDirect"  # the `pipeline` knob's value
 

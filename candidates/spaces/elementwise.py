@@ -7,14 +7,13 @@ from enum import IntEnum
 import numpy as np
 from iree.compiler import ir
 
-from candidates import attributes
 from candidates.cost import streaming_time_us
-from candidates.mlir import bit_width
-from candidates.points import Column, Floats, Points, ceil_div, powers_of_two
+from candidates.mlir import attributes, bit_width
 from candidates.problem import Elementwise, LoopNest, Role
 from candidates.space import Knob, Knobs, Space
+from candidates.space.points import Column, Floats, Points, ceil_div, powers_of_two
+from candidates.space.tiling import per_loop, spread_tile, tile_sizes
 from candidates.target import GpuTarget
-from candidates.tiling import per_loop, spread_tile, tile_sizes
 
 _MAX_THREADS = 512
 _MAX_TILE = 4096

@@ -13,16 +13,15 @@ from typing import TypeVar
 import numpy as np
 from iree.compiler import ir
 
-from candidates import attributes
-from candidates.access import WIDEST_LOAD_BYTES, Access
-from candidates.attributes import Entry
 from candidates.cost import ThreadDemand, scalar_time_us
-from candidates.mlir import bit_width
-from candidates.points import Column, Floats, Mask, Points, ceil_div, divisors, powers_of_two
+from candidates.cost.access import WIDEST_LOAD_BYTES, Access
+from candidates.mlir import attributes, bit_width
+from candidates.mlir.attributes import Entry
 from candidates.problem import Gemm, LoopNest, Problem, Role
 from candidates.space import PIPELINE, Knob, Knobs, Space
+from candidates.space.points import Column, Floats, Mask, Points, ceil_div, divisors, powers_of_two
+from candidates.space.tiling import per_loop
 from candidates.target import GpuTarget
-from candidates.tiling import per_loop
 
 _Size = TypeVar("_Size")
 

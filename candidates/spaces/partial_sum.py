@@ -9,13 +9,14 @@ import math
 import numpy as np
 from iree.compiler import ir
 
-from candidates import attributes, mlir
+from candidates import mlir
 from candidates.cost import streaming_time_us
-from candidates.points import Points, ceil_div, divisors
+from candidates.mlir import attributes
 from candidates.problem import PartialSum
 from candidates.space import Knob, Knobs, Space
+from candidates.space.points import Points, ceil_div, divisors
+from candidates.space.tiling import per_loop, spread_tile, tile_sizes
 from candidates.target import GpuTarget
-from candidates.tiling import per_loop, spread_tile, tile_sizes
 
 _KNOBS = tuple(map(Knob, ("tile", "vector", "unroll")))
 _VECTORS = (1, 2, 4)

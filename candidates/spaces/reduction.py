@@ -5,14 +5,14 @@ import functools
 import numpy as np
 from iree.compiler import ir
 
-from candidates import attributes
-from candidates.attributes import Entry
 from candidates.cost import streaming_time_us
-from candidates.points import Points, ceil_div, powers_of_two
+from candidates.mlir import attributes
+from candidates.mlir.attributes import Entry
 from candidates.problem import Reduction
 from candidates.space import Knob, Knobs, Space
+from candidates.space.points import Points, ceil_div, powers_of_two
+from candidates.space.tiling import per_loop
 from candidates.target import GpuTarget
-from candidates.tiling import per_loop
 
 _KNOBS = tuple(map(Knob, ("subgroups_m", "subgroups_k", "vector", "unroll")))
 _MAX_ROWS = 8

@@ -6,14 +6,13 @@ import math
 import numpy as np
 from iree.compiler import ir
 
-from candidates import attributes
 from candidates.cost import WorkgroupDemand, gpu_time_us
-from candidates.mlir import bit_width
-from candidates.points import Points, ceil_div, divisors
+from candidates.mlir import attributes, bit_width
 from candidates.problem import Contraction, Conv, LoopNest, Problem, Role
 from candidates.space import PIPELINE, Knob, Knobs, Space
+from candidates.space.points import Points, ceil_div, divisors
+from candidates.space.tiling import padding_entry, part_sizes, per_loop, spread_tile, tile_sizes
 from candidates.target import GpuTarget
-from candidates.tiling import padding_entry, part_sizes, per_loop, spread_tile, tile_sizes
 
 NAME = "TileAndFuseScalar"  # the `pipeline` knob's value
 

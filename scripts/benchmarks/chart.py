@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from tuner.files import read_text
+from tuner.system.files import read_text
 
 _COLOURS = {"IREE's default": "#9aa0a6", "iree-tune": "#1a73e8", "cuBLAS or cuDNN": "#76b900"}
 

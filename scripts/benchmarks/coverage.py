@@ -12,16 +12,16 @@ from typing import NamedTuple
 from candidates.errors import UntunableError
 from candidates.spaces import build_space
 from candidates.target import Target
-from tuner.compiler import Compiler
-from tuner.dispatch import Dispatch
+from tuner.commands.candidates import compile_candidates
+from tuner.compiler.iree_compile import Compiler
+from tuner.compiler.toolchain import Toolchain, canonical_target, describe_target
 from tuner.errors import InputError
 from tuner.inputs.shape_files import read_shape_file
-from tuner.inputs.shapes import for_target, why_unsupported
 from tuner.inputs.wanted import BadLine, WantedShape
 from tuner.options import Options
-from tuner.plan import Plan, make_plan
-from tuner.preview import compile_candidates
-from tuner.toolchain import Toolchain, canonical_target, describe_target
+from tuner.program.dispatch import Dispatch
+from tuner.shapes import for_target, why_unsupported
+from tuner.workspace.plan import Plan, make_plan
 
 Line = WantedShape | BadLine
 

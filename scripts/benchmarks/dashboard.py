@@ -11,9 +11,9 @@ from pathlib import Path
 
 from candidates.space import Knobs
 from tuner.failures import Cause
+from tuner.results.trial import Outcome, Standing, Trial
 from tuner.store import Conditions, Store
 from tuner.store.runs import LoggedRun, Measurement, ModelTime
-from tuner.trial import Outcome, Standing, Trial
 
 _VERSIONS = ("3.14.0rc20261016", "3.14.0rc20261115")
 _RUNS_PER_VERSION = 10

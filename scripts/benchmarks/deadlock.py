@@ -16,11 +16,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from candidates.spaces import build_space
-from candidates.spec import SpecEntry, render_spec
-from tuner.compiler import NO_VERIFIER, executable
+from candidates.spec.writer import SpecEntry, render_spec
+from tuner.compiler.iree_compile import NO_VERIFIER, executable
+from tuner.compiler.toolchain import Toolchain
 from tuner.options import Options
-from tuner.plan import make_plan
-from tuner.toolchain import Toolchain
+from tuner.workspace.plan import make_plan
 
 _PROGRAM = """
 func.func @main(%a: tensor<8xf32>, %b: tensor<16xf32>) -> (tensor<8xf32>, tensor<16xf32>) {

@@ -19,8 +19,8 @@ from benchmarks.shape_times import (
 )
 from tuner.cli.exits import reporting_errors
 from tuner.cli.terminal import number, percent
-from tuner.inputs.shapes import Shape
-from tuner.worker import Worker, WorkerError
+from tuner.shapes import Shape
+from tuner.system.worker import Worker, WorkerError
 
 _SHAPES = (
     "suite:decode",

@@ -13,16 +13,16 @@ from statistics import median
 from typing import Any
 
 from benchmarks.tuning import Tuned, tune
-from candidates.spec import SpecEntry, render_spec
+from candidates.spec.writer import SpecEntry, render_spec
+from tuner.compiler.kernels import Kernel
 from tuner.device.discovery import choose_devices, find_devices
 from tuner.failures import Failure
-from tuner.gain import Gain
-from tuner.kernels import Kernel
-from tuner.lab import Lab
+from tuner.measure.benchmark import Benchmark
+from tuner.measure.lab import Lab
 from tuner.options import Options
-from tuner.plan import make_plan
+from tuner.stats.gain import Gain
 from tuner.store import Store
-from tuner.subject import Subject
+from tuner.workspace.plan import make_plan
 
 _GPU_SHAPES = (
     "gemm:2048x1280x5120",
@@ -92,28 +92,30 @@ def _write_worse_spec(run: Tuned, shapes: Sequence[str], uri: str, aim: float, p
     near = sorted(timed, key=lambda each: abs(timed[each] / timed[best.config] - aim))
     with make_plan(shapes, options, to_measure=True) as plan, plan.open_lab(options) as lab:
         dispatches = {each.name: each for each in plan.inventory.dispatches}
-        with lab.prepare(dispatches[name], plan.checks) as subject:
-            slowdowns = _slowdowns(lab, subject, best.config, near[:_CONTENDERS])
+        with lab.prepare(dispatches[name], plan.checks) as benchmark:
+            slowdowns = _slowdowns(lab, benchmark, best.config, near[:_CONTENDERS])
             config = min(slowdowns, key=lambda each: abs(slowdowns[each] - aim))
             # Measured again, as the nearest of many is partly the luckiest.
-            (slowdown,) = _slowdowns(lab, subject, best.config, [config]).values()
+            (slowdown,) = _slowdowns(lab, benchmark, best.config, [config]).values()
     print(f"{name}: the worse config takes {slowdown - 1:.1%} longer than the winner")
     configs = {each: winner["config"] for each, winner in winners.items()} | {name: config}
     path.write_text(render_spec([SpecEntry(dispatches[n].problem, c) for n, c in configs.items()]))
     return name
 
 
-def _slowdowns(lab: Lab, subject: Subject, best: str, others: Sequence[str]) -> dict[str, float]:
+def _slowdowns(
+    lab: Lab, benchmark: Benchmark, best: str, others: Sequence[str]
+) -> dict[str, float]:
     """Against the winner itself, and so apart from the gate's own comparison with the default."""
 
     def build(config: str) -> Kernel:
-        spec = render_spec([SpecEntry(subject.dispatch.problem, config)])
-        kernel = lab.builder.build(subject.harness, spec)
+        spec = render_spec([SpecEntry(benchmark.dispatch.problem, config)])
+        kernel = lab.builder.build(benchmark.harness, spec)
         assert isinstance(kernel, Kernel), kernel
         return kernel
 
     winner, *kernels = lab.compile_pool.map(build, [best, *others])
-    rivalry, swaps = replace(subject, default=winner), [i % 2 == 1 for i in range(_ROUNDS)]
+    rivalry, swaps = replace(benchmark, default=winner), [i % 2 == 1 for i in range(_ROUNDS)]
 
     def slowdown(kernel: Kernel) -> float:
         rounds = rivalry.race(lab.runners[0], kernel, swaps)

@@ -14,9 +14,9 @@ import typer
 from benchmarks.tuning import Tuned, tune
 from tuner.cli.exits import reporting_errors
 from tuner.cli.terminal import number, percent
-from tuner.files import check_writable, write_atomically
 from tuner.inputs import read_inputs
-from tuner.json_output import Json, document
+from tuner.report.json_output import Json, document
+from tuner.system.files import check_writable, write_atomically
 
 HEADLINE = "suite:headline"
 Shapes = Annotated[

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from tuner.worker import Worker
+from tuner.system.worker import Worker
 
 _TIMEOUT_S = 120
 _SETTINGS = {

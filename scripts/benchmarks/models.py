@@ -17,13 +17,13 @@ import numpy as np
 
 from benchmarks.llama_layer import Layer, layer_module
 from benchmarks.tuning import Tuned, tune
-from tuner.compiler import Compiler
+from tuner.compiler.iree_compile import Compiler
 from tuner.failures import Failure
-from tuner.invocation import Invocation
 from tuner.options import Options
-from tuner.plan import make_plan
-from tuner.seeding import seeded_inputs, write_seeded_weights
+from tuner.program.invocation import Invocation
 from tuner.store import Store
+from tuner.validation.seeding import seeded_inputs, write_seeded_weights
+from tuner.workspace.plan import make_plan
 
 _TURNS = 2
 

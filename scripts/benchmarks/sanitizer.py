@@ -19,14 +19,14 @@ from benchmarks import sanitizer_run
 from benchmarks.sanitized import Batch
 from benchmarks.sanitizer_cases import Family, Fault, Tool
 from benchmarks.sanitizer_run import Report
-from tuner.dispatch import Dispatch
+from tuner.compiler.kernels import Kernel
 from tuner.errors import ExitCode
-from tuner.inputs.shapes import parse_shape
-from tuner.kernels import Kernel
-from tuner.lab import Lab
+from tuner.measure.benchmark import Drawn
+from tuner.measure.lab import Lab
 from tuner.options import Options
-from tuner.plan import Plan, make_plan
-from tuner.subject import Drawn
+from tuner.program.dispatch import Dispatch
+from tuner.shapes import parse_shape
+from tuner.workspace.plan import Plan, make_plan
 
 
 @dataclass(frozen=True)

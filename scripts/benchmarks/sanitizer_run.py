@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.sanitized import FINISHED, WRONG
 from benchmarks.sanitizer_cases import Tool
-from tuner.device.ptx_cache import cache_environment
+from tuner.compiler.ptx_cache import cache_environment
 
 PROGRAM = "compute-sanitizer"
 

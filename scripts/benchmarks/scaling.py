@@ -5,7 +5,7 @@ import statistics
 
 from benchmarks.loopback_cluster import loopback_cluster
 from benchmarks.tuning import tune
-from tuner import host
+from tuner.system import host
 
 _SHAPE, _NODES = "gemm:96x192x48,f32,nn", 2
 

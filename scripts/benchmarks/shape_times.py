@@ -13,14 +13,14 @@ import typer
 from benchmarks.headline import compare
 from benchmarks.tuning import tune
 from candidates.problem import Elementwise
-from tuner.compiler import Compiler
+from tuner.compiler.iree_compile import Compiler
+from tuner.compiler.toolchain import Toolchain, describe_target
 from tuner.errors import ExitCode, InputError, suggestion
-from tuner.files import check_writable, write_atomically
-from tuner.inputs.shapes import Shape, for_target, parse_shape
-from tuner.inputs.shapes.precision import FP8
-from tuner.json_output import Json, document
-from tuner.shipped import read_toml, shipped_files
-from tuner.toolchain import Toolchain, describe_target
+from tuner.report.json_output import Json, document
+from tuner.shapes import Shape, for_target, parse_shape
+from tuner.shapes.precision import FP8
+from tuner.system.files import check_writable, write_atomically
+from tuner.system.shipped import read_toml, shipped_files
 
 Trials = Annotated[int | None, typer.Option(metavar="N", help="Trials for each dispatch.")]
 Seconds = Annotated[float | None, typer.Option(metavar="SECONDS", help="For all the tuning.")]

@@ -15,7 +15,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from tuner.errors import ExitCode, TunerError
-from tuner.spec_file import read_linkable_spec
+from tuner.specs.file import read_linkable_spec
 
 # The default gets a task for each element, so that every run has a win to write.
 _TUNE = "gemm:128x128x128,f32,nn", "--flag=--iree-llvmcpu-distribution-size=1"

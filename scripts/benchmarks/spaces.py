@@ -8,9 +8,9 @@ from collections import Counter
 from threadpoolctl import threadpool_limits
 
 from candidates.spaces import build_space
+from tuner.commands.candidates import compile_candidates
 from tuner.options import Options
-from tuner.plan import make_plan
-from tuner.preview import compile_candidates
+from tuner.workspace.plan import make_plan
 
 _ENUMERATED = ("gemm:2048x10240x1280", "conv:2x34x34x1280,filters=1280,kernel=3x3")
 

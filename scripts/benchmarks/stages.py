@@ -12,17 +12,17 @@ from dataclasses import replace
 from threadpoolctl import threadpool_limits
 
 from candidates.spaces import build_space
-from candidates.spec import SpecEntry, render_spec
-from tuner.compiler import Compiler
+from candidates.spec.writer import SpecEntry, render_spec
+from tuner.compiler.harness import build_harness
+from tuner.compiler.iree_compile import Compiler
+from tuner.compiler.kernels import KernelBuilder
+from tuner.compiler.trial_builder import WarmBuilder
 from tuner.failures import Failure
-from tuner.harness import build_harness
-from tuner.kernels import KernelBuilder
 from tuner.options import Options
-from tuner.plan import make_plan
+from tuner.results.trial import Outcome, Trial
 from tuner.search import Search
 from tuner.store import Store
-from tuner.trial import Outcome, Trial
-from tuner.trial_builder import WarmBuilder
+from tuner.workspace.plan import make_plan
 
 _GEMM = "gemm:2048x10240x1280"
 
@@ -74,28 +74,33 @@ def stages(shape: str = _GEMM, trials: int = 24) -> None:
     with (
         make_plan([shape], options, to_measure=True) as plan,
         plan.open_lab(options) as lab,
-        lab.prepare(plan.inventory.dispatches[0], plan.checks) as subject,
+        lab.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark,
         closing(WarmBuilder(replace(lab.builder, ptx_cache=None), 1)) as without_ptx,
         closing(lab.open_trial_builder()) as builder,
         Store(plan.scratch / "db") as store,
         threadpool_limits(1),
     ):
         print(f"on {plan.devices[0].label}")
-        problem = subject.dispatch.problem
+        problem = benchmark.dispatch.problem
         space = build_space(problem, plan.target, plan.allowed)
-        search, key = Search(space, 0), store.register(shape, plan.conditions(subject.dispatch, ""))
+        search, key = (
+            Search(space, 0),
+            store.register(shape, plan.conditions(benchmark.dispatch, "")),
+        )
         for each in without_ptx, builder:  # so that their processes are up
-            each.build(subject.harness, SpecEntry(problem, space.candidate(len(space) // 9).config))
+            each.build(
+                benchmark.harness, SpecEntry(problem, space.candidate(len(space) // 9).config)
+            )
         for _ in range(trials):
             with watch.timing("driver, to choose"):
                 candidate = space.candidate(search.ask())
             with watch.timing("core, for IREE alone"):
-                without_ptx.build(subject.harness, SpecEntry(problem, candidate.config))
+                without_ptx.build(benchmark.harness, SpecEntry(problem, candidate.config))
             with watch.timing("core, with the driver's PTX compiler"):
-                kernel = builder.build(subject.harness, SpecEntry(problem, candidate.config))
+                kernel = builder.build(benchmark.harness, SpecEntry(problem, candidate.config))
             with watch.timing("device, to load, verify and time"):
-                runner = subject.timed_on
-                found = kernel if isinstance(kernel, Failure) else subject.measure(runner, kernel)
+                runner = benchmark.timed_on
+                found = kernel if isinstance(kernel, Failure) else benchmark.measure(runner, kernel)
             with watch.timing("driver, to store"):
                 time_us = None if isinstance(found, Failure) else found[0].time_us
                 search.tell(candidate.rank, time_us)

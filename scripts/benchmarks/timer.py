@@ -13,14 +13,14 @@ import iree.runtime as rt
 import numpy as np
 
 from tuner.device.bench import Bench
-from tuner.device.runner import USUAL_SAMPLES
 from tuner.device.timers import HostTimer, Timer
 from tuner.device.workload import Timing
-from tuner.inputs.shapes import Shape
+from tuner.measure.benchmark import Benchmark
+from tuner.measure.runner import USUAL_SAMPLES
 from tuner.options import Options
-from tuner.plan import make_plan
-from tuner.subject import Subject
-from tuner.worker import Worker
+from tuner.shapes import Shape
+from tuner.system.worker import Worker
+from tuner.workspace.plan import make_plan
 
 _REPEATS = 20
 
@@ -40,8 +40,8 @@ def timer(device: str = "cuda://0") -> None:
             source = dispatch.sites[0].source
             binary = lab.builder.compiler.run(source.program, flags)
             assert isinstance(binary, bytes) and source.shape
-            with lab.prepare(dispatch, plan.checks) as subject:
-                ours, host = subject.default_us, _host_time_us(host_bench, subject)
+            with lab.prepare(dispatch, plan.checks) as benchmark:
+                ours, host = benchmark.default_us, _host_time_us(host_bench, benchmark)
             truth = profiler.call(None, _Profiler.kernel_us, binary, source.shape)
             print(f"{dispatch.name}: profiler {truth:.1f} us", end="")
             print(f", tuner {ours / truth - 1:+.1%}, host timer {host / truth - 1:+.1%}")
@@ -51,8 +51,8 @@ def _host_timer(_: str) -> Timer:
     return HostTimer()
 
 
-def _host_time_us(bench: Worker[Bench], subject: Subject) -> float:
-    workload, binary = subject.sizes[0].workload, subject.default.binary
+def _host_time_us(bench: Worker[Bench], benchmark: Benchmark) -> float:
+    workload, binary = benchmark.sizes[0].workload, benchmark.default.binary
     bench.call(None, Bench.load, workload)
     timing = bench.call(None, Bench.measure, workload.key, binary, USUAL_SAMPLES, math.inf)
     assert isinstance(timing, Timing)

@@ -14,11 +14,11 @@ from tuner.cli.exits import reporting_errors
 from tuner.device.vendor.routines import NoVendor
 from tuner.device.vendor.translation import routine_for
 from tuner.errors import ExitCode
-from tuner.files import check_writable, write_atomically
-from tuner.json_output import Json, document
 from tuner.options import Options
-from tuner.plan import make_plan
-from tuner.worker import Worker, WorkerError
+from tuner.report.json_output import Json, document
+from tuner.system.files import check_writable, write_atomically
+from tuner.system.worker import Worker, WorkerError
+from tuner.workspace.plan import make_plan
 
 
 def triton(

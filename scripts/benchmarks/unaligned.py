@@ -18,7 +18,7 @@ from benchmarks.shape_times import (
 from tuner.cli.exits import reporting_errors
 from tuner.cli.terminal import number
 from tuner.errors import InputError
-from tuner.inputs.shapes import DYNAMIC, GemmShape, Shape
+from tuner.shapes import DYNAMIC, GemmShape, Shape
 
 _ALIGNMENT = 128
 # Each is one short of the same aligned GEMM, which so has no more work to do.

@@ -10,14 +10,14 @@ from typing import Any
 from candidates.errors import UntunableError
 from candidates.space import Space
 from candidates.spaces import build_space
-from tuner import json_output
 from tuner.cli.terminal import number, print_line, print_reasons, print_table
-from tuner.dispatch import Dispatch, Inventory, by_cost
+from tuner.commands.candidates import compile_candidates, emit_specs
 from tuner.errors import InputError
 from tuner.extraction.shortlist import Shortlist
 from tuner.options import Options
-from tuner.plan import Plan, make_plan
-from tuner.preview import compile_candidates, emit_specs
+from tuner.program.dispatch import Dispatch, Inventory, by_cost
+from tuner.report import json_output
+from tuner.workspace.plan import Plan, make_plan
 
 Row = dict[str, Any]
 

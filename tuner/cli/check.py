@@ -8,20 +8,21 @@ from pathlib import Path
 
 import typer
 
-from tuner.check import check, wording
-from tuner.check.baseline import read_baseline
-from tuner.check.findings import Findings, Verdict
-from tuner.check.json_report import as_json
-from tuner.check.junit import as_junit
-from tuner.check.markdown import as_markdown
 from tuner.cli.live import LiveProgress
 from tuner.cli.long_table import print_long_table
 from tuner.cli.outputs import check_files, files_read
 from tuner.cli.terminal import print_line
+from tuner.commands.check import check
+from tuner.commands.check.baseline import read_baseline
+from tuner.commands.check.findings import Findings, Verdict
+from tuner.commands.output_kinds import BASELINE, CHECK_REPORT, JOB_SUMMARY, JUNIT, MARKDOWN
 from tuner.errors import ExitCode, InputError
-from tuner.files import is_blank, write_atomically
 from tuner.options import Options
-from tuner.output_kinds import BASELINE, CHECK_REPORT, JOB_SUMMARY, JUNIT, MARKDOWN
+from tuner.report import check_text
+from tuner.report.check_json import as_json
+from tuner.report.junit import as_junit
+from tuner.report.markdown import as_markdown
+from tuner.system.files import is_blank, write_atomically
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,11 @@ def run_check(request: Request, options: Options, to_json: bool) -> None:
         sys.stdout.write(as_json(found))
     else:
         _print_tables(found)
-    for line in (*wording.remarks(found), wording.conditions(found), wording.headline(found)):
+    for line in (
+        *check_text.remarks(found),
+        check_text.conditions(found),
+        check_text.headline(found),
+    ):
         print_line(line, stderr=to_json)
     if is_updating:
         print_line(f"Wrote {path}." if is_accepted else f"{path} was not written.", to_json)
@@ -99,7 +104,7 @@ def _is_job_summary(path: Path | None) -> bool:
 
 
 def _print_tables(found: Findings) -> None:
-    for title, columns, rows in wording.tables(found):
+    for title, columns, rows in check_text.tables(found):
         print_line(f"{title}:")
         print_long_table(columns, rows)
         print_line()

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from candidates.rewrites.preprocessing import has_rewrites
-from tuner import json_output
 from tuner.cli.exits import exit_if_failed
 from tuner.cli.live import LiveProgress
 from tuner.cli.terminal import number, percent, print_line, print_reasons, print_table
-from tuner.compare import GivenSpec, Stored, compare
-from tuner.comparison import Comparison, Comparisons, Status
+from tuner.commands.compare import GivenSpec, Stored, compare
 from tuner.options import Options
-from tuner.plan import make_plan
-from tuner.spec_file import read_spec
+from tuner.report import json_output
+from tuner.results.comparison import Comparison, Comparisons, Status
+from tuner.specs.file import read_spec
 from tuner.store import Store
+from tuner.workspace.plan import make_plan
 
 _COLUMNS = ("Dispatch", ">Default us", ">Tuned us", ">Vendor us", ">Speed-up", ">Of vendor")
 

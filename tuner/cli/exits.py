@@ -10,7 +10,7 @@ import typer
 from tuner.cli.signals import stopping_at_once
 from tuner.cli.streams import discard_output
 from tuner.errors import ExitCode, TunerError
-from tuner.out_of_memory import ADVICE, is_out_of_host_memory, is_out_of_memory
+from tuner.system.out_of_memory import ADVICE, is_out_of_host_memory, is_out_of_memory
 
 
 @contextmanager

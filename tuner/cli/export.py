@@ -2,18 +2,18 @@
 
 import sys
 
-from tuner import json_output
 from tuner.cli.outputs import check_outputs, count_entries, print_how_to_apply
 from tuner.cli.terminal import number, print_line, print_table
+from tuner.commands.export import Export, export
+from tuner.commands.export.environment import Wanted, choose_setup
+from tuner.commands.spec_backup import write_spec
+from tuner.compiler.toolchain import canonical_target
 from tuner.device.discovery import choose_devices, find_devices
-from tuner.entry import Choice, RewriteEntry
 from tuner.errors import InputError
-from tuner.export import Export, export
 from tuner.options import Options
-from tuner.setups import Wanted, choose_setup
-from tuner.spec_backup import write_spec
+from tuner.report import json_output
+from tuner.results.entry import Choice, RewriteEntry
 from tuner.store import Store
-from tuner.toolchain import canonical_target
 
 
 def run_export(options: Options, no_flags: bool, device_model: str | None, as_json: bool) -> None:

@@ -4,17 +4,17 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import TypeVar, cast
 
-from tuner import json_output
 from tuner.cli.long_table import print_long_table
 from tuner.cli.outputs import describe_models
 from tuner.cli.terminal import number, pairs, percent, print_line, print_reasons, print_table
 from tuner.device.discovery import choose_devices, find_devices
 from tuner.device.timers import timer_warning
-from tuner.dispatch import Dispatch, Found, Skipped
 from tuner.extraction.shortlist import Shortlist, estimate
+from tuner.measure.profile import Profile, Rates, measure_profile
 from tuner.options import Options
-from tuner.plan import Plan, make_plan
-from tuner.profile import Profile, Rates, measure_profile
+from tuner.program.dispatch import Dispatch, Found, Skipped
+from tuner.report import json_output
+from tuner.workspace.plan import Plan, make_plan
 
 _Listed = TypeVar("_Listed", bound=Found)
 

@@ -6,7 +6,7 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeEl
 from rich.table import Column
 
 from tuner.cli.terminal import console, number
-from tuner.results import DispatchResult
+from tuner.results.run import DispatchResult
 
 _PLAIN_INTERVAL_S = 10
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tuner.cli.terminal import print_line
-from tuner.dispatch import Model
+from tuner.commands.output_kinds import RUN_REPORT, SPEC, OutputKind
 from tuner.errors import InputError
 from tuner.options import Options
-from tuner.output_kinds import RUN_REPORT, SPEC, OutputKind
+from tuner.program.dispatch import Model
 
 _Role = tuple[str, Path | str | None]
 _STORE_SUFFIXES = "", "-wal", "-shm"  # SQLite keeps the latest commits beside the file

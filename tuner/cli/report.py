@@ -4,12 +4,12 @@ from pathlib import Path
 
 from tuner.cli.outputs import check_files, store_files
 from tuner.cli.terminal import print_line
-from tuner.dashboard.page import render_page
-from tuner.dashboard.sections import read_sections
+from tuner.commands.output_kinds import PAGE
 from tuner.errors import InputError
-from tuner.files import write_atomically
-from tuner.output_kinds import PAGE
+from tuner.report.dashboard.page import render_page
+from tuner.report.dashboard.sections import read_sections
 from tuner.store import Store
+from tuner.system.files import write_atomically
 
 
 def run_report(db: Path, page: Path) -> None:

@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
-from tuner.budget import Budget
-from tuner.children import STOP_SIGNALS
 from tuner.cli.streams import discard_output
+from tuner.system.children import STOP_SIGNALS
+from tuner.tuning.budget import Budget
 
 # `timeout` and some launchers deliver one request twice: to the process, and to its group.
 ECHO_S = 0.5

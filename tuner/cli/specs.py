@@ -7,18 +7,18 @@ from pathlib import Path
 
 import typer
 
-from candidates.library.merging import Dropped, Merged, Place, merge
-from candidates.library.summary import Summary, summarize
 from candidates.rewrites.preprocessing import has_rewrites
-from tuner import json_output
+from candidates.spec.library.merging import Dropped, Merged, Place, merge
+from candidates.spec.library.summary import Summary, summarize
 from tuner.cli.long_table import print_long_table
 from tuner.cli.outputs import count_entries
 from tuner.cli.terminal import print_line
+from tuner.commands.output_kinds import SPEC
+from tuner.commands.spec_backup import write_spec
 from tuner.errors import ExitCode
-from tuner.output_kinds import SPEC
-from tuner.spec_backup import write_spec
-from tuner.spec_file import read_linkable_spec, read_spec
-from tuner.spec_header import common_origin, read_origin
+from tuner.report import json_output
+from tuner.specs.file import read_linkable_spec, read_spec
+from tuner.specs.header import common_origin, read_origin
 
 
 def run_merge(paths: Sequence[Path], output: Path, strict: bool, as_json: bool) -> None:

@@ -5,12 +5,12 @@ import shlex
 import sys
 from pathlib import Path
 
-from tuner import json_output
 from tuner.cli.terminal import number, pairs, print_line, print_table
-from tuner.dump import dump_trial
+from tuner.commands.dump import dump_trial
 from tuner.options import Options
+from tuner.report import json_output
+from tuner.results.trial import Trial
 from tuner.store import Store
-from tuner.trial import Trial
 
 
 def show_trials(
@@ -25,7 +25,7 @@ def show_trials(
         found = [(each, chosen(store.trials(each.id))) for each in dispatches]
     found = [(dispatch, trials) for dispatch, trials in found if trials]
     if studies:
-        from tuner.studies import write_studies  # Optuna is slow to import
+        from tuner.report.studies import write_studies
 
         write_studies(studies, found)
         print_line(f"Wrote the studies. Optuna's tools open them as sqlite:///{studies}", as_json)

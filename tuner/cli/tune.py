@@ -7,24 +7,24 @@ from dataclasses import replace
 
 import typer
 
-from tuner import json_output
-from tuner.budget import Budget
 from tuner.cli.exits import exit_if_failed
 from tuner.cli.live import LiveProgress
 from tuner.cli.outputs import check_outputs, count_entries, describe_models, print_how_to_apply
 from tuner.cli.signals import stopping_gently
 from tuner.cli.terminal import number, print_line, print_reasons, print_table
-from tuner.difference import Difference
+from tuner.commands.spec_backup import write_spec
+from tuner.commands.tune import Run
+from tuner.commands.upgrade import Upgrade
 from tuner.errors import ExitCode
-from tuner.files import is_blank, write_atomically
 from tuner.options import Options
-from tuner.plan import make_plan
-from tuner.results import DispatchResult, ModelResult, RunResult, Verdict
-from tuner.run import Run
-from tuner.spec_backup import write_spec
-from tuner.spec_file import count_rules
+from tuner.report import json_output
+from tuner.results.run import DispatchResult, ModelResult, RunResult, Verdict
+from tuner.specs.file import count_rules
+from tuner.stats.difference import Difference
 from tuner.store import Store
-from tuner.upgrade import Upgrade
+from tuner.system.files import is_blank, write_atomically
+from tuner.tuning.budget import Budget
+from tuner.workspace.plan import make_plan
 
 
 def run_tune(inputs: Sequence[str], options: Options, as_json: bool) -> None:

@@ -11,8 +11,8 @@ from tuner.device.vendor import prepare_call
 from tuner.device.vendor.call import VendorTiming
 from tuner.device.vendor.routines import NoVendor, Routine
 from tuner.device.workload import Timing, Workload
-from tuner.difference import Difference
 from tuner.failures import Cause, Failure
+from tuner.stats.difference import Difference
 
 _LOADED_PROGRAMS = 32  # enough for the finals, which come back to each kernel many times
 # A first launch meets cold caches, so it must be much worse than the cutoff to condemn a kernel.

@@ -18,7 +18,7 @@ from tuner.device.workload import (
     Workload,
     checked_rows,
 )
-from tuner.element_types import BUFFER_TYPES
+from tuner.program.element_types import BUFFER_TYPES
 
 
 @dataclass(frozen=True)

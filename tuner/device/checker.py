@@ -7,12 +7,12 @@ from iree.compiler import ir
 from iree.compiler.dialects import arith, func, math
 
 from candidates import mlir
-from candidates.linalg_builder import generic, sizes_of, zeros
-from tuner.compiler import Compiler
+from candidates.mlir.linalg_builder import generic, sizes_of, zeros
+from tuner.compiler.iree_compile import Compiler
+from tuner.compiler.toolchain import Toolchain
 from tuner.device.workload import BOUND_TYPE, ROW_ELEMENTS
 from tuner.errors import DispatchError
 from tuner.failures import Failure
-from tuner.toolchain import Toolchain
 
 
 def build_checker(compiler: Compiler, target: str, element_type: str) -> bytes:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import iree.runtime as rt
 
-from tuner import host
-from tuner.device.cuda_driver import CudaDriver
+from tuner.compiler.toolchain import HOST, Toolchain, canonical_target
 from tuner.errors import InputError, MachineError, suggestion
-from tuner.toolchain import HOST, Toolchain, canonical_target
+from tuner.system import host
+from tuner.system.cuda_driver import CudaDriver
 
 _GPU_DRIVERS = ("cuda", "hip")
 _ONE_CORE = "local-sync"

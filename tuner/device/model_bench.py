@@ -9,10 +9,10 @@ from pathlib import Path
 import iree.runtime as rt
 import numpy as np
 
+from tuner.device.expectation import Agreement, Evidence, Expectation
 from tuner.device.runtime import Program, Runtime, Value
-from tuner.element_types import FLOAT_TYPES, Array, Input
-from tuner.expectation import Agreement, Evidence, Expectation
-from tuner.invocation import OutputForm
+from tuner.program.element_types import FLOAT_TYPES, Array, Input
+from tuner.program.invocation import OutputForm
 
 _SAMPLE_S = 0.02
 

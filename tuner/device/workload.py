@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tuner.element_types import FLOAT_TYPES, Array
+from tuner.program.element_types import FLOAT_TYPES, Array
 
 # All bits set is NaN in the usual float types, so an element that was never written cannot pass.
 POISON = 0xFF

@@ -7,10 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from candidates.recognition import PRODUCTS
+from candidates.problem.recognition import PRODUCTS
 from candidates.target import Target
-from tuner.dims import Dims, matches_any
-from tuner.dispatch import Case, Dispatch, Found, Inventory, Model, Skipped
 from tuner.errors import InputError, suggestion
 from tuner.extraction.cache import Made
 from tuner.extraction.reading import read_flow
@@ -18,8 +16,10 @@ from tuner.extraction.records import code_version
 from tuner.extraction.shortlist import Shortlist
 from tuner.extraction.stages import Stages
 from tuner.extraction.survey import Request
-from tuner.inputs.source import Source
 from tuner.inputs.wanted import BadLine, Wanted, WantedShape, settled_for
+from tuner.program.dims import Dims, matches_any
+from tuner.program.dispatch import Case, Dispatch, Found, Inventory, Model, Skipped
+from tuner.program.source import Source
 
 _EVERYTHING = Shortlist()
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from tuner import host
-from tuner.compiler import iree_version
+from tuner.compiler.iree_compile import iree_version
 from tuner.extraction.records import pack, unpack
-from tuner.files import write_atomically
+from tuner.system import host
+from tuner.system.files import write_atomically
 
 Value = TypeVar("Value")
 

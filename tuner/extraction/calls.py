@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from iree.compiler import ir
 
 from candidates import mlir
-from tuner.sizing import Number, Sizer, is_size_arithmetic
+from tuner.program.sizing import Number, Sizer, is_size_arithmetic
 
 _SIZE_QUERIES = ("hal.buffer_view.dim", "util.global.load")
 _SAME_ELEMENTS = (

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from iree.compiler import ir
 
 from candidates import mlir
-from candidates.indexing import loop_sizes, operand_subscripts
+from candidates.mlir.indexing import loop_sizes, operand_subscripts
 from candidates.problem import Attention
-from candidates.recognition import PRODUCTS, roots_of
-from tuner.dispatch import Case
-from tuner.invocation import Calls
+from candidates.problem.recognition import PRODUCTS, roots_of
+from tuner.program.dispatch import Case
+from tuner.program.invocation import Calls
+from tuner.program.signature import read_arguments, sizer_for
+from tuner.program.sizing import Number, Sizer
 from tuner.reference.indices import index_limits
-from tuner.signature import read_arguments, sizer_for
-from tuner.sizing import Number, Sizer
 
 
 def case_of(function: ir.Operation, scalars: Sequence[Number], calls: Calls) -> Case:

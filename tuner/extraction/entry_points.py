@@ -9,14 +9,14 @@ import numpy as np
 from iree.compiler import ir
 
 from candidates import mlir
-from candidates.indexing import static_shape
-from tuner.dims import Dims
-from tuner.element_types import BUFFER_TYPES, FLOAT_TYPES, Input
+from candidates.mlir.indexing import static_shape
 from tuner.errors import InputError
-from tuner.inputs.source import Source
-from tuner.invocation import InputForm
-from tuner.ranges import Range
-from tuner.sizing import Sizer, origin
+from tuner.program.dims import Dims
+from tuner.program.element_types import BUFFER_TYPES, FLOAT_TYPES, Input
+from tuner.program.invocation import InputForm
+from tuner.program.ranges import Range
+from tuner.program.sizing import Sizer, origin
+from tuner.program.source import Source
 
 _ASYNC = "$async"
 _VIEW = "!hal.buffer_view"

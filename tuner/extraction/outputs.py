@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from iree.compiler import ir
 
 from candidates import mlir
-from tuner.invocation import OutputForm
+from tuner.program.invocation import OutputForm
 
 _YIELDING = ("util.return", "scf.yield", "scf.condition")
 

@@ -7,14 +7,14 @@ from iree.compiler import ir
 from candidates import mlir
 from candidates.errors import UntunableError
 from candidates.problem import PartialSum, Problem
-from candidates.recognition import PRODUCTS, recognize, roots_of
-from candidates.recognition.streaming import partial_sum
+from candidates.problem.recognition import PRODUCTS, recognize, roots_of
+from candidates.problem.recognition.streaming import partial_sum
+from tuner.compiler.toolchain import HOST
 from tuner.extraction.stages import Stages
 from tuner.failures import Failure
-from tuner.signature import scalars_of, sizer_for, workload_of
-from tuner.sizing import Number, Sizer
-from tuner.slicing import read_program
-from tuner.toolchain import HOST
+from tuner.program.signature import scalars_of, sizer_for, workload_of
+from tuner.program.sizing import Number, Sizer
+from tuner.program.slicing import read_program
 
 Program = tuple[str, Sequence[Number] | None]  # with typical numbers to call it with, if known
 

@@ -10,21 +10,21 @@ from iree.compiler import ir
 from candidates import mlir
 from candidates.errors import UntunableError
 from candidates.problem import Problem
-from candidates.recognition import OTHER, PRODUCTS, recognize, roots_of
+from candidates.problem.recognition import OTHER, PRODUCTS, recognize, roots_of
 from candidates.spaces import check_supported
 from candidates.target import CpuTarget, Target
-from tuner.dispatch import Case, Dispatch, Found, Site, Skipped
 from tuner.errors import InputError
 from tuner.extraction.cases import case_of
 from tuner.extraction.problems import read_problems
 from tuner.extraction.stages import Stages
 from tuner.extraction.survey import Request, Scalars, Survey, Use
-from tuner.inputs.source import Source
-from tuner.invocation import Invocation, Weight
-from tuner.ranges import Range
+from tuner.program.dispatch import Case, Dispatch, Found, Site, Skipped
+from tuner.program.invocation import Invocation, Weight
+from tuner.program.ranges import Range
+from tuner.program.signature import workload_of
+from tuner.program.slicing import standalone_program
+from tuner.program.source import Source
 from tuner.reference.interpreter import check_interpretable
-from tuner.signature import workload_of
-from tuner.slicing import standalone_program
 
 _MAX_AWKWARD_CASES = 4
 _MAX_SMALLER_CASES = 3

@@ -13,7 +13,7 @@ import re
 import numpy as np
 
 from candidates.mlir import bit_width
-from tuner.element_types import BUFFER_TYPES
+from tuner.program.element_types import BUFFER_TYPES
 
 _RESOURCES = "\n{-#\n"
 _KEY = r'(?P<key>"(?:[^"\\]|\\.)*"|[^\s>]+)'

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from tuner.dispatch import Case, Found, Inventory
 from tuner.inputs.wanted import Wanted, WantedShape
+from tuner.program.dispatch import Case, Found, Inventory
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,14 @@ from pathlib import Path
 from iree.compiler import ir
 
 from candidates import mlir
-from tuner.compiler import NO_VERIFIER, Compiler
+from tuner.compiler.iree_compile import NO_VERIFIER, Compiler
+from tuner.compiler.standalone import as_in_model
+from tuner.compiler.toolchain import Toolchain
 from tuner.errors import InputError
 from tuner.extraction.cache import Cache, Made
 from tuner.extraction.resources import with_dense_constants
 from tuner.failures import TRANSIENT_CAUSES, Failure
-from tuner.inputs.source import Source
-from tuner.standalone import as_in_model
-from tuner.toolchain import Toolchain
+from tuner.program.source import Source
 
 _INVALID_MODULE = b'"builtin.module"('  # MLIR prints IR that does not verify in its generic form
 # Weights play no part in tuning, and would fill this process's memory.

@@ -10,17 +10,17 @@ from iree.compiler import ir
 
 from candidates import mlir
 from candidates.errors import UntunableError
-from tuner.dims import Dims
-from tuner.element_types import Input
 from tuner.errors import InputError, suggestion
 from tuner.extraction.calls import Call, HostWalk
 from tuner.extraction.entry_points import EntryPoint, Sizes, find_entry_points
 from tuner.extraction.outputs import Dataflow
-from tuner.inputs.source import Source
-from tuner.invocation import Invocation, Weight
+from tuner.program.dims import Dims
+from tuner.program.element_types import Input
+from tuner.program.invocation import Invocation, Weight
+from tuner.program.signature import sizer_for
+from tuner.program.sizing import Number
+from tuner.program.source import Source
 from tuner.reference.indices import index_limits
-from tuner.signature import sizer_for
-from tuner.sizing import Number
 
 Scalars = tuple[Number, ...]
 Key = tuple[str, str]  # an executable, and one of its exports

@@ -7,9 +7,9 @@ from pathlib import Path
 from tuner.errors import InputError, suggestion
 from tuner.inputs.model import is_model, read_model
 from tuner.inputs.shape_files import read_shape_file
-from tuner.inputs.shapes import SHAPE_KINDS, parse_shape
 from tuner.inputs.suite import read_suite
 from tuner.inputs.wanted import Wanted, WantedShape
+from tuner.shapes import SHAPE_KINDS, parse_shape
 
 
 def read_inputs(inputs: Sequence[str], scratch: Path) -> list[Wanted]:

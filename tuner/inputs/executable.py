@@ -10,13 +10,14 @@ from pathlib import Path
 from iree.compiler import ir
 from iree.compiler.dialects import builtin, flow
 
-from candidates import attributes, mlir
+from candidates import mlir
 from candidates.errors import UntunableError
+from candidates.mlir import attributes
 from tuner.errors import InputError
-from tuner.inputs.source import Source
-from tuner.ranges import Range
-from tuner.signature import Access, Argument, is_buffer, workload_of
-from tuner.slicing import add_dispatch
+from tuner.program.ranges import Range
+from tuner.program.signature import Access, Argument, is_buffer, workload_of
+from tuner.program.slicing import add_dispatch
+from tuner.program.source import Source
 
 _BINDING = "hal.interface.binding.subspan"
 _LOAD, _STORE = "iree_codegen.load_from_buffer", "iree_codegen.store_to_buffer"

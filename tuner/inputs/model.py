@@ -4,10 +4,10 @@ import tempfile
 from pathlib import Path
 
 from tuner.errors import InputError
-from tuner.files import marked_encoding, read_head, read_text
 from tuner.inputs.executable import is_dump, read_dump
 from tuner.inputs.onnx import read_onnx
-from tuner.inputs.source import Source
+from tuner.program.source import Source
+from tuner.system.files import marked_encoding, read_head, read_text
 
 MAX_MODEL_BYTES = 16 * 2**30
 _MAX_DUMP_BYTES = 16 * 2**20

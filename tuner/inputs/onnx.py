@@ -7,9 +7,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tuner import children
 from tuner.errors import InputError
-from tuner.inputs.source import DimNames, Source
+from tuner.program.source import DimNames, Source
+from tuner.system import children
 
 # IREE cannot compile many ops of older operator sets.
 _LEAST_OPSET = 17

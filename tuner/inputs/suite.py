@@ -5,7 +5,7 @@ from dataclasses import replace
 from tuner.errors import InputError, suggestion
 from tuner.inputs.shape_files import read_shape_file
 from tuner.inputs.wanted import BadLine, WantedShape
-from tuner.shipped import shipped_files
+from tuner.system.shipped import shipped_files
 
 
 def read_suite(name: str) -> list[WantedShape | BadLine]:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tuner.element_types import BUFFER_TYPES, Input
 from tuner.errors import InputError
-from tuner.files import read_head
+from tuner.program.element_types import BUFFER_TYPES, Input
+from tuner.system.files import read_head
 
 MAX_INPUT_BYTES = 16 * 2**30
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from candidates.target import Target
 from tuner.errors import InputError
-from tuner.inputs.shapes import Shape, for_target, why_unsupported
-from tuner.inputs.source import Source
+from tuner.program.source import Source
+from tuner.shapes import Shape, for_target, why_unsupported
 
 _REASONS_IN_AN_ERROR = 3
 

@@ -9,8 +9,8 @@ import numpy as np
 from iree.compiler import ir
 
 from candidates import mlir
-from candidates.indexing import loop_sizes, operand_subscripts
-from tuner.element_types import Array
+from candidates.mlir.indexing import loop_sizes, operand_subscripts
+from tuner.program.element_types import Array
 from tuner.reference import scalars
 from tuner.reference.tolerance import epsilon
 from tuner.reference.views import by_loop, view_at

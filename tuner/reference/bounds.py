@@ -12,13 +12,13 @@ from iree.compiler import ir
 
 from candidates import mlir
 from candidates.problem import Attention
-from candidates.recognition import PRODUCTS
-from tuner.dispatch import Case
-from tuner.element_types import FLOAT_TYPES
+from candidates.problem.recognition import PRODUCTS
+from tuner.program.dispatch import Case
+from tuner.program.element_types import FLOAT_TYPES
+from tuner.program.signature import is_buffer
+from tuner.program.slicing import Contents
 from tuner.reference.provenance import arguments_behind
 from tuner.reference.scalars import element_type
-from tuner.signature import is_buffer
-from tuner.slicing import Contents
 
 _USUAL_INTEGER = 8
 _QUERY_BOUND = 2  # scores then spread enough for a softmax to favour some keys

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from tuner.element_types import BUFFER_TYPES, Array
-from tuner.inputs.shapes import AttentionShape, ConvShape, GemmShape, Shape
-from tuner.inputs.shapes.base import Operand
-from tuner.inputs.shapes.conv import BACKWARD_DATA, FORWARD, Window
-from tuner.inputs.shapes.precision import mlir_name
-from tuner.inputs.shapes.product import GATE, ProductShape
+from tuner.program.element_types import BUFFER_TYPES, Array
 from tuner.reference.scalars import erf
+from tuner.shapes import AttentionShape, ConvShape, GemmShape, Shape
+from tuner.shapes.base import Operand
+from tuner.shapes.conv import BACKWARD_DATA, FORWARD, Window
+from tuner.shapes.precision import mlir_name
+from tuner.shapes.product import GATE, ProductShape
 
 _ACTIVATIONS: Mapping[str, Callable[[Array], Array]] = {
     "relu": lambda x: np.maximum(x, 0),

@@ -13,10 +13,13 @@ import numpy as np
 from iree.compiler import ir
 
 from candidates import mlir
-from candidates.indexing import reduced_loops
+from candidates.mlir.indexing import reduced_loops
 from candidates.problem import Attention
-from candidates.recognition import PRODUCTS, op_kind
-from tuner.element_types import FLOAT_TYPES, VALUE_TYPES, Array
+from candidates.problem.recognition import PRODUCTS, op_kind
+from tuner.program.element_types import FLOAT_TYPES, VALUE_TYPES, Array
+from tuner.program.signature import Argument, buffers_of
+from tuner.program.sizing import Sizer
+from tuner.program.slicing import Contents
 from tuner.reference import attention, scalars, structured
 from tuner.reference.interpreter import is_structured
 from tuner.reference.products import SumOfProducts
@@ -28,9 +31,6 @@ from tuner.reference.tolerance import (
     error_of_factors,
     typical_size,
 )
-from tuner.signature import Argument, buffers_of
-from tuner.sizing import Sizer
-from tuner.slicing import Contents
 
 _Arrays = Mapping[ir.Value, Array]
 

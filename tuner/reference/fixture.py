@@ -11,18 +11,18 @@ from iree.compiler import ir
 from candidates import mlir
 from candidates.problem import Elementwise
 from tuner.device.workload import BufferData, Expectation, as_bounds
-from tuner.dispatch import Case
-from tuner.element_types import FLOAT_TYPES, Array
-from tuner.inputs.shapes import Shape
-from tuner.reference import specimen
+from tuner.program.dispatch import Case
+from tuner.program.element_types import FLOAT_TYPES, Array
+from tuner.program.signature import Access, Argument, sizer_for
+from tuner.program.slicing import Contents, read_program
+from tuner.reference import reduced_shape
 from tuner.reference.bounds import RANGES
 from tuner.reference.error_bounds import error_bounds
 from tuner.reference.inputs import draw_buffers
 from tuner.reference.interpreter import interpret
 from tuner.reference.scalars import UndefinedResultError
 from tuner.reference.tolerance import relative_tolerance, sample, typical_size
-from tuner.signature import Access, Argument, sizer_for
-from tuner.slicing import Contents, read_program
+from tuner.shapes import Shape
 
 _LEAST_SHARE_CAUGHT = 0.25
 
@@ -53,7 +53,7 @@ class FixtureWriter:
         return None
 
     def disagreement(self, shape: Shape, program: str) -> str | None:
-        return specimen.disagreement(shape, program)
+        return reduced_shape.disagreement(shape, program)
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from iree.compiler import ir
 
 from candidates import mlir
+from tuner.program.signature import buffers_of
+from tuner.program.sizing import Sizer
 from tuner.reference.provenance import sources
-from tuner.signature import buffers_of
-from tuner.sizing import Sizer
 
 
 def index_limits(function: ir.Operation, sizer: Sizer) -> dict[int, int]:

@@ -3,18 +3,18 @@
 import numpy as np
 from iree.compiler import ir
 
-from candidates.indexing import operand_subscripts
+from candidates.mlir.indexing import operand_subscripts
 from candidates.problem import Attention
-from candidates.recognition import PRODUCTS
+from candidates.problem.recognition import PRODUCTS
 from tuner.device.workload import POISON
-from tuner.dispatch import Case
-from tuner.element_types import BUFFER_TYPES, FLOAT_TYPES, Array
+from tuner.program.dispatch import Case
+from tuner.program.element_types import BUFFER_TYPES, FLOAT_TYPES, Array
+from tuner.program.signature import Access, Argument, buffers_of, is_buffer, sizer_for
+from tuner.program.slicing import Contents
 from tuner.reference.bounds import Ranges, bounds_for
 from tuner.reference.last_term import stress_last_term
 from tuner.reference.provenance import arguments_behind
 from tuner.reference.tolerance import summed_terms
-from tuner.signature import Access, Argument, buffers_of, is_buffer, sizer_for
-from tuner.slicing import Contents
 
 _MASK = 4  # among an attention's operands
 

@@ -7,13 +7,13 @@ from iree.compiler import ir
 
 from candidates import mlir
 from candidates.errors import UntunableError
-from candidates.recognition.attention import ATTENTION_OPS
-from tuner.element_types import BUFFER_TYPES, VALUE_TYPES, Array
+from candidates.problem.recognition.attention import ATTENTION_OPS
+from tuner.program.element_types import BUFFER_TYPES, VALUE_TYPES, Array
+from tuner.program.signature import Argument, buffers_of, is_buffer, scalars_of, sizer_for
+from tuner.program.sizing import Number, Sizer, is_size_arithmetic
 from tuner.reference import attention, scalars, structured
 from tuner.reference.tensor_ops import TENSOR_OPS
 from tuner.reference.tolerance import relative_tolerance
-from tuner.signature import Argument, buffers_of, is_buffer, scalars_of, sizer_for
-from tuner.sizing import Number, Sizer, is_size_arithmetic
 
 _Values = dict[ir.Value, Array]
 

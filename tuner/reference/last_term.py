@@ -9,11 +9,11 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from iree.compiler import ir
 
-from candidates.indexing import operand_subscripts, reduced_loops
-from tuner.element_types import Array
+from candidates.mlir.indexing import operand_subscripts, reduced_loops
+from tuner.program.element_types import Array
+from tuner.program.sizing import Sizer
 from tuner.reference.provenance import arguments_behind
 from tuner.reference.tolerance import summed_terms
-from tuner.sizing import Sizer
 
 _SHARE = 0.25  # of a typical sum
 _LEAST_TERMS = 64  # in a shorter sum, some terms have that share anyway

@@ -9,8 +9,8 @@ import numpy as np
 from iree.compiler import ir
 
 from candidates import mlir
-from candidates.indexing import Subscript, operand_subscripts, reduced_loops, static_shape
-from tuner.element_types import FLOAT_TYPES, Array
+from candidates.mlir.indexing import Subscript, operand_subscripts, reduced_loops, static_shape
+from tuner.program.element_types import FLOAT_TYPES, Array
 from tuner.reference import scalars
 from tuner.reference.views import by_loop, view_at
 

@@ -8,8 +8,8 @@ import numpy as np
 from iree.compiler import ir
 
 from candidates import mlir
-from tuner.element_types import VALUE_TYPES, Array
-from tuner.sizing import apply_affine
+from tuner.program.element_types import VALUE_TYPES, Array
+from tuner.program.sizing import apply_affine
 
 _ERF_SERIES = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592)
 

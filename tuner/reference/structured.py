@@ -10,9 +10,9 @@ from iree.compiler import ir
 
 from candidates import mlir
 from candidates.errors import UntunableError
-from candidates.indexing import loop_sizes, operand_subscripts, reduced_loops
-from candidates.recognition import PRODUCTS, op_kind
-from tuner.element_types import FLOAT_TYPES, Array
+from candidates.mlir.indexing import loop_sizes, operand_subscripts, reduced_loops
+from candidates.problem.recognition import PRODUCTS, op_kind
+from tuner.program.element_types import FLOAT_TYPES, Array
 from tuner.reference import scalars
 from tuner.reference.products import SumOfProducts
 from tuner.reference.views import by_loop, view_at

@@ -7,11 +7,11 @@ import numpy as np
 from iree.compiler import ir
 
 from candidates import mlir
-from tuner.element_types import VALUE_TYPES, Array
+from tuner.program.element_types import VALUE_TYPES, Array
+from tuner.program.signature import Argument
+from tuner.program.sizing import Sizer
 from tuner.reference import scalars
 from tuner.reference.scalars import UndefinedResultError
-from tuner.signature import Argument
-from tuner.sizing import Sizer
 
 _Values = Mapping[ir.Value, Array]
 

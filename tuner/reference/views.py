@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from candidates.indexing import Subscript
-from tuner.element_types import Array
+from candidates.mlir.indexing import Subscript
+from tuner.program.element_types import Array
 
 
 def by_loop(array: Array, axes: Sequence[Subscript], sizes: Sequence[int]) -> Array:

@@ -9,25 +9,25 @@ from pathlib import Path
 
 from candidates.errors import UntunableError
 from candidates.problem import PartialSum
-from candidates.recognition import PRODUCTS
+from candidates.problem.recognition import PRODUCTS
 from candidates.rewrites.method import Rewrite
 from candidates.rewrites.preprocessing import replacements_in, with_rewrites
-from candidates.spec import render_spec
+from candidates.spec.writer import render_spec
 from candidates.target import GpuTarget
-from tuner.compiler import Compiler
-from tuner.dims import Dims
-from tuner.dispatch import Dispatch, Found, Skipped
+from tuner.compiler.iree_compile import Compiler
+from tuner.compiler.toolchain import Toolchain
 from tuner.errors import InputError
 from tuner.extraction.problems import read_partial_sum
 from tuner.extraction.reading import read_flow
 from tuner.extraction.stages import ELIDING_WEIGHTS, Stages
 from tuner.extraction.survey import Request
 from tuner.failures import Failure
-from tuner.inputs.source import Source
 from tuner.options import Options
-from tuner.plan import Plan
+from tuner.program.dims import Dims
+from tuner.program.dispatch import Dispatch, Found, Skipped
+from tuner.program.source import Source
 from tuner.rewrites.wiring import fitting_chains
-from tuner.toolchain import Toolchain
+from tuner.workspace.plan import Plan
 
 _PREPROCESSED = "--compile-to=preprocessing", *ELIDING_WEIGHTS
 

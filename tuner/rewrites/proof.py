@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from candidates.errors import UntunableError
-from tuner.builds import Builds, first_culprit
-from tuner.entry import Choice, Entry, RewriteEntry
+from tuner.compiler.kernels import Kernel
 from tuner.failures import Failure
-from tuner.inputs.source import Source
-from tuner.kernels import Kernel
-from tuner.lab import Lab
-from tuner.proof import Fault, Faults, misapplied
+from tuner.measure.lab import Lab
+from tuner.program.source import Source
+from tuner.results.entry import Choice, Entry, RewriteEntry
 from tuner.rewrites.changes import Change, FrontEnd
 from tuner.rewrites.proposals import sources_of
+from tuner.validation.builds import Builds, first_culprit
+from tuner.validation.proof import Fault, Faults, misapplied
 
 
 def prove_rewrites(

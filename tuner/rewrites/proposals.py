@@ -11,10 +11,10 @@ from candidates.problem import Problem
 from candidates.rewrites.method import Method, Rewrite
 from candidates.rewrites.products import Product, products_like
 from candidates.rewrites.split_k import SplitK
-from tuner.dispatch import Dispatch, Found, Inventory
-from tuner.inputs.source import Source
-from tuner.plan import Plan
+from tuner.program.dispatch import Dispatch, Found, Inventory
+from tuner.program.source import Source
 from tuner.rewrites.changes import FrontEnd
+from tuner.workspace.plan import Plan
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 
 from candidates.errors import UntunableError
-from candidates.spec import render_spec
-from tuner.dispatch import Dispatch, Found, groups_reached
-from tuner.entry import Entry, Launched, RewriteEntry
-from tuner.kernels import Kernel, KernelBuilder
-from tuner.restoring import WITHOUT_DIGESTS, restore_rewrites
+from candidates.spec.writer import render_spec
+from tuner.compiler.kernels import Kernel, KernelBuilder
+from tuner.program.dispatch import Dispatch, Found, groups_reached
+from tuner.results.entry import Entry, Launched, RewriteEntry
 from tuner.rewrites.proposals import Proposer
 from tuner.rewrites.sequence import launched
 from tuner.rewrites.wiring import fitting_chains
 from tuner.store import StoredRewrite
+from tuner.store.restoring import WITHOUT_DIGESTS, restore_rewrites
 
 
 def recall_rewrite(

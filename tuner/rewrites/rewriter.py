@@ -6,28 +6,28 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from candidates.errors import UntunableError
-from candidates.recognition import PRODUCTS
+from candidates.problem.recognition import PRODUCTS
 from candidates.rewrites.method import Method
 from candidates.rewrites.padding import Padding
 from candidates.rewrites.split_k import SplitK
-from candidates.spec import render_spec
-from tuner.budget import Budget
-from tuner.dispatch import Dispatch
-from tuner.entry import RewriteEntry
+from candidates.spec.writer import render_spec
 from tuner.errors import DispatchError
-from tuner.group_tuning import GroupTuner
-from tuner.over_default import NotStored, Standings, over_default
-from tuner.profile import Weights, share_of
-from tuner.progress import Progress
-from tuner.proof import Faults
-from tuner.prospect import Prospect
-from tuner.results import DispatchResult, GroupResult, RewriteResult, Verdict
+from tuner.measure.profile import Weights, share_of
+from tuner.program.dispatch import Dispatch
+from tuner.program.roofline import roofline_us
+from tuner.results.entry import RewriteEntry
+from tuner.results.progress import Progress
+from tuner.results.run import DispatchResult, GroupResult, RewriteResult, Verdict
 from tuner.rewrites.changes import FrontEnd
 from tuner.rewrites.proposals import Proposal, Proposer, sources_of
 from tuner.rewrites.race import race
 from tuner.rewrites.recall import recall_rewrite
 from tuner.rewrites.search import TunedPieces, tune_pieces
-from tuner.roofline import roofline_us
+from tuner.tuning.budget import Budget
+from tuner.tuning.group_tuning import GroupTuner
+from tuner.tuning.over_default import NotStored, Standings, over_default
+from tuner.tuning.prospect import Prospect
+from tuner.validation.proof import Faults
 
 _LEAST_SHARE = 0.01  # of an input's time
 _PIECES_SHARE = 0.6  # of the time that a group would get
@@ -122,8 +122,8 @@ class Rewriter:
         options, problem = self._options, prospect.problem
         if options.no_rewrites or options.exact or any(each.is_dynamic for each in prospect.group):
             return []
-        if incumbents := self._tuner.incumbents:
-            had_one = incumbents.rewrite_of(prospect.group)
+        if previous_best := self._tuner.previous_best:
+            had_one = previous_best.rewrite_of(prospect.group)
             return [kind for kind in self._is_forced if had_one and kind.applies_to(problem)]
         return [
             kind
@@ -136,7 +136,7 @@ class Rewriter:
         """Whether the best single kernel is far enough from the roofline to pay for a second."""
         dispatch, result = next(iter(whole.results.items()))
         least_us = roofline_us(dispatch.cases[0], self._plan.target) + _KERNEL_US
-        is_forced = any(map(self._is_forced.get, kinds)) or bool(self._tuner.incumbents)
+        is_forced = any(map(self._is_forced.get, kinds)) or bool(self._tuner.previous_best)
         return result.tuned_us is not None and (is_forced or result.tuned_us > least_us)
 
     def _propose(self, group: Sequence[Dispatch], kinds: _Kinds, begun: int) -> list[Proposal]:
@@ -149,7 +149,7 @@ class Rewriter:
             f"trying {' and '.join(each.kind for each in kinds)} on {group[0].name}"
         )
         proposals = Proposer(plan, self._front_end, self._lab.compile_pool).propose(group, kinds)
-        earlier = self._tuner.incumbents and self._tuner.incumbents.rewrite_of(group)
+        earlier = self._tuner.previous_best and self._tuner.previous_best.rewrite_of(group)
         return [each for each in proposals if each.method.label == earlier] or proposals
 
     def _search(self, proposed: _Proposed) -> TunedPieces:

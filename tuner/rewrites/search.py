@@ -4,16 +4,16 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from tuner.budget import Budget
-from tuner.dispatch import Dispatch, Found, Inventory, Skipped, groups_reached
-from tuner.entry import Entry
-from tuner.group_tuning import GroupTuner
-from tuner.preparation import Preparer
-from tuner.profile import Profile
-from tuner.progress import Progress
-from tuner.prospect import Prospect
-from tuner.results import DispatchResult, GroupResult, Verdict
-from tuner.scheduler import Scheduler
+from tuner.measure.profile import Profile
+from tuner.program.dispatch import Dispatch, Found, Inventory, Skipped, groups_reached
+from tuner.results.entry import Entry
+from tuner.results.progress import Progress
+from tuner.results.run import DispatchResult, GroupResult, Verdict
+from tuner.tuning.budget import Budget
+from tuner.tuning.group_tuning import GroupTuner
+from tuner.tuning.preparation import Preparer
+from tuner.tuning.prospect import Prospect
+from tuner.tuning.scheduler import Scheduler
 
 _NOT_CALLED = "the entry point does not call it, although the rewrite's time counts it"
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from iree.compiler import ir
 
 from candidates import mlir
-from tuner.dispatch import Found
-from tuner.entry import Launched
+from tuner.compiler.harness import build_harness
+from tuner.compiler.kernels import Kernel, KernelBuilder
 from tuner.failures import Cause, Failure
-from tuner.harness import build_harness
-from tuner.kernels import Kernel, KernelBuilder
-from tuner.lab import Lab
+from tuner.measure.benchmark import Benchmark
+from tuner.measure.lab import Lab
+from tuner.program.dispatch import Found
+from tuner.program.slicing import add_dispatch
+from tuner.results.entry import Launched
 from tuner.rewrites.wiring import Chain, fitting_chains
-from tuner.slicing import add_dispatch
-from tuner.subject import Subject
 
 _NO_CHAIN = Failure(Cause.COMPILE_ERROR, "none of the rewrite's dispatches take its place")
 
@@ -27,12 +27,12 @@ class Verified:
 
 
 def first_right(
-    lab: Lab, subject: Subject, pieces: Sequence[Found], spec: str
+    lab: Lab, benchmark: Benchmark, pieces: Sequence[Found], spec: str
 ) -> Verified | Failure:
     """The chain that gives the whole dispatch's own expected output, or the last failure."""
     found: Verified | Failure = _NO_CHAIN
-    for chain in fitting_chains(subject.dispatch, pieces):
-        if isinstance(found := _verified(lab, subject, chain, spec), Verified):
+    for chain in fitting_chains(benchmark.dispatch, pieces):
+        if isinstance(found := _verified(lab, benchmark, chain, spec), Verified):
             break
     return found
 
@@ -43,12 +43,12 @@ def launched(builder: KernelBuilder, chain: Chain) -> Launched | Failure:
     return harness if isinstance(harness, Failure) else Launched(chain.pieces, harness)
 
 
-def _verified(lab: Lab, subject: Subject, chain: Chain, spec: str) -> Verified | Failure:
+def _verified(lab: Lab, benchmark: Benchmark, chain: Chain, spec: str) -> Verified | Failure:
     if isinstance(together := launched(lab.builder, chain), Failure):
         return together
     if isinstance(kernel := lab.builder.build(together.harness, spec), Failure):
         return kernel
-    timings = lab.fleet.run(lambda runner: subject.measure(runner, kernel))
+    timings = lab.fleet.run(lambda runner: benchmark.measure(runner, kernel))
     if isinstance(timings, Failure):
         return timings
     return Verified(together, kernel, timings[0].time_us)

@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from candidates.recognition import PRODUCTS
-from tuner.dispatch import Found
-from tuner.harness import Wiring
-from tuner.signature import Access, Argument
+from candidates.problem.recognition import PRODUCTS
+from tuner.compiler.harness import Wiring
+from tuner.program.dispatch import Found
+from tuner.program.signature import Access, Argument
 
 
 @dataclass(frozen=True)

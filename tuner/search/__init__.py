@@ -6,8 +6,8 @@ import optuna
 from optuna.trial import TrialState
 
 from candidates.space import Knobs, Space
-from tuner.search.relatives import Relatives
 from tuner.search.sampler import RANK, SurrogateSampler
+from tuner.search.similar_tasks import Relatives
 
 _FIRST_IN_FLIGHT = 4
 _RESULTS_PER_PENDING = 2

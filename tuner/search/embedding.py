@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from candidates.points import Floats, Points
 from candidates.space import PIPELINE, Knob
+from candidates.space.points import Floats, Points
 
 # How far apart one doubling of a knob puts two points, or another choice of it.
 _TILE_STEP = 0.7

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from candidates.points import Column, Mask
 from candidates.space import Space
+from candidates.space.points import Column, Mask
 from tuner.search.embedding import TILE_KNOBS
 
 _BEST_RANKED = 1000

@@ -15,11 +15,11 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.samplers import BaseSampler
 from optuna.trial import FrozenTrial
 
-from candidates.points import Column, Floats, Points
 from candidates.space import Space
+from candidates.space.points import Column, Floats, Points
 from tuner.search.embedding import Embedded, embed
 from tuner.search.pool import Codes, Pool
-from tuner.search.relatives import Relatives, Result
+from tuner.search.similar_tasks import Relatives, Result
 from tuner.search.surrogate import Evidence, Surrogate
 
 RANK = "rank"  # the user attribute that holds a trial's position in the space

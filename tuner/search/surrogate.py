@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from candidates.points import Floats
+from candidates.space.points import Floats
 from tuner.search.embedding import Embedded
 
 # Standard deviations of the parts of the model's error.

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from tuner.errors import InputError
 from tuner.failures import Cause
+from tuner.results.trial import Standing, Trial, parse_status
 from tuner.store.database import Database, reading_row, storable
 from tuner.store.runs import RunLog
-from tuner.trial import Standing, Trial, parse_status
 
 _STANDING = "default_us", "tuned_us", "digest"
 

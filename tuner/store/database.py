@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from tuner import host
 from tuner.errors import InputError, MachineError
 from tuner.store.schema import open_database
+from tuner.system import host
 
 
 class Database:

@@ -5,9 +5,9 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from tuner import host
 from tuner.errors import InputError, MachineError
-from tuner.files import make_folder
+from tuner.system import host
+from tuner.system.files import make_folder
 
 _APPLICATION_ID = int.from_bytes(b"IRtn")
 _LOCK_TIMEOUT_S = 60

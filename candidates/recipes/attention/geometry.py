@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from candidates.problem import Attention, LoopNest, Tensor
 from candidates.recipes.attention.recipe import AttentionRecipe
-from candidates.tiling import per_loop
+from candidates.space.tiling import per_loop
 
 CHUNK = 8  # elements in one copy
 SLICE = 16  # elements along k of one `mma.sync`

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import ClassVar
 
-from candidates.choices import Order, SharedLayout
 from candidates.recipes.recipe import WARP_SIZE, Knobbed, Precision
+from candidates.space.choices import Order, SharedLayout
 
 
 class Queries(IntEnum):

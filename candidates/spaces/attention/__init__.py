@@ -5,9 +5,9 @@ import functools
 import numpy as np
 from iree.compiler import ir
 
-from candidates.points import Points
 from candidates.problem import Attention
 from candidates.space import Knobs, Space
+from candidates.space.points import Points
 from candidates.spaces.attention import matrix_core, recipes, scalar
 from candidates.spaces.attention.knobs import Pipeline, knobs_for
 from candidates.target import GpuTarget

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 from iree.compiler import ir
 
-from candidates import attributes
-from candidates.attributes import Entry, GpuLaunch
-from candidates.choices import SharedLayout
+from candidates.mlir import attributes
+from candidates.mlir.attributes import Entry, GpuLaunch
 from candidates.problem import Attention
 from candidates.space import Knobs
+from candidates.space.choices import SharedLayout
+from candidates.space.tiling import per_loop
 from candidates.target import GpuTarget
-from candidates.tiling import per_loop
 
 
 def product_loops(problem: Attention) -> tuple[list[int], list[int]]:

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from candidates.chips import Chip
 from candidates.cost import SCHEDULERS_PER_UNIT, resident_workgroups
-from candidates.points import Column, Floats, Points, ceil_div
 from candidates.problem import Attention
+from candidates.space.points import Column, Floats, Points, ceil_div
+from candidates.target.chips import Chip
 
 _SHARED_BYTES_PER_CYCLE = 128
 _SOFTMAX_CYCLES = 1 / 12  # for each score

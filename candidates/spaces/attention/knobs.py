@@ -2,9 +2,9 @@
 
 from enum import IntEnum
 
-from candidates.choices import SharedLayout
 from candidates.recipes.attention.recipe import Queries
 from candidates.space import Knob
+from candidates.space.choices import SharedLayout
 from candidates.target import GpuTarget
 
 

@@ -5,17 +5,16 @@ import itertools
 import numpy as np
 from iree.compiler import ir
 
-from candidates import attributes
-from candidates.choices import SharedLayout
-from candidates.mlir import bit_width
-from candidates.mma import Intrinsic
-from candidates.points import Floats, Points
+from candidates.mlir import attributes, bit_width
 from candidates.problem import Attention, ElementTypes, Role
 from candidates.space import Knobs
+from candidates.space.choices import SharedLayout
+from candidates.space.points import Floats, Points
+from candidates.space.tiling import per_loop, split_points, tile_sizes
 from candidates.spaces.attention.decomposition import basis, compilation_info, product_loops
 from candidates.spaces.attention.estimate import Demand, time_us
 from candidates.target import GpuTarget
-from candidates.tiling import per_loop, split_points, tile_sizes
+from candidates.target.mma import Intrinsic
 
 _MAX_TILE = 256
 _MAX_SUBGROUPS = 8

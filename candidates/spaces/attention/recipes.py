@@ -5,8 +5,6 @@ import math
 import numpy as np
 from iree.compiler import ir
 
-from candidates.choices import SharedLayout
-from candidates.points import Column, Floats, Points, ceil_div
 from candidates.problem import Attention
 from candidates.recipes.attention.geometry import CHUNK, SLICE, fits_a_recipe, query_tile
 from candidates.recipes.attention.recipe import AttentionRecipe, Queries
@@ -14,6 +12,8 @@ from candidates.recipes.footprint import SUM_BYTES, result_pitch
 from candidates.recipes.lowering import Lowering
 from candidates.recipes.recipe import CHUNK_BYTES, MMA_ROWS, WARP_SIZE
 from candidates.space import Knobs
+from candidates.space.choices import SharedLayout
+from candidates.space.points import Column, Floats, Points, ceil_div
 from candidates.spaces.attention.estimate import Demand, time_us
 from candidates.target import GpuTarget
 

@@ -6,15 +6,15 @@ It is IREE's form for decoding, and the only one of its own that takes any numbe
 import numpy as np
 from iree.compiler import ir
 
-from candidates.attributes import Entry
 from candidates.mlir import bit_width
-from candidates.points import Floats, Points, divisors, powers_of_two
+from candidates.mlir.attributes import Entry
 from candidates.problem import Attention
 from candidates.space import Knobs
+from candidates.space.points import Floats, Points, divisors, powers_of_two
+from candidates.space.tiling import per_loop
 from candidates.spaces.attention.decomposition import basis, compilation_info, product_loops
 from candidates.spaces.attention.estimate import Demand, time_us
 from candidates.target import GpuTarget
-from candidates.tiling import per_loop
 
 _MAX_SUBGROUPS = 16
 _MAX_VECTOR_BITS = 128

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from candidates.mlir import bit_width
-from candidates.points import Column, Floats, Mask, Points, ceil_div
 from candidates.problem import Role
+from candidates.space.points import Column, Floats, Mask, Points, ceil_div
 from candidates.spaces.cpu.geometry import Geometry
 from candidates.spaces.cpu.knobs import Edges
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from candidates.mlir import bit_width
-from candidates.points import Column, Points, ceil_div
 from candidates.problem import Conv, LoopNest, Problem, Role
+from candidates.space.points import Column, Points, ceil_div
 from candidates.target import CpuTarget
 
 

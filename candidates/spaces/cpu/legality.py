@@ -5,8 +5,8 @@ blocked  for cache_k: for m, n: for k  a task's register tiles share a slice of 
 packed   for cache_k: for m            see `packing`
 """
 
-from candidates.points import Points, divisors, powers_of_two
 from candidates.problem import Role
+from candidates.space.points import Points, divisors, powers_of_two
 from candidates.spaces.cpu.geometry import Geometry
 from candidates.spaces.cpu.knobs import Edges
 from candidates.spaces.cpu.packing import MAX_BLOCK_VECTORS, packed_points

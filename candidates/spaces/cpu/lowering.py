@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from iree.compiler import ir
 
-from candidates import attributes
+from candidates.mlir import attributes
 from candidates.problem import LoopNest, Role
 from candidates.space import Knobs
+from candidates.space.tiling import per_loop
 from candidates.spaces.cpu.geometry import Geometry
 from candidates.spaces.cpu.knobs import Edges
-from candidates.tiling import per_loop
 
 
 def lower(geometry: Geometry, knobs: Knobs) -> ir.Attribute:

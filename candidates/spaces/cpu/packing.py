@@ -8,7 +8,7 @@ IREE hoists only out of a loop that is sure to run, so the block must have a fix
 tasks cannot cut a side evenly, each takes all of that side, and a peeled cache loop cuts it.
 """
 
-from candidates.points import Points, ceil_div, divisors
+from candidates.space.points import Points, ceil_div, divisors
 from candidates.spaces.cpu.geometry import Geometry
 from candidates.spaces.cpu.knobs import Edges
 

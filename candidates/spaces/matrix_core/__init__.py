@@ -6,11 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from candidates.choices import Convolution
-from candidates.mma import Intrinsic
-from candidates.points import Points
 from candidates.problem import Conv, Problem
 from candidates.space import Space
+from candidates.space.choices import Convolution
+from candidates.space.points import Points
 from candidates.spaces.matrix_core.estimate import estimate_us
 from candidates.spaces.matrix_core.family import Family
 from candidates.spaces.matrix_core.knobs import Pipeline, knobs_for
@@ -18,6 +17,7 @@ from candidates.spaces.matrix_core.legality import legal_points
 from candidates.spaces.matrix_core.lowering import lower
 from candidates.spaces.matrix_core.scheduling import with_scheduling_knobs
 from candidates.target import GpuTarget
+from candidates.target.mma import Intrinsic
 
 
 def matrix_core_space(

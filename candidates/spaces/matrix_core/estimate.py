@@ -5,10 +5,10 @@ The constants were fitted to timings from a Hopper GPU.
 
 import numpy as np
 
-from candidates.choices import SharedLayout
 from candidates.cost import WorkgroupDemand, gpu_time_us
-from candidates.points import Column, Floats, Points
 from candidates.problem import Conv
+from candidates.space.choices import SharedLayout
+from candidates.space.points import Column, Floats, Points
 from candidates.spaces.matrix_core.family import BANK_ROW_BYTES, COPY_BYTES, INPUT_ROLES, Family
 
 _ADDRESS_REGISTERS = 24

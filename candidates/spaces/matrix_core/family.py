@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from candidates.choices import Convolution, SharedLayout
 from candidates.mlir import bit_width
-from candidates.mma import Intrinsic
-from candidates.points import Column, Floats, Mask, Points
 from candidates.problem import Conv, LoopNest, Problem, Role
+from candidates.space.choices import Convolution, SharedLayout
+from candidates.space.points import Column, Floats, Mask, Points
 from candidates.spaces.matrix_core.knobs import Pipeline, Promote
 from candidates.target import GpuTarget
+from candidates.target.mma import Intrinsic
 
 # The role that each input has beside k, by operand number.
 INPUT_ROLES: tuple[Role, Role] = ("m", "n")

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from enum import IntEnum
 
-from candidates.choices import Convolution, Order, SharedLayout
-from candidates.mma import Intrinsic
 from candidates.problem import Conv, Problem
 from candidates.space import Knob
+from candidates.space.choices import Convolution, Order, SharedLayout
 from candidates.target import GpuTarget
+from candidates.target.mma import Intrinsic
 
 
 class Pipeline(IntEnum):

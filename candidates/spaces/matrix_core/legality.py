@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from candidates.choices import SharedLayout
-from candidates.points import Column, Mask, Points, divisors
 from candidates.problem import Conv, Problem, Role
+from candidates.space.choices import SharedLayout
+from candidates.space.points import Column, Mask, Points, divisors
+from candidates.space.tiling import split_points, tile_sizes
 from candidates.spaces.matrix_core.family import COPY_BYTES, INPUT_ROLES, ROLES, Family
 from candidates.spaces.matrix_core.knobs import Promote, has_groups
-from candidates.tiling import split_points, tile_sizes
 
 _MAX_TILE = 320
 _MAX_TILE_K = 1024

@@ -4,15 +4,12 @@ import math
 
 from iree.compiler import ir
 
-from candidates import attributes
-from candidates.attributes import Entry, GpuLaunch
-from candidates.choices import Convolution, Order, SharedLayout
+from candidates.mlir import attributes
+from candidates.mlir.attributes import Entry, GpuLaunch
 from candidates.problem import Conv, Problem, Role
 from candidates.space import Knobs
-from candidates.spaces.matrix_core.family import INPUT_ROLES, Family
-from candidates.spaces.matrix_core.knobs import Loads, Pipeline, Promote, has_groups
-from candidates.target import GpuTarget
-from candidates.tiling import (
+from candidates.space.choices import Convolution, Order, SharedLayout
+from candidates.space.tiling import (
     in_units,
     padding_entry,
     part_sizes,
@@ -20,6 +17,9 @@ from candidates.tiling import (
     spread_parts,
     spread_tile,
 )
+from candidates.spaces.matrix_core.family import INPUT_ROLES, Family
+from candidates.spaces.matrix_core.knobs import Loads, Pipeline, Promote, has_groups
+from candidates.target import GpuTarget
 
 
 def lower(problem: Problem, target: GpuTarget, knobs: Knobs) -> ir.Attribute:

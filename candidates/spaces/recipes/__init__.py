@@ -6,14 +6,14 @@ from collections.abc import Iterable
 import numpy as np
 from iree.compiler import ir
 
-from candidates.choices import Order, SharedLayout
-from candidates.points import Points
 from candidates.problem import Contraction, ElementTypes, Problem
 from candidates.recipes.lowering import Lowering
 from candidates.recipes.recipe import Cache, Misaligned, Precision, Recipe, Schedule, Tail
 from candidates.recipes.tiles import row_and_column_roles
 from candidates.recipes.walks import Route, has_static_walks
 from candidates.space import PIPELINE, Knob, Knobs, Space
+from candidates.space.choices import Order, SharedLayout
+from candidates.space.points import Points
 from candidates.spaces.recipes.estimate import estimate_us
 from candidates.spaces.recipes.family import Family
 from candidates.spaces.recipes.legality import legal_points, variants

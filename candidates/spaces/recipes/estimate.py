@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from candidates.choices import Order, SharedLayout
 from candidates.cost import SCHEDULERS_PER_UNIT, least_traffic_bytes, resident_workgroups
-from candidates.points import Column, Floats, Points, ceil_div
 from candidates.recipes.recipe import Cache, Precision, Schedule, Tail
 from candidates.recipes.walks import Access
+from candidates.space.choices import Order, SharedLayout
+from candidates.space.points import Column, Floats, Points, ceil_div
 from candidates.spaces.recipes.family import Family
 
 _CACHE_LINE_BYTES = 128

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from candidates.choices import SharedLayout
 from candidates.mlir import bit_width
-from candidates.points import Column, Floats, Mask, Points, ceil_div
 from candidates.problem import Problem, Role
 from candidates.recipes import tiles, walks
 from candidates.recipes.footprint import (
@@ -27,6 +25,8 @@ from candidates.recipes.recipe import (
     Schedule,
 )
 from candidates.recipes.walks import Access, Route
+from candidates.space.choices import SharedLayout
+from candidates.space.points import Column, Floats, Mask, Points, ceil_div
 from candidates.target import GpuTarget
 
 _ADDRESS_REGISTERS = 32

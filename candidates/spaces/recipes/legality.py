@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from candidates.choices import Order, SharedLayout
-from candidates.points import Mask, Points, divisors, powers_of_two
 from candidates.problem import Conv, Role
 from candidates.recipes.recipe import CHUNK_BYTES, MMA_COLUMNS, MMA_ROWS, Cache, Schedule, Tail
 from candidates.recipes.tiles import inner_extents, overhang_loop, tiled_loops
 from candidates.recipes.walks import Access
+from candidates.space.choices import Order, SharedLayout
+from candidates.space.points import Mask, Points, divisors, powers_of_two
+from candidates.space.tiling import split_points, tile_sizes
 from candidates.spaces.recipes.family import Family
-from candidates.tiling import split_points, tile_sizes
 
 _MAX_TILE = 320
 _AMPLE_TILE = 64  # where one this large is exact, padding others never pays

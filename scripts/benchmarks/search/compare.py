@@ -17,10 +17,10 @@ from typer import Option
 from benchmarks.search import strategies
 from benchmarks.search.recording import Recording, read_recordings
 from benchmarks.search.replay import Replay, open_replay
-from tuner import host
-from tuner.kinship import kin_of
 from tuner.options import DEFAULT_MIN_GAIN
-from tuner.search.relatives import Result
+from tuner.search.similar_tasks import Result
+from tuner.search.warm_start import kin_of
+from tuner.system import host
 
 BUDGETS = (8, 16, 32, 64)
 _NEAR_BEST = 0.95

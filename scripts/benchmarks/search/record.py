@@ -12,18 +12,18 @@ import numpy as np
 from benchmarks.search.recording import FOLDER, Recording, Row
 from candidates.space import Space
 from candidates.spaces import build_space
-from candidates.spec import SpecEntry
+from candidates.spec.writer import SpecEntry
 from candidates.target import CpuTarget
-from tuner.compiler import iree_version
+from tuner.compiler.iree_compile import iree_version
+from tuner.compiler.kernels import Kernel
+from tuner.compiler.trial_builder import TrialBuilder
 from tuner.device.discovery import choose_devices, find_devices
-from tuner.dispatch import Dispatch
 from tuner.failures import Failure
-from tuner.kernels import Kernel
-from tuner.lab import Lab
+from tuner.measure.benchmark import Benchmark
+from tuner.measure.lab import Lab
 from tuner.options import Options
-from tuner.plan import Plan, make_plan
-from tuner.subject import Subject
-from tuner.trial_builder import TrialBuilder
+from tuner.program.dispatch import Dispatch
+from tuner.workspace.plan import Plan, make_plan
 
 # The search's constants may be chosen on those named `fit-`, and are scored on the others alone.
 _GPU_SHAPES = {
@@ -82,8 +82,8 @@ def _record(
     start, is_held_out = time.monotonic(), not name.startswith(_FIT)
     space = build_space(dispatch.problem, plan.target, plan.allowed)
     uniform, head = _draw(len(space), *_HELD_OUT_POINTS if is_held_out else _FIT_POINTS)
-    with lab.prepare(dispatch, plan.checks) as subject:
-        rows = _measure(lab, builder, subject, space, [*uniform, *head])
+    with lab.prepare(dispatch, plan.checks) as benchmark:
+        rows = _measure(lab, builder, benchmark, space, [*uniform, *head])
     target, device = plan.target, plan.devices[0]
     Recording(
         dispatch.sites[0].source.name,
@@ -93,7 +93,7 @@ def _record(
         device.units,
         (target.vector_bytes, target.vector_registers) if isinstance(target, CpuTarget) else (),
         iree_version(),
-        round(subject.default_us, 3),
+        round(benchmark.default_us, 3),
         len(space),
         [knob.name for knob in space.knobs],
         rows[: len(uniform)],
@@ -116,14 +116,14 @@ def _draw(size: int, uniform: int, head: int) -> tuple[list[int], list[int]]:
 
 
 def _measure(
-    lab: Lab, builder: TrialBuilder, subject: Subject, space: Space, ranks: Sequence[int]
+    lab: Lab, builder: TrialBuilder, benchmark: Benchmark, space: Space, ranks: Sequence[int]
 ) -> list[Row]:
     def build(rank: int) -> Kernel | Failure:
-        entry = SpecEntry(subject.dispatch.problem, space.candidate(rank).config)
-        return builder.build(subject.harness, entry)
+        entry = SpecEntry(benchmark.dispatch.problem, space.candidate(rank).config)
+        return builder.build(benchmark.harness, entry)
 
     def time_us(kernel: Kernel | Failure) -> float:
-        found = kernel if isinstance(kernel, Failure) else subject.measure(lab.runners[0], kernel)
+        found = kernel if isinstance(kernel, Failure) else benchmark.measure(lab.runners[0], kernel)
         return np.nan if isinstance(found, Failure) else found[0].time_us
 
     kernels = lab.trial_pool.map(build, ranks)

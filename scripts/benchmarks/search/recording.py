@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from tuner.files import write_atomically
+from tuner.system.files import write_atomically
 
 FOLDER = Path(__file__).with_name("recordings")
 

@@ -7,15 +7,15 @@ import numpy as np
 
 from benchmarks.search.recording import Recording, Row
 from candidates.allowed import Allowed
-from candidates.points import Column, Floats
 from candidates.problem import Problem
 from candidates.space import Space
+from candidates.space.points import Column, Floats
 from candidates.spaces import build_space
 from candidates.target import CpuTarget, Target
-from tuner.compiler import Compiler
+from tuner.compiler.iree_compile import Compiler
+from tuner.compiler.toolchain import HOST, Toolchain, describe_target
 from tuner.options import Options
-from tuner.plan import make_plan
-from tuner.toolchain import HOST, Toolchain, describe_target
+from tuner.workspace.plan import make_plan
 
 # Of a measured time, in its logarithm. The CPU's is that of a virtual machine.
 _GPU_NOISE, _HOST_NOISE = 0.01, 0.05

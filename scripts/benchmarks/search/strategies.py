@@ -8,11 +8,11 @@ import optuna
 from optuna.samplers import TPESampler
 
 from benchmarks.search.replay import Replay
-from candidates.points import Floats, Points
 from candidates.space import Knob
+from candidates.space.points import Floats, Points
 from tuner.search import Search, trial_state
-from tuner.search.relatives import Result
 from tuner.search.sampler import knob_distributions
+from tuner.search.similar_tasks import Result
 
 _JOBS = 16
 

@@ -6,12 +6,12 @@ Each reader spells a line as the command line would, and `parse_shape` has the l
 from pathlib import Path
 
 from tuner.errors import InputError
-from tuner.files import marked_encoding, read_head
 from tuner.inputs.shape_files.lines import numbered_lines
 from tuner.inputs.shape_files.scanner import Scanner
 from tuner.inputs.shape_files.suite import is_suite, read_suite
 from tuner.inputs.shape_files.tally import Tally
 from tuner.inputs.wanted import BadLine, WantedShape, first_reasons
+from tuner.system.files import marked_encoding, read_head
 
 MAX_FILE_BYTES = 2 * 2**30
 _HEAD_BYTES = 2**16

@@ -16,7 +16,7 @@ from tuner.inputs.shape_files.miopen import read_miopen
 from tuner.inputs.shape_files.shell import first_command, only_mentions
 from tuner.inputs.shape_files.spelling import Call, Reader
 from tuner.inputs.shape_files.tunable_op import read_tunable_op, without_solution
-from tuner.inputs.shapes import SHAPE_KINDS
+from tuner.shapes import SHAPE_KINDS
 
 
 class Format(NamedTuple):

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tuner.errors import InputError, suggestion
-from tuner.files import read_text
 from tuner.inputs.shape_files.headings import is_label_or_result
 from tuner.inputs.shape_files.spelling import Call, LineError, call_count
 from tuner.inputs.shape_files.tally import Tally
-from tuner.shipped import read_toml
+from tuner.system.files import read_text
+from tuner.system.shipped import read_toml
 
 _OPENING = re.compile(
     r"""^[ \t]*(?:["']?shapes["']?[ \t]*=[ \t]*\[|\[\[[ \t]*shapes)""", re.I | re.M

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tuner.errors import InputError
 from tuner.inputs.shape_files.spelling import Call, LineError
-from tuner.inputs.shapes import SHAPE_KINDS, Shape, parse_shape
+from tuner.shapes import SHAPE_KINDS, Shape, parse_shape
 
 MAX_SHAPES = 20_000
 MAX_FAULTS = 10_000

@@ -1,0 +1,74 @@
+"""Small builders for the linalg ops that the tuner generates."""
+
+from collections.abc import Callable, Sequence
+
+from iree.compiler import ir
+from iree.compiler.dialects import arith, linalg, tensor
+
+from candidates.mlir.indexing import Subscript
+
+
+def projection(rank: int, loops: Sequence[int | Subscript]) -> ir.AffineMap:
+    return ir.AffineMap.get(rank, 0, list(map(_expression, loops)))
+
+
+def _expression(axis: int | Subscript) -> ir.AffineExpr:
+    if isinstance(axis, int):
+        return ir.AffineDimExpr.get(axis)
+    first, *rest = (ir.AffineDimExpr.get(loop) * step for loop, step in sorted(axis.items()))
+    return sum(rest, first)
+
+
+def constant(element: ir.Type, value: float) -> ir.Value:
+    return arith.constant(
+        element, float(value) if isinstance(element, ir.FloatType) else int(value)
+    )
+
+
+def add(a: ir.Value, b: ir.Value) -> ir.Value:
+    """Of numbers or vectors, whole or not."""
+    is_float = isinstance(getattr(a.type, "element_type", a.type), ir.FloatType)
+    return (arith.addf if is_float else arith.addi)(a, b)
+
+
+def tensor_type(sizes: Sequence[int], element: ir.Type) -> ir.RankedTensorType:
+    """Any negative size is dynamic."""
+    unknown = ir.ShapedType.get_dynamic_size()
+    return ir.RankedTensorType.get([size if size >= 0 else unknown for size in sizes], element)
+
+
+def sizes_of(value: ir.Value) -> list[int | ir.Value]:
+    return [
+        size if size >= 0 else tensor.dim(value, constant(ir.IndexType.get(), axis))
+        for axis, size in enumerate(value.type.shape)
+    ]
+
+
+def zeros(sizes: Sequence[int | ir.Value], element: ir.Type) -> ir.Value:
+    return linalg.fill(constant(element, 0), outs=[tensor.empty(list(sizes), element)])
+
+
+def generic(
+    inputs: Sequence[ir.Value],
+    init: ir.Value,
+    loops: Sequence[Sequence[int | Subscript]],
+    body: Callable[..., ir.Value],
+) -> ir.Value:
+    """A `linalg.generic`. `loops` indexes each input, then the result; the rest are reduced."""
+    axes = [[{a: 1} if isinstance(a, int) else a for a in operand] for operand in loops]
+    rank = 1 + max(loop for operand in axes for axis in operand for loop in axis)
+    kept = {loop for axis in axes[-1] for loop in axis}
+    op = linalg.GenericOp(
+        [init.type],
+        inputs,
+        [init],
+        indexing_maps=[projection(rank, operand) for operand in loops],
+        iterator_types=[
+            linalg.IteratorType.parallel if loop in kept else linalg.IteratorType.reduction
+            for loop in range(rank)
+        ],
+    )
+    block = op.regions[0].blocks.append(*(value.type.element_type for value in (*inputs, init)))
+    with ir.InsertionPoint(block):
+        linalg.YieldOp([body(*block.arguments)])
+    return op.result

@@ -1,0 +1,126 @@
+"""The scalar ops of a contraction or a convolution, which IREE's matchers do not look at."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from iree.compiler import ir
+from iree.compiler.dialects import linalg, transform
+from iree.compiler.dialects.transform import structured
+
+from candidates import mlir
+from candidates.mlir.linalg_builder import projection, tensor_type
+from candidates.mlir.sequences import require_count
+
+_PRODUCT_OF = {"arith.addf": "arith.mulf", "arith.addi": "arith.muli"}
+_SIGNED_CASTS = "arith.extf", "arith.truncf", "arith.extsi", "arith.trunci", "arith.sitofp"
+_UNSIGNED_CASTS = "arith.extui", "arith.uitofp"
+
+
+class Step(NamedTuple):
+    """Operands are numbered through the block's arguments, and then the steps' results."""
+
+    name: str
+    operands: tuple[int, ...]
+    result_type: str
+    attributes: tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class Body:
+    """A plain body casts both inputs to the type of its sum, and adds their product to that.
+
+    It is matched exactly. Any other gets only lowerings that run it as written, so it is enough
+    to tell it from the plain ones, by the ops that it holds.
+    """
+
+    op_counts: tuple[tuple[str, int], ...]
+    argument_types: tuple[str, ...] = ()
+    steps: tuple[Step, ...] = ()  # if it is plain
+    unsigned: tuple[bool, bool] = field(default=(False, False), compare=False)  # of each input
+
+    @staticmethod
+    def of(op: ir.Operation) -> "Body":
+        counts = tuple(sorted(Counter(each.name for each in mlir.nested_ops(op)).items()))
+        block = mlir.body(op)
+        casts = _casts_of_plain(block)
+        if casts is None:
+            return Body(counts)
+        *ops, _ = mlir.nested_ops(op)
+        values = [*block.arguments, *(each.result for each in ops)]
+        steps = (
+            Step(
+                each.name,
+                tuple(map(values.index, each.operands)),
+                str(each.result.type),
+                tuple((name, str(each.attributes[name])) for name in each.attributes),
+            )
+            for each in ops
+        )
+        lhs, rhs = (each in _UNSIGNED_CASTS for each in casts)
+        return Body(counts, tuple(str(e.type) for e in block.arguments), tuple(steps), (lhs, rhs))
+
+    @property
+    def is_plain(self) -> bool:
+        """Only then do zeros that pad the inputs add nothing to the sum."""
+        return bool(self.steps)
+
+    @property
+    def is_plain_and_signed(self) -> bool:
+        """What IREE's intrinsics compute, and what it writes in place of a convolution's body."""
+        return self.is_plain and not any(self.unsigned)
+
+    @property
+    def multiplies(self) -> bool:
+        """Pooling has the loops of a convolution, and does not."""
+        return any(name in _PRODUCT_OF.values() for name, _ in self.op_counts)
+
+    def require(self, op: ir.Value) -> None:
+        """Builds transform ops that fail unless the op has this body."""
+        if self.is_plain:
+            match = ir.Operation.create("transform.iree.match.regions", operands=[op], regions=1)
+            self._build_holder(match.regions[0])
+            return
+        everything = structured.MatchOp(op.type, op).result
+        require_count(everything, 1 + sum(count for _, count in self.op_counts))
+        for name, count in self.op_counts:
+            require_count(structured.MatchOp.match_op_names(op, [name]).result, count)
+
+    def _build_holder(self, region: ir.Region) -> None:
+        """An op with no loops. Only its body is compared."""
+        *inputs, total = types = list(map(ir.Type.parse, self.argument_types))
+        outer = region.blocks.append(*inputs, tensor_type([], total))
+        with ir.InsertionPoint(outer):
+            *scalars, init = outer.arguments
+            maps = [projection(0, [])] * len(types)
+            holder = linalg.GenericOp([init.type], scalars, [init], maps, iterator_types=[])
+            transform.YieldOp([])
+        block = holder.regions[0].blocks.append(*types)
+        values = list(block.arguments)
+        with ir.InsertionPoint(block):
+            for name, operands, result_type, given in self.steps:
+                settings = {key: ir.Attribute.parse(text) for key, text in given}
+                results, used = [ir.Type.parse(result_type)], [values[i] for i in operands]
+                values.append(ir.Operation.create(name, results, used, settings).result)
+            linalg.YieldOp([values[-1]])
+
+
+def _casts_of_plain(block: ir.Block) -> list[str] | None:
+    """The op that casts each input, or an empty name. None if the body is not plain."""
+    *ops, yielding = (each.operation for each in block.operations)
+    *inputs, total = block.arguments
+    if len(inputs) != 2 or len(ops) < 2:
+        return None
+    *casts, product, addition = ops
+    if _PRODUCT_OF.get(addition.name) != product.name or yielding.operands[0] != addition.result:
+        return None
+    if any(each.name not in (*_SIGNED_CASTS, *_UNSIGNED_CASTS) for each in casts):
+        return None
+    cast_of = {each.operands[0]: each for each in casts if each.operands[0] in inputs}
+    factors = {cast_of[each].result if each in cast_of else each for each in inputs}
+    is_plain = (
+        len(cast_of) == len(casts)
+        and set(product.operands) == factors
+        and set(addition.operands) == {total, product.result}
+    )
+    return [cast_of[each].name if each in cast_of else "" for each in inputs] if is_plain else None

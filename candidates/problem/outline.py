@@ -1,0 +1,99 @@
+"""Tells a dispatch by the ops that it holds, where its root alone says too little.
+
+An elementwise op looks just like the epilogue of a GEMM, or the prologue of a reduction.
+"""
+
+from dataclasses import dataclass
+
+from iree.compiler import ir
+from iree.compiler.dialects import transform
+from iree.compiler.dialects.transform import structured
+
+from candidates import mlir
+from candidates.mlir.sequences import named_sequence, require_count
+
+_COMPARED_ATTRIBUTES = ("indexing_maps", "iterator_types")
+
+
+def compute_ops(function: ir.Operation) -> list[ir.Operation]:
+    """The ops that IREE can tile, in order."""
+    return [
+        op
+        for op in mlir.nested_ops(function)
+        if len(op.results)
+        and isinstance(op.results[0].type, ir.RankedTensorType)
+        and (op.name.startswith(("linalg.", "iree_linalg_ext.")) or op.name == "tensor.pad")
+    ]
+
+
+@dataclass(frozen=True)
+class OpForm:
+    """An op without its body. Types and attributes are as MLIR prints them."""
+
+    name: str
+    operand_types: tuple[str, ...]
+    attributes: tuple[tuple[str, str], ...]
+
+    @staticmethod
+    def of(op: ir.Operation) -> "OpForm":
+        present = (name for name in _COMPARED_ATTRIBUTES if name in op.attributes)
+        return OpForm(
+            op.name,
+            tuple(str(operand.type) for operand in op.operands),
+            tuple((name, str(op.attributes[name])) for name in present),
+        )
+
+    def match_in(self, function: ir.Value) -> ir.Value:
+        types = [ir.TypeAttr.get(ir.Type.parse(each)) for each in self.operand_types]
+        attributes = {name: ir.Attribute.parse(text) for name, text in self.attributes}
+        return structured.MatchOp(
+            function.type,
+            function,
+            ops=[self.name],
+            op_attrs=ir.DictAttr.get(attributes) if attributes else None,
+            filter_operand_types=ir.ArrayAttr.get(types),
+        ).result
+
+    def require(self, op: ir.Value) -> None:
+        """Builds transform ops that fail unless the op has this form."""
+        require_count(self.match_in(op), 1)
+
+
+@dataclass(frozen=True)
+class Outline:
+    ops: tuple[OpForm, ...]
+    root: int
+    # Where it is given, the root's body must have this many ops.
+    root_body: int | None = None
+
+    @staticmethod
+    def of(function: ir.Operation, root: ir.Operation, with_body: bool = False) -> "Outline":
+        ops = compute_ops(function)
+        body = sum(1 for _ in mlir.nested_ops(root)) if with_body else None
+        return Outline(tuple(map(OpForm.of, ops)), ops.index(root), body)
+
+    def find(self, function: ir.Value, position: int) -> ir.Value:
+        """The handle of one op, in a function that has this outline."""
+        form = self.ops[position]
+        alike, count = form.match_in(function), self.ops.count(form)
+        if count == 1:
+            return alike
+        split = transform.SplitHandleOp([alike.type] * count, alike)
+        return split.results[self.ops[:position].count(form)]
+
+    def build_search(self, name: str) -> ir.Operation:
+        """A sequence that goes from an op of a function to its root, or fails if it is another."""
+        handle = transform.AnyOpType.get()
+        sequence = named_sequence(name, [handle], [handle])
+        with ir.InsertionPoint(sequence.body):
+            function = transform.GetParentOp(handle, sequence.bodyTarget).result
+            tileable = structured.MatchInterfaceEnum.TilingInterface
+            everything = structured.MatchOp(handle, function, interface=tileable)
+            require_count(everything.result, len(self.ops))
+            for form in dict.fromkeys(self.ops):
+                require_count(form.match_in(function), self.ops.count(form))
+            root = self.find(function, self.root)
+            if self.root_body is not None:
+                require_count(structured.MatchOp(handle, root).result, 1 + self.root_body)
+            transform.YieldOp([root])
+        return sequence.operation

@@ -1,0 +1,212 @@
+"""Reads contractions and convolutions, by the same inference that IREE's matchers use."""
+
+import math
+from collections.abc import Sequence
+
+from iree.compiler import ir
+from iree.compiler.dialects import iree_codegen, linalg
+
+from candidates.errors import UntunableError
+from candidates.mlir.indexing import Subscript, loop_sizes, operand_subscripts, subscripts
+from candidates.mlir.linalg_builder import projection
+from candidates.problem import Conv, Description, ElementTypes, Gemm, LoopNest
+from candidates.problem.body import Body
+from candidates.problem.outline import OpForm
+from candidates.problem.recognition.operands import (
+    ShapeOf,
+    is_whole_buffer,
+    sampled_strides,
+    tensors,
+    typical_loops,
+)
+from candidates.problem.slices import slices_beside
+
+
+def is_strided_contraction(op: ir.Operation) -> bool:
+    """One that steps through an input, as a strided 1x1 convolution does once it has no taps.
+
+    IREE takes it for a reduction, and none of its matchers takes it.
+    """
+    if op.name != "linalg.generic" or len(op.operands) != 3:
+        return False
+    try:
+        *inputs, result = operand_subscripts(op)
+        axes = [axis for each in inputs for axis in each]
+        if any(len(axis) != 1 for axis in (*axes, *result)) or not _has_steps(axes):
+            return False
+        nest = _contraction_nest(_without_steps(op), loop_sizes(op), frozenset())
+    except UntunableError:
+        return False
+    return bool(nest.k) and not _has_steps(result) and Body.of(op).multiplies
+
+
+def _has_steps(axes: Sequence[Subscript]) -> bool:
+    return any(step > 1 for axis in axes for step in axis.values())
+
+
+def _without_steps(op: ir.Operation) -> ir.ArrayAttr:
+    rank = linalg.get_indexing_maps(op)[0].value.n_dims
+    maps = (projection(rank, list(map(min, axes))) for axes in operand_subscripts(op))
+    return ir.ArrayAttr.get(list(map(ir.AffineMapAttr.get, maps)))
+
+
+def gemm(op: ir.Operation, shape_of: ShapeOf | None) -> Gemm:
+    _require_tensors(op)
+    maps, is_strided = linalg.get_indexing_maps(op), is_strided_contraction(op)
+    nest = _contraction_nest(
+        _without_steps(op) if is_strided else maps, *typical_loops(op, shape_of)
+    )
+    if not nest.k:
+        raise UntunableError("outer products are not supported")
+    types = _element_types(op)
+    layout = ("n" if nest.is_k_contiguous(0) else "t") + ("t" if nest.is_k_contiguous(1) else "n")
+    return Gemm(
+        types=types,
+        indexing_maps=str(maps),
+        nest=nest,
+        matched_sizes=_matched_sizes(op, (nest.batch, nest.m, nest.n, nest.k)),
+        description={
+            "batch": nest.describe("batch"),
+            "m": nest.describe("m"),
+            "n": nest.describe("n"),
+            "k": nest.describe("k"),
+            "layout": layout,
+            "dtype": types.lhs,
+        },
+        tensors=tensors(op),
+        reads_from_buffers=_reads_from_buffers(op),
+        slices=slices_beside(op, list(op.operands)[:2]),
+        body=Body.of(op),
+        strided_form=OpForm.of(op) if is_strided else None,
+    )
+
+
+def convolution(op: ir.Operation, shape_of: ShapeOf | None) -> Conv:
+    _require_tensors(op)
+    body = Body.of(op)
+    dims = linalg.infer_convolution_dimensions(op)
+    sizes, dynamic = typical_loops(op, shape_of)
+    if not dynamic <= {*list(dims.batch)[:1]}:
+        raise UntunableError("only the batch of a convolution may be dynamic")
+    maps = linalg.get_indexing_maps(op)
+    groups = (
+        dims.batch,
+        dims.output_image,
+        dims.output_channel,
+        dims.filter_loop,
+        dims.input_channel,
+        dims.depth,
+    )
+    stored = [loop for axis in subscripts(maps[2].value) for loop in axis]
+    nest = LoopNest(
+        sizes=sizes,
+        batch=tuple(dims.depth),
+        m=tuple(sorted([*dims.batch, *dims.output_image], key=stored.index)),
+        n=tuple(dims.output_channel),
+        k=(*dims.filter_loop, *dims.input_channel),
+        contiguous=_contiguous_loops(maps),
+        dynamic=dynamic,
+    )
+    return Conv(
+        types=_element_types(op),
+        indexing_maps=str(maps),
+        nest=nest,
+        matched_sizes=_matched_sizes(op, groups),
+        description=_describe_conv(op, dims, nest),
+        tensors=tensors(op),
+        reads_from_buffers=_reads_from_buffers(op),
+        slices=slices_beside(op, list(op.operands)[:2]),
+        body=body,
+        implicit_gemm=_implicit_gemm(op) if body.is_plain_and_signed else None,
+        is_strided=any(stride > 1 for stride in dims.strides),
+        starts_from_bias=_is_computed(op.operands[2]),
+    )
+
+
+def _is_computed(sums: ir.Value) -> bool:
+    maker = sums.owner.name if isinstance(sums, ir.OpResult) else ""
+    return maker.startswith("linalg.") and maker != "linalg.fill"
+
+
+def _implicit_gemm(op: ir.Operation) -> LoopNest | None:
+    igemm = iree_codegen.get_igemm_generic_conv_details(op)
+    if igemm is None:
+        return None
+    nest = _contraction_nest(igemm.igemm_contraction_maps, igemm.igemm_loop_bounds, frozenset())
+    # With the filters between the taps and the channels, IREE gathers the wrong windows.
+    return nest if len(nest.k) == 1 else None
+
+
+def _describe_conv(
+    op: ir.Operation, dims: "linalg.ConvolutionDimensions", nest: LoopNest
+) -> Description:
+    image = op.operands[0].type
+    axes = subscripts(linalg.get_indexing_maps(op)[0].value)
+    windows = [
+        (size, math.prod(nest.sizes[loop] for loop in axis if loop in dims.filter_loop))
+        for size, axis in zip(image.shape, axes, strict=True)
+        if any(loop in dims.output_image for loop in axis)
+    ]
+    (h, kh), (w, kw) = [(1, 1), *windows][-2:]  # IREE folds axes of size 1 away
+    depth = dict(zip(("d", "kd"), windows[0], strict=True)) if len(windows) > 2 else {}
+    groups = nest.volume("batch")
+    return {
+        "n": "?" if nest.dynamic else math.prod(nest.sizes[loop] for loop in dims.batch),
+        "h": h,
+        "w": w,
+        "c": groups * math.prod(nest.sizes[loop] for loop in dims.input_channel),
+        "f": groups * nest.volume("n"),
+        "kh": kh,
+        "kw": kw,
+        **depth,
+        "groups": groups,
+        "layout": "nhwc" if nest.contiguous[2] in (*nest.n, *nest.batch) else "nchw",
+        "direction": "fwd",
+        "dtype": str(image.element_type),
+    }
+
+
+def _contraction_nest(
+    maps: ir.ArrayAttr, sizes: Sequence[int], dynamic: frozenset[int]
+) -> LoopNest:
+    dims = linalg.infer_contraction_dimensions_from_maps([entry.value for entry in maps])
+    if dims is None or sum(map(len, (dims.batch, dims.m, dims.n, dims.k))) != len(sizes):
+        raise UntunableError("some loops are not those of a matrix product")
+    return LoopNest(
+        sizes=tuple(sizes),
+        batch=tuple(dims.batch),
+        m=tuple(dims.m),
+        n=tuple(dims.n),
+        k=tuple(dims.k),
+        contiguous=_contiguous_loops(maps),
+        dynamic=dynamic,
+    )
+
+
+def _contiguous_loops(maps: ir.ArrayAttr) -> tuple[int, int, int]:
+    lhs, rhs, result = (min(subscripts(entry.value)[-1], default=-1) for entry in maps)
+    return lhs, rhs, result
+
+
+def _element_types(op: ir.Operation) -> ElementTypes:
+    return ElementTypes(*(str(operand.type.element_type) for operand in op.operands))
+
+
+def _require_tensors(op: ir.Operation) -> None:
+    if not all(isinstance(operand.type, ir.RankedTensorType) for operand in op.operands):
+        raise UntunableError("an operand is not a tensor")
+    if len(op.operands) != 3:
+        raise UntunableError("it has more than two inputs")
+    if any(operand.type.rank == 0 for operand in op.operands):
+        raise UntunableError("dot products are not supported")
+
+
+def _matched_sizes(
+    op: ir.Operation, groups: Sequence[Sequence[int]]
+) -> tuple[tuple[int, ...], ...]:
+    sizes = loop_sizes(op)
+    return tuple(tuple(sizes[loop] for loop in group) for group in groups)
+
+
+def _reads_from_buffers(op: ir.Operation) -> bool:
+    return all(is_whole_buffer(each) or sampled_strides(each) for each in list(op.operands)[:2])

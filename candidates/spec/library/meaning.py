@@ -1,0 +1,106 @@
+"""What an entry asks of an op and what it then does, apart from how the spec spells that."""
+
+import functools
+from collections.abc import Hashable, Sequence
+
+from iree.compiler import ir
+
+from candidates import mlir
+from candidates.mlir.sequences import BODY_GUARD, INPUTS_GUARD, LAYOUTS_MARK, UNUSUAL_MARK
+from candidates.spec.library import (
+    ANNOTATE,
+    CONSTANT,
+    GUARD,
+    INCLUDE,
+    SETTINGS,
+    Rule,
+    guard_kind,
+    included_by,
+)
+from candidates.spec.library.symbols import Digests, renamed
+
+# An op with its attributes and, in place of its operands, the terms that made them.
+Term = Hashable
+
+
+class Meaning:
+    def __init__(self, rule: Rule, digests: Digests) -> None:
+        assert rule.matcher and rule.action
+        self._action, self._digests, self._is_rewrite = rule.action, digests, rule.is_rewrite
+        self._marks = {name: str(rule.matcher.attributes[name]) for name in rule.matcher.attributes}
+        tests: list[Term] = []
+        self._guards: dict[str, list[Term]] = {}
+        self._yielded = self._evaluate(mlir.body(rule.matcher), ["candidate"], {}, tests)
+        self._tests = frozenset(tests)
+
+    def takes_all_of(self, later: "Meaning") -> bool:
+        """Whether it is sure to match every op that the other is meant for.
+
+        An entry that does not say is taken to be for the usual body, and for this one's layout.
+        """
+        body = self._guards.get(BODY_GUARD)
+        usual = None if UNUSUAL_MARK in self._marks else body
+        layouts = self._marks.get(LAYOUTS_MARK)
+        return (
+            self._is_rewrite == later._is_rewrite
+            and self._tests <= later._tests
+            and (body is None or later._guards.get(BODY_GUARD, usual) == body)
+            and (
+                INPUTS_GUARD not in self._guards
+                or later._marks.get(LAYOUTS_MARK, layouts) == layouts
+            )
+        )
+
+    def is_same_as(self, other: "Meaning") -> bool:
+        return self._deeds == other._deeds
+
+    @functools.cached_property
+    def _deeds(self) -> list[Term]:
+        deeds: list[Term] = []
+        self._evaluate(mlir.body(self._action), self._yielded, {}, deeds)
+        return deeds
+
+    def _evaluate(
+        self,
+        block: ir.Block,
+        arguments: Sequence[Term],
+        values: dict[ir.Value, Term],
+        steps: list[Term],
+    ) -> list[Term]:
+        """Adds the block's steps to `steps`, and returns what it yields."""
+        values.update(zip(block.arguments, arguments, strict=False))
+        operands: list[Term] = []
+        for op in (each.operation for each in block.operations):
+            operands = [values[each] for each in op.operands]
+            if op.name == INCLUDE:
+                own = self._guards.setdefault(kind, []) if (kind := guard_kind(op)) else steps
+                results = self._evaluate(mlir.body(included_by(op)), operands, {}, own)
+            else:
+                term = op.name, self._attributes(op), tuple(operands), self._regions(op, values)
+                results = [(term, position) for position in range(len(op.results))]
+                steps += [] if _is_idle(op) else [term]
+            values.update(zip(op.results, results, strict=True))
+        return operands
+
+    def _attributes(self, op: ir.Operation) -> Term:
+        texts = ((name, str(op.attributes[name])) for name in op.attributes)
+        return frozenset((name, renamed(text, op, self._digests.of)) for name, text in texts)
+
+    def _regions(self, op: ir.Operation, values: dict[ir.Value, Term]) -> Term:
+        steps: list[Term] = []
+        for block in (block for region in op.regions for block in region.blocks):
+            arguments = [(op.name, each.arg_number, str(each.type)) for each in block.arguments]
+            steps += [*arguments, *self._evaluate(block, arguments, values, steps)]
+        return tuple(steps)
+
+
+def _is_idle(op: ir.Operation) -> bool:
+    """Some tuners write these and others do not, to the same effect."""
+    if op.name == ANNOTATE:
+        return op.attributes["name"].value not in SETTINGS and len(op.operands) == 1
+    if op.name == "transform.iree.match.dims_equal":
+        # Indexing maps already say which kinds of dimension an op lacks.
+        sizes = op.operands[0]
+        has_maps = isinstance(sizes, ir.OpResult) and "indexing_maps" in sizes.owner.attributes
+        return has_maps and not len(op.attributes["expected_values"])
+    return op.name in (CONSTANT, GUARD, "transform.print", "transform.yield")

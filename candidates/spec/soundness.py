@@ -1,0 +1,54 @@
+"""Tells a config that cannot be right for a problem, wherever it came from.
+
+The spaces offer none, but a store or a spec may hold one.
+"""
+
+from iree.compiler import ir
+
+from candidates import mlir
+from candidates.mlir import attributes
+from candidates.problem import Attention, Contraction, Problem
+from candidates.recipes.attention.geometry import fits_a_recipe
+from candidates.recipes.lowering import Lowering, recipe_in
+from candidates.recipes.recipe import CHUNK_BYTES
+
+
+@mlir.context()
+def why_unsound(problem: Problem, config: str) -> str | None:
+    """Whether the config computes something other than the op's body."""
+    if not isinstance(problem, Contraction) or problem.body.is_plain_and_signed:
+        return None
+    info, body = ir.Attribute.parse(config), problem.body
+    if recipe := recipe_in(config):
+        is_right = body.is_plain and Lowering.of(problem, recipe).name in config
+        way = None if is_right else "recipe"
+    elif attributes.config_entry(info, "mma_kind") is not None:
+        way = "matrix instruction"
+    elif "use_igemm_convolution = true" in config:
+        way = "implicit GEMM"
+    elif not body.is_plain and _pads_k(problem, attributes.config_entry(info, "padding")):
+        return "its config pads the sum with zeros, which change this op's result"
+    else:
+        return None
+    own = "has unsigned inputs" if body.is_plain else "computes something else"
+    return way and f"its {way} sums signed products, and the op {own}"
+
+
+def why_it_may_fault(problem: Problem, config: str) -> str | None:
+    """For a recipe whose entry does not check how its operands lie in memory."""
+    recipe = recipe_in(config)
+    if recipe is None:
+        return None
+    fits = fits_a_recipe(problem) if isinstance(problem, Attention) else problem.reads_from_buffers
+    if not fits or Lowering.of(problem, recipe).name not in config:
+        return "its recipe was written for other inputs, or for ones that lie otherwise in memory"
+    for each in problem.slices:
+        has_vectors = each.sizes[-1] * mlir.bit_width(each.element_type) % (8 * CHUNK_BYTES) == 0
+        if has_vectors and not each.has_rows_aligned_to(CHUNK_BYTES):
+            return f"its recipe needs rows aligned to {CHUNK_BYTES} bytes, and some are not"
+    return None
+
+
+def _pads_k(problem: Problem, padding: ir.ArrayAttr | None) -> bool:
+    nest, tile = problem.nest, [each.value for each in padding or ()]
+    return bool(tile) and not all(nest.is_divided_by(k, max(tile[k], 1)) for k in nest.k)

@@ -1,0 +1,395 @@
+import itertools
+import math
+import operator
+import random
+import re
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from iree.compiler import ir
+from iree.compiler.dialects import iree_codegen, iree_gpu
+
+from candidates import mlir
+from candidates.problem import LoopNest
+from candidates.recipes.lowering import recipe_in
+from candidates.space import Knob, Space
+from candidates.space.points import Points
+from candidates.space.tiling import part_sizes, spread_tile, tile_sizes
+from candidates.spaces import build_space
+from candidates.target.chips import typical_chip
+from tests.support.programs import (
+    BY_DEFAULT,
+    GPU_TARGETS,
+    PLAIN,
+    build,
+    dispatch_of,
+    gemm_problem,
+    inventory,
+    ranks_by_form,
+    ranks_with,
+    saved,
+    space_of,
+    spec_of,
+    target_of,
+)
+from tests.tuner.shapes.test_shapes import convs
+from tuner.compiler.iree_compile import Compiler
+from tuner.compiler.kernels import Kernel, KernelBuilder
+from tuner.compiler.toolchain import Toolchain
+from tuner.device.workload import Timing
+
+GEMM = "gemm:512x640x1280,bias"
+NHWC = "conv:2x34x34x320,filters=640,kernel=3x3"
+NCHW = "conv:2x32x32x320,filters=640,kernel=3x3,pad=1,nchw"
+DEPTHWISE = "conv:2x16x16x48,filters=48,kernel=3x3,groups=48"
+GROUPED = "conv:2x10x10x64,filters=64,kernel=3x3,groups=8"
+
+
+def assert_all_apply(shape, target, ranks):
+    configs = [space_of(shape, target).candidate(rank).config for rank in ranks]
+    default = build(shape, target)
+    with ThreadPoolExecutor(2) as pool:
+        kernels = list(pool.map(lambda config: build(shape, target, config), configs))
+    for config, kernel in zip(configs, kernels, strict=True):
+        assert isinstance(kernel, Kernel), f"{config}: {kernel}"
+    assert any(kernel != default for kernel in kernels)
+
+
+def best_and_random(space, count):
+    return [0, *random.Random(0).sample(range(len(space)), count)]
+
+
+@pytest.mark.parametrize(
+    ("shape", "target"),
+    [
+        *itertools.product([GEMM, NHWC], [*GPU_TARGETS, "host"]),
+        *itertools.product([NCHW], ["sm_80", "gfx942", "gfx1100", "host"]),
+    ],
+)
+def test_candidates_compile_on_every_target(shape, target):
+    assert_all_apply(shape, target, best_and_random(space_of(shape, target), 1))
+
+
+@pytest.mark.parametrize("target", ["sm_80", "gfx942"])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        "gemm:4x256x384x512,bf16,tn",
+        "gemm:77x1000x520,nn,gelu",
+        "gemm:2x1280x320",
+        "gemm:256x384x128,f32,tt",
+        "gemm:256x256x256,i8",
+        "gemm:12x197x197x64,f32",
+        "conv:1x61x61x4,filters=32,kernel=3x3,stride=2,nchw",
+    ],
+)
+def test_other_layouts_types_and_odd_sizes_compile(shape, target):
+    assert_all_apply(shape, target, best_and_random(space_of(shape, target), 1))
+
+
+def telling_ranks(space, name, value):
+    """A hint of waves shows only where it takes registers away."""
+    ranks, points = ranks_with(space, **{name: value}), space.points
+    if name != "waves_per_eu":
+        return ranks
+    subgroups = points["subgroups_m"] * points["subgroups_n"]
+    return ranks[
+        np.argsort(-(points["tile_m"] / subgroups * points["tile_n"])[ranks], kind="stable")
+    ]
+
+
+@pytest.mark.parametrize("target", ["sm_80", "gfx942"])
+def test_every_value_of_every_choice_changes_the_binary(target):
+    space = space_of(GEMM, target, PLAIN)
+    for knob in space.knobs:
+        if knob.name.startswith(("tile_", "subgroups_")):
+            continue
+        first, *others = (knob.value(code) for code in np.unique(space.points[knob.name]))
+        for value in others:
+            pairs = (
+                (rank, space.rank_of({**space.knobs_at(rank), knob.name: first}))
+                for rank in telling_ranks(space, knob.name, value)
+            )
+            twins = (pair for pair in pairs if pair[1] is not None)
+            # LLVM may reach the same code with or without a hint, so a few pairs get a chance.
+            for _, pair in zip(range(8), twins, strict=False):
+                changed, base = (build(GEMM, target, space.candidate(r).config) for r in pair)
+                assert isinstance(changed, Kernel), (knob.name, value, changed)
+                if changed != base:
+                    break
+            else:
+                pytest.fail(f"{knob.name}={value} changes nothing")
+
+
+@pytest.mark.parametrize(
+    ("loads", "target", "instruction"),
+    [
+        ("cache_swizzled", "gfx942", "s_or_b32 .*, 0x42000000"),  # bit 30, and rows of 512 bytes
+        ("direct_to_lds", "gfx950", "buffer_load_dwordx4 .* lds"),
+    ],
+)
+def test_a_kind_of_load_reaches_the_assembly_and_needs_whole_tiles(loads, target, instruction):
+    shape = "gemm:128x128x256"
+    space, builder = space_of(shape, target), KernelBuilder(Toolchain(target), Compiler(), Path())
+    spec = spec_of(shape, target, space.candidate(ranks_with(space, loads=loads)[0]).config)
+    dump = f"--iree-hal-dump-executable-intermediates-to={Path.cwd()}"
+    builder.compile(dispatch_of(shape, target).ir, spec, [dump])
+    assert re.search(instruction, next(Path().glob("*.rocmasm")).read_text())
+    padded = build_space(gemm_problem(100, 100, 250, "nt", "f16"), target_of(target), PLAIN)
+    assert padded.values_of("loads") == ["plain"]
+
+
+@pytest.mark.parametrize(("shape", "target"), [(GEMM, "sm_80"), (NHWC, "sm_80"), (NCHW, "gfx942")])
+def test_both_pipelines_are_offered(shape, target):
+    space = space_of(shape, target)
+    pipelines = ("TileAndFuse", "VectorDistribute")
+    assert_all_apply(shape, target, [ranks_with(space, pipeline=each)[0] for each in pipelines])
+
+
+@pytest.mark.parametrize("window", ["stride=2", "stride=1x2,nchw", "dilation=2"])
+def test_every_pipeline_offered_for_a_window_compiles(window):
+    shape = f"conv:2x64x64x64,filters=64,kernel=3x3,pad={2 if 'dil' in window else 1},{window}"
+    forms = ranks_by_form(space_of(shape, "gfx942"))
+    assert_all_apply(shape, "gfx942", [ranks[0] for ranks in forms.values()])
+
+
+@pytest.mark.parametrize(
+    ("shape", "target", "knobs"),
+    [
+        (DEPTHWISE, "sm_80", {"pipeline": "TileAndFuseDirect", "vector_g": 4}),
+        ("conv:?x9x9x32,filters=32,kernel=3x3", "gfx942", {"pipeline": "TileAndFuseDirect"}),
+        (GROUPED, "gfx942", {"convolution": "implicit_gemm", "tile_g": 4, "subgroups_g": 2}),
+        ("gemm:4x256x1000,bf16", "sm_80", {"pipeline": "VectorDistributeScalar"}),
+        ("gemm:2x512x512,nn,weights=i8", "gfx942", {"pipeline": "VectorDistributeScalar"}),
+    ],
+)
+def test_what_suits_no_matrix_core_tile_has_points_of_its_own(shape, target, knobs):
+    assert_all_apply(shape, target, ranks_with(space_of(shape, target), **knobs)[:1])
+
+
+def test_a_direct_convolution_that_leaves_pixels_unread_is_not_padded():
+    shape = "conv:32x14x14x32,filters=32,kernel=3x3,pad=1,stride=2,bwd-weight"
+    space = space_of(shape, "gfx942")
+    assert len(ranks_with(space, convolution="direct", tile_k=32))
+    assert not len(ranks_with(space, convolution="direct", tile_k=64))
+
+
+@pytest.mark.parametrize("target", GPU_TARGETS)
+def test_every_offered_intrinsic_compiles(target):
+    shape = "gemm:128x128x256"
+    _, ranks = np.unique(space_of(shape, target).points["intrinsic"], return_index=True)
+    assert_all_apply(shape, target, ranks)
+
+
+HWFC = """
+func.func @main(%x: tensor<2x18x18x32xf16>, %w: tensor<3x3x64x32xf16>, %y: tensor<2x16x16x64xf32>)
+    -> tensor<2x16x16x64xf32> {
+  %r = linalg.generic {
+    indexing_maps = [affine_map<(n, h, w, f, i, j, c) -> (n, h + i, w + j, c)>,
+                     affine_map<(n, h, w, f, i, j, c) -> (i, j, f, c)>,
+                     affine_map<(n, h, w, f, i, j, c) -> (n, h, w, f)>],
+    iterator_types = ["parallel", "parallel", "parallel", "parallel",
+                      "reduction", "reduction", "reduction"]}
+      ins(%x, %w : tensor<2x18x18x32xf16>, tensor<3x3x64x32xf16>)
+      outs(%y : tensor<2x16x16x64xf32>) {
+  ^bb0(%a: f16, %b: f16, %sum: f32):
+    %p = arith.extf %a : f16 to f32
+    %q = arith.extf %b : f16 to f32
+    %m = arith.mulf %p, %q : f32
+    %s = arith.addf %sum, %m : f32
+    linalg.yield %s : f32
+  } -> tensor<2x16x16x64xf32>
+  return %r : tensor<2x16x16x64xf32>
+}"""
+
+
+def test_the_forms_that_iree_miscompiles_are_not_offered():
+    assert [*ranks_by_form(space_of(NCHW, "sm_80", PLAIN))] == [("TileAndFuse", "implicit_gemm")]
+    (hwfc,) = inventory(saved(HWFC), target="sm_80").dispatches
+    assert build_space(hwfc.problem, target_of("sm_80"), PLAIN).values_of("convolution") == [
+        "direct"
+    ]
+
+
+GROUPED_FROM_BIAS = """
+func.func @main(%x: tensor<1x4x8x16x16xf32>, %w: tensor<4x16x8x3x3xf32>, %b: tensor<64xf32>)
+    -> tensor<1x4x16x14x14xf32> {
+  %e = tensor.empty() : tensor<1x64x14x14xf32>
+  %all = linalg.broadcast ins(%b : tensor<64xf32>) outs(%e : tensor<1x64x14x14xf32>)
+      dimensions = [0, 2, 3]
+  %bias = tensor.expand_shape %all [[0], [1, 2], [3], [4]] output_shape [1, 4, 16, 14, 14]
+      : tensor<1x64x14x14xf32> into tensor<1x4x16x14x14xf32>
+  %r = linalg.conv_2d_ngchw_gfchw ins(%x, %w : tensor<1x4x8x16x16xf32>, tensor<4x16x8x3x3xf32>)
+      outs(%bias : tensor<1x4x16x14x14xf32>) -> tensor<1x4x16x14x14xf32>
+  return %r : tensor<1x4x16x14x14xf32>
+}"""
+
+
+@pytest.mark.parametrize("target", ["sm_80", "gfx942"])
+def test_every_form_compiles_where_the_sums_start_from_a_bias(target):
+    model = saved(GROUPED_FROM_BIAS, "from_bias.mlir")
+    assert dispatch_of(model, target).problem.starts_from_bias
+    forms = ranks_by_form(space_of(model, target))
+    assert_all_apply(model, target, [ranks[0] for ranks in forms.values()])
+
+
+def test_a_skinny_product_has_a_lane_along_k_for_each_subgroup():
+    space = build_space(gemm_problem(2, 512, 512, "nt", "f16"), target_of("sm_80"), PLAIN)
+    points = space.points.select(ranks_with(space, pipeline="VectorDistributeScalar"))
+    assert points["subgroups_k"].max() > 1
+    assert (points["subgroups_k"] <= points["lanes_k"]).all()
+
+
+def test_intrinsics_come_from_the_target_with_their_virtual_forms():
+    def offered(target):
+        return next(
+            knob.labels for knob in space_of(GEMM, target).knobs if knob.name == "intrinsic"
+        )
+
+    assert offered("sm_80") == ["NV_MMA_SYNC_F32_16x8x16_F16"]
+    assert offered("gfx1201") == ["WMMAR4_F32_16x16x16_F16"]
+    assert {"MFMA_F32_32x32x8_F16", "VMFMA_F32_16x16x32_F16"} < set(offered("gfx942"))
+    assert "MFMA_F32_16x16x32_F16" in set(offered("gfx950")) - set(offered("gfx942"))
+
+
+def test_a_register_tile_that_does_not_divide_the_rows_is_offered_and_right(open_lab):
+    shape = "gemm:64x32x16,f32,nn"
+    (rank,) = ranks_with(space_of(shape), tile_m=24, tile_n=32, vector_m=6, vector_n=16, vector_k=1)
+    kernel = build(shape, "host", space_of(shape).candidate(rank).config)
+    plan, lab = open_lab(shape)
+    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
+        assert isinstance(
+            lab.runners[0].measure(benchmark.sizes[0].workload, kernel.binary, 60), Timing
+        )
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_89", "sm_90"])
+def test_a_recipe_leads_the_ranking_of_a_large_gemm_on_every_nvidia_chip(arch):
+    target = replace(target_of("sm_89"), chip=typical_chip(arch, None))
+    space = build_space(gemm_problem(2048, 4096, 4096, "nt", "f16"), target, BY_DEFAULT)
+    assert space.knobs_at(0)["pipeline"] == "Recipe"
+
+
+def test_the_ranking_fits_the_tile_to_the_problem():
+    def best_tile(shape):
+        knobs = space_of(shape, "sm_80").knobs_at(0)
+        return knobs["tile_m"] * knobs["tile_n"]
+
+    # A large product wants reuse; a small one wants enough workgroups for the whole chip.
+    assert best_tile("gemm:4096x4096x4096") >= 128 * 64
+    assert best_tile("gemm:128x1280x2048") <= 64 * 64
+
+
+@given(st.lists(st.sampled_from([0.5, 2.0]) | st.floats(2**-10, 2**40, width=32)))
+def test_points_are_ranked_by_estimate_and_ties_keep_their_order(estimates):
+    points = Points({"position": np.arange(len(estimates))})
+    space = Space([Knob("position")], points, np.array(estimates), lower=None)
+    assert list(space.points["position"]) == list(np.argsort(estimates, kind="stable"))
+    assert list(space.estimate_us) == sorted(estimates)
+
+
+def test_a_union_keeps_every_point_with_its_labels_and_its_lowering():
+    def part(pipeline, knob, estimates):
+        points = Points({"pipeline": np.zeros(2, int), knob.name: np.arange(2)})
+        knobs = [Knob("pipeline", [pipeline]), knob]
+        return Space(knobs, points, np.array(estimates), lambda point: f"by {pipeline}")
+
+    space = Space.union(
+        [
+            part("a", Knob("layout", ["x", "y"]), [1.0, 4.0]),
+            part("b", Knob("layout", ["z", "x"]), [2.0, 5.0]),
+            part("c", Knob("stages", absent=7), [3.0, 6.0]),
+        ]
+    )
+    candidates = list(map(space.candidate, range(len(space))))
+    rows = ["".join(map(str, each.knobs.values())) for each in candidates]
+    assert rows == ["ax7", "bz7", "cx0", "ay7", "bx7", "cx1"]
+    assert [each.config for each in candidates] == ["by a", "by b", "by c"] * 2
+
+
+def test_rank_of_finds_only_points_of_the_space():
+    space = space_of(GEMM, "gfx942")
+    knobs = space.knobs_at(12345)
+    assert space.rank_of(knobs) == 12345
+    for change in ({"tile_m": 17}, {"tile_m": 2**40}, {"promote": "new"}, {"recipe": "x"}):
+        assert space.rank_of({**knobs, **change}) is None
+
+
+sizes = st.integers(1, 3000) | st.integers(1, 64).map(lambda count: 64 * count)
+widths = st.builds(operator.mul, st.integers(8, 320), st.integers(1, 10))
+layouts, types = st.sampled_from(["nn", "nt", "tn", "tt"]), st.sampled_from(["f16", "f32"])
+
+
+@settings(max_examples=80)
+@given(sizes, sizes, sizes, layouts, types, st.sampled_from(GPU_TARGETS))
+def test_any_gemm_has_a_ranked_space_of_consistent_configs(m, n, k, layout, dtype, target_name):
+    target = target_of(target_name)
+    space = build_space(gemm_problem(m, n, k, layout, dtype), target, PLAIN)
+    assert np.isfinite(space.estimate_us).all()
+    assert (np.diff(space.estimate_us) >= 0).all()
+    for rank in {0, len(space) // 2, len(space) - 1}:
+        candidate = space.candidate(rank)
+        assert space.rank_of(candidate.knobs) == rank
+        with mlir.context():
+            info = iree_codegen.CompilationInfoAttr(ir.Attribute.parse(candidate.config))
+            config = iree_gpu.LoweringConfigAttr(info.lowering_config)
+            threads = iree_codegen.TranslationInfoAttr(info.translation_info).workgroup_size[0]
+            tile_m, tile_n, _ = config.workgroup_tile_sizes
+            is_masked = candidate.knobs["pipeline"] == "VectorDistributeScalar"
+            exact = m % tile_m == n % tile_n == 0
+            exact &= is_masked or k % candidate.knobs["tile_k"] == 0
+            assert exact != ("padding" in config.attributes)
+        assert threads <= target.max_threads
+
+
+@settings(max_examples=8)
+@given(convs(), st.sampled_from(["sm_80", "gfx942"]))
+def test_any_convolution_has_a_ranked_space_of_distinct_configs(shape, target):
+    space = space_of(str(shape), target, PLAIN)
+    assert np.isfinite(space.estimate_us).all()
+    ranks = {each[end] for each in ranks_by_form(space).values() for end in (0, -1)}
+    assert all(space.rank_of(space.knobs_at(rank)) == rank for rank in ranks)
+    assert len({space.candidate(rank).config for rank in ranks}) == len(ranks)
+
+
+@settings(max_examples=25)
+@given(sizes, widths, st.integers(1, 300), layouts, st.sampled_from(["sm_80", "sm_89"]))
+def test_any_gemm_of_whole_slices_has_recipes_that_fit(m, n, slices, layout, target_name):
+    target, problem = (
+        target_of(target_name),
+        gemm_problem(m, n, 16 * slices, layout, "f16"),
+    )
+    space = build_space(problem, target, BY_DEFAULT)
+    ranks = ranks_with(space, pipeline="Recipe")
+    assert np.isfinite(space.estimate_us).all()
+    assert len(space) - len(ranks) == len(build_space(problem, target, PLAIN))
+    for rank in ranks[[0, len(ranks) // 2, -1]]:
+        candidate = space.candidate(rank)
+        recipe = recipe_in(candidate.config)
+        assert space.rank_of(candidate.knobs) == rank
+        assert recipe.knobs.items() <= candidate.knobs.items()
+        assert recipe.tile_n % 8 == recipe.tile_k % 16 == 0
+        rings = recipe.stages * (recipe.tile_m + recipe.tile_n) * recipe.tile_k * 2
+        assert max(rings, recipe.tile_m * recipe.tile_n * 4) <= target.max_shared_memory_bytes
+        assert recipe.threads <= target.max_threads
+
+
+@given(st.lists(st.integers(1, 40), min_size=1, max_size=3), st.sampled_from([1, 8, 16]), st.data())
+def test_a_tile_spreads_over_its_loops_without_loss(extents, unit, data):
+    nest = LoopNest(tuple(extents), (), tuple(range(len(extents))), (), (), (0, 0, 0))
+    tile = data.draw(st.sampled_from(tile_sizes(extents, unit, 256, padded=True)))
+    spread = spread_tile(nest, "m", tile, unit)
+    assert math.prod(spread.values()) == tile
+    assert all(extents[loop] % spread[loop] == 0 for loop in nest.m[:-1])
+    parts = data.draw(st.sampled_from([d for d in range(1, tile + 1) if tile % d == 0]))
+    assert math.prod(part_sizes(spread, parts).values()) * parts == tile
+
+
+def test_the_implicit_gemm_of_a_convolution():
+    nest = dispatch_of(NHWC, "sm_80").problem.gemm_nest
+    assert [nest.volume(role) for role in "mnk"] == [2 * 32 * 32, 640, 9 * 320]

@@ -1,0 +1,147 @@
+"""Several devices, of which some are slow, drifting or failing. Each is a real CPU worker."""
+
+import json
+import os
+import signal
+from collections import Counter
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.programs import EASY_WIN, SABOTAGE
+from tuner.compiler.kernels import Kernel
+from tuner.device.workload import Timing
+from tuner.errors import DeviceError, DeviceLostError, DispatchError, MachineError
+from tuner.failures import Cause, Failure
+from tuner.measure import calibration
+from tuner.measure.calibration import Calibration
+from tuner.measure.fleet import STRIKES, Fleet
+from tuner.measure.runner import DeviceRunner
+from tuner.system import host
+
+GEMM = "gemm:32x64x16,f32,nn"
+FAULT, WRONG = Failure(Cause.DEVICE_FAULT, "a fault"), Failure(Cause.WRONG_RESULT, "wrong")
+
+
+class Named:
+    def __init__(self, name, node=""):
+        self.device = SimpleNamespace(name=name, node=node)
+
+
+def fleet_of(names):
+    notices = []
+    return Fleet(list(map(Named, names)), notices.append), notices
+
+
+def answering(answers, asked):
+    def job(runner):
+        asked.append(runner.device.name)
+        if isinstance(answer := answers[runner.device.name], Exception):
+            raise answer
+        return answer
+
+    return job
+
+
+@given(st.lists(st.sampled_from([DeviceError("broken"), DeviceLostError("gone")]), max_size=5))
+def test_work_gets_past_any_number_of_bad_devices_and_they_are_retired(faults):
+    answers = dict(enumerate([*faults, "done"]))
+    fleet, notices = fleet_of(answers)
+    for _ in range(STRIKES * len(answers)):
+        assert fleet.run(answering(answers, [])) == "done"
+    assert [each.device.name for each in fleet.in_service] == [len(faults)]
+    assert len(notices) == len(faults)
+
+
+@pytest.mark.parametrize(
+    ("answers", "result", "asked"),
+    [
+        ({"a": FAULT, "b": "done", "c": FAULT}, "done", "ab"),
+        ({"a": FAULT, "b": FAULT, "c": "done"}, FAULT, "ab"),
+        ({"a": DeviceError(), "b": FAULT}, FAULT, "ab"),
+        ({"a": WRONG, "b": "done"}, WRONG, "a"),
+    ],
+)
+def test_a_fault_gets_a_second_opinion_and_a_wrong_result_none(answers, result, asked):
+    (fleet, notices), names = fleet_of(answers), []
+    assert (fleet.run(answering(answers, names)), "".join(names), notices) == (result, asked, [])
+
+
+def test_a_job_that_fails_everywhere_retires_nothing_and_losing_all_ends_the_run():
+    fleet, _ = fleet_of("ab")
+    for _ in range(2 * STRIKES):
+        with pytest.raises(DispatchError, match="too large"):
+            fleet.run(answering(dict.fromkeys("ab", DeviceError("too large")), []))
+    assert len(fleet.in_service) == 2
+    for _ in range(2):
+        with pytest.raises(MachineError, match="No device is left"):
+            fleet.run(answering(dict.fromkeys("ab", DeviceLostError("gone")), []))
+
+
+def test_a_kernel_goes_to_the_node_that_has_it_cached():
+    fleet = Fleet([Named("a", "first"), Named("b", "second")], print)
+    assert [fleet.run(lambda e: e.device.name, near) for near in ("second", "", "x")] == [*"baa"]
+
+
+@pytest.fixture
+def two_workers(open_lab):
+    plan, lab = open_lab(GEMM, runners=2)
+    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
+        yield lab, benchmark
+
+
+def test_times_are_on_one_scale_whatever_the_device_and_its_drift(two_workers, monkeypatch):
+    lab, benchmark = two_workers
+    (first, second), notices, kernel = lab.runners, [], Kernel(b"twice as fast")
+    paces = {first: iter([1, 1, 3, 1, 1, 1.5, 1.6, 1.5, 1.5]), second: iter([2, 2])}
+
+    def paced(runner, _, binary, *__):
+        return Timing(benchmark.default_us * next(paces[runner]) / (1 + (binary == kernel.binary)))
+
+    monkeypatch.setattr(DeviceRunner, "measure", paced)
+    monkeypatch.setattr(calibration, "RECHECK_S", 0)
+    monkeypatch.setattr(calibration, "_RECHECK_IN_READINGS", 0)
+    fleet = Fleet(lab.runners, notices.append)
+    shared = Calibration(benchmark, fleet)
+    # As before; after one slow reading; after a lasting change; and on a slower device.
+    for runner, noticed in (first, 0), (first, 0), (first, 1), (second, 1):
+        fleet.in_service = [runner]
+        (timing,) = shared.measure(kernel, [float("inf")])
+        assert (timing.time_us, len(notices)) == (pytest.approx(benchmark.default_us / 2), noticed)
+    assert "+50%" in notices[0]
+
+
+def test_a_failure_is_the_device_s_where_the_default_fails_too(two_workers, monkeypatch):
+    lab, benchmark = two_workers
+    wrong = lab.builder.build(SABOTAGE["wrong"](benchmark.harness), None)
+    assert Calibration(benchmark, lab.fleet).measure(wrong, [1e9]).cause is Cause.WRONG_RESULT
+    monkeypatch.setattr(lab.runners[0], "measure", lambda *_: WRONG)
+    assert isinstance(
+        Calibration(benchmark, lab.fleet).measure(benchmark.default, [1e9])[0], Timing
+    )
+    with pytest.raises(DeviceError, match="default no longer passes"):
+        Calibration(benchmark, Fleet(lab.runners[:1], print)).measure(benchmark.default, [1e9])
+
+
+def test_a_worker_that_is_killed_from_outside_costs_no_trial(two_workers):
+    lab, benchmark = two_workers
+    os.kill(lab.runners[0]._worker._process._child.pid, signal.SIGKILL)
+    assert isinstance(benchmark.measure(lab.runners[0], benchmark.default)[0], Timing)
+
+
+@pytest.mark.skipif(host.core_count() < 2, reason="each worker needs a core")
+def test_a_run_retires_a_worker_that_keeps_failing_and_loses_no_trial(invoke, monkeypatch):
+    measure, calls = DeviceRunner.measure, Counter()
+
+    def failing_after_a_while(runner, *arguments, **options):
+        calls[runner.device.place] += 1
+        is_broken = runner.device.place == "worker 1" and calls["worker 1"] > 2
+        return FAULT if is_broken else measure(runner, *arguments, **options)
+
+    monkeypatch.setattr(DeviceRunner, "measure", failing_after_a_while)
+    done = invoke("tune", *EASY_WIN, *["--device=local-sync"] * 2, "--trials=8", "--json")
+    (result,) = json.loads(done.stdout)["dispatches"]
+    assert (result["status"], result["trials"], result["failures"]) == ("tuned", 8, {})
+    assert "Going on without local-sync [worker 1]: it keeps failing" in done.stderr

@@ -1,0 +1,124 @@
+"""What a check found."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from candidates.spec.library.summary import Summary
+from tuner.program.dispatch import Found
+from tuner.report.json_output import Json
+from tuner.specs.file import Misreading
+from tuner.stats.gain import Gain
+
+_NO_ENTRIES = Misreading(
+    None, "it has no entries, so it tunes nothing", "Add --allow-empty if that is as it should be."
+)
+
+
+class Verdict(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    INCONCLUSIVE = "inconclusive"
+
+
+class EntryStatus(StrEnum):
+    APPLIES = "applies"
+    DEAD = "dead"
+    SHADOWED = "shadowed"
+    IGNORED = "ignored"  # it takes a dispatch, and IREE makes no use of what it sets
+    BROKEN = "broken"
+
+
+class DispatchStatus(StrEnum):
+    PASSED = "passed"
+    ACCEPTED = "accepted"  # as the new baseline
+    SKIPPED = "skipped"
+    INCONCLUSIVE = "inconclusive"
+    REGRESSED = "regressed"
+    WRONG = "wrong"  # or it crashes, hangs or does not compile
+
+
+@dataclass(frozen=True)
+class EntryFinding:
+    summary: Summary
+    status: EntryStatus
+    reason: str = ""
+    matches: int = 0  # whether or not another entry takes them
+    applied: int = 0
+    dispatches: tuple[str, ...] = ()  # those that it applies to
+    calls: int = 0
+
+    @property
+    def is_failure(self) -> bool:
+        return self.status is not EntryStatus.APPLIES
+
+
+@dataclass(frozen=True)
+class BuildFailure:
+    """An input that does not compile with the spec."""
+
+    input: str
+    reason: str
+    compiles_without_spec: bool
+
+
+@dataclass(frozen=True)
+class Uncovered:
+    dispatch: Found
+    share: float  # of the inputs' estimated cost
+
+
+@dataclass(frozen=True)
+class DispatchFinding:
+    dispatch: Found
+    status: DispatchStatus
+    reason: str = ""
+    entries: tuple[str, ...] = ()
+    gain: Gain | None = None
+    expected: Gain | None = None  # by the baseline
+
+    @property
+    def is_failure(self) -> bool:
+        return self.status in (DispatchStatus.REGRESSED, DispatchStatus.WRONG)
+
+
+@dataclass(frozen=True)
+class Timings:
+    device: str
+    timer: str
+    tolerance: float
+    dispatches: tuple[DispatchFinding, ...]
+
+
+@dataclass(frozen=True)
+class Findings:
+    spec: Path
+    target: str | None
+    misreading: Misreading | None = None
+    flags: tuple[str, ...] = ()  # the user's own
+    apply_flags: tuple[str, ...] = ()
+    entries: tuple[EntryFinding, ...] = ()
+    is_wrongly_empty: bool = False
+    build_failures: tuple[BuildFailure, ...] = ()
+    uncovered: tuple[Uncovered, ...] = ()  # the costliest first
+    absent: Sequence[Json] = ()  # the baseline's rows for dispatches that the inputs lack
+    notes: tuple[str, ...] = ()
+    timings: Timings | None = None
+
+    @property
+    def error(self) -> Misreading | None:
+        """Why the spec fails as a whole."""
+        return self.misreading or (_NO_ENTRIES if self.is_wrongly_empty else None)
+
+    @property
+    def dispatches(self) -> tuple[DispatchFinding, ...]:
+        return self.timings.dispatches if self.timings else ()
+
+    @property
+    def verdict(self) -> Verdict:
+        parts: tuple[EntryFinding | DispatchFinding, ...] = (*self.entries, *self.dispatches)
+        if self.error or self.build_failures or any(each.is_failure for each in parts):
+            return Verdict.FAILED
+        is_unclear = any(each.status is DispatchStatus.INCONCLUSIVE for each in self.dispatches)
+        return Verdict.INCONCLUSIVE if is_unclear else Verdict.PASSED

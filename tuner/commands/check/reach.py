@@ -1,0 +1,190 @@
+"""Has IREE show which dispatches each entry takes, and compiles those as the model has them."""
+
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from iree.compiler import ir
+
+from candidates import mlir
+from candidates.errors import UntunableError
+from candidates.spec.library.probing import Marks, probe_of, read_marks
+from candidates.spec.library.summary import Summary
+from tuner.compiler.applied_configs import Configured, configure_executable
+from tuner.compiler.kernels import KernelBuilder
+from tuner.extraction.stages import ELIDING_WEIGHTS
+from tuner.failures import Failure
+from tuner.program.dispatch import Found, Inventory, Model
+from tuner.program.source import Source
+from tuner.rewrites.changes import FrontEnd
+from tuner.specs.file import Misreading
+from tuner.validation.builds import first_culprit
+
+_CONFIGURING = "--compile-from=executable-sources", "--compile-to=executable-configurations"
+
+
+@dataclass(frozen=True, eq=False)
+class Executable:
+    name: str
+    source: Source
+    text: str
+    dispatch: Found | None  # None for what IREE adds to a shape, such as its padding
+
+
+@dataclass(frozen=True)
+class Hit:
+    """An executable that some entry matches."""
+
+    executable: Executable
+    marks: Marks
+    built: Configured | Failure | None = None  # None if it was not compiled
+
+
+@dataclass
+class Reach:
+    hits: list[Hit] = field(default_factory=list)
+    rewrite_marks: list[Marks] = field(default_factory=list)  # for each input
+    rewritten: set[Found] = field(default_factory=set)
+    # Entries that stop IREE before any kernel is compiled, by their position.
+    fatal: dict[int, str] = field(default_factory=dict)
+    misreading: Misreading | None = None
+    summaries: Sequence[Summary] = ()
+
+    def entries_on(self, dispatch: Found) -> list[Summary]:
+        own = (hit for hit in self.hits if hit.executable.dispatch is dispatch)
+        return [self.summaries[each] for each in sorted({p for h in own for p in h.marks.applied})]
+
+    def covers(self, dispatch: Found) -> bool:
+        return dispatch in self.rewritten or bool(self.entries_on(dispatch))
+
+
+def trace(
+    spec: str,
+    summaries: Sequence[Summary],
+    inventory: Inventory,
+    builder: KernelBuilder,
+    front_end: FrontEnd,
+    jobs: int,
+) -> Reach:
+    """A rewritten dispatch's own entry counts as applied: it serves builds without the rewrites."""
+    with ThreadPoolExecutor(jobs) as pool, ThreadPoolExecutor(max(jobs // 2, 1)) as beside:
+        try:
+            tracer = _Tracer(spec, summaries, inventory, builder, pool)
+            rewriting = functools.partial(tracer.trace_rewrites, front_end)
+            has_rewrites = any(each.is_rewrite for each in summaries)
+            pieces = beside.map(rewriting, inventory.models if has_rewrites else ())
+            plain = pool.map(tracer.executables_of, inventory.models)
+            tracer.trace_configs([each for some in plain for each in some])
+            tracer.trace_configs([each for some in pieces for each in some])
+        except BaseException:
+            builder.compiler.close()  # or the pools would wait for the other compiles
+            raise
+    return tracer.reach
+
+
+class _Tracer:
+    def __init__(
+        self,
+        spec: str,
+        summaries: Sequence[Summary],
+        inventory: Inventory,
+        builder: KernelBuilder,
+        pool: Executor,
+    ) -> None:
+        self._spec, self._summaries, self._builder, self._pool = spec, summaries, builder, pool
+        self._found = [*inventory.tunable, *inventory.skipped]
+        self.reach = Reach(summaries=summaries)
+
+    def executables_of(self, model: Model) -> list[Executable]:
+        return _executables(model.source, model.executables(), self._found)
+
+    def trace_configs(self, executables: Sequence[Executable]) -> None:
+        if not executables:
+            return
+        output = self._probe(_joined(executables), _CONFIGURING, are_rewrites=False)
+        marks = _marks_by_executable(output) if output else {}
+        hits = [Hit(executables[at], own) for at, own in marks.items() if own.matched]
+        # What is fatal fails every compile, through no fault of the entries that it reaches.
+        self.reach.hits += hits if self.reach.fatal else self._pool.map(self._build, hits)
+
+    def trace_rewrites(self, front_end: FrontEnd, model: Model) -> list[Executable]:
+        """Returns the pieces that the rewrites make of this input."""
+        source, flags = model.source, ("--compile-to=preprocessing", *ELIDING_WEIGHTS)
+        marks = _marks_in(self._probe(source.program, flags, are_rewrites=True))
+        self.reach.rewrite_marks.append(marks)
+        if not marks.applied:
+            return []
+        try:
+            after = front_end.read(source, self._spec)
+        except UntunableError as error:
+            self.reach.fatal |= dict.fromkeys(marks.applied, str(error))
+            return []
+        own = [each for each in self._found if each.executables_in(source)]
+        old, new = ({each.ir for each in side} for side in (own, after.found))
+        self.reach.rewritten |= {each for each in own if each.ir not in new}
+        pieces = [each for each in after.found if each.ir not in old]
+        return [e for e in _executables(source, after.executables(), pieces) if e.dispatch]
+
+    def _build(self, hit: Hit) -> Hit:
+        built = configure_executable(self._builder, hit.executable.text, self._spec)
+        return replace(hit, built=built)
+
+    def _probe(self, program: Path | str, flags: Sequence[str], are_rewrites: bool) -> bytes:
+        """What IREE makes of a program under the probe, less the entries that stop it."""
+        builder = replace(self._builder, timeout_s=None)
+
+        @functools.cache
+        def run(positions: tuple[int, ...]) -> bytes | Failure:
+            return builder.compile(program, probe_of(self._spec, positions), flags)
+
+        tried = tuple(each.position for each in self._summaries if each.is_rewrite == are_rewrites)
+        while isinstance(output := run(tried), Failure):
+            if isinstance(failure := run(()), Failure):
+                cause = f"IREE fails on it even without its entries ({failure})"
+                self.reach.misreading = Misreading(None, cause, "Correct its entry point.")
+                return b""
+            culprit = first_culprit(tried, lambda some: isinstance(run(some), Failure))
+            own = run(tried[: tried.index(culprit) + 1])
+            self.reach.fatal[culprit] = f"its matcher stops IREE ({own!s})"
+            tried = tuple(each for each in tried if each != culprit)
+        return output
+
+
+def _executables(
+    source: Source, texts: Mapping[str, str], found: Iterable[Found]
+) -> list[Executable]:
+    owners = {name: each for each in found for name in each.executables_in(source)}
+    return [
+        Executable(owner.name if owner else f"{source.name}:{name}", source, text, owner)
+        for name, text in texts.items()
+        for owner in [owners.get(name)]
+    ]
+
+
+@mlir.context()
+def _joined(executables: Sequence[Executable]) -> str:
+    """One compile for all is many times quicker. Each is named after its position."""
+    parts = []
+    for position, each in enumerate(executables):
+        module = ir.Module.parse(each.text)
+        op = next(mlir.nested_ops(module.operation, "hal.executable"))
+        ir.SymbolTable.set_symbol_name(op, f"_{position}")
+        parts.append(op.get_asm(use_local_scope=True))
+    return "\n".join(parts)
+
+
+@mlir.context()
+def _marks_by_executable(output: bytes) -> dict[int, Marks]:
+    module = ir.Module.parse(output)
+    return {
+        int(mlir.symbol_name(op)[1:]): read_marks(op)
+        for op in mlir.nested_ops(module.operation, "hal.executable")
+    }
+
+
+@mlir.context()
+def _marks_in(output: bytes) -> Marks:
+    module = ir.Module.parse(output)
+    return read_marks(module.operation)

@@ -1,0 +1,104 @@
+"""Chooses the stored rewrites that one spec can hold together, beside its plain entries."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from candidates.allowed import Allowed
+from candidates.errors import UntunableError
+from candidates.problem import Problem
+from candidates.rewrites.method import Rewrite
+from tuner.compiler.iree_compile import iree_version
+from tuner.extraction.stages import Stages
+from tuner.program.dispatch import Dispatch
+from tuner.results.entry import Entry, RewriteEntry
+from tuner.results.trial import Standing
+from tuner.store import Piece, StoredDispatch, StoredRewrite
+from tuner.store.restoring import WITHOUT_DIGESTS, restore_dispatches, restore_rewrites
+
+Reasons = dict[StoredDispatch, str]
+
+
+@dataclass(frozen=True)
+class _Restored:
+    whole: Dispatch
+    standing: Standing
+    rewrites: tuple[Rewrite, ...]
+    pieces: Mapping[Dispatch, Piece]  # those that an entry could reach
+
+    @property
+    def configs(self) -> dict[Problem, str | None]:
+        return {d.problem: e.trial.config if e.trial else None for d, e in self.pieces.items()}
+
+
+def choose_rewrites(
+    stored: Mapping[StoredDispatch, StoredRewrite],
+    taken: Collection[Problem],
+    allowed: Allowed,
+    stages: Stages,
+) -> tuple[dict[StoredDispatch, RewriteEntry], Reasons]:
+    """Where two cannot share a spec, the first stays. `taken` have plain entries."""
+    pieces = [piece.dispatch for each in stored.values() for piece in each.pieces]
+    dispatches = restore_dispatches([*stored, *pieces], stages)
+    kept: dict[StoredDispatch, _Restored] = {}
+    reasons: Reasons = {}
+    for whole, each in stored.items():
+        try:
+            restored = _restore(whole, each, dispatches, allowed)
+            _require_room(restored, list(kept.values()), taken)
+            kept[whole] = restored
+        except UntunableError as reason:
+            reasons[whole] = str(reason)
+    entries = _entries(list(kept.values()))
+    return {whole: _rewrite_entry(each, entries) for whole, each in kept.items()}, reasons
+
+
+def _restore(
+    whole: StoredDispatch,
+    stored: StoredRewrite,
+    dispatches: Mapping[StoredDispatch, Dispatch | str],
+    allowed: Allowed,
+) -> _Restored:
+    if (version := whole.conditions.iree_version) != iree_version():
+        raise UntunableError(  # which may cut it into other pieces
+            f"it was measured under IREE {version}, and {iree_version()} is installed; "
+            "run `iree-tune upgrade`"
+        )
+    if not stored.standing:
+        raise UntunableError(WITHOUT_DIGESTS)
+    if isinstance(own := dispatches[whole], str):
+        raise UntunableError(own)
+    pieces = {}
+    for piece in stored.pieces:
+        if isinstance(found := dispatches[piece.dispatch], Dispatch):
+            pieces[found] = piece
+        elif piece.trial:
+            raise UntunableError(found)
+    return _Restored(own, stored.standing, restore_rewrites(stored, allowed), pieces)
+
+
+def _require_room(new: _Restored, kept: Sequence[_Restored], taken: Collection[Problem]) -> None:
+    advice = "tune the two in one command"
+    if any(problem in taken for problem in new.configs):
+        raise UntunableError(f"another dispatch's entry would reach one of its pieces; {advice}")
+    for other in kept:
+        theirs = {each.product.function: each for each in other.rewrites}
+        clashes = [theirs.get(each.product.function, each) != each for each in new.rewrites]
+        clashes += (other.configs.get(key, config) != config for key, config in new.configs.items())
+        if any(clashes):
+            raise UntunableError(f"the rewrite of {other.whole.name} takes its matcher; {advice}")
+
+
+def _entries(kept: Sequence[_Restored]) -> dict[Problem, Entry]:
+    """Several rewrites may have a piece in common."""
+    entries: dict[Problem, Entry] = {}
+    for dispatch, piece in (pair for each in kept for pair in each.pieces.items()):
+        if piece.trial and piece.standing:
+            known = entries.get(dispatch.problem, Entry(piece.trial, {}))
+            standings = {**known.standings, dispatch: piece.standing}
+            entries[dispatch.problem] = Entry(known.trial, standings)
+    return entries
+
+
+def _rewrite_entry(restored: _Restored, entries: Mapping[Problem, Entry]) -> RewriteEntry:
+    own = tuple(entries[problem] for problem in restored.configs if problem in entries)
+    return RewriteEntry(restored.rewrites, own, {}, {restored.whole: restored.standing})

@@ -1,0 +1,69 @@
+"""Writes a spec, and keeps a copy of the one that it replaces if entries would be lost."""
+
+import itertools
+import os
+import shutil
+from pathlib import Path
+
+from candidates.spec.library.succession import Fate, fates
+from candidates.spec.library.summary import summarize
+from tuner.errors import InputError
+from tuner.results.entry import stated_speedups
+from tuner.results.regression import default_tolerance
+from tuner.specs.file import read_linkable_spec
+from tuner.specs.header import read_origin
+from tuner.system.files import is_blank, write_atomically
+
+
+def write_spec(path: Path, spec: str) -> str | None:
+    """Returns what to tell the user, if it kept a copy."""
+    loss = None if is_blank(path) else _loss(path, spec)
+    message = loss and f"{loss} The old one is kept as {_copy(path)}."
+    write_atomically(path, spec)
+    return message
+
+
+def _loss(path: Path, new: str) -> str | None:
+    try:
+        old = read_linkable_spec(path)
+    except InputError:
+        return "The old spec's entries cannot be compared with the new one's."
+    found = fates(old, new)
+    dropped = [name for name, fate in found if fate is Fate.DROPPED]
+    superseded = _superseded(old, new)
+    replaced = [name for name, fate in found if fate is Fate.REPLACED and name not in superseded]
+    losses = [f"nothing in place of {', '.join(dropped)}"] * bool(dropped)
+    if replaced:
+        losses.append(f"another config in place of {', '.join(replaced)}")
+    return f"The new spec has {', and '.join(losses)}." if losses else None
+
+
+def _superseded(old: str, new: str) -> set[str]:
+    """The old entries whose dispatches were tuned again for one setup, and gain no less."""
+    before, after = read_origin(old), read_origin(new)
+    if not (before and after) or (before.toolchain, before.device) != (
+        after.toolchain,
+        after.device,
+    ):
+        return set()
+    now = stated_speedups("\n".join(each.comment for each in summarize(new)))
+    share = 1 - default_tolerance(after.toolchain.target)
+    return {
+        each.name
+        for each in summarize(old)
+        if all(
+            now.get(name, 0) >= share * was for name, was in stated_speedups(each.comment).items()
+        )
+    }
+
+
+def _copy(path: Path) -> Path:
+    """An earlier copy of the same bytes serves again."""
+    content = path.read_bytes()
+    numbered = (path.with_name(f"{path.name}.old{n or ''}") for n in itertools.count())
+    while os.path.lexists(copy := next(numbered)):
+        if copy.is_file() and copy.read_bytes() == content:
+            return copy
+    write_atomically(copy, content)
+    shutil.copymode(path, copy)
+    return copy

@@ -1,0 +1,93 @@
+"""Compiles a program with a spec, and reads back which configs IREE really used.
+
+A matcher that matches nothing is silent, and so is the wrong flag. Only the compiled result shows
+that an entry applied.
+"""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from iree.compiler import ir
+from iree.compiler.dialects import iree_codegen
+
+from candidates import mlir
+from candidates.mlir.sequences import APPLIED_MARK
+from candidates.recipes.recipe import CHUNK_BYTES
+from tuner.compiler.kernels import KernelBuilder
+from tuner.failures import Failure
+from tuner.program.ranges import Range
+
+_DUMP_FLAG = "--iree-hal-dump-executable-configurations-to"
+
+
+@dataclass(frozen=True)
+class Build:
+    file: Path  # it lasts as long as the builder's scratch folder
+    applied: dict[str, str]  # the config of each executable that the spec configured
+
+
+@dataclass(frozen=True)
+class Configured:
+    """One executable, under anyone's spec."""
+
+    lowerings: frozenset[str]  # the lowering configs on its ops
+    is_aligned: bool  # whether each of its tensors is known to start at a multiple of 16 bytes
+
+
+def configure_executable(
+    builder: KernelBuilder, executable: str, spec: str
+) -> Configured | Failure:
+    """Compiles one of a model's own executables to the end."""
+    with tempfile.TemporaryDirectory(dir=builder.scratch) as dumps:
+        if failure := builder.check_executable(executable, spec, f"{_DUMP_FLAG}={dumps}"):
+            return Failure(failure.cause, failure.detail.replace(f"{dumps}/", ""))
+        (dump,) = Path(dumps).glob("*.mlir")
+        return _configured(dump)
+
+
+def build_with_spec(
+    builder: KernelBuilder, program: Path | str, spec: str, *more: str
+) -> Build | Failure:
+    file = Path(tempfile.mkdtemp(dir=builder.scratch)) / "program.vmfb"
+    with tempfile.TemporaryDirectory(dir=builder.scratch) as dumps:
+        flags = f"{_DUMP_FLAG}={dumps}", f"-o={file}", *more
+        output = builder.compile(program, spec, flags)
+        if isinstance(output, Failure):
+            return Failure(output.cause, output.detail.replace(f"{dumps}/", ""))
+        marked = (each for dump in Path(dumps).glob("*.mlir") for each in _marked_configs(dump))
+        return Build(file, dict(marked))
+
+
+@mlir.context()
+def _configured(dump: Path) -> Configured:
+    module = ir.Module.parse(dump.read_text(encoding="utf-8"))
+    settings = (op.attributes for op in mlir.nested_ops(module.operation))
+    lowerings = (str(each["lowering_config"]) for each in settings if "lowering_config" in each)
+    return Configured(frozenset(lowerings), _is_aligned(module.operation))
+
+
+@mlir.context()
+def _marked_configs(dump: Path) -> list[tuple[str, str]]:
+    text = dump.read_text(encoding="utf-8")
+    if APPLIED_MARK not in text:
+        return []
+    module = ir.Module.parse(text)
+    executable = mlir.symbol_name(next(mlir.nested_ops(module.operation, "hal.executable")))
+    return [
+        (executable, str(_compilation_info(op, function)))
+        for function in mlir.nested_ops(module.operation, "func.func")
+        for op in mlir.nested_ops(function)
+        if APPLIED_MARK in op.attributes and "lowering_config" in op.attributes
+    ]
+
+
+def _compilation_info(op: ir.Operation, function: ir.Operation) -> ir.Attribute:
+    translation = function.attributes["translation_info"]
+    return iree_codegen.CompilationInfoAttr.get(op.attributes["lowering_config"], translation)
+
+
+def _is_aligned(function: ir.Operation) -> bool:
+    bindings = mlir.nested_ops(function, "hal.interface.binding.subspan")
+    offsets = (op.opview.byte_offset for op in bindings)
+    return all(Range.of(each).multiple % CHUNK_BYTES == 0 for each in offsets if each is not None)

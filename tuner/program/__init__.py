@@ -1,0 +1,1 @@
+"""The nouns of a program: its sources, dispatches, buffers and sizes."""

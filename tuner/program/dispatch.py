@@ -1,0 +1,185 @@
+"""Dispatches: the kernels that IREE cuts a program into."""
+
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from candidates.problem import Description, Problem, pooled
+from tuner.program.invocation import Calls, Invocation, Weight
+from tuner.program.signature import Argument
+from tuner.program.sizing import Number
+from tuner.program.source import Source
+
+# Until they are measured, dispatches are ranked as if moving a byte cost this many operations.
+_FLOPS_PER_BYTE = 100
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a dispatch occurs: a source, and the executable's name in it."""
+
+    source: Source
+    executable: str
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """A dispatch at one set of sizes."""
+
+    scalars: tuple[Number, ...]
+    arguments: tuple[Argument, ...]
+    index_limits: Mapping[int, int]  # for each argument whose elements index memory
+    flops: int
+    traffic_bytes: int
+    calls: Calls = field(default_factory=dict)
+
+    @property
+    def work(self) -> int:
+        return max(self.flops, _FLOPS_PER_BYTE * self.traffic_bytes)
+
+    @property
+    def label(self) -> str:
+        return ",".join(map(str, self.scalars))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Found:
+    """What is known of any dispatch. With no cases, it cannot be run by itself."""
+
+    name: str
+    kind: str
+    calls: int  # in one call of each entry point
+    description: Description = field(default_factory=dict)
+    ir: str = ""  # a program that holds this dispatch alone, with names that never vary
+    cases: tuple[Case, ...] = ()
+    sites: tuple[Site, ...] = ()
+
+    @property
+    def is_dynamic(self) -> bool:
+        return any(case.scalars for case in self.cases)
+
+    @property
+    def cost(self) -> float:
+        return self.calls * self.typical(lambda case: case.work)
+
+    @property
+    def flops(self) -> int:
+        return round(self.typical(lambda case: case.flops))
+
+    def executables_in(self, source: Source) -> list[str]:
+        return [site.executable for site in self.sites if site.source == source]
+
+    def typical(self, figure: Callable[[Case], float]) -> float:
+        return across_sizes(list(map(figure, self.cases)))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Dispatch(Found):
+    """A dispatch that can be tuned."""
+
+    problem: Problem
+    awkward_cases: tuple[Case, ...] = ()  # where kernels are verified, and not timed
+    other_cases: tuple[Case, ...] = ()  # smaller and larger ones, where finalists are raced too
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Skipped(Found):
+    reason: str
+    # Ops in it that a spec entry meant for another dispatch would configure too.
+    problems: tuple[Problem, ...] = ()
+
+    @staticmethod
+    def of(dispatch: Dispatch, reason: str) -> "Skipped":
+        common = {name: getattr(dispatch, name) for name in Found.__annotations__}
+        return Skipped(**common, reason=reason, problems=(dispatch.problem,))
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A source, beyond its dispatches."""
+
+    source: Source
+    invocations: Sequence[Invocation]
+    weights: Sequence[Weight]
+    front_end_s: float  # how long IREE takes to find the dispatches
+    # Each executable as IREE compiles it within the model. Finding them takes a compile.
+    executables: Callable[[], Mapping[str, str]]
+    uses_default_sizes: bool = False
+
+
+@dataclass(frozen=True)
+class Inventory:
+    dispatches: tuple[Dispatch, ...]
+    skipped: tuple[Skipped, ...]
+    models: tuple[Model, ...] = ()
+    # Those that no chosen entry point calls. An entry that reaches one is still verified on it.
+    bystanders: tuple[Dispatch, ...] = ()
+
+    @staticmethod
+    def of(found: Sequence[Dispatch | Skipped], models: Sequence[Model] = ()) -> "Inventory":
+        """Sorts out what was found, and skips whatever shares a matcher with a skipped dispatch."""
+        skipped = [each for each in found if isinstance(each, Skipped)]
+        unchecked = {problem: each.name for each in skipped for problem in each.problems}
+        tunable = []
+        for each in found:
+            if isinstance(each, Dispatch) and each.problem in unchecked:
+                reason = f"its entry would also reach {unchecked[each.problem]}, which is skipped"
+                skipped.append(Skipped.of(each, reason))
+            elif isinstance(each, Dispatch):
+                tunable.append(each)
+        groups = groups_reached(tunable, tunable)
+        tunable = [_among(each, groups[each.problem]) for each in tunable]
+        return Inventory(
+            tuple(each for each in tunable if each.calls),
+            # One with no site is a line of a shape file, and a remark on a line has no calls.
+            tuple(each for each in skipped if each.calls or not each.sites),
+            tuple(models),
+            tuple(each for each in tunable if not each.calls),
+        )
+
+    @property
+    def tunable(self) -> tuple[Dispatch, ...]:
+        return *self.dispatches, *self.bystanders
+
+    def top(self, count: int | None) -> Sequence[Dispatch]:
+        return self.dispatches if count is None else by_cost(self.dispatches)[:count]
+
+    def skipped_beside(self, top: int | None) -> Sequence[Skipped]:
+        """A model's lesser dispatches are beside the point of --top, but a file's lines are not."""
+        return [
+            each
+            for each in self.skipped
+            if top is None or all(site.source.shape for site in each.sites)
+        ]
+
+
+def _among(dispatch: Dispatch, group: Sequence[Dispatch]) -> Dispatch:
+    """An entry that is written for any one of a group then gives each its final kernel."""
+    problem = pooled([each.problem for each in (dispatch, *group)])
+    return (
+        dispatch
+        if problem.slices == dispatch.problem.slices
+        else replace(dispatch, problem=problem)
+    )
+
+
+def groups_reached(
+    chosen: Sequence[Dispatch], among: Sequence[Dispatch]
+) -> dict[Problem, list[Dispatch]]:
+    """For each chosen dispatch, all that its entry would reach. Both orders are kept."""
+    groups: dict[Problem, list[Dispatch]] = {each.problem: [] for each in chosen}
+    for each in among:
+        if each.problem in groups:
+            groups[each.problem].append(each)
+    return groups
+
+
+def by_cost(dispatches: Sequence[Dispatch]) -> list[Dispatch]:
+    return sorted(dispatches, key=lambda dispatch: -dispatch.cost)
+
+
+def across_sizes(figures: Sequence[float]) -> float:
+    """One figure for several sizes: the geometric mean, in which each size counts alike."""
+    if len(figures) == 1:
+        return figures[0]
+    return statistics.geometric_mean(figures) if figures and all(figures) else 0.0

@@ -1,0 +1,1 @@
+"""Writes results as JSON, JUnit, Markdown and a page."""

@@ -1,0 +1,1 @@
+"""What the stages find, as plain values."""

@@ -1,0 +1,85 @@
+"""A confirmed win, on its way into the spec."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from candidates.rewrites.method import Method, Rewrite
+from candidates.spec.writer import SpecEntry
+from tuner.program.dispatch import Dispatch, Found
+from tuner.program.source import Source
+from tuner.results.trial import Standing, Trial
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    trial: Trial
+    standings: Mapping[Dispatch, Standing]  # of every dispatch that the entry reaches
+    fallback: "Entry | None" = None  # takes the place of a broken default, should this be dropped
+
+    @property
+    def is_own_fallback(self) -> bool:
+        return self.fallback is not None and self.fallback.trial.config == self.trial.config
+
+    def reaches(self, source: Source) -> bool:
+        return any(each.executables_in(source) for each in self.standings)
+
+    def for_spec(self) -> SpecEntry:
+        first, *others = (each.problem for each in self.standings)
+        return SpecEntry(first, self.trial.config, _gains(self.standings), others)
+
+    def fallback_for_spec(self) -> SpecEntry | None:
+        first = next(iter(self.standings))
+        comment = f"{first.name}: in place of IREE's default, which is broken"
+        return replace(self.fallback.for_spec(), comment=comment) if self.fallback else None
+
+    def as_fallback(self) -> "Entry":
+        """As its own fallback."""
+        return replace(self, fallback=self)
+
+
+@dataclass(frozen=True)
+class Launched:
+    """What runs in a rewritten dispatch's place."""
+
+    pieces: tuple[Found, ...]
+    harness: str  # of them in turn
+
+
+@dataclass(frozen=True, eq=False)
+class RewriteEntry:
+    """A group of dispatches that are faster in pieces. Their own entry stays, but goes unused."""
+
+    rewrites: tuple[Rewrite, ...]  # one for each way in which the inputs spell the op
+    entries: tuple[Entry, ...]  # of those pieces that beat their defaults
+    launched: Mapping[Dispatch, Launched]
+    standings: Mapping[Dispatch, Standing]  # of the pieces together, against the whole's default
+
+    @property
+    def method(self) -> Method:
+        return self.rewrites[0].method
+
+    @property
+    def comment(self) -> str:
+        return f"With {self.method.label}, {_gains(self.standings)}"
+
+    def reaches(self, source: Source) -> bool:
+        return any(each.executables_in(source) for each in self.standings)
+
+
+# What a spec may keep or leave out.
+Choice = Entry | RewriteEntry
+
+
+def _gains(standings: Mapping[Dispatch, Standing]) -> str:
+    return "\n".join(
+        f"{dispatch.name}: {each.default_us:.1f} us -> {each.tuned_us:.1f} us, "
+        f"{each.default_us / each.tuned_us:.2f}x"
+        for dispatch, each in standings.items()
+    )
+
+
+def stated_speedups(comment: str) -> dict[str, float]:
+    """By the dispatch's name, those that an entry's comment gives."""
+    found = re.findall(r"(\S+): [\d.]+ us -> [\d.]+ us, (\d+\.\d+)x$", comment, re.MULTILINE)
+    return {name: float(speedup) for name, speedup in found}

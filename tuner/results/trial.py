@@ -1,0 +1,75 @@
+"""A trial: one candidate, compiled, verified and measured."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from candidates.space import Knobs
+from tuner.failures import Cause
+from tuner.program.dispatch import Dispatch
+from tuner.program.invocation import Invocation
+from tuner.stats.difference import Difference
+from tuner.stats.gain import Gain
+
+
+class Outcome(StrEnum):
+    """How a right kernel got its time."""
+
+    MEASURED = "measured"
+    ABANDONED = "abandoned"  # too slow to be worth timing closely
+    DUPLICATE = "duplicate"  # the same binary as an earlier trial, or as the default
+
+
+Status = Outcome | Cause
+
+
+def parse_status(name: str) -> Status:
+    return Cause(name) if name in list(Cause) else Outcome(name)
+
+
+@dataclass(frozen=True)
+class Trial:
+    knobs: Knobs
+    config: str
+    status: Status
+    time_us: float | None = None  # None after a failure
+    detail: str = ""
+    digest: str | None = None  # None if nothing was compiled
+    id: int | None = None  # given by the store
+    estimate_us: float | None = None  # the cost model's. Those stored before format 5 have none
+    is_doubted: bool = False  # a wrong result by the reference from before format 7, which erred
+
+
+@dataclass(frozen=True)
+class OtherSize:
+    """How a dynamic dispatch's winner fares at a size that it was not tuned for."""
+
+    operands: tuple[float, ...]  # the numbers that the dispatch is called with
+    default_us: float
+    tuned_us: float
+    is_slower: bool  # beyond the noise
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How one dispatch fared in the finals, under the winning trial's config."""
+
+    default_us: float
+    tuned_us: float
+    digest: str  # of the binary that was verified
+    # The store keeps none of these.
+    by_size: tuple[tuple[float, float], ...] = field(default=(), compare=False)  # as the two above
+    error: Difference | None = field(default=None, compare=False)  # against the default's output
+    gain: Gain | None = field(default=None, compare=False)  # by paired rounds
+    other_sizes: tuple[OtherSize, ...] = field(default=(), compare=False)
+
+    def saved_us(self, dispatch: Dispatch, invocation: Invocation) -> float:
+        """In all the dispatch's calls within one call of a model."""
+        times = self.by_size or [(self.default_us, self.tuned_us)] * len(dispatch.cases)
+        pairs = zip(dispatch.cases, times, strict=True)
+        return sum(case.calls.get(invocation, 0) * (old - new) for case, (old, new) in pairs)
+
+
+def count_failures(trials: Iterable[Trial]) -> Counter[Cause]:
+    return Counter(trial.status for trial in trials if isinstance(trial.status, Cause))

@@ -1,0 +1,32 @@
+"""What a whole spec makes of one dispatch: a kernel, or the pieces of a rewrite in turn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tuner.compiler.kernels import Kernel
+from tuner.failures import Failure
+from tuner.measure.benchmark import Benchmark
+from tuner.measure.lab import Lab
+from tuner.program.dispatch import Dispatch, Found
+from tuner.rewrites.changes import FrontEnd
+from tuner.rewrites.sequence import first_right
+
+
+@dataclass(frozen=True)
+class Tuned:
+    spec: str
+    pieces: Sequence[Found] = ()  # if it rewrites the dispatch
+
+    @staticmethod
+    def by(spec: str, dispatch: Dispatch, front_end: FrontEnd | None) -> "Tuned":
+        """Without a front end, the spec's rewrites are not applied."""
+        change = front_end and front_end.change(dispatch.sites[0].source, spec)
+        if change and change.removes(dispatch):
+            return Tuned(spec, change.pieces_for(dispatch) or change.new)
+        return Tuned(spec)
+
+    def build(self, lab: Lab, benchmark: Benchmark) -> Kernel | Failure:
+        if not self.pieces:
+            return lab.builder.build(benchmark.harness, self.spec)
+        found = first_right(lab, benchmark, self.pieces, self.spec)
+        return found if isinstance(found, Failure) else found.kernel

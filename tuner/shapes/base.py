@@ -1,0 +1,78 @@
+"""What every kind of shape has."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+from candidates.problem import Description
+from tuner.shapes.precision import element_bytes
+
+DYNAMIC = -1  # written as `?`
+
+Sizes = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A row-major tensor. Axes with one name have one size throughout a shape."""
+
+    dtype: str
+    axes: tuple[str, ...]
+    sizes: Sizes
+
+    @staticmethod
+    def over(dtype: str, axes: Iterable[str], sizes: Mapping[str, int]) -> "Operand":
+        """It leaves out the axes that `sizes` lacks."""
+        present = tuple(axis for axis in axes if axis in sizes)
+        return Operand(dtype, present, tuple(sizes[axis] for axis in present))
+
+    @property
+    def elements(self) -> int:
+        return volume(self.sizes)
+
+
+class Shape(ABC):
+    """Its `str` is its usual spelling. Its counts take a dynamic size as 1."""
+
+    kind: ClassVar[str]
+    dtype: str
+
+    @property
+    @abstractmethod
+    def arguments(self) -> dict[str, Operand]:
+        """What its program takes, by name and in order."""
+
+    @property
+    @abstractmethod
+    def result(self) -> Operand: ...
+
+    @property
+    @abstractmethod
+    def flops(self) -> int: ...
+
+    @abstractmethod
+    def describe(self) -> Description: ...
+
+    @property
+    def temporaries(self) -> tuple[Operand, ...]:
+        """What its program makes on the way to its result."""
+        return ()
+
+    @property
+    def traffic_bytes(self) -> int:
+        operands = (*self.arguments.values(), self.result)
+        return sum(each.elements * element_bytes(each.dtype) for each in operands)
+
+
+def volume(sizes: Iterable[int]) -> int:
+    return abs(math.prod(sizes))
+
+
+def joined(sizes: Iterable[int]) -> str:
+    return "x".join(str(shown(size)) for size in sizes)
+
+
+def shown(value: int | str) -> int | str:
+    return "?" if value == DYNAMIC else value

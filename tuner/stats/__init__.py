@@ -1,0 +1,1 @@
+"""Gains and differences, with their uncertainty."""

@@ -1,0 +1,1 @@
+"""Tasks, their scheduler, the trial loop and the finals."""

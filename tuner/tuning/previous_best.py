@@ -1,0 +1,98 @@
+"""Finds what won for a dispatch before, under any release of IREE.
+
+A release may respell a config and rename a dispatch, so a winner is known by its knobs, and a
+dispatch by its fingerprint.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from candidates.space import Knobs
+from tuner.compiler.iree_compile import iree_version
+from tuner.program.dispatch import Dispatch
+from tuner.program.fingerprint import fingerprint
+from tuner.store import Conditions, Store, StoredDispatch
+from tuner.store.runs import LoggedRun
+from tuner.workspace.plan import Plan
+
+
+@dataclass(frozen=True)
+class Incumbent:
+    iree_version: str
+    knobs: Knobs | None = None  # of the best single kernel, if that beat the default
+    rewrite: str | None = None  # the label of one that beat that kernel
+    speedup: float = 1.0
+
+
+class PreviousBest:
+    def __init__(self, store: Store, plan: Plan) -> None:
+        self._plan, self._stored = plan, store.dispatches()
+        runs = store.runs.all()
+        found, settled = _winners(store, runs), _logged_speedups(runs)
+
+        def rank(each: StoredDispatch) -> int:
+            """An upgrade that is resumed must still measure up to the earlier release."""
+            if found[each].iree_version != iree_version():
+                return 1
+            return 0 if each.id in settled else 2
+
+        self._winners = {each: found[each] for each in sorted(found, key=rank)}
+
+    def of(self, dispatch: Dispatch) -> Incumbent | None:
+        known = self._known_as(dispatch)
+        return next((found for each, found in self._winners.items() if each in known), None)
+
+    def is_known(self, dispatch: Dispatch) -> bool:
+        return bool(self._known_as(dispatch))
+
+    def knobs_of(self, group: Sequence[Dispatch]) -> Knobs | None:
+        return next((e.knobs for e in map(self.of, group) if e and e.knobs is not None), None)
+
+    def rewrite_of(self, group: Sequence[Dispatch]) -> str | None:
+        return next((each.rewrite for each in map(self.of, group) if each and each.rewrite), None)
+
+    def _known_as(self, dispatch: Dispatch) -> set[StoredDispatch]:
+        """Its name serves for a release whose store has nothing else to tell it by."""
+        now, own = self._plan.conditions(dispatch, timer=""), fingerprint(dispatch)
+        alike = [each for each in self._stored if _setting(each.conditions) == _setting(now)]
+        same = {e for e in alike if e.fingerprint == own or e.conditions.ir == now.ir}
+        told = {each.conditions.iree_version for each in same}
+        others = (each for each in alike if each.conditions.iree_version not in told)
+        return same | {e for e in others if _unnumbered(e.name) == _unnumbered(dispatch.name)}
+
+
+def _setting(conditions: Conditions) -> tuple[object, ...]:
+    each = conditions
+    return each.target, each.flags, each.device, each.sizes, each.exactly_as
+
+
+def _unnumbered(name: str) -> str:
+    return re.sub(r"dispatch_\d+", "dispatch", name)
+
+
+def _winners(store: Store, runs: Sequence[LoggedRun]) -> Mapping[StoredDispatch, Incumbent]:
+    """The latest first."""
+    found = {}
+    for win in store.wins():
+        speedup = win.standing.default_us / win.standing.tuned_us
+        version = win.dispatch.conditions.iree_version
+        found[win.dispatch] = Incumbent(version, win.trial.knobs, speedup=speedup)
+    rewrites, logged = store.rewrites(), _logged_speedups(runs)
+    for dispatch, rewrite in rewrites.items():
+        single = found.get(dispatch, Incumbent(dispatch.conditions.iree_version))
+        speedup = rewrite.speedup if rewrite.standing else logged.get(dispatch.id, single.speedup)
+        found[dispatch] = replace(single, rewrite=rewrite.label, speedup=speedup)
+    # A piece of a rewrite is in no run's log, and has no win of its own.
+    logged_ids = {each.dispatch_id for run in runs for each in run.measurements}
+    for piece in (piece for each in rewrites.values() for piece in each.pieces):
+        if piece.trial and piece.dispatch.id not in logged_ids:
+            version = piece.dispatch.conditions.iree_version
+            found.setdefault(piece.dispatch, Incumbent(version, piece.trial.knobs))
+    return found
+
+
+def _logged_speedups(runs: Sequence[LoggedRun]) -> dict[int, float]:
+    tunings = (run for run in runs if run.command in ("tune", "upgrade"))
+    measured = (each for run in tunings for each in run.measurements)
+    return {e.dispatch_id: e.default_us / e.tuned_us for e in measured if e.tuned_us}

@@ -1,0 +1,1 @@
+"""Finds out whether a finished spec holds: that it applies, and harms no model."""

@@ -1,0 +1,71 @@
+"""Compiles the user's inputs whole, with any choice of a run's entries."""
+
+import functools
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from candidates.rewrites.preprocessing import has_rewrites, with_rewrites
+from candidates.spec.writer import render_spec
+from tuner.compiler.applied_configs import Build, build_with_spec
+from tuner.compiler.harness import STAGE
+from tuner.failures import Failure
+from tuner.measure.lab import Lab
+from tuner.program.source import Source
+from tuner.results.entry import Choice, Entry, RewriteEntry
+
+Suspect = TypeVar("Suspect")
+
+
+def spec_of(
+    kept: Sequence[Choice], choices: Sequence[Choice], start: str | None, header: str = ""
+) -> str:
+    """An entry that is not kept leaves its fallback, if the default needs one."""
+    entries = (each for each in choices if isinstance(each, Entry))
+    parts = (each.for_spec() if each in kept else each.fallback_for_spec() for each in entries)
+    rewritten = [each for each in kept if isinstance(each, RewriteEntry)]
+    pieces = dict.fromkeys(entry for each in rewritten for entry in each.entries)
+    spec = render_spec([*filter(None, parts), *map(Entry.for_spec, pieces)], header, start)
+    return with_rewrites(spec, [*dict.fromkeys(one for e in rewritten for one in e.rewrites)])
+
+
+class Builds:
+    def __init__(
+        self, lab: Lab, choices: Sequence[Choice], to_run: Collection[Source] = ()
+    ) -> None:
+        self._lab, self._to_run = lab, to_run
+        self.start = functools.cache(self._start)
+        self.spec = functools.cache(lambda kept: spec_of(kept, choices, lab.start_spec))
+
+    def _start(self, source: Source, kept: tuple[Choice, ...]) -> Future[Build | Failure]:
+        """With none kept, it is the baseline."""
+        lab, spec = self._lab, self.spec(kept)
+        ptx_cache = lab.builder.ptx_cache if source in self._to_run else None
+        builder = replace(lab.builder, timeout_s=None, ptx_cache=ptx_cache)
+        # Only a rewrite is read before that stage.
+        lowering = lab.lowered(source) if source.is_model and not has_rewrites(spec) else None
+
+        def build() -> Build | Failure:
+            if lowering and isinstance(lowered := lowering.result(), Path):
+                # What the spec changes has passed the verifier already, one executable at a time.
+                unverified = replace(builder, verify_ir=False)
+                built = build_with_spec(unverified, lowered, spec, f"--compile-from={STAGE}")
+                if isinstance(built, Build):
+                    return built
+            # Only the compile that the user will run may blame an entry, or the model.
+            return build_with_spec(builder, source.program, spec)
+
+        return lab.compile_pool.submit(build)
+
+
+def first_culprit(
+    entries: Sequence[Suspect], is_bad: Callable[[tuple[Suspect, ...]], bool]
+) -> Suspect:
+    """All of them together are bad, and none is not. It halves their number until one is left."""
+    good, bad = 0, len(entries)
+    while bad - good > 1:
+        middle = (good + bad) // 2
+        good, bad = (good, middle) if is_bad(tuple(entries[:middle])) else (middle, bad)
+    return entries[good]

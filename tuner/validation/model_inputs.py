@@ -1,0 +1,179 @@
+"""Draws data for a model until each of its outputs would show a wrong kernel."""
+
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from pathlib import Path
+
+from tuner.device.expectation import Evidence
+from tuner.device.model_bench import Call, Draw, ModelBench, Recording
+from tuner.inputs.model_data import ParameterFile, as_argument, missing_weights
+from tuner.program.dispatch import Model
+from tuner.program.element_types import Input
+from tuner.program.invocation import Invocation, OutputForm
+from tuner.system.worker import Callee, WorkerError, WorkerKilledError, WorkerTimeoutError
+from tuner.validation.seeding import (
+    USUAL_INPUTS,
+    USUAL_WEIGHTS,
+    InputRanges,
+    WeightRanges,
+    seeded_inputs,
+    write_seeded_weights,
+)
+from tuner.workspace.plan import Plan
+
+TIMEOUT_S = 1800
+
+Ranges = tuple[InputRanges | None, WeightRanges]  # with None, the user's inputs
+
+# For a signal that dies out; for one that overflows or saturates; and for logarithms and roots.
+_LARGE = InputRanges((-8, 8), counts=(1, 4), flags=(0, 2))
+_SMALL = InputRanges((-1 / 16, 1 / 16), quantized=(-1, 2), counts=(1, 3), flags=(0, 2))
+_POSITIVE = InputRanges((0.25, 1), quantized=(1, 4), counts=(0, 2), flags=(0, 2))
+# Small factors also serve as offsets, where names do not tell the two apart.
+_SMALL_FACTORS = (1 / 8, 3 / 8)
+_OTHER_INPUTS = [(each, USUAL_WEIGHTS) for each in (_LARGE, _SMALL, _POSITIVE)]
+_OTHER_WEIGHTS = [
+    (_POSITIVE, WeightRanges(2, _SMALL_FACTORS, quantized=(0, 2))),
+    (_SMALL, WeightRanges(1 / 2, (1 / 16, 1 / 8), quantized=(-1, 2))),
+    (_LARGE, WeightRanges(4)),
+]
+_SHORTFALLS = {
+    Evidence.NOT_FINITE: "was not compared, as the default's is not finite",
+    Evidence.ALIKE: "shows little, as the default's is all alike",
+    Evidence.UNMOVED: "may hide a wrong kernel, as other inputs barely change it",
+}
+
+
+class NotRunError(Exception):
+    """The baseline cannot be run, so nothing can be said of the spec."""
+
+
+@dataclass(frozen=True)
+class Chosen:
+    draws: Sequence[Draw]  # the first is the one to time
+    notes: Sequence[str]  # for each call: what was seeded, and which outputs show too little
+
+
+class Draws:
+    def __init__(self, plan: Plan, model: Model, seed: int, pool: Executor) -> None:
+        """It starts on the usual weights at once."""
+        self._plan, self._model, self._seed = plan, model, seed
+        self._missing = missing_weights(model.weights, plan.parameters)
+        self._usual = pool.submit(self._write_weights, USUAL_WEIGHTS, self._new_folder())
+
+    def choose(self, worker: Callee[ModelBench]) -> Chosen:
+        """Keeps the first draw that runs, and each in which some output shows more than before."""
+        kept, failures, tried = list[Draw](), list[NotRunError](), 0
+        best = [dict.fromkeys(e.outputs, Evidence.NOT_FINITE) for e in self._model.invocations]
+        for number, (inputs, weights) in enumerate(self._ranges(lambda: bool(kept))):
+            folder = self._new_folder()
+            try:
+                draw = self._draw(number, inputs, weights, folder)
+                recordings, tried = self.record(worker, draw), tried + 1
+            except NotRunError as error:  # seeded data may hold a divisor of 0, for one
+                if not kept and (inputs is None or isinstance(error.__cause__, WorkerTimeoutError)):
+                    raise
+                failures.append(error)
+            else:
+                if _improves(best, recordings) or not kept:
+                    kept.append(draw)
+                    if not any(map(_shortfalls, best)):
+                        break
+                    continue
+                worker.call(TIMEOUT_S, ModelBench.forget, number)
+            shutil.rmtree(folder)
+        if not kept:
+            raise failures[0]
+        return Chosen(kept, [self._note(kept, each, tried) for each in best])
+
+    def record(self, worker: Callee[ModelBench], draw: Draw) -> Sequence[Recording]:
+        try:
+            return worker.call(TIMEOUT_S, ModelBench.record, draw)
+        except WorkerKilledError:
+            raise
+        except WorkerError as error:
+            raise NotRunError(f"it fails without the spec ({error}){self._advice}") from error
+
+    def _ranges(self, any_ran: Callable[[], bool]) -> Iterator[Ranges]:
+        if self._plan.inputs:
+            yield None, USUAL_WEIGHTS
+        yield USUAL_INPUTS, USUAL_WEIGHTS
+        yield from _OTHER_INPUTS
+        if self._missing and any_ran():
+            yield from _OTHER_WEIGHTS
+
+    def _draw(
+        self, number: int, inputs: InputRanges | None, weights: WeightRanges, folder: Path
+    ) -> Draw:
+        try:
+            is_usual = weights == USUAL_WEIGHTS
+            seeded = self._usual.result() if is_usual else self._write_weights(weights, folder)
+            calls = [self._call(each, inputs) for each in self._model.invocations]
+        except (OSError, RuntimeError, MemoryError) as error:
+            raise NotRunError(f"its seeded data cannot be written ({error})") from error
+        given = [(each.scope, each.path) for each in self._plan.parameters]
+        return Draw(number, [*given, *seeded], calls)
+
+    def _call(self, invocation: Invocation, ranges: InputRanges | None) -> Call:
+        forms, function, outputs = invocation.inputs or (), invocation.function, invocation.outputs
+        given = list(map(as_argument, self._plan.inputs, forms))
+        if ranges is None:
+            return Call(function, given, outputs)
+
+        def seeded(seed: int) -> list[Input]:
+            """The user's numbers stay, as they may be sizes."""
+            drawn = enumerate(seeded_inputs(forms, seed, ranges))
+            return [given[i] if given and forms[i].shape is None else each for i, each in drawn]
+
+        can_vary = any(each.shape is not None and each.index_limit != 1 for each in forms)
+        contrast = seeded(self._seed + 1) if can_vary else None
+        return Call(function, seeded(self._seed), outputs, contrast)
+
+    def _write_weights(self, ranges: WeightRanges, folder: Path) -> list[ParameterFile]:
+        return write_seeded_weights(self._missing, self._seed, folder, ranges)
+
+    def _new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self._plan.scratch))
+
+    def _note(self, kept: Sequence[Draw], best: Mapping[OutputForm, Evidence], tried: int) -> str:
+        seeded = [f"{len(self._missing)} weights"] * bool(self._missing)
+        seeded += ["inputs"] * (not self._plan.inputs)
+        parts = [f"with seeded {' and '.join(seeded)}"] * bool(seeded)
+        if self._plan.inputs and len(kept) > 1:
+            parts.append("compared on seeded data too, as your inputs showed too little")
+        if shortfalls := _shortfalls(best):
+            lacks = []
+            for evidence in sorted(set(shortfalls.values())):
+                first, *more = (form for form, each in shortfalls.items() if each is evidence)
+                like = f" (like {len(more)} more)" * bool(more)
+                lacks.append(f"{first.label}{like} {_SHORTFALLS[evidence]}")
+            parts.append(f"in the best of {tried} draws, {', and '.join(lacks)}{self._advice}")
+        return "; ".join(parts)
+
+    @property
+    def _advice(self) -> str:
+        wanted = ["--input"] * (not self._plan.inputs) + ["--parameters"] * bool(self._missing)
+        return f"; it may need your own {' or '.join(wanted)}" if wanted else ""
+
+
+def _shortfalls(best: Mapping[OutputForm, Evidence]) -> dict[OutputForm, Evidence]:
+    return {form: each for form, each in best.items() if each < _wanted(form)}
+
+
+def _wanted(form: OutputForm) -> Evidence:
+    if not form.is_computed:
+        return Evidence.NOT_FINITE
+    return Evidence.TELLING if form.reads_inputs else Evidence.UNMOVED
+
+
+def _improves(best: Sequence[dict[OutputForm, Evidence]], found: Sequence[Recording]) -> bool:
+    """Takes any better evidence into `best`."""
+    is_better = False
+    for own, recording in zip(best, found, strict=True):
+        for (form, before), now in zip(own.items(), recording.evidence, strict=True):
+            is_better |= before < min(now, _wanted(form))
+            own[form] = max(before, now)
+    return is_better

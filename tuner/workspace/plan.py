@@ -1,0 +1,158 @@
+"""Settles what to work on and for which target, refusing bad input before any tuning."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from candidates.allowed import Allowed
+from candidates.rewrites.preprocessing import has_rewrites
+from candidates.target import Target
+from tuner.backends.machines import Machines, open_machines
+from tuner.compiler.iree_compile import Compiler, iree_version
+from tuner.compiler.toolchain import Toolchain, canonical_target, describe_target
+from tuner.device.discovery import Device
+from tuner.errors import InputError
+from tuner.extraction import extract
+from tuner.extraction.cache import Cache
+from tuner.extraction.shortlist import Shortlist
+from tuner.extraction.stages import Stages
+from tuner.extraction.survey import Request
+from tuner.inputs import read_inputs
+from tuner.inputs.model_data import GivenParameters, check_parameters, read_parameters
+from tuner.inputs.tensors import read_input
+from tuner.inputs.wanted import Wanted, WantedShape, first_reasons
+from tuner.measure.lab import Checks, Lab
+from tuner.options import Options
+from tuner.program.dims import Dims
+from tuner.program.dispatch import Found, Inventory
+from tuner.program.element_types import Input
+from tuner.program.source import Source
+from tuner.specs.file import read_linkable_spec, spec_digest
+from tuner.store import Conditions
+from tuner.system import host
+from tuner.workspace.memory import within_memory
+
+
+@dataclass(frozen=True)
+class Plan:
+    names: tuple[str, ...]  # of the inputs, as they were given
+    machines: Machines
+    devices: Sequence[Device]
+    toolchain: Toolchain
+    target: Target
+    allowed: Allowed
+    checks: Checks
+    inventory: Inventory
+    deferred: Sequence[WantedShape]  # those that the shortlist left out of the inventory
+    scratch: Path
+    start_spec: str | None
+    inputs: Sequence[Input]
+    parameters: Sequence[GivenParameters]
+
+    def conditions(self, dispatch: Found, timer: str) -> Conditions:
+        """What the store files this dispatch's results under."""
+        target, flags, device = (
+            self.toolchain.target,
+            self.toolchain.user_flags,
+            self.devices[0].label,
+        )
+        sizes = " ".join(sorted(case.label for case in dispatch.cases))
+        exactly_as = spec_digest(self.start_spec) if self.checks.exact else ""
+        return Conditions(
+            dispatch.ir, target, flags, device, timer, iree_version(), sizes, exactly_as
+        )
+
+    def open_lab(self, options: Options, notify: Callable[[str], None] = lambda _: None) -> Lab:
+        """`notify` hears of devices that are refused, retired or drifting."""
+        for note in self.machines.notes:
+            notify(note)
+        limits, place = (options.jobs, options.compile_timeout), (self.machines, notify)
+        return Lab(self.toolchain, self.devices, self.scratch, *limits, self.start_spec, *place)
+
+    def for_one_device(self) -> "Plan":
+        """For a command that only compares kernels with IREE's default."""
+        return replace(self, devices=self.devices[:1], start_spec=None)
+
+
+@contextmanager
+def make_plan(
+    inputs: Sequence[str],
+    options: Options,
+    to_measure: bool,
+    spec: Path | None = None,
+    shortlist: Shortlist | None = None,
+) -> Iterator[Plan]:
+    """A plan that will not be measured needs no device, if its target is named.
+
+    `spec` is where the spec will go. Unless a `shortlist` is given, it follows `--top`.
+    """
+    with (
+        tempfile.TemporaryDirectory(prefix="iree-tune-") as folder,
+        Compiler() as compiler,
+        open_machines(options.cluster if to_measure else None, Path(folder)) as machines,
+    ):
+        scratch, values = Path(folder), list(map(read_input, options.input))
+        request = Request(options.function, Dims.parse(options.dim), values)
+        parameters = list(map(read_parameters, options.parameters))
+        start_spec = read_linkable_spec(options.start_spec) if options.start_spec else None
+        if has_rewrites(start_spec or "") and not options.no_rewrites:
+            raise InputError(
+                f"The rewrites in {options.start_spec} cannot be kept. Tune without --start-spec, "
+                "or add --no-rewrites to start from its entries alone."
+            )
+        wanted = read_inputs(inputs, scratch)
+        _refuse_unused_options(options, wanted)
+        name = None if options.target is None else canonical_target(options.target)
+        if name:  # an unknown target is bad input, not a missing device
+            bare_target = describe_target(Toolchain(name), compiler)
+        devices: Sequence[Device] = ()
+        if to_measure or options.device or not name:
+            devices = machines.choose_devices(options.device, name)
+        toolchain = Toolchain.create(name or devices[0].target, options.user_flags())
+        units, arch = (devices[0].units, devices[0].arch) if devices else (None, None)
+        is_known = name and not (devices or toolchain.user_flags)
+        target = bare_target if is_known else describe_target(toolchain, compiler, units, arch)
+        if spec:
+            toolchain.check_spec_path(spec.absolute())
+
+        cache = Cache(None if options.no_cache else host.cache_folder() / "extractions")
+        stages, shortlist = Stages(toolchain, compiler, cache), shortlist or Shortlist(options.top)
+        if to_measure:
+            shortlist = replace(shortlist, usable=lambda found: within_memory(found, devices[0]))
+        inventory = extract(wanted, stages, target, options.jobs, request, shortlist)
+        if to_measure and not inventory.models:
+            skipped = sorted(inventory.skipped, key=lambda each: each.kind == "other")
+            reasons = first_reasons([(each.name, each.reason) for each in skipped])
+            raise InputError(f"Nothing can be tuned for {toolchain.target}:{reasons}")
+        check_parameters([w for each in inventory.models for w in each.weights], parameters)
+        # Elsewhere there are no recipes, and so no TF32 to loosen a check for.
+        allowed = options.allowed if toolchain.driver == "cuda" else Allowed(recipes=False)
+        checks = Checks(options.seed, allowed.precision, options.exact)
+        yield Plan(
+            tuple(inputs),
+            machines,
+            devices,
+            toolchain,
+            target,
+            allowed,
+            checks,
+            shortlist.usable(inventory),
+            inventory.deferred,
+            scratch,
+            start_spec,
+            values,
+            parameters,
+        )
+
+
+def _refuse_unused_options(options: Options, wanted: Sequence[Wanted]) -> None:
+    models = sum(isinstance(each, Source) and each.is_model for each in wanted)
+    for name in ("function", "input", "parameters"):
+        if getattr(options, name) and not models:
+            raise InputError(f"--{name} is for a model, and none is given.")
+    if options.input and models > 1:
+        raise InputError("--input is for one model, and several are given.")
+    if options.input and options.dim:
+        raise InputError("--input sets the model's sizes itself. Remove it, or --dim.")
