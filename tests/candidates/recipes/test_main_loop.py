@@ -243,8 +243,9 @@ def test_every_direction_rank_and_grouping(layout, direction, image, channels, s
         assert_a_drawn_workgroup_is_right(seed, shape)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", ["nhwc", "nchw"])
-@examples(6)
+@examples(10)
 @given(
     output=st.sampled_from([(4, 4), (2, 8), (3, 16)]),
     kernel=st.sampled_from([(3, 3), (2, 2), (2, 3), (3, 4)]),

@@ -72,19 +72,21 @@ def test_any_gemm_has_distinct_points_whose_tiles_nest(m, n, k, layout, target, 
         assert not (is_exact and form == "masked")
 
 
+@pytest.mark.slow
 def test_every_form_is_right_on_odd_sizes(open_lab):
     forms = {ODD_COLUMNS: FORMS, ODD_ROWS: ["packed"]}
     plan, lab = open_lab(*forms)
     for dispatch in plan.inventory.dispatches:
         with lab.prepare(dispatch, plan.checks) as benchmark:
-            assert_random_points_are_right(lab, benchmark, forms[dispatch.name])
+            assert_best_and_random_points_are_right(lab, benchmark, forms[dispatch.name])
 
 
-def assert_random_points_are_right(lab, benchmark, forms):
+def assert_best_and_random_points_are_right(lab, benchmark, forms):
     problem = benchmark.dispatch.problem
     space, draw = cpu_space(problem, target_of("host")), random.Random(0)
-    for form in forms:
-        candidate = space.candidate(draw.choice(ranks_of_form(space, form)))
+    by_form = [ranks_of_form(space, form) for form in forms]
+    for rank in [*(ranks[0] for ranks in by_form), *map(draw.choice, by_form)]:
+        candidate = space.candidate(rank)
         spec = render_spec([SpecEntry(problem, candidate.config)])
         kernel = lab.builder.build(benchmark.harness, spec)
         assert isinstance(kernel, Kernel), (candidate, kernel)
@@ -137,4 +139,4 @@ def test_a_depthwise_convolution_has_its_groups_along_the_lanes_and_is_right(ope
     (dispatch,) = plan.inventory.dispatches
     assert cpu_space(dispatch.problem, AVX2).knobs_at(0)["vector_n"] % 8 == 0
     with lab.prepare(dispatch, plan.checks) as benchmark:
-        assert_random_points_are_right(lab, benchmark, ["plain"])
+        assert_best_and_random_points_are_right(lab, benchmark, ["plain"])

@@ -119,8 +119,9 @@ def test_attention_that_changes_its_scores_has_its_own_entry_and_no_recipe():
     )
 
 
-def test_a_decoder_layer_compiles_with_an_entry_for_every_dispatch():
-    target = "sm_80"
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["sm_80", "gfx942"])
+def test_a_decoder_layer_compiles_with_an_entry_for_every_dispatch(target):
     layer = saved(layer_module(Layer(heads=8, key_heads=2, head_size=64, hidden=1024)))
     found = inventory(layer, target=target, dims=["256"])
 

@@ -1,4 +1,3 @@
-import itertools
 import math
 import operator
 import random
@@ -64,17 +63,14 @@ def best_and_random(space, count):
     return [0, *random.Random(0).sample(range(len(space)), count)]
 
 
-@pytest.mark.parametrize(
-    ("shape", "target"),
-    [
-        *itertools.product([GEMM, NHWC], [*GPU_TARGETS, "host"]),
-        *itertools.product([NCHW], ["sm_80", "gfx942", "gfx1100", "host"]),
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("target", [*GPU_TARGETS, "host"])
+@pytest.mark.parametrize("shape", [GEMM, NHWC, NCHW])
 def test_candidates_compile_on_every_target(shape, target):
-    assert_all_apply(shape, target, best_and_random(space_of(shape, target), 1))
+    assert_all_apply(shape, target, best_and_random(space_of(shape, target), 3))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["sm_80", "gfx942"])
 @pytest.mark.parametrize(
     "shape",
@@ -89,7 +85,7 @@ def test_candidates_compile_on_every_target(shape, target):
     ],
 )
 def test_other_layouts_types_and_odd_sizes_compile(shape, target):
-    assert_all_apply(shape, target, best_and_random(space_of(shape, target), 1))
+    assert_all_apply(shape, target, best_and_random(space_of(shape, target), 3))
 
 
 def telling_ranks(space, name, value):

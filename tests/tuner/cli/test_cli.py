@@ -30,17 +30,18 @@ def stock_compile(*arguments):
     return subprocess.run(command, capture_output=True, check=True, timeout=300).stdout
 
 
+@pytest.mark.slow
 def test_a_model_is_tuned_to_a_spec_that_the_stock_compiler_applies(cli):
-    model = saved(layers(61), "my [red]model.mlir")
+    model = saved(layers(251), "my [red]model.mlir")
     files = ["-o", "my spec.mlir", "--report=r.json"]
-    done = cli("tune", model, CPU, SLOW_DEFAULT, "--top=1", "--trials=2", *files)
+    done = cli("tune", model, CPU, SLOW_DEFAULT, "--top=1", "--trials=8", *files)
     assert "\x1b" not in done.stdout + done.stderr
     report = json.loads(Path("r.json").read_text())
     (result,), (sibling,) = report["dispatches"], report["also_reached"]
     assert (report["format"], report["target"], report["proven"]) == (1, "host", True)
     assert (result["status"], result["kind"]) == ("tuned", "gemm")
     assert {result["calls"], sibling["calls"]} == {1, 2}  # under load, either can be the top
-    assert (result["trials"], result["trials_reused"]) == (2, 0)
+    assert (result["trials"], result["trials_reused"]) == (8, 0)
     assert result["tuned_us"] < result["default_us"]
     assert sibling["winner"] == result["winner"]
     assert f"{result['speedup']:.2f}x" in Path("my spec.mlir").read_text()
@@ -51,20 +52,21 @@ def test_a_model_is_tuned_to_a_spec_that_the_stock_compiler_applies(cli):
     assert configured.count(APPLIED_MARK.encode()) == 2
 
     rng = np.random.default_rng(0)
-    x, w1, w2, w3 = (rng.uniform(-0.1, 0.1, (61, n)).astype("f") for n in (61, 61, 61, 8))
+    x, w1, w2, w3 = (rng.uniform(-0.1, 0.1, (251, n)).astype("f") for n in (251, 251, 251, 8))
     scores = np.exp(np.exp(np.tanh(np.tanh(x @ w1) @ w2) @ w1) @ w3)
     module = rt.load_vm_flatbuffer(stock_compile(model, *flags), driver="local-sync")
     found = module.main(x, w1, w2, w3).to_host()
     np.testing.assert_allclose(found, scores / scores.sum(1, keepdims=True), rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_stored_trials_are_reused_listed_and_dumped(invoke):
     def tune(*more):
         (result,) = json.loads(invoke("tune", *EASY_WIN, CPU, "--json", *more).stdout)["dispatches"]
         return result["trials"], result["trials_reused"]
 
-    assert tune("--trials=1") == (1, 0)
-    assert tune("--trials=3") == (3, 1)
+    assert tune("--trials=3") == (3, 0)
+    assert tune("--trials=5") == (5, 3)
     assert tune("--trials=1", "--flag=--iree-opt-level=O1") == (1, 0)
 
     trials = json.loads(invoke("trials", "--json").stdout)["dispatches"][0]["trials"]
@@ -107,20 +109,22 @@ def test_a_run_that_tunes_nothing_says_why_and_keeps_the_old_spec(invoke):
     assert Path("tuning_spec.mlir").read_text() == EARLIER_SPEC
 
 
+@pytest.mark.slow
 def test_a_run_that_stops_early_keeps_the_wins_of_earlier_runs(invoke):
     def tune(limit):
         report = json.loads(invoke("tune", *EASY_WIN, CPU, limit, "--json").stdout)
         return report["proven"], Path("tuning_spec.mlir").read_text()
 
-    first = tune("--trials=1")
+    first = tune("--trials=4")
     Path("tuning_spec.mlir").unlink()
     assert "@match_0" in first[1]
     assert tune("--time=0.01") == first
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_live_progress():
     reader, writer = pty.openpty()
-    command = [sys.executable, "-m", "tuner", "tune", *EASY_WIN, CPU, "--trials=6"]
+    command = [sys.executable, "-m", "tuner", "tune", *EASY_WIN, CPU, "--trials=12"]
     environment = {**os.environ, "TERM": "xterm", "COLUMNS": "120"}
     with subprocess.Popen(command, stdout=writer, stderr=writer, env=environment) as process:
         os.close(writer)
@@ -130,7 +134,7 @@ def test_a_terminal_gets_live_progress():
                 shown += os.read(reader, 4096)
     os.close(reader)
     assert process.returncode == 0
-    assert b"/6 trials, about" in shown
+    assert b"/12 trials, about" in shown
 
 
 def test_list(invoke):

@@ -15,8 +15,10 @@ from tuner.cli.signals import ECHO_S
 from tuner.store import Store
 from tuner.system.children import STOP_SIGNALS
 
+pytestmark = pytest.mark.slow
+
 TUNE = ["tune", *EASY_WIN, "--device=local-sync", "--db=r.db", "--json"]
-ENDLESS = [*TUNE, "--trials=5000", "--jobs=1"]  # few jobs make a short first batch
+ENDLESS = [*TUNE, "--trials=5000"]
 
 
 def wait_until(condition):
@@ -75,7 +77,7 @@ def started(*arguments, on_hangup=signal.SIG_DFL):
 
 def test_ctrl_c_writes_the_best_spec_so_far():
     with started(*ENDLESS) as process:
-        wait_until(lambda: len(stored_trials()) >= 2)
+        wait_until(lambda: len(stored_trials()) >= 8)
         os.killpg(process.pid, signal.SIGINT)  # a terminal signals the whole group
         report = json.loads(process.communicate(timeout=120)[0])
     assert process.returncode == 130
@@ -87,7 +89,7 @@ def test_ctrl_c_writes_the_best_spec_so_far():
 
 def test_sigterm_to_the_tuner_and_then_to_the_whole_job_loses_nothing():
     with started(*ENDLESS) as process:
-        wait_until(lambda: len(stored_trials()) >= 2)
+        wait_until(lambda: len(stored_trials()) >= 8)
         process.terminate()  # `timeout` does this, and then signals the group as well
         wait_until_stopping(process)
         for pid in processes_left():  # as systemd and Slurm end a job
@@ -101,18 +103,18 @@ def test_sigterm_to_the_tuner_and_then_to_the_whole_job_loses_nothing():
 def test_a_closed_pipe_and_a_lost_terminal_still_give_a_spec():
     with started(*ENDLESS) as process:
         process.stderr.close()
-        wait_until(lambda: len(stored_trials()) >= 2)
+        wait_until(lambda: len(stored_trials()) >= 4)
         process.send_signal(signal.SIGHUP)
         assert process.wait(120) == 130
     assert "@match_0" in Path("tuning_spec.mlir").read_text()
 
 
 def test_under_nohup_a_lost_terminal_stops_nothing():
-    with started(*TUNE, "--trials=2", "--jobs=1", on_hangup=signal.SIG_IGN) as process:
+    with started(*TUNE, "--trials=12", on_hangup=signal.SIG_IGN) as process:
         wait_until(stored_trials)
         process.send_signal(signal.SIGHUP)
         assert process.wait(120) == 0
-    assert len(stored_trials()) == 2
+    assert len(stored_trials()) == 12
 
 
 def test_a_second_ctrl_c_stops_at_once_and_keeps_the_old_spec():
@@ -160,8 +162,8 @@ def test_after_kill_9_nothing_lingers_and_the_run_resumes(invoke):
 
 def test_two_runs_share_a_store():
     with (
-        started(*TUNE, "--trials=1", "--jobs=1", "-o", "a.mlir") as first,
-        started(*TUNE, "--trials=2", "--jobs=1", "-o", "b.mlir") as second,
+        started(*TUNE, "--trials=4", "-o", "a.mlir") as first,
+        started(*TUNE, "--trials=6", "-o", "b.mlir") as second,
     ):
         assert (first.wait(120), second.wait(120)) == (0, 0)
-    assert len(stored_trials()) >= 2
+    assert len(stored_trials()) >= 6

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from candidates.problem.recognition import PRODUCTS
-from tests.support.paths import ROOT
+from tests.support.paths import MODELS
 from tests.support.programs import (
     dispatch_of,
     function,
@@ -21,8 +21,6 @@ from tuner.errors import InputError
 from tuner.inputs import read_inputs
 from tuner.program.signature import Access
 from tuner.shapes import parse_shape
-
-MODELS = ROOT.parent / "shared" / "models"
 
 
 def summary(found):

@@ -42,7 +42,7 @@ def explore(replay, trials, seed=0, **options):
 
 def test_it_starts_from_the_best_ranked_and_is_reproducible():
     replay = chip(favouring_n)
-    runs = [explore(replay, 24, seed=3) for _ in range(2)]
+    runs = [explore(replay, 32, seed=3) for _ in range(2)]
     assert replay.space.estimate_us[runs[0][0]] < 1.05 * replay.space.estimate_us[0]
     assert runs[0] == runs[1]
 

@@ -22,7 +22,7 @@ from tuner.tuning.loop import TrialLoop
 from tuner.tuning.prospect import Prospect
 
 CPU = "--device=local-sync"
-LARGE, SIMILAR = "gemm:48x64x64,f32,nn", "gemm:48x64x32,f32,nn"
+LARGE, SIMILAR = "gemm:192x192x192,f32,nn", "gemm:192x192x96,f32,nn"
 
 
 def test_a_profile_gives_times_shares_and_rates(invoke):
@@ -116,15 +116,16 @@ def test_however_many_trials_were_shared_the_larger_search_has_the_better_outloo
     assert large.outlook(weights) > small.outlook(weights)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("as_if_on_a_gpu")
 def test_searches_overlap_beside_a_device_and_learn_from_one_another(invoke, monkeypatch):
     find, found = group_tuning.relatives_in, []
     monkeypatch.setattr(
         group_tuning, "relatives_in", lambda *a: found.append(find(*a)) or found[-1]
     )
-    done = invoke("tune", LARGE, SIMILAR, CPU, "--trials=6", "--jobs=2", "--json")
+    done = invoke("tune", LARGE, SIMILAR, CPU, "--trials=16", "--jobs=2", "--json")
     results = json.loads(done.stdout)["dispatches"]
-    assert [(each["trials"], each["failures"]) for each in results] == [(6, {})] * 2
+    assert [(each["trials"], each["failures"]) for each in results] == [(16, {})] * 2
     assert (found[0], len(found[-1])) == ([], 1)
 
 

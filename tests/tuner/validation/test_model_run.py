@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.paths import MODELS
 from tests.support.programs import EASY_WIN, SLOW_DEFAULT, function, matmul, replaced, saved
 from tuner.compiler.kernels import KernelBuilder
 from tuner.errors import ExitCode, InputError
@@ -37,7 +38,7 @@ MODEL = WEIGHT + function(
 @pytest.fixture
 def tune(invoke):
     def run(*arguments, code=0):
-        done = invoke("tune", *arguments, CPU, "--trials=1", "--json", code=code)
+        done = invoke("tune", *arguments, CPU, "--trials=2", "--json", code=code)
         return json.loads(done.stdout)
 
     return run
@@ -229,8 +230,16 @@ def test_a_spec_to_start_from_is_the_baseline_and_keeps_its_other_entries(tune, 
 
 def test_exact_takes_only_the_defaults_very_bits(tune):
     floats, integers = tune(*EASY_WIN, "gemm:128x128x128,i8,nn", "--exact")["dispatches"]
-    assert (floats["status"], floats["failures"]) == ("default-kept", {"inexact": 1})
+    assert (floats["status"], floats["failures"]) == ("default-kept", {"inexact": 2})
     assert (integers["status"], integers["error"]) == ("tuned", {"largest": 0, "relative": 0})
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not MODELS.is_dir(), reason="the real models are not here")
+def test_prefill_and_decode_of_a_real_llama_agree(tune):
+    models = tune(MODELS / "toy_llama_bs1.mlir", SLOW_DEFAULT, "--top=1", "--dim=64")["models"]
+    assert [model["function"] for model in models] == ["prefill_bs1", "decode_bs1"]
+    assert all(model["error"]["relative"] < 0.02 and "seeded" in model["note"] for model in models)
 
 
 def test_a_note_on_one_entry_point_names_it(invoke):

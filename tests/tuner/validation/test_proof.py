@@ -24,7 +24,7 @@ def reasons(lab, spec, entry):
     return " ".join(each.reason for each in prove(lab, builds, (entry,)).values())
 
 
-@pytest.fixture(params=["sm_80", "gfx942"])
+@pytest.fixture(params=["host", "sm_80", "gfx942"])
 def proving(request):
     """An entry for the two dispatches of a model that share an op. Proving needs no device."""
     options = Options(target=request.param)
@@ -54,6 +54,7 @@ def test_a_model_that_is_built_in_two_steps_has_the_binary_of_one_step(open_lab)
     assert isinstance(staged, bytes) and staged == lab.builder.compile(source.program, None, ())
 
 
+@pytest.mark.slow
 def test_a_sound_spec_is_proven_and_each_kind_of_rot_is_not(proving):
     faults, spec, reached = proving
     assert faults() == ""
