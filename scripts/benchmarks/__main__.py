@@ -1,62 +1,20 @@
 import typer
 
-from benchmarks import (
-    chart,
-    coverage,
-    cpu_layouts,
-    dashboard,
-    deadlock,
-    decode,
-    families,
-    gate,
-    headline,
-    models,
-    sanitizer,
-    scaling,
-    screenshot,
-    shape_log,
-    soak,
-    spaces,
-    stages,
-    timer,
-    triton,
-    tuning,
-    unaligned,
-)
-from benchmarks.search import compare, fresh, record
+from benchmarks import chart, deadlock, families, headline, sanitizer, screenshot, soak, triton
+from benchmarks.search import compare, record
 
 app = typer.Typer(no_args_is_help=True, add_completion=False)
-for passing_on in headline.headline, families.families, decode.decode, unaligned.unaligned:
+for passing_on in headline.headline, families.families:
     app.command(context_settings={"ignore_unknown_options": True})(passing_on)
 for command in (
     triton.triton,
     chart.chart,
-    sanitizer.sanitizer,
-    models.step,
-    models.preset,
-    models.llama,
-    models.listing,
-    shape_log.shape_log,
-    dashboard.dashboard,
-    screenshot.screenshot,
-    tuning.throughput,
-    tuning.cpu,
-    cpu_layouts.cpu_layouts,
-    tuning.memory,
-    timer.timer,
-    spaces.enumeration,
-    spaces.legality,
-    record.record,
     compare.search,
-    fresh.fresh,
-    scaling.cluster,
+    record.record,
+    sanitizer.sanitizer,
     soak.soak,
-    stages.stages,
-    stages.compile_time,
-    coverage.coverage,
-    gate.gate,
-    gate.gate_time,
     deadlock.deadlock,
+    screenshot.screenshot,
 ):
     app.command()(command)
 

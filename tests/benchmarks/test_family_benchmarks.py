@@ -54,18 +54,3 @@ def test_families_count_alike_however_many_shapes_they_have():
     assert "| **moe** | geometric mean |  |  |  | 4.00x | 50.0% |" in printed
     assert "2.00x the default's speed" in printed
     assert "Least speed-up: 1.00x, on `gemm:8x8x8,f16,nt`" in printed
-
-
-def test_an_unaligned_gemm_is_set_against_the_next_aligned_one():
-    known = {"gemm:127x129x128,f16,nt": (9, 3, 1), "gemm:128x256x128,f16,nt": (9, 2, 1)}
-    assert "worst 1.50x" in bench("unaligned", "gemm:127x129x128", known=known)
-
-
-def test_coverage_counts_refused_and_unsupported_lines_by_themselves():
-    no_conv = "conv:1x1x1x1,filters=1,kernel=1"
-    lines = ["gemm:1x32x32,f32"] * 2 + ["gemm:32x32x32,f8", "gemm:32x32", no_conv]
-    Path("shapes.txt").write_text("\n".join(lines))
-    done = CliRunner().invoke(app, ["coverage", "shapes.txt", "--targets=sm_80"])
-    assert "2 of 5 (40.0%) of the sample" in done.stdout, done.output
-    assert "2 of 3 (66.7%) without refused and unsupported lines" in done.stdout
-    assert "1  sm_80 has no matrix instruction for 8-bit floats" in done.stdout

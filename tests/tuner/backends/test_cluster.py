@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.loopback_cluster import loopback_cluster
+from tests.support.loopback_cluster import loopback_cluster
 from tests.support.programs import SLOW_DEFAULT, function, matmul, saved
 from tests.tuner.cli.test_interruption import stored_trials, wait_until
 

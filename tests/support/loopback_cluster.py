@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from tests.support.paths import ROOT
 from tuner.system.worker import Worker
 
 _TIMEOUT_S = 120
@@ -56,11 +57,8 @@ class LoopbackCluster:
         }
         self.environment = _SETTINGS | own  # a driver needs it too
         self.address = ""
-        import_path = os.pathsep.join(str(each) for each in Path(__file__).parents[1:3])
-        self._folder, self._keeper = (
-            folder,
-            Worker(_Keeper, self.environment | {"PYTHONPATH": import_path}),
-        )
+        self._folder = folder
+        self._keeper = Worker(_Keeper, self.environment | {"PYTHONPATH": str(ROOT)})
 
     def add_node(self, cores: int = 1, environment: Mapping[str, str] | None = None) -> Path:
         """The first is the head. Returns the node's own folder for temporary files."""
