@@ -29,7 +29,7 @@ from tests.support.programs import (
     target_of,
 )
 from tuner.device.discovery import find_devices
-from tuner.device.workload import Timing
+from tuner.device.workload import KernelTime
 from tuner.failures import Cause
 from tuner.measure.lab import Checks
 from tuner.tuning.recipe_check import first_failure
@@ -99,7 +99,7 @@ def test_wrong_kernels_hangs_and_faults_each_cost_one_trial(open_lab):
         # CUPTI notices that no kernel ran before the result is looked at.
         assert idle is (Cause.DEVICE_FAULT if lab.open_devices() == "cupti" else Cause.WRONG_RESULT)
         assert fault in (Cause.DEVICE_FAULT, Cause.HANG)  # the runtime may never see the error
-        assert isinstance(measure(benchmark.harness), Timing)
+        assert isinstance(measure(benchmark.harness), KernelTime)
 
 
 @on_nvidia

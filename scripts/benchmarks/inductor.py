@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 
 from tuner.device.timers import best_timer
-from tuner.device.vendor.call import Call
+from tuner.device.vendor.call import VendorCall
 from tuner.device.vendor.routines import Routine
 
 _SAMPLES = 11
@@ -44,7 +44,7 @@ class Inductor:
         compiled = torch.compile(
             lambda lhs, rhs: operation(lhs, rhs), mode="max-autotune-no-cudagraphs", fullgraph=True
         )
-        call = Call("Triton", compiled, operands, pytorch.synchronizer(device))
+        call = VendorCall("Triton", compiled, operands, pytorch.synchronizer(device))
         start = time.monotonic()
         call(1)
         seconds = time.monotonic() - start

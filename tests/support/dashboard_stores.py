@@ -4,7 +4,8 @@ import itertools
 from dataclasses import replace
 
 from tuner.failures import Cause
-from tuner.results.trial import Outcome, Standing, Trial
+from tuner.results.timings import Timings
+from tuner.results.trial import Outcome, Score, Trial
 from tuner.store import Conditions
 from tuner.store.runs import LoggedRun, Measurement, content_key
 
@@ -37,7 +38,9 @@ class Results:
         return [self.store.save(dispatch.dispatch_id, each) for each in trials]
 
     def win(self, dispatch, trial):
-        self.store.save_win(dispatch.dispatch_id, trial, Standing(100, trial.time_us, "digest"))
+        self.store.save_win(
+            dispatch.dispatch_id, trial, Score(Timings(100, trial.time_us), "digest")
+        )
 
     def run(
         self, *measurements, command="tune", inputs=("model.mlir",), models=(), at=None, holding=()

@@ -11,7 +11,8 @@ from tuner.cli.terminal import number, percent, print_line, print_reasons, print
 from tuner.commands.compare import GivenSpec, Stored, compare
 from tuner.options import Options
 from tuner.report import json_output
-from tuner.results.comparison import Comparison, Comparisons, Status
+from tuner.results.comparison import Comparison, Comparisons, ComparisonStatus
+from tuner.results.timings import Timings
 from tuner.specs.file import read_spec
 from tuner.store import Store
 from tuner.workspace.plan import make_plan
@@ -30,7 +31,9 @@ def run_compare(inputs: Sequence[str], spec: Path | None, options: Options, as_j
     else:
         _print_times(result)
         _print_notes(result.dispatches)
-    exit_if_failed(each.reason for each in result.dispatches if each.status is Status.FAILED)
+    exit_if_failed(
+        each.reason for each in result.dispatches if each.status is ComparisonStatus.FAILED
+    )
 
 
 def _given(spec: Path, options: Options) -> GivenSpec:
@@ -46,7 +49,7 @@ def _stored(options: Options) -> Stored:
 
 
 def _print_times(result: Comparisons) -> None:
-    rows = [_row(each) for each in result.dispatches if each.default_us]
+    rows = [_row(each, each.timings) for each in result.dispatches if each.timings]
     if not rows:
         return
     if len(rows) > 1:
@@ -58,20 +61,21 @@ def _print_times(result: Comparisons) -> None:
     print_line(f"\nOn {result.device}, with the {result.timer} timer.{vendor}")
 
 
-def _row(each: Comparison) -> list[str]:
-    times = map(number, (each.default_us, each.tuned_us, each.vendor_us))
+def _row(each: Comparison, timings: Timings) -> list[str]:
+    times = map(number, (timings.default_us, timings.tuned_us, timings.vendor_us))
     return [each.dispatch.name, *times, number(each.speedup, 2, "x"), percent(each.vendor_share)]
 
 
 def _print_notes(found: Sequence[Comparison]) -> None:
-    def with_status(status: Status) -> list[tuple[str, str]]:
+    def with_status(status: ComparisonStatus) -> list[tuple[str, str]]:
         return [(each.dispatch.name, each.reason) for each in found if each.status is status]
 
     without_vendor = [(e.dispatch.name, e.vendor_reason) for e in found if e.vendor_reason]
-    if names := [each.dispatch.name for each in found if each.is_rewritten and each.tuned_us]:
+    tuned = (each for each in found if each.status is ComparisonStatus.TUNED)
+    if names := [each.dispatch.name for each in tuned if each.is_rewritten]:
         print_line(f"Rewritten, and timed over all their kernels: {', '.join(names)}")
-    print_reasons("Skipped", with_status(Status.SKIPPED))
+    print_reasons("Skipped", with_status(ComparisonStatus.SKIPPED))
     print_reasons("No vendor time for", without_vendor)
-    print_reasons("No tuned kernel for", with_status(Status.NOT_TUNED))
-    for name, reason in with_status(Status.FAILED):
+    print_reasons("No tuned kernel for", with_status(ComparisonStatus.NOT_TUNED))
+    for name, reason in with_status(ComparisonStatus.FAILED):
         print_line(f"{name}: failed, {reason}")

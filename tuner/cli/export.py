@@ -60,11 +60,11 @@ def _print_entries(result: Export) -> None:
             [
                 dispatch.name
                 + (f", {entry.method.label}" if isinstance(entry, RewriteEntry) else ""),
-                number(each.default_us),
-                number(each.tuned_us),
-                number(each.default_us / each.tuned_us, 2, "x"),
+                number(each.timings.default_us),
+                number(each.timings.tuned_us),
+                number(each.timings.speedup, 2, "x"),
             ]
             for entry in choices
-            for dispatch, each in entry.standings.items()
+            for dispatch, each in entry.scores.items()
         ),
     )

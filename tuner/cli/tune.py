@@ -127,16 +127,16 @@ def _error(error: Difference | None) -> str:
 
 
 def _row(result: DispatchResult) -> list[str]:
-    failures = result.effort.failures.items()
+    failures = result.search.failures.items()
     return [
         result.name,
         str(result.calls),
-        number(result.default_us),
+        number(result.timings.default_us if result.timings else None),
         number(result.tuned_us),
         number(result.speedup, 2, "x"),
         number(result.tflops, 1 if (result.tflops or 0) >= 10 else 3),
         _error(result.error),
-        str(result.effort.trials),
+        str(result.search.trials),
         ", ".join(f"{count} {cause}" for cause, count in failures) or "none",
     ]
 

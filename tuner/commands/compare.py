@@ -14,25 +14,26 @@ from candidates.spec.writer import SpecEntry, render_spec
 from tuner.compiler.iree_compile import iree_version
 from tuner.compiler.kernels import Kernel
 from tuner.device.timers import timer_warning
-from tuner.device.vendor.call import VendorTiming
+from tuner.device.vendor.call import VendorTime
 from tuner.device.vendor.routines import NoVendor
 from tuner.device.vendor.translation import routine_for_dispatch
-from tuner.device.workload import Timing
+from tuner.device.workload import KernelTime
 from tuner.errors import DispatchError, InputError
 from tuner.failures import Failure
 from tuner.measure.benchmark import Benchmark
 from tuner.measure.lab import Checks, Lab
 from tuner.options import Options
-from tuner.program.dispatch import Dispatch, across_sizes
-from tuner.results.comparison import Comparison, Comparisons, Status
+from tuner.program.dispatch import Dispatch, Found, across_sizes
+from tuner.results.comparison import Comparison, Comparisons, ComparisonStatus
 from tuner.results.progress import Progress
+from tuner.results.timings import Timings
 from tuner.rewrites.changes import FrontEnd
 from tuner.rewrites.tuned import Tuned
 from tuner.stats.gain import Gain
 from tuner.store import Conditions, StoredDispatch, StoredRewrite, Win
 from tuner.store.restoring import restore_rewrites, why_refused_for
 from tuner.workspace.plan import Plan
-from tuner.workspace.run_log import Times, log_if_possible
+from tuner.workspace.run_log import log_if_possible
 
 _ROUNDS = 11
 _NO_WIN = (
@@ -61,7 +62,7 @@ class GivenSpec:
 
 Tuning = GivenSpec | Stored
 # A time, or why there is none.
-_Result = Timing | VendorTiming | Failure | NoVendor | _NotTuned
+_Result = KernelTime | VendorTime | Failure | NoVendor | _NotTuned
 # Takes one sample of one contender.
 _Lane = Callable[[], _Result]
 
@@ -69,7 +70,7 @@ _Lane = Callable[[], _Result]
 @dataclass(frozen=True)
 class _Finisher:
     times_us: Sequence[float]  # in each round
-    last: Timing | VendorTiming
+    last: KernelTime | VendorTime
 
 
 _Outcome = _Finisher | Failure | NoVendor | _NotTuned
@@ -91,14 +92,12 @@ def compare(plan: Plan, options: Options, tuning: Tuning, progress: Progress) ->
             conditions = plan.conditions(dispatch, timer)
             choose = functools.partial(_tuned, front_end, dispatch, conditions, tuning, plan)
             found.append(_compare_dispatch(lab, dispatch, choose, plan.checks))
-    times = [
-        Times(each.dispatch, each.default_us, each.tuned_us, each.vendor_us)
-        for each in found
-        if each.default_us and each.status is not Status.FAILED
-    ]
+    times: dict[Found, Timings] = {
+        row.dispatch: row.timings for row in found if row.timings and row.speedup
+    }
     log_if_possible(options.db, plan, timer, "compare", times, progress)
     skipped = plan.inventory.skipped_beside(options.top)
-    found += [Comparison(each, Status.SKIPPED, each.reason) for each in skipped]
+    found += [Comparison(each, ComparisonStatus.SKIPPED, each.reason) for each in skipped]
     return Comparisons(iree_version(), plan.toolchain.target, device.label, timer, tuple(found))
 
 
@@ -153,9 +152,9 @@ def _compare_dispatch(
             found = _conclude(dispatch, *_race(lanes, checks.seed))
         return replace(found, is_rewritten=isinstance(tuned, Tuned) and bool(tuned.pieces))
     except UntunableError as reason:
-        return Comparison(dispatch, Status.SKIPPED, str(reason))
+        return Comparison(dispatch, ComparisonStatus.SKIPPED, str(reason))
     except DispatchError as error:
-        return Comparison(dispatch, Status.FAILED, str(error))
+        return Comparison(dispatch, ComparisonStatus.FAILED, str(error))
 
 
 def _build_tuned(
@@ -171,11 +170,11 @@ def _kernel_lane(lab: Lab, benchmark: Benchmark, kernel: Kernel | Failure | _Not
     if not isinstance(kernel, Kernel):
         return lambda: kernel
 
-    def sample() -> Timing | Failure:
+    def sample() -> KernelTime | Failure:
         result = benchmark.measure(lab.runners[0], kernel, samples=1)
         if isinstance(result, Failure):
             return result
-        return Timing(across_sizes([each.time_us for each in result]))
+        return KernelTime(across_sizes([each.time_us for each in result]))
 
     return sample
 
@@ -190,12 +189,12 @@ def _vendor_lane(lab: Lab, dispatch: Dispatch, allow_tf32: bool) -> _Lane:
 def _race(lanes: Sequence[_Lane], seed: int) -> list[_Outcome]:
     """Each lane's times, or what put it out. The order changes, so drift touches all alike."""
     order = random.Random(seed)
-    running: dict[_Lane, list[Timing | VendorTiming]] = {lane: [] for lane in lanes}
+    running: dict[_Lane, list[KernelTime | VendorTime]] = {lane: [] for lane in lanes}
     out: dict[_Lane, _Outcome] = {}
     for _ in range(_ROUNDS):
         for lane in order.sample(list(running), len(running)):
             result = lane()
-            if isinstance(result, Timing | VendorTiming):
+            if isinstance(result, KernelTime | VendorTime):
                 running[lane].append(result)
             else:
                 out[lane] = result
@@ -210,22 +209,25 @@ def _conclude(
 ) -> Comparison:
     """Only the default's time is a median. Each other follows from its gain over the one before."""
     if not isinstance(default, _Finisher):
-        return Comparison(dispatch, Status.FAILED, f"IREE's default failed its check ({default})")
-    own_times_us, own_us = default.times_us, median(default.times_us)
-    found = Comparison(dispatch, Status.TUNED, default_us=own_us)
+        return Comparison(
+            dispatch, ComparisonStatus.FAILED, f"IREE's default failed its check ({default})"
+        )
+    own_times_us, timings = default.times_us, Timings(median(default.times_us))
+    found = Comparison(dispatch, ComparisonStatus.TUNED)
     match tuned:
         case _Finisher(times_us):
-            own_times_us, own_us = times_us, Gain.between(default.times_us, times_us).tuned_us
-            found = replace(found, tuned_us=own_us)
+            own_times_us = times_us
+            timings = replace(timings, tuned_us=Gain.between(default.times_us, times_us).tuned_us)
         case _NotTuned(reason):
-            found = replace(found, status=Status.NOT_TUNED, reason=reason)
+            found = replace(found, status=ComparisonStatus.NOT_TUNED, reason=reason)
         case failure:
             reason = f"the tuned kernel failed ({failure})"
-            found = replace(found, status=Status.FAILED, reason=reason)
+            found = replace(found, status=ComparisonStatus.FAILED, reason=reason)
     match vendor:
-        case _Finisher(times_us, VendorTiming(library=library)):
-            vendor_us = own_us * Gain.between(times_us, own_times_us).speedup
-            found = replace(found, vendor_us=vendor_us, vendor_library=library)
+        case _Finisher(times_us, VendorTime(library=library)):
+            vendor_us = timings.current_us * Gain.between(times_us, own_times_us).speedup
+            timings = replace(timings, vendor_us=vendor_us)
+            found = replace(found, vendor_library=library)
         case NoVendor(reason):
             found = replace(found, vendor_reason=reason)
-    return found
+    return replace(found, timings=timings)

@@ -15,7 +15,8 @@ from tuner.options import Options
 from tuner.program.dispatch import Dispatch, Found, groups_reached
 from tuner.results.entry import Choice, Entry, RewriteEntry
 from tuner.results.progress import Progress
-from tuner.results.run import DispatchResult, GroupResult, ModelResult, RunResult, Verdict
+from tuner.results.run import DispatchResult, ModelResult, RunResult, TaskResult, Verdict
+from tuner.results.timings import Timings
 from tuner.rewrites.changes import FrontEnd
 from tuner.rewrites.proof import prove_rewrites
 from tuner.rewrites.rewriter import RewriteOutcome, Rewriter
@@ -33,7 +34,7 @@ from tuner.validation.end_to_end import EndToEnd
 from tuner.validation.proof import Fault, Faults, prove
 from tuner.validation.selection import Selection, sparing_fallbacks
 from tuner.workspace.plan import Plan
-from tuner.workspace.run_log import RunLog, Times
+from tuner.workspace.run_log import RunLog
 
 # How many times as long as its front end a model takes to lower, to compile from there, and to run.
 _LOWERING, _COMPILING, _RUNNING = 2, 1.2, 3
@@ -48,7 +49,7 @@ class Run:
         self._profile = Profile(plan.target)
         self._selected = plan.inventory.top(options.top)
         self._prospects: list[Prospect] = []
-        self._outcomes: dict[Problem, GroupResult] = {}
+        self._outcomes: dict[Problem, TaskResult] = {}
         self._rewrites: list[RewriteOutcome] = []
         self._selection = Selection(progress)
         self._models: Sequence[ModelResult] = ()
@@ -80,7 +81,7 @@ class Run:
 
     def _left_wrong(self, tuner: GroupTuner, kept: Sequence[Choice]) -> list[Dispatch]:
         tuner.note_verdicts(self._plan.inventory.tunable)
-        replaced = {dispatch for each in kept for dispatch in each.standings}
+        replaced = {dispatch for each in kept for dispatch in each.scores}
         wrong = filter(tuner.has_wrong_default, self._plan.inventory.dispatches)
         return [each for each in wrong if each not in replaced]
 
@@ -101,7 +102,7 @@ class Run:
         for problem, group in self._groups().items():
             prospect = Prospect.of(group, self._profile, any(each in broken for each in group))
             if reason := self._why_not_tuned(prospect, weights):
-                skipped = GroupResult.without_entry(group, Verdict.SKIPPED, reason)
+                skipped = TaskResult.without_entry(group, Verdict.SKIPPED, reason)
                 self._outcomes.setdefault(problem, skipped)
             else:
                 prospects.append(prospect)
@@ -151,7 +152,7 @@ class Run:
         self._gather()
         rewritten = {dispatch for each in self._rewrites if each.entry for dispatch in each.group}
         for problem, group in self._groups().items():
-            unreached = GroupResult.without_entry(group, Verdict.SKIPPED, self._budget.why_spent)
+            unreached = TaskResult.without_entry(group, Verdict.SKIPPED, self._budget.why_spent)
             whole = self._outcomes.get(problem, unreached)
             if group[0] not in rewritten and (outcome := rewriter.recall(whole)):
                 self._outcomes[problem] = whole
@@ -218,10 +219,8 @@ class Run:
     def _prove(self, tuner: GroupTuner, front_end: FrontEnd) -> None:
         entries, disputed = self._gather(), tuner.lab.witness.disputed
         for entry in entries:
-            is_broken = any(
-                d in self._broken or tuner.has_wrong_default(d) for d in entry.standings
-            )
-            if doubt := next(filter(None, map(disputed.get, entry.standings)), None):
+            is_broken = any(d in self._broken or tuner.has_wrong_default(d) for d in entry.scores)
+            if doubt := next(filter(None, map(disputed.get, entry.scores)), None):
                 self._selection.drop(tuner, {entry: Fault(doubt)})
             elif isinstance(entry, Entry) and is_broken and not entry.fallback:
                 self._selection.protect(entry)
@@ -270,8 +269,8 @@ class Run:
     def _saved_ms(self, result: ModelResult, entries: Sequence[Choice]) -> float:
         """By the dispatches' own times."""
         # A rewrite comes after its dispatches' own entry, and takes its place.
-        standings = dict(pair for entry in entries for pair in entry.standings.items())
-        return sum(each.saved_us(d, result.invocation) for d, each in standings.items()) / 1000
+        scores = dict(pair for entry in entries for pair in entry.scores.items())
+        return sum(each.saved_us(d, result.invocation) for d, each in scores.items()) / 1000
 
     def _results(self) -> dict[Dispatch, DispatchResult]:
         outcomes = (
@@ -291,16 +290,16 @@ class Run:
                 for each in model.invocations:
                     yield ModelResult(each, note="not run: the run was interrupted")
 
-    def _times(self, results: Mapping[Dispatch, DispatchResult]) -> Iterator[Times]:
+    def _times(self, results: Mapping[Dispatch, DispatchResult]) -> dict[Found, Timings]:
         """Of all that this run timed, in the finals or else in the profile."""
-        for dispatch, each in results.items():
-            if each.default_us and not each.is_recalled:
-                is_tuned = each.verdict is Verdict.TUNED
-                yield Times(dispatch, each.default_us, each.tuned_us if is_tuned else None)
-        timed = {dispatch for dispatch, each in results.items() if each.default_us}
-        for found, rates in self._profile.rates(self._everything).items():
-            if found not in timed:
-                yield Times(found, rates.time_us)
+        times: dict[Found, Timings] = {}
+        for dispatch, result in results.items():
+            if result.timings and not result.is_recalled:
+                is_tuned = result.verdict is Verdict.TUNED
+                times[dispatch] = result.timings if is_tuned else Timings(result.timings.default_us)
+        timed = {dispatch for dispatch, result in results.items() if result.timings}
+        profiled = self._profile.rates(self._everything).items()
+        return times | {d: Timings(rates.time_us) for d, rates in profiled if d not in timed}
 
     def _result(
         self, kept: Sequence[Choice], results: dict[Dispatch, DispatchResult], wrong: list[Dispatch]

@@ -1,16 +1,17 @@
 """A run after an IREE upgrade: it tries each stored winner, and searches only if that fails."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from tuner.commands.tune import Run
 from tuner.errors import InputError
 from tuner.measure.profile import Weights
 from tuner.options import Options
-from tuner.program.dispatch import Dispatch, across_sizes
+from tuner.program.dispatch import Dispatch, Found, across_sizes
 from tuner.results.progress import Progress
 from tuner.results.regression import default_tolerance
-from tuner.results.run import DispatchResult, Fate, Review, RunResult
+from tuner.results.run import DispatchResult, Review, RunResult, WinnerFate
+from tuner.results.timings import Timings
 from tuner.rewrites.changes import FrontEnd
 from tuner.store import Store
 from tuner.tuning.budget import Budget
@@ -18,7 +19,6 @@ from tuner.tuning.group_tuning import GroupTuner
 from tuner.tuning.previous_best import PreviousBest
 from tuner.tuning.prospect import Prospect
 from tuner.workspace.plan import Plan
-from tuner.workspace.run_log import Times
 
 _NEW = "the store does not know it; `iree-tune tune` tunes it"
 _NO_WINNER = "it had no winner"
@@ -60,7 +60,7 @@ class Upgrade(Run):
         for prospect in filter(self._was_reached, verified):
             review = self._review(prospect, results)
             self._reviews |= dict.fromkeys(prospect.group, review)
-            self._settled.update(prospect.group if review.fate is Fate.HELD else ())
+            self._settled.update(prospect.group if review.fate is WinnerFate.HELD else ())
 
         again = [each for each in prospects if each.group[0] not in self._settled]
         if again and not self._budget.is_spent:
@@ -74,10 +74,10 @@ class Upgrade(Run):
         results = super()._results().items()
         return {each: replace(result, review=self._reviews.get(each)) for each, result in results}
 
-    def _times(self, results: Mapping[Dispatch, DispatchResult]) -> Iterator[Times]:
+    def _times(self, results: Mapping[Dispatch, DispatchResult]) -> dict[Found, Timings]:
         """A logged win ends a dispatch's upgrade, so one that is still to be retuned has none."""
         times = super()._times(results)
-        return (each for each in times if each.dispatch in self._settled or not each.tuned_us)
+        return {d: own for d, own in times.items() if d in self._settled or not own.tuned_us}
 
     def _had_winner(self, prospect: Prospect) -> bool:
         return any(map(self._previous_best.of, prospect.group))
@@ -93,14 +93,14 @@ class Upgrade(Run):
         now = across_sizes([results[each].speedup or 1 for each in earlier])
         version = next(iter(earlier.values())).iree_version
         if fault := self._fault(prospect, results[prospect.group[0]]):
-            return Review(Fate.BROKE, fault, version, before)
+            return Review(WinnerFate.BROKE, fault, version, before)
         at_best = across_sizes([_speedup_at_best(results[each]) for each in earlier])
-        fate = Fate.SLOWED if before > (1 + self._tolerance) * at_best else Fate.HELD
+        fate = WinnerFate.SLOWED if before > (1 + self._tolerance) * at_best else WinnerFate.HELD
         return Review(fate, f"it now gives {now:.2f}x", version, before)
 
     def _fault(self, prospect: Prospect, result: DispatchResult) -> str | None:
         campaign, knobs = prospect.campaign, self._previous_best.knobs_of(prospect.group)
-        if campaign is None or result.default_us is None:
+        if campaign is None or result.timings is None:
             return result.reason
         if knobs is None:
             return None

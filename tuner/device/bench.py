@@ -8,9 +8,9 @@ from tuner.device.buffers import DeviceBuffers, Snapshot
 from tuner.device.runtime import Runtime
 from tuner.device.timers import Launch, Submission, Timer, best_timer, take_glimpse, take_sample
 from tuner.device.vendor import prepare_call
-from tuner.device.vendor.call import VendorTiming
+from tuner.device.vendor.call import VendorTime
 from tuner.device.vendor.routines import NoVendor, Routine
-from tuner.device.workload import Timing, Workload
+from tuner.device.workload import KernelTime, Workload
 from tuner.failures import Cause, Failure
 from tuner.stats.difference import Difference
 
@@ -46,20 +46,20 @@ class Bench:
 
     def measure(
         self, key: int, binary: bytes, samples: int, cutoff_us: float, rival_us: float | None = None
-    ) -> Timing | Failure:
+    ) -> KernelTime | Failure:
         """Verifies a kernel, then times it until it proves slower than the cutoff."""
         launch = self._launcher(key, binary)
         first = self._verified_run(key, launch)
         if isinstance(first, Failure):
             return first
         if first > _COLD_FACTOR * cutoff_us + _COLD_US:
-            return Timing(first, abandoned=True)
+            return KernelTime(first, abandoned=True)
         times: list[float] = []
         while len(times) < samples:
             times.append(take_sample(self._timer, launch, min([first, *times]), rival_us))
             if min(times) > cutoff_us:
-                return Timing(min(times), abandoned=True)
-        return Timing(statistics.median(times or [first]))
+                return KernelTime(min(times), abandoned=True)
+        return KernelTime(statistics.median(times or [first]))
 
     def race(
         self, key: int, default: bytes, tuned: bytes, swaps: Sequence[bool]
@@ -92,7 +92,7 @@ class Bench:
         outputs = (self._run_once(key, each).download_outputs() for each in (expected, found))
         return Difference.worst(map(Difference.between, *outputs))
 
-    def measure_vendor(self, routine: Routine) -> VendorTiming | NoVendor:
+    def measure_vendor(self, routine: Routine) -> VendorTime | NoVendor:
         call = self._vendor_call(routine)
         return call if isinstance(call, NoVendor) else call.measure(self._timer)
 

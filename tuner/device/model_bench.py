@@ -18,7 +18,7 @@ _SAMPLE_S = 0.02
 
 
 @dataclass(frozen=True)
-class Call:
+class ModelCall:
     function: str
     inputs: Sequence[Input]
     outputs: Sequence[OutputForm]
@@ -26,16 +26,16 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Draw:
+class DataSet:
     """One set of data for a model."""
 
     number: int
     parameters: Sequence[tuple[str, Path]]
-    calls: Sequence[Call]
+    calls: Sequence[ModelCall]
 
 
 @dataclass(frozen=True)
-class Recording:
+class BaselineRun:
     """Of the baseline, in one call."""
 
     evidence: Sequence[Evidence]  # of each output
@@ -64,9 +64,9 @@ class ModelBench:
         """`tolerance` is for the outputs in which floats play a part."""
         self._runtime, self._baseline, self._tolerance = Runtime(uri), baseline, tolerance
         self._programs: list[Program] = []
-        self._recorded: dict[int, tuple[list[Recording], list[list[Expectation]]]] = {}
+        self._recorded: dict[int, tuple[list[BaselineRun], list[list[Expectation]]]] = {}
 
-    def record(self, draw: Draw) -> list[Recording]:
+    def record(self, draw: DataSet) -> list[BaselineRun]:
         if draw.number not in self._recorded:
             self._recorded[draw.number] = self._record(draw)
         return self._recorded[draw.number][0]
@@ -75,7 +75,7 @@ class ModelBench:
         self._programs.clear()
         del self._recorded[number]
 
-    def compare(self, build: Path, draw: Draw) -> list[list[Agreement]]:
+    def compare(self, build: Path, draw: DataSet) -> list[list[Agreement]]:
         """How each output of each call agrees with the baseline's, which must be recorded."""
         _, expectations = self._recorded[draw.number]
         return [
@@ -83,13 +83,13 @@ class ModelBench:
             for expected, runs in zip(expectations, self._start(build, draw), strict=True)
         ]
 
-    def add_baseline(self, draw: Draw) -> None:
+    def add_baseline(self, draw: DataSet) -> None:
         """Loads it beside the build that was last compared, to race that."""
         self._programs.insert(0, self._runtime.load(self._baseline, draw.parameters))
         for call in draw.calls:
             self._outputs(call, call.inputs)
 
-    def race(self, call: Call, rounds: int) -> list[list[float]]:
+    def race(self, call: ModelCall, rounds: int) -> list[list[float]]:
         """Each build's milliseconds for one call, in each round. Each goes first in turn."""
         arguments = list(map(self._argument, call.inputs))
 
@@ -106,7 +106,7 @@ class ModelBench:
                 times[side].append(1000 * seconds(self._programs[side], calls[side]))
         return times
 
-    def _record(self, draw: Draw) -> tuple[list[Recording], list[list[Expectation]]]:
+    def _record(self, draw: DataSet) -> tuple[list[BaselineRun], list[list[Expectation]]]:
         first = second = self._start(self._baseline, draw)
         # Some models magnify rounding errors, and nudged inputs show by how much.
         is_nudged = self._tolerance and any(_is_float(x) for c in draw.calls for x in c.inputs)
@@ -122,22 +122,22 @@ class ModelBench:
                 contrasts = self._outputs(call, call.contrast)
             tolerances = [0 if form.is_integral else self._tolerance for form in call.outputs]
             expected = list(map(Expectation.of, runs.outputs, again.outputs, contrasts, tolerances))
-            recordings.append(Recording([each.evidence for each in expected], runs.milliseconds))
+            recordings.append(BaselineRun([each.evidence for each in expected], runs.milliseconds))
             expectations.append(expected)
         return recordings, expectations
 
-    def _start(self, build: Path, draw: Draw) -> list[_Runs]:
+    def _start(self, build: Path, draw: DataSet) -> list[_Runs]:
         self._programs.clear()  # frees their weights first
         self._programs.append(self._runtime.load(build, draw.parameters))
         return list(map(self._run_twice, draw.calls))
 
-    def _run_twice(self, call: Call) -> _Runs:
+    def _run_twice(self, call: ModelCall) -> _Runs:
         first, start = self._outputs(call, call.inputs), time.perf_counter()
         second = self._outputs(call, call.inputs)
         milliseconds = 1000 * (time.perf_counter() - start)
         return _Runs(list(zip(first, second, strict=True)), milliseconds)
 
-    def _outputs(self, call: Call, inputs: Sequence[Input]) -> list[Array]:
+    def _outputs(self, call: ModelCall, inputs: Sequence[Input]) -> list[Array]:
         """Of the build that was loaded last. It may write into its inputs, so those are fresh."""
         arguments = list(map(self._argument, inputs))
         results = self._programs[0].call(call.function, *arguments)

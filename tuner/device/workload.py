@@ -35,7 +35,7 @@ def as_bounds(errors: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Expectation:
+class ExpectedOutput:
     file: Path
     bounds: Path  # on each element's error
 
@@ -46,7 +46,7 @@ class BufferData:
     element_type: str
     element_bytes: int
     initial: Path | None  # None stands for poison. An input's file is repeated to fill it
-    expected: Expectation | None  # None for an input, or where nothing is checked
+    expected: ExpectedOutput | None  # None for an input, or where nothing is checked
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,6 @@ class Workload:
 
 
 @dataclass(frozen=True)
-class Timing:
+class KernelTime:
     time_us: float
     abandoned: bool = False  # found hopeless after fewer runs than usual

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tuner.compiler.kernels import Kernel
-from tuner.device.workload import Timing, Workload
+from tuner.device.workload import KernelTime, Workload
 from tuner.errors import DispatchError
 from tuner.failures import Failure
 from tuner.measure.runner import USUAL_SAMPLES, DeviceRunner
@@ -73,7 +73,7 @@ class Benchmark:
         kernel: Kernel,
         cutoffs_us: Sequence[float] | None = None,
         samples: int = USUAL_SAMPLES,
-    ) -> list[Timing] | Failure:
+    ) -> list[KernelTime] | Failure:
         """Verifies and times a kernel at each size. A lone sample is one of a race's rounds."""
         timings = []
         for size, cutoff in zip(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from tuner.compiler.kernels import Kernel
-from tuner.device.workload import Timing
+from tuner.device.workload import KernelTime
 from tuner.errors import DeviceError
 from tuner.failures import Cause, Failure
 from tuner.measure.benchmark import Benchmark
@@ -34,13 +34,13 @@ class Calibration:
             benchmark.timed_on: _Pace([1.0] * len(benchmark.sizes), time.monotonic() + RECHECK_S)
         }
 
-    def measure(self, kernel: Kernel, cutoffs_us: Sequence[float]) -> list[Timing] | Failure:
+    def measure(self, kernel: Kernel, cutoffs_us: Sequence[float]) -> list[KernelTime] | Failure:
         """Verifies it first. It fails only on a device where the default still passes."""
         return self._fleet.run(lambda each: self._measure(each, kernel, cutoffs_us), kernel.node)
 
     def _measure(
         self, runner: DeviceRunner, kernel: Kernel, cutoffs_us: Sequence[float]
-    ) -> list[Timing] | Failure:
+    ) -> list[KernelTime] | Failure:
         benchmark = self._benchmark
         with runner.turn:
             slowdowns = self._pace(runner).slowdowns

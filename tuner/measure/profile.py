@@ -11,7 +11,7 @@ import numpy as np
 
 from candidates.target import Target
 from tuner.compiler.kernels import Kernel
-from tuner.device.workload import BufferData, Timing, Workload
+from tuner.device.workload import BufferData, KernelTime, Workload
 from tuner.errors import DispatchError
 from tuner.failures import Failure
 from tuner.measure.lab import DEFAULT_RUN_TIMEOUT_S, Lab
@@ -122,7 +122,7 @@ def measure_profile(
         _, kernel = default.result()
         for case in found.cases:
             result = kernel if isinstance(kernel, Failure) else _measure(lab, case, kernel, rng)
-            if isinstance(result, Timing):
+            if isinstance(result, KernelTime):
                 measured_us[case] = result.time_us
             else:
                 failures[found] = str(result)
@@ -131,7 +131,7 @@ def measure_profile(
 
 def _measure(
     lab: Lab, case: Case, kernel: Kernel, rng: np.random.Generator
-) -> Timing | Failure | str:
+) -> KernelTime | Failure | str:
     with tempfile.TemporaryDirectory(dir=lab.builder.scratch) as folder:
         buffers = tuple(
             _pattern(each, case.index_limits.get(i), Path(folder, str(i)), rng)
@@ -139,7 +139,7 @@ def _measure(
         )
         workload = Workload(buffers, {}, case.scalars)
 
-        def measure(runner: DeviceRunner) -> Timing | Failure:
+        def measure(runner: DeviceRunner) -> KernelTime | Failure:
             return runner.measure(workload, kernel.binary, DEFAULT_RUN_TIMEOUT_S)
 
         try:

@@ -11,9 +11,9 @@ from tuner.backends.machines import Machines
 from tuner.device.bench import Bench
 from tuner.device.discovery import Device
 from tuner.device.vendor.blas import BLAS_ENVIRONMENT
-from tuner.device.vendor.call import VendorTiming
+from tuner.device.vendor.call import VendorTime
 from tuner.device.vendor.routines import NoVendor, Routine
-from tuner.device.workload import Timing, Workload
+from tuner.device.workload import KernelTime, Workload
 from tuner.errors import DeviceError
 from tuner.failures import Cause, Failure
 from tuner.stats.difference import Difference
@@ -59,7 +59,7 @@ class DeviceRunner:
         cutoff_us: float = math.inf,
         samples: int = USUAL_SAMPLES,
         rival_us: float | None = None,
-    ) -> Timing | Failure:
+    ) -> KernelTime | Failure:
         return self._try(workload, timeout_s, Bench.measure, binary, samples, cutoff_us, rival_us)
 
     def race(
@@ -85,7 +85,7 @@ class DeviceRunner:
         """Its buffers are freed when the next workload is loaded. It never waits for a turn."""
         self._forgotten.append(workload.key)
 
-    def measure_vendor(self, routine: Routine) -> VendorTiming | NoVendor:
+    def measure_vendor(self, routine: Routine) -> VendorTime | NoVendor:
         """One sample, by the timer that times the kernels."""
         try:
             return self._worker.call(_LOAD_TIMEOUT_S, Bench.measure_vendor, routine)

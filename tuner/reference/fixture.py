@@ -10,7 +10,7 @@ from iree.compiler import ir
 
 from candidates import mlir
 from candidates.problem import Elementwise
-from tuner.device.workload import BufferData, Expectation, as_bounds
+from tuner.device.workload import BufferData, ExpectedOutput, as_bounds
 from tuner.program.dispatch import Case
 from tuner.program.element_types import FLOAT_TYPES, Array
 from tuner.program.signature import Access, Argument, sizer_for
@@ -120,7 +120,7 @@ def _save(stem: Path, argument: Argument, initial: Array, output: _Output | None
         initial_file = stem.with_suffix(".initial")
         initial.tofile(initial_file)
     if output:
-        expected = Expectation(stem.with_suffix(".expected"), stem.with_suffix(".bounds"))
+        expected = ExpectedOutput(stem.with_suffix(".expected"), stem.with_suffix(".bounds"))
         output.values.tofile(expected.file)
         output.bounds.tofile(expected.bounds)
     return BufferData(

@@ -14,6 +14,7 @@ from tuner.program.dispatch import Dispatch, Found, Inventory, Skipped
 from tuner.program.invocation import Invocation
 from tuner.results.comparison import Comparison, Comparisons
 from tuner.results.run import DispatchResult, ModelResult, RewriteResult, RunResult
+from tuner.results.timings import SizeResult
 from tuner.results.trial import Trial
 from tuner.stats.difference import Difference
 from tuner.store import StoredDispatch
@@ -85,23 +86,23 @@ def export(result: Export, apply_flags: Sequence[str]) -> str:
         dispatches=[
             {
                 "name": dispatch.name,
-                "default_us": standing.default_us,
-                "tuned_us": standing.tuned_us,
+                "default_us": score.timings.default_us,
+                "tuned_us": score.timings.tuned_us,
                 "winner": _winner(entry.trial),
             }
             for entry in result.entries
-            for dispatch, standing in entry.standings.items()
+            for dispatch, score in entry.scores.items()
         ],
         rewrites=[
             {
                 "name": dispatch.name,
-                "default_us": standing.default_us,
-                "tuned_us": standing.tuned_us,
+                "default_us": score.timings.default_us,
+                "tuned_us": score.timings.tuned_us,
                 "kind": entry.method.kind,
                 "knobs": asdict(entry.method),
             }
             for entry in result.rewrites
-            for dispatch, standing in entry.standings.items()
+            for dispatch, score in entry.scores.items()
         ],
         left_out=[{"name": each.name, "reason": each.reason} for each in result.left_out],
     )
@@ -151,23 +152,28 @@ def _result(result: DispatchResult) -> Json:
         "fingerprint": result.fingerprint,
         "status": result.verdict,
         "reason": result.reason,
-        "default_us": result.default_us,
+        "default_us": result.timings and result.timings.default_us,
         "tuned_us": result.tuned_us,
         "speedup": result.speedup,
         "speedup_low": result.gain and result.gain.low,
         "speedup_high": result.gain and result.gain.high,
         "tflops": result.tflops,
-        "trials": result.effort.trials,
-        "trials_reused": result.effort.trials_reused,
-        "failures": dict(result.effort.failures),
-        "search_seconds": result.effort.seconds,
+        "trials": result.search.trials,
+        "trials_reused": result.search.trials_reused,
+        "failures": dict(result.search.failures),
+        "search_seconds": result.search.seconds,
         "winner": result.winner and _winner(result.winner),
         "error": _error(result.error),
-        "sizes": list(map(asdict, result.sizes)),
-        "other_sizes": list(map(asdict, result.other_sizes)),
+        "sizes": list(map(_size, result.sizes)),
+        "other_sizes": [_size(size) | {"is_slower": size.is_slower} for size in result.other_sizes],
         "rewrite": result.rewrite and _rewrite(result.rewrite),
         "earlier": result.review and asdict(result.review),
     }
+
+
+def _size(size: SizeResult) -> Json:
+    default_us, tuned_us = size.timings.default_us, size.timings.tuned_us
+    return {"operands": size.operands, "default_us": default_us, "tuned_us": tuned_us}
 
 
 def _rewrite(rewrite: RewriteResult) -> Json:
@@ -207,9 +213,9 @@ def _comparison(each: Comparison) -> Json:
     return identity(each.dispatch) | {
         "status": each.status,
         "reason": each.reason,
-        "default_us": each.default_us,
-        "tuned_us": each.tuned_us,
-        "vendor_us": each.vendor_us,
+        "default_us": each.timings and each.timings.default_us,
+        "tuned_us": each.timings and each.timings.tuned_us,
+        "vendor_us": each.timings and each.timings.vendor_us,
         "speedup": each.speedup,
         "vendor_share": each.vendor_share,
         "vendor_library": each.vendor_library,

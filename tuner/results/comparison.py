@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from tuner.program.dispatch import Dispatch, Skipped
+from tuner.results.timings import Timings
 
 
-class Status(StrEnum):
+class ComparisonStatus(StrEnum):
     TUNED = "tuned"
     NOT_TUNED = "not-tuned"
     SKIPPED = "skipped"
@@ -18,27 +19,24 @@ class Status(StrEnum):
 @dataclass(frozen=True)
 class Comparison:
     dispatch: Dispatch | Skipped
-    status: Status
+    status: ComparisonStatus
     reason: str = ""
-    default_us: float | None = None
-    tuned_us: float | None = None
-    vendor_us: float | None = None
+    timings: Timings | None = None
     vendor_library: str | None = None
     vendor_reason: str = ""  # why there is no vendor's time
     is_rewritten: bool = False
 
     @property
     def speedup(self) -> float | None:
-        return self._relative_to(self.default_us)
+        """An untuned dispatch counts with its default, so that a mean is not of the wins alone."""
+        is_known = self.status is not ComparisonStatus.FAILED
+        return self.timings.speedup if self.timings and is_known else None
 
     @property
     def vendor_share(self) -> float | None:
-        return self._relative_to(self.vendor_us)
-
-    def _relative_to(self, other_us: float | None) -> float | None:
-        # An untuned dispatch counts with its default, so that a mean is not one of the wins alone.
-        own_us = self.default_us if self.status is Status.NOT_TUNED else self.tuned_us
-        return other_us / own_us if other_us and own_us else None
+        if self.timings and self.timings.vendor_us and self.speedup:
+            return self.timings.vendor_us / self.timings.current_us
+        return None
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ from candidates.rewrites.method import Method, Rewrite
 from candidates.spec.writer import SpecEntry
 from tuner.program.dispatch import Dispatch, Found
 from tuner.program.source import Source
-from tuner.results.trial import Standing, Trial
+from tuner.results.trial import Score, Trial
 
 
 @dataclass(frozen=True, eq=False)
 class Entry:
     trial: Trial
-    standings: Mapping[Dispatch, Standing]  # of every dispatch that the entry reaches
+    scores: Mapping[Dispatch, Score]  # of every dispatch that the entry reaches
     fallback: "Entry | None" = None  # takes the place of a broken default, should this be dropped
 
     @property
@@ -22,14 +22,14 @@ class Entry:
         return self.fallback is not None and self.fallback.trial.config == self.trial.config
 
     def reaches(self, source: Source) -> bool:
-        return any(each.executables_in(source) for each in self.standings)
+        return any(each.executables_in(source) for each in self.scores)
 
     def for_spec(self) -> SpecEntry:
-        first, *others = (each.problem for each in self.standings)
-        return SpecEntry(first, self.trial.config, _gains(self.standings), others)
+        first, *others = (each.problem for each in self.scores)
+        return SpecEntry(first, self.trial.config, _gains(self.scores), others)
 
     def fallback_for_spec(self) -> SpecEntry | None:
-        first = next(iter(self.standings))
+        first = next(iter(self.scores))
         comment = f"{first.name}: in place of IREE's default, which is broken"
         return replace(self.fallback.for_spec(), comment=comment) if self.fallback else None
 
@@ -53,7 +53,7 @@ class RewriteEntry:
     rewrites: tuple[Rewrite, ...]  # one for each way in which the inputs spell the op
     entries: tuple[Entry, ...]  # of those pieces that beat their defaults
     launched: Mapping[Dispatch, Launched]
-    standings: Mapping[Dispatch, Standing]  # of the pieces together, against the whole's default
+    scores: Mapping[Dispatch, Score]  # of the pieces together, against the whole's default
 
     @property
     def method(self) -> Method:
@@ -61,21 +61,21 @@ class RewriteEntry:
 
     @property
     def comment(self) -> str:
-        return f"With {self.method.label}, {_gains(self.standings)}"
+        return f"With {self.method.label}, {_gains(self.scores)}"
 
     def reaches(self, source: Source) -> bool:
-        return any(each.executables_in(source) for each in self.standings)
+        return any(each.executables_in(source) for each in self.scores)
 
 
 # What a spec may keep or leave out.
 Choice = Entry | RewriteEntry
 
 
-def _gains(standings: Mapping[Dispatch, Standing]) -> str:
+def _gains(scores: Mapping[Dispatch, Score]) -> str:
     return "\n".join(
-        f"{dispatch.name}: {each.default_us:.1f} us -> {each.tuned_us:.1f} us, "
-        f"{each.default_us / each.tuned_us:.2f}x"
-        for dispatch, each in standings.items()
+        f"{dispatch.name}: {score.timings.default_us:.1f} us -> {score.timings.tuned_us:.1f} us, "
+        f"{score.timings.speedup:.2f}x"
+        for dispatch, score in scores.items()
     )
 
 

@@ -13,7 +13,8 @@ from tuner.program.dispatch import Dispatch, Found
 from tuner.program.fingerprint import fingerprint
 from tuner.program.invocation import Invocation
 from tuner.results.entry import Entry
-from tuner.results.trial import OtherSize, Trial
+from tuner.results.timings import SizeResult, Timings
+from tuner.results.trial import Trial
 from tuner.stats.difference import Difference
 from tuner.stats.gain import Gain
 
@@ -26,7 +27,7 @@ class Verdict(StrEnum):
 
 
 @dataclass(frozen=True)
-class Effort:
+class SearchStats:
     """The search behind a result. Dispatches that share an entry share one search."""
 
     trials: int = 0
@@ -36,20 +37,13 @@ class Effort:
 
 
 @dataclass(frozen=True)
-class SizeResult:
-    operands: tuple[float, ...]  # the numbers that the dispatch is called with
-    default_us: float
-    tuned_us: float
-
-
-@dataclass(frozen=True)
 class RewriteResult:
     method: Method
     single_kernel_us: float  # of the best one
     pieces: tuple["DispatchResult", ...]  # each by itself
 
 
-class Fate(StrEnum):
+class WinnerFate(StrEnum):
     """Of an earlier winner, under the installed IREE."""
 
     HELD = "held"
@@ -59,7 +53,7 @@ class Fate(StrEnum):
 
 @dataclass(frozen=True)
 class Review:
-    fate: Fate
+    fate: WinnerFate
     detail: str
     iree_version: str  # that it won under
     speedup: float  # as it was then
@@ -74,13 +68,12 @@ class DispatchResult:
     verdict: Verdict
     reason: str = ""
     flops: int = 0
-    default_us: float | None = None
-    tuned_us: float | None = None
-    effort: Effort = field(default_factory=Effort)
+    timings: Timings | None = None  # a default that is kept has its own time as the tuned one
+    search: SearchStats = field(default_factory=SearchStats)
     winner: Trial | None = None
     error: Difference | None = None  # of the winner's output, against the default's
     sizes: tuple[SizeResult, ...] = ()  # of a dynamic dispatch
-    other_sizes: tuple[OtherSize, ...] = ()
+    other_sizes: tuple[SizeResult, ...] = ()
     rewrite: RewriteResult | None = None
     gain: Gain | None = None  # by the paired rounds of its finals, if this run held them
     fingerprint: str | None = None  # None if it cannot be run
@@ -88,19 +81,22 @@ class DispatchResult:
     review: Review | None = None  # in an upgrade
 
     @staticmethod
-    def of(dispatch: Found, verdict: Verdict, reason: str) -> "DispatchResult":
-        name, kind, calls, flops = dispatch.name, dispatch.kind, dispatch.calls, dispatch.flops
-        result = DispatchResult(name, kind, calls, dispatch.description, verdict, reason, flops)
+    def of(
+        dispatch: Found, verdict: Verdict, reason: str, timings: Timings | None = None
+    ) -> "DispatchResult":
+        identity = dispatch.name, dispatch.kind, dispatch.calls, dispatch.description
+        result = DispatchResult(*identity, verdict, reason, dispatch.flops, timings)
         return replace(result, fingerprint=fingerprint(dispatch)) if dispatch.cases else result
 
-    def timed(self, default_us: float, tuned_us: float) -> "DispatchResult":
-        return replace(self, default_us=default_us, tuned_us=tuned_us)
+    @property
+    def tuned_us(self) -> float | None:
+        return self.timings.tuned_us if self.timings else None
 
     @property
     def speedup(self) -> float | None:
         if self.gain:  # the times give it too, but rounding could take it out of its interval
             return self.gain.speedup
-        return self.default_us / self.tuned_us if self.default_us and self.tuned_us else None
+        return self.timings.speedup if self.timings and self.tuned_us else None
 
     @property
     def tflops(self) -> float | None:
@@ -108,83 +104,83 @@ class DispatchResult:
 
 
 @dataclass(frozen=True)
-class GroupResult:
-    """The results of the dispatches that one matcher reaches."""
+class TaskResult:
+    """The results of a task's dispatches, which are those that one matcher reaches."""
 
     results: Mapping[Dispatch, DispatchResult]
     entry: Entry | None = None
 
     @staticmethod
-    def without_entry(group: Iterable[Dispatch], verdict: Verdict, reason: str) -> "GroupResult":
-        return GroupResult({each: DispatchResult.of(each, verdict, reason) for each in group})
+    def without_entry(dispatches: Iterable[Dispatch], verdict: Verdict, why: str) -> "TaskResult":
+        return TaskResult({found: DispatchResult.of(found, verdict, why) for found in dispatches})
 
     @staticmethod
-    def of_error(group: Iterable[Dispatch], error: Exception) -> "GroupResult":
+    def of_error(dispatches: Iterable[Dispatch], error: Exception) -> "TaskResult":
         verdict = Verdict.SKIPPED if isinstance(error, UntunableError) else Verdict.FAILED
-        return GroupResult.without_entry(group, verdict, str(error))
+        return TaskResult.without_entry(dispatches, verdict, str(error))
 
     @staticmethod
-    def default_kept(defaults_us: Mapping[Dispatch, float], reason: str) -> "GroupResult":
-        return GroupResult(
+    def default_kept(defaults_us: Mapping[Dispatch, float], reason: str) -> "TaskResult":
+        return TaskResult(
             {
-                each: DispatchResult.of(each, Verdict.DEFAULT_KEPT, reason).timed(time, time)
-                for each, time in defaults_us.items()
+                dispatch: DispatchResult.of(dispatch, Verdict.DEFAULT_KEPT, reason, Timings(us, us))
+                for dispatch, us in defaults_us.items()
             }
         )
 
     @staticmethod
-    def won(entry: Entry, reason: str = "") -> "GroupResult":
+    def won(entry: Entry, reason: str = "") -> "TaskResult":
         results = {}
-        for dispatch, standing in entry.standings.items():
-            pairs = zip(dispatch.cases, standing.by_size, strict=False)
-            sizes = tuple(SizeResult(case.scalars, *times) for case, times in pairs if case.scalars)
-            notes = filter(None, (reason, _slowdowns(standing.other_sizes)))
-            result = replace(
-                DispatchResult.of(dispatch, Verdict.TUNED, "; ".join(notes)),
+        for dispatch, score in entry.scores.items():
+            notes = filter(None, (reason, _slowdowns(score.other_sizes)))
+            results[dispatch] = replace(
+                DispatchResult.of(dispatch, Verdict.TUNED, "; ".join(notes), score.timings),
                 winner=entry.trial,
-                error=standing.error,
-                sizes=sizes,
-                other_sizes=standing.other_sizes,
-                gain=standing.gain,
+                error=score.error,
+                sizes=tuple(size for size in score.sizes if size.operands),
+                other_sizes=score.other_sizes,
+                gain=score.gain,
             )
-            results[dispatch] = result.timed(standing.default_us, standing.tuned_us)
-        return GroupResult(results, entry)
+        return TaskResult(results, entry)
 
     @property
     def is_skipped(self) -> bool:
-        return all(each.verdict is Verdict.SKIPPED for each in self.results.values())
+        return all(result.verdict is Verdict.SKIPPED for result in self.results.values())
 
     @property
     def is_recalled(self) -> bool:
-        return any(each.is_recalled for each in self.results.values())
+        return any(result.is_recalled for result in self.results.values())
 
-    def after(self, effort: Effort) -> "GroupResult":
-        return GroupResult(self._changed(effort=effort), self.entry)
+    def with_search(self, search: SearchStats) -> "TaskResult":
+        return self._changed(search=search)
 
-    def recalled(self) -> "GroupResult":
-        reason = "as an earlier run confirmed"
-        return GroupResult(self._changed(reason=reason, is_recalled=True), self.entry)
+    def recalled(self) -> "TaskResult":
+        return self._changed(reason="as an earlier run confirmed", is_recalled=True)
 
-    def withdrawn(self, reason: str, is_defect: bool) -> "GroupResult":
-        if not is_defect:
-            defaults_us = {each: result.default_us or 0 for each, result in self.results.items()}
-            effort = next(iter(self.results.values())).effort
-            return GroupResult.default_kept(defaults_us, reason).after(effort)
-        lost = {"tuned_us": None, "winner": None, "error": None, "gain": None}
-        failed = self._changed(
-            verdict=Verdict.FAILED, reason=reason, sizes=(), other_sizes=(), **lost
-        )
-        return GroupResult(failed)
+    def withdrawn(self, reason: str, is_defect: bool) -> "TaskResult":
+        """Without its entry, and with no trace of the winner."""
+        verdict, results = Verdict.FAILED if is_defect else Verdict.DEFAULT_KEPT, {}
+        for dispatch, won in self.results.items():
+            timings = won.timings and Timings(
+                won.timings.default_us, None if is_defect else won.timings.default_us
+            )
+            results[dispatch] = replace(
+                DispatchResult.of(dispatch, verdict, reason, timings),
+                search=won.search,
+                is_recalled=is_defect and won.is_recalled,
+            )
+        return TaskResult(results)
 
-    def _changed(self, **changes: Any) -> dict[Dispatch, DispatchResult]:
-        return {each: replace(result, **changes) for each, result in self.results.items()}
+    def _changed(self, **changes: Any) -> "TaskResult":
+        results = {found: replace(result, **changes) for found, result in self.results.items()}
+        return TaskResult(results, self.entry)
 
 
-def _slowdowns(sizes: Iterable[OtherSize]) -> str:
+def _slowdowns(sizes: Iterable[SizeResult]) -> str:
     slowed = ", and ".join(
-        f"{each.tuned_us / each.default_us:.2f}x at {','.join(map(str, each.operands))}"
-        for each in sizes
-        if each.is_slower
+        f"{1 / size.timings.speedup:.2f}x at {','.join(map(str, size.operands))}"
+        for size in sizes
+        if size.is_slower
     )
     return slowed and f"but slower than the default at sizes that it was not tuned for: {slowed}"
 
@@ -248,7 +244,7 @@ class RunResult:
     @property
     def is_conclusive(self) -> bool:
         """Whether its spec says something: a win, or that the default was tried and is best."""
-        efforts = (each.effort for each in self.dispatches)
-        timed_any = any(effort.trials > sum(effort.failures.values()) for effort in efforts)
+        searches = (result.search for result in self.dispatches)
+        timed_any = any(search.trials > sum(search.failures.values()) for search in searches)
         is_settled = timed_any and not self.interrupted and not self.any_failed
         return not self.unreviewed and bool(self.entries or self.rewrites or is_settled)

@@ -9,6 +9,7 @@ from candidates.space import Knobs
 from tuner.failures import Cause
 from tuner.program.dispatch import Dispatch
 from tuner.program.invocation import Invocation
+from tuner.results.timings import SizeResult, Timings
 from tuner.stats.difference import Difference
 from tuner.stats.gain import Gain
 
@@ -42,33 +43,24 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class OtherSize:
-    """How a dynamic dispatch's winner fares at a size that it was not tuned for."""
+class Score:
+    """How one dispatch did in the finals, under the winning trial's config."""
 
-    operands: tuple[float, ...]  # the numbers that the dispatch is called with
-    default_us: float
-    tuned_us: float
-    is_slower: bool  # beyond the noise
-
-
-@dataclass(frozen=True)
-class Standing:
-    """How one dispatch fared in the finals, under the winning trial's config."""
-
-    default_us: float
-    tuned_us: float
+    timings: Timings
     digest: str  # of the binary that was verified
     # The store keeps none of these.
-    by_size: tuple[tuple[float, float], ...] = field(default=(), compare=False)  # as the two above
+    sizes: tuple[SizeResult, ...] = field(default=(), compare=False)  # those it was tuned for
+    other_sizes: tuple[SizeResult, ...] = field(default=(), compare=False)
     error: Difference | None = field(default=None, compare=False)  # against the default's output
     gain: Gain | None = field(default=None, compare=False)  # by paired rounds
-    other_sizes: tuple[OtherSize, ...] = field(default=(), compare=False)
 
     def saved_us(self, dispatch: Dispatch, invocation: Invocation) -> float:
         """In all the dispatch's calls within one call of a model."""
-        times = self.by_size or [(self.default_us, self.tuned_us)] * len(dispatch.cases)
-        pairs = zip(dispatch.cases, times, strict=True)
-        return sum(case.calls.get(invocation, 0) * (old - new) for case, (old, new) in pairs)
+        by_size = [size.timings for size in self.sizes] or [self.timings] * len(dispatch.cases)
+        return sum(
+            case.calls.get(invocation, 0) * (timings.default_us - timings.current_us)
+            for case, timings in zip(dispatch.cases, by_size, strict=True)
+        )
 
 
 def count_failures(trials: Iterable[Trial]) -> Counter[Cause]:

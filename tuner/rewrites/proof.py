@@ -25,7 +25,7 @@ def prove_rewrites(
     """The first rewrite that fails. The plain entries must have been proven without any."""
     entries = tuple(each for each in kept if isinstance(each, Entry))
     rewrites = [each for each in kept if isinstance(each, RewriteEntry)]
-    reached = sources_of([dispatch for each in rewrites for dispatch in each.standings])
+    reached = sources_of([dispatch for each in rewrites for dispatch in each.scores])
     sources = list(dict.fromkeys([*reached, *models]))
 
     def fault(some: Sequence[Choice]) -> str | None:
@@ -57,7 +57,7 @@ def _source_fault(
         return f"{source.name} does not compile with it ({build})"
     of_pieces = [entry for each in rewrites for entry in each.entries]
     entries = [*(each for each in kept if isinstance(each, Entry)), *of_pieces]
-    by_ir = {dispatch.ir: entry for entry in entries for dispatch in entry.standings}
+    by_ir = {dispatch.ir: entry for entry in entries for dispatch in entry.scores}
     expected = {
         executable: by_ir[found.ir]
         for found in change.after
@@ -87,6 +87,6 @@ def _kernel_fault(lab: Lab, spec: str, rewrite: RewriteEntry) -> str | None:
     builder = replace(lab.builder, timeout_s=None, ptx_cache=None)
     for whole, launched in rewrite.launched.items():
         kernel = builder.build(launched.harness, spec)
-        if not (isinstance(kernel, Kernel) and kernel.digest == rewrite.standings[whole].digest):
+        if not (isinstance(kernel, Kernel) and kernel.digest == rewrite.scores[whole].digest):
             return f"the spec does not give {whole.name} the verified kernels"
     return None

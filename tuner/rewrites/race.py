@@ -12,7 +12,7 @@ from tuner.measure.benchmark import Benchmark
 from tuner.measure.lab import Checks, Lab
 from tuner.program.dispatch import Dispatch
 from tuner.results.entry import Entry, Launched, RewriteEntry
-from tuner.results.run import GroupResult
+from tuner.results.run import TaskResult
 from tuner.results.trial import Outcome, Trial
 from tuner.rewrites.proposals import Proposal
 from tuner.rewrites.sequence import first_right
@@ -30,7 +30,7 @@ class _Entrant:
 
 
 def race(
-    lab: Lab, checks: Checks, whole: GroupResult, tuned: Mapping[Proposal, tuple[Entry, ...]]
+    lab: Lab, checks: Checks, whole: TaskResult, tuned: Mapping[Proposal, tuple[Entry, ...]]
 ) -> RewriteEntry:
     """Raises `UntunableError` if no rewrite wins, or `DispatchError`."""
     entry, fresh = whole.entry, replace(checks, seed=checks.seed + 1)
@@ -50,7 +50,7 @@ def race(
             kernels = dict(zip(defaults, winner.contender.kernels.values(), strict=True))
             again = replace(winner, contender=replace(winner.contender, kernels=kernels))
             won = _win(lab, checks, defaults, [again])
-    return RewriteEntry(winner.proposal.rewrites, winner.entries, winner.launched, won.standings)
+    return RewriteEntry(winner.proposal.rewrites, winner.entries, winner.launched, won.scores)
 
 
 def _entrants(

@@ -19,8 +19,8 @@ def recall_rewrite(
 ) -> RewriteEntry:
     """Raises `UntunableError` unless it gives these inputs the very kernels that were verified."""
     group, allowed = list(stored), proposer.plan.allowed
-    standings = {whole: each.standing for whole, each in stored.items() if each.standing}
-    if len(standings) < len(group):
+    scores = {whole: each.score for whole, each in stored.items() if each.score}
+    if len(scores) < len(group):
         raise UntunableError(WITHOUT_DIGESTS)
     if len({each.label for each in stored.values()}) > 1:
         raise UntunableError("no stored rewrite was confirmed on all that its matcher reaches")
@@ -29,18 +29,18 @@ def recall_rewrite(
     entries = _entries(proposal.pieces, list(stored.values()))
     spec = render_spec([each.for_spec() for each in entries])
     launches = {
-        whole: _verified(builder, whole, proposal.pieces, spec, standing.digest)
-        for whole, standing in standings.items()
+        whole: _verified(builder, whole, proposal.pieces, spec, score.digest)
+        for whole, score in scores.items()
     }
-    return RewriteEntry(proposal.rewrites, entries, launches, standings)
+    return RewriteEntry(proposal.rewrites, entries, launches, scores)
 
 
 def _entries(pieces: Sequence[Found], stored: Sequence[StoredRewrite]) -> tuple[Entry, ...]:
     wins = {
-        piece.dispatch.conditions.ir: (piece.trial, piece.standing)
+        piece.dispatch.conditions.ir: (piece.trial, piece.score)
         for each in stored
         for piece in each.pieces
-        if piece.trial and piece.standing
+        if piece.trial and piece.score
     }
     tuned = [each for each in pieces if isinstance(each, Dispatch) and each.ir in wins]
     return tuple(

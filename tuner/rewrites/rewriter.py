@@ -17,7 +17,7 @@ from tuner.program.dispatch import Dispatch
 from tuner.program.roofline import roofline_us
 from tuner.results.entry import RewriteEntry
 from tuner.results.progress import Progress
-from tuner.results.run import DispatchResult, GroupResult, RewriteResult, Verdict
+from tuner.results.run import DispatchResult, RewriteResult, TaskResult, Verdict
 from tuner.rewrites.changes import FrontEnd
 from tuner.rewrites.proposals import Proposal, Proposer, sources_of
 from tuner.rewrites.race import race
@@ -25,7 +25,7 @@ from tuner.rewrites.recall import recall_rewrite
 from tuner.rewrites.search import TunedPieces, tune_pieces
 from tuner.tuning.budget import Budget
 from tuner.tuning.group_tuning import GroupTuner
-from tuner.tuning.over_default import NotStored, Standings, over_default
+from tuner.tuning.over_default import NotStored, Scores, over_default
 from tuner.tuning.prospect import Prospect
 from tuner.validation.proof import Faults
 
@@ -37,7 +37,7 @@ _FINDING_IN_FRONT_ENDS, _PROVING_IN_FRONT_ENDS, _RACE_S = 2, 3, 4.0
 
 _Kinds = Sequence[type[Method]]
 _Results = Mapping[Dispatch, DispatchResult]
-_Proposed = Sequence[tuple[GroupResult, Sequence[Proposal]]]
+_Proposed = Sequence[tuple[TaskResult, Sequence[Proposal]]]
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class RewriteOutcome:
     entry: RewriteEntry | None = None
     results: _Results = field(default_factory=dict)
     reason: str = ""
-    over_default: Standings = field(default_factory=dict)  # the entry's, if the store may keep it
+    over_default: Scores = field(default_factory=dict)  # the entry's, if the store may keep it
 
     def over(self, whole: _Results, dropped: Faults) -> _Results:
         """The group's results. A rewrite that is dropped leaves the single kernel, and a note."""
@@ -86,7 +86,7 @@ class Rewriter:
 
     def tune(self) -> Iterator[RewriteOutcome]:
         """After the searches of the prospects."""
-        proposed: list[tuple[GroupResult, list[Proposal]]] = []
+        proposed: list[tuple[TaskResult, list[Proposal]]] = []
         for prospect, kinds in self._chosen.items():
             if not ((whole := prospect.result) and self._leaves_room(whole, kinds)):
                 continue
@@ -98,7 +98,7 @@ class Rewriter:
         if proposed:
             yield from self._decide(proposed, self._search(proposed))
 
-    def recall(self, whole: GroupResult) -> RewriteOutcome | None:
+    def recall(self, whole: TaskResult) -> RewriteOutcome | None:
         """The group's stored rewrite, if that gained as much as its single kernel does."""
         group = list(whole.results)
         stored = {} if self._options.no_rewrites else self._tuner.recall_rewrites(group)
@@ -113,10 +113,10 @@ class Rewriter:
             entry = recall_rewrite(stored, proposer, self._lab.builder)
         except UntunableError as reason:
             return RewriteOutcome(group, reason=str(reason))
-        wins = (GroupResult.won(each).recalled() for each in entry.entries)
+        wins = (TaskResult.won(each).recalled() for each in entry.entries)
         tuned = TunedPieces({piece.ir: each for each in wins for piece in each.results})
         results = {d: _result(each, entry, d, tuned) for d, each in whole.results.items()}
-        return RewriteOutcome(group, entry, GroupResult(results).recalled().results)
+        return RewriteOutcome(group, entry, TaskResult(results).recalled().results)
 
     def _kinds(self, prospect: Prospect, share: float) -> list[type[Method]]:
         options, problem = self._options, prospect.problem
@@ -132,7 +132,7 @@ class Rewriter:
             and (is_forced or (share >= _LEAST_SHARE and kind.may_pay(problem, self._plan.target)))
         ]
 
-    def _leaves_room(self, whole: GroupResult, kinds: _Kinds) -> bool:
+    def _leaves_room(self, whole: TaskResult, kinds: _Kinds) -> bool:
         """Whether the best single kernel is far enough from the roofline to pay for a second."""
         dispatch, result = next(iter(whole.results.items()))
         least_us = roofline_us(dispatch.cases[0], self._plan.target) + _KERNEL_US
@@ -175,7 +175,7 @@ class Rewriter:
             yield outcome
 
     def _race(
-        self, whole: GroupResult, proposals: Sequence[Proposal], tuned: TunedPieces
+        self, whole: TaskResult, proposals: Sequence[Proposal], tuned: TunedPieces
     ) -> RewriteOutcome:
         group = list(whole.results)
         if self._budget.interrupted:
@@ -188,7 +188,7 @@ class Rewriter:
         results = {d: _result(each, entry, d, tuned) for d, each in whole.results.items()}
         spec = render_spec([each.for_spec() for each in entry.entries])
         harnesses = {d: each.harness for d, each in entry.launched.items()}
-        to_store = over_default(self._lab, self._plan.checks, entry.standings, spec, harnesses)
+        to_store = over_default(self._lab, self._plan.checks, entry.scores, spec, harnesses)
         if isinstance(to_store, NotStored):
             return RewriteOutcome(group, entry, _noting(results, to_store.note))
         return RewriteOutcome(group, entry, results, over_default=to_store)
@@ -217,14 +217,15 @@ def _noting(results: _Results, note: str) -> _Results:
 def _result(
     whole: DispatchResult, entry: RewriteEntry, dispatch: Dispatch, tuned: TunedPieces
 ) -> DispatchResult:
-    standing, launched = entry.standings[dispatch], entry.launched[dispatch]
+    score, launched = entry.scores[dispatch], entry.launched[dispatch]
     pieces = tuple(map(tuned.result_of, launched.pieces))
     return replace(
-        whole.timed(standing.default_us, standing.tuned_us),
+        whole,
+        timings=score.timings,
         verdict=Verdict.TUNED,
         reason=whole.reason if whole.verdict is Verdict.TUNED else "",
         winner=next(each.winner for each in pieces if each.kind in PRODUCTS),
-        error=standing.error,
-        gain=standing.gain,
-        rewrite=RewriteResult(entry.method, whole.tuned_us or standing.default_us, pieces),
+        error=score.error,
+        gain=score.gain,
+        rewrite=RewriteResult(entry.method, whole.tuned_us or score.timings.default_us, pieces),
     )

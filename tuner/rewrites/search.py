@@ -8,7 +8,7 @@ from tuner.measure.profile import Profile
 from tuner.program.dispatch import Dispatch, Found, Inventory, Skipped, groups_reached
 from tuner.results.entry import Entry
 from tuner.results.progress import Progress
-from tuner.results.run import DispatchResult, GroupResult, Verdict
+from tuner.results.run import DispatchResult, TaskResult, Verdict
 from tuner.tuning.budget import Budget
 from tuner.tuning.group_tuning import GroupTuner
 from tuner.tuning.preparation import Preparer
@@ -22,7 +22,7 @@ _NOT_CALLED = "the entry point does not call it, although the rewrite's time cou
 class TunedPieces:
     """By each piece's IR, as several rewrites may share one."""
 
-    outcomes: Mapping[str, GroupResult]
+    outcomes: Mapping[str, TaskResult]
 
     def entries_of(self, pieces: Sequence[Found]) -> tuple[Entry, ...]:
         outcomes = (self.outcomes.get(each.ir) for each in pieces)

@@ -9,11 +9,10 @@ from pathlib import Path
 
 from tuner.errors import InputError
 from tuner.failures import Cause
-from tuner.results.trial import Standing, Trial, parse_status
+from tuner.results.timings import Timings
+from tuner.results.trial import Score, Trial, parse_status
 from tuner.store.database import Database, reading_row, storable
 from tuner.store.runs import RunLog
-
-_STANDING = "default_us", "tuned_us", "digest"
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ class Kin:
 class Win:
     dispatch: StoredDispatch
     trial: Trial
-    standing: Standing
+    score: Score
 
 
 @dataclass(frozen=True)
@@ -65,25 +64,25 @@ class Piece:
 
     dispatch: StoredDispatch
     trial: Trial | None = None
-    standing: Standing | None = None
+    score: Score | None = None
 
 
 @dataclass(frozen=True)
 class StoredRewrite:
     """A rewrite that beat a dispatch's best single kernel.
 
-    One from before format 6 has no standings, and its pieces are all that ran one of its configs.
+    One from before format 6 has no scores, and its pieces are all that ran one of its configs.
     """
 
     label: str
     pieces: tuple[Piece, ...]
     spec: str  # that holds it alone
-    standing: Standing | None = None  # of its pieces together, against the whole's default
+    score: Score | None = None  # of its pieces together, against the whole's default
 
     @property
     def speedup(self) -> float:
         """Infinite if it is not known, so that nothing is taken to outdo it."""
-        return self.standing.default_us / self.standing.tuned_us if self.standing else math.inf
+        return self.score.timings.speedup if self.score else math.inf
 
     @property
     def configs(self) -> list[str]:
@@ -173,24 +172,24 @@ class Store:
         query = "SELECT * FROM trials WHERE dispatch_id = :dispatch_id AND config = :config"
         return _trial(*self._database.execute(query, row))
 
-    def save_win(self, dispatch_id: int, trial: Trial, standing: Standing) -> None:
+    def save_win(self, dispatch_id: int, trial: Trial, score: Score) -> None:
         self._database.execute(
             """REPLACE INTO wins (dispatch_id, trial_id, default_us, tuned_us, digest)
                VALUES (:dispatch_id, :trial_id, :default_us, :tuned_us, :digest)""",
-            vars(standing) | {"dispatch_id": dispatch_id, "trial_id": trial.id},
+            _columns(score) | {"dispatch_id": dispatch_id, "trial_id": trial.id},
         )
 
     def forget_win(self, dispatch_id: int) -> None:
         self._database.execute("DELETE FROM wins WHERE dispatch_id = :id", {"id": dispatch_id})
 
-    def win(self, dispatch_id: int) -> tuple[Trial, Standing] | None:
+    def win(self, dispatch_id: int) -> tuple[Trial, Score] | None:
         """The winner of this dispatch's latest finals, unless it has failed since."""
         for row in self._database.execute(
             "SELECT * FROM wins WHERE dispatch_id = :id", {"id": dispatch_id}
         ):
             _, trial = self.find_trial(row["trial_id"])
             if trial.time_us is not None:
-                return trial, Standing(row["default_us"], row["tuned_us"], row["digest"])
+                return trial, Score(Timings(row["default_us"], row["tuned_us"]), row["digest"])
         return None
 
     def wins(self) -> list[Win]:
@@ -208,14 +207,14 @@ class Store:
             self._database.execute(
                 """INSERT INTO rewrites VALUES
                      (:id, :label, :spec, :default_us, :tuned_us, :digest, CURRENT_TIMESTAMP)""",
-                own | _columns(rewrite.standing),
+                own | _columns(rewrite.score),
             )
             for each in rewrite.pieces:
                 ids = {"piece_id": each.dispatch.id, "trial_id": each.trial and each.trial.id}
                 self._database.execute(
                     """INSERT INTO pieces
                        VALUES (:id, :piece_id, :trial_id, :default_us, :tuned_us, :digest)""",
-                    own | ids | _columns(each.standing),
+                    own | ids | _columns(each.score),
                 )
 
     def forget_rewrite(self, dispatch_id: int) -> None:
@@ -228,7 +227,7 @@ class Store:
         for row in self._database.execute(query, {"id": dispatch_id}):
             pieces = self._pieces(dispatch_id)
             if all(each.trial.time_us for each in pieces if each.trial):
-                return StoredRewrite(row["label"], pieces, row["spec"], _standing(row))
+                return StoredRewrite(row["label"], pieces, row["spec"], _score(row))
         return None
 
     def rewrites(self) -> dict[StoredDispatch, StoredRewrite]:
@@ -283,7 +282,7 @@ class Store:
             Piece(
                 _dispatch(row),
                 self.find_trial(row["trial_id"])[1] if row["trial_id"] else None,
-                _standing(row),
+                _score(row),
             )
             for row in self._database.execute(query, {"id": dispatch_id})
         )
@@ -294,12 +293,17 @@ class Store:
             self._database.execute(statement, {"id": dispatch_id})
 
 
-def _columns(standing: Standing | None) -> dict[str, object]:
-    return {name: standing and getattr(standing, name) for name in _STANDING}
+def _columns(score: Score | None) -> dict[str, object]:
+    return {
+        "default_us": score and score.timings.default_us,
+        "tuned_us": score and score.timings.tuned_us,
+        "digest": score and score.digest,
+    }
 
 
-def _standing(row: sqlite3.Row) -> Standing | None:
-    return None if row["digest"] is None else Standing(*(row[name] for name in _STANDING))
+def _score(row: sqlite3.Row) -> Score | None:
+    timings = Timings(row["default_us"], row["tuned_us"])
+    return None if row["digest"] is None else Score(timings, row["digest"])
 
 
 @reading_row()

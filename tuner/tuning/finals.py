@@ -18,7 +18,8 @@ from tuner.measure.lab import Lab
 from tuner.measure.runner import DeviceRunner
 from tuner.program.dispatch import Dispatch, across_sizes
 from tuner.results.entry import Entry
-from tuner.results.trial import OtherSize, Standing, Trial
+from tuner.results.timings import SizeResult, Timings
+from tuner.results.trial import Score, Trial
 from tuner.stats.difference import Difference
 from tuner.stats.gain import Gain
 
@@ -36,7 +37,7 @@ _USUAL_ON_HOST, _USUAL_ON_DEVICE = (6, 0.02), (3, 0.012)
 _COMPILE_S = 1.0
 
 _Rounds = list[list[float]]  # for each round, the time at each size
-_RaceAtOtherSizes = Callable[[Benchmark, DeviceRunner, Kernel], tuple[OtherSize, ...] | Failure]
+_RaceAtOtherSizes = Callable[[Benchmark, DeviceRunner, Kernel], tuple[SizeResult, ...] | Failure]
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class _Lane:
     kernel: Kernel
     default_us: _Rounds = field(default_factory=list)
     tuned_us: _Rounds = field(default_factory=list)
-    other_sizes: tuple[OtherSize, ...] = ()
+    other_sizes: tuple[SizeResult, ...] = ()
 
     @property
     def by_size(self) -> list[Gain]:
@@ -113,7 +114,7 @@ class _Entrant:
     def harm(self) -> float:
         """Its worst slowdown at a size that it was not tuned for, or 1."""
         sizes = (each for lane in self.lanes.values() for each in lane.other_sizes)
-        return max((each.tuned_us / each.default_us for each in sizes if each.is_slower), default=1)
+        return max((1 / each.timings.speedup for each in sizes if each.is_slower), default=1)
 
     def _totals(self, rounds: Callable[[_Lane], _Rounds]) -> list[float]:
         """The time of all the benchmarks' calls together, in each round."""
@@ -193,9 +194,7 @@ class Finals:
                 break
             if is_real_gain(leader.default_us, leader.tuned_us) and not leader.slowed:
                 lanes = leader.lanes.items()
-                return Entry(
-                    leader.trial, {s.dispatch: self._standing(s, lane) for s, lane in lanes}
-                )
+                return Entry(leader.trial, {s.dispatch: self._score(s, lane) for s, lane in lanes})
         return _why_not(leader)
 
     def _is_sound(self, entrant: _Entrant) -> bool:
@@ -210,7 +209,7 @@ class Finals:
                 return False
         return True
 
-    def _standing(self, benchmark: Benchmark, lane: _Lane) -> Standing:
+    def _score(self, benchmark: Benchmark, lane: _Lane) -> Score:
         errors = []
         for size in benchmark.sizes:
             binaries = benchmark.default.binary, lane.kernel.binary
@@ -218,10 +217,13 @@ class Finals:
             if isinstance(error, Failure):
                 raise DispatchError(f"its winner failed after the finals ({error})")
             errors.append(error)
-        by_size = tuple((each.default_us, each.tuned_us) for each in lane.by_size)
+        sizes = tuple(
+            SizeResult(size.case.scalars, Timings(gain.default_us, gain.tuned_us))
+            for size, gain in zip(benchmark.sizes, lane.by_size, strict=True)
+        )
         gain, error = lane.gain, Difference.worst(errors)
-        times_us, digest = (gain.default_us, gain.tuned_us), lane.kernel.digest
-        return Standing(*times_us, digest, by_size, error, gain, lane.other_sizes)
+        timings = Timings(gain.default_us, gain.tuned_us)
+        return Score(timings, lane.kernel.digest, sizes, lane.other_sizes, error, gain)
 
     def _compile(self, finalists: Sequence[Trial]) -> list[Contender]:
         problem, lab, benchmarks = self._benchmarks[0].dispatch.problem, self._lab, self._benchmarks

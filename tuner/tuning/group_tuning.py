@@ -15,8 +15,9 @@ from tuner.measure.lab import Checks, Lab
 from tuner.options import Options
 from tuner.program.dispatch import Dispatch, Found
 from tuner.results.entry import Choice, Entry, RewriteEntry
-from tuner.results.run import Effort, GroupResult
-from tuner.results.trial import Standing, Trial, count_failures
+from tuner.results.run import SearchStats, TaskResult
+from tuner.results.timings import Timings
+from tuner.results.trial import Score, Trial, count_failures
 from tuner.search import Search
 from tuner.search.history import History, standing_trials
 from tuner.search.warm_start import kin_of, relatives_in
@@ -25,7 +26,7 @@ from tuner.store.restoring import why_refused, why_refused_for
 from tuner.tuning.campaign import Campaign, Prepared
 from tuner.tuning.finals import Finals, NoWin
 from tuner.tuning.other_sizes import OtherSizes
-from tuner.tuning.over_default import NotStored, Standings, over_default
+from tuner.tuning.over_default import NotStored, Scores, over_default
 from tuner.tuning.previous_best import PreviousBest
 from tuner.validation.builds import spec_of
 from tuner.workspace.plan import Plan
@@ -40,7 +41,7 @@ class Decision:
     outcome: Entry | NoWin | UntunableError | DispatchError
     disqualified: list[tuple[Trial, Failure]] = field(default_factory=list)
     seconds: float = 0.0
-    over_default: Standings | NotStored | None = None  # of a win over a start spec
+    over_default: Scores | NotStored | None = None  # of a win over a start spec
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class GroupTuner:
     are_pieces: bool = False  # of rewrites, whose wins mean nothing without those
     previous_best: PreviousBest | None = None  # with them, a search tries the earlier winner alone
 
-    def recall(self, group: Sequence[Dispatch]) -> GroupResult | None:
+    def recall(self, group: Sequence[Dispatch]) -> TaskResult | None:
         """The win that an earlier run confirmed on every dispatch of this group, if one did."""
         wins = {each: win for each in group if (win := self.store.win(self._id(each)))}
         if len(wins) < len(group) or len({trial.config for trial, _ in wins.values()}) > 1:
@@ -65,10 +66,10 @@ class GroupTuner:
         refusal = why_refused_for(group[0].problem, winner.config, self.plan.allowed)
         if refusal or not self._races_default:
             return None
-        entry = Entry(winner, {each: standing for each, (_, standing) in wins.items()})
+        entry = Entry(winner, {each: score for each, (_, score) in wins.items()})
         trials = self.store.trials(self._id(group[0]))
-        result = GroupResult.won(entry).recalled()
-        return result.after(Effort(len(trials), len(trials), count_failures(trials)))
+        result = TaskResult.won(entry).recalled()
+        return result.with_search(SearchStats(len(trials), len(trials), count_failures(trials)))
 
     def has_wrong_default(self, dispatch: Dispatch) -> bool:
         """As this run found or, unless it has checked that default itself, an earlier one."""
@@ -93,9 +94,9 @@ class GroupTuner:
 
     def drop(self, entry: Choice, fallback: Entry | None) -> None:
         """Or `export` would bring the entry back. A fallback takes its place there too."""
-        (self.forget if isinstance(entry, Entry) else self.forget_rewrite)(entry.standings)
+        (self.forget if isinstance(entry, Entry) else self.forget_rewrite)(entry.scores)
         if fallback and self._races_default:
-            self._save(fallback.trial, fallback.standings)
+            self._save(fallback.trial, fallback.scores)
 
     def forget(self, group: Iterable[Dispatch]) -> None:
         if not self.are_pieces:
@@ -107,19 +108,17 @@ class GroupTuner:
         found = {each: self.store.rewrite(self._id(each)) for each in group}
         return {d: each for d, each in found.items() if each and self._races_default}
 
-    def save_rewrite(self, rewrite: RewriteEntry, over_default: Standings) -> None:
+    def save_rewrite(self, rewrite: RewriteEntry, over_default: Scores) -> None:
         spec = spec_of([rewrite], [], None)
         tuned = {
-            piece.ir: Piece(self.store.dispatch(self._id(piece)), entry.trial, standing)
+            piece.ir: Piece(self.store.dispatch(self._id(piece)), entry.trial, score)
             for entry in rewrite.entries
-            for piece, standing in entry.standings.items()
+            for piece, score in entry.scores.items()
         }
-        for dispatch, standing in over_default.items():
+        for dispatch, score in over_default.items():
             launched = rewrite.launched[dispatch].pieces
             pieces = {each.ir: Piece(self.store.dispatch(self._id(each))) for each in launched}
-            stored = StoredRewrite(
-                rewrite.method.label, (*(pieces | tuned).values(),), spec, standing
-            )
+            stored = StoredRewrite(rewrite.method.label, (*(pieces | tuned).values(),), spec, score)
             self.store.save_rewrite(self._id(dispatch), stored)
 
     def forget_rewrite(self, group: Iterable[Dispatch]) -> None:
@@ -145,15 +144,15 @@ class GroupTuner:
         """What it returns may run on any thread."""
         return functools.partial(self._decide, campaign.prepared, campaign.finalists())
 
-    def conclude(self, campaign: Campaign, decision: Decision) -> GroupResult:
+    def conclude(self, campaign: Campaign, decision: Decision) -> TaskResult:
         history = campaign.history
         for trial, failure in decision.disqualified:
             history.disqualify(trial, failure)
         if isinstance(decision.outcome, DefaultError) and campaign.fallback:
             history.disqualify(campaign.fallback, decision.outcome.failure)
         failures = count_failures(history.trials)
-        effort = Effort(len(history), len(history.reused), failures, campaign.seconds)
-        return self._result(campaign, decision).after(effort)
+        effort = SearchStats(len(history), len(history.reused), failures, campaign.seconds)
+        return self._result(campaign, decision).with_search(effort)
 
     @property
     def run_log(self) -> RunLog:
@@ -192,12 +191,12 @@ class GroupTuner:
             to_store = self._over_default(outcome, prepared.benchmarks)
         return Decision(outcome, disqualified, time.monotonic() - start, to_store)
 
-    def _over_default(self, entry: Entry, benchmarks: Sequence[Benchmark]) -> Standings | NotStored:
+    def _over_default(self, entry: Entry, benchmarks: Sequence[Benchmark]) -> Scores | NotStored:
         harnesses = {each.dispatch: each.harness for each in benchmarks}
         spec = render_spec([entry.for_spec()])
-        return over_default(self.lab, self.checks, entry.standings, spec, harnesses)
+        return over_default(self.lab, self.checks, entry.scores, spec, harnesses)
 
-    def _result(self, campaign: Campaign, decision: Decision) -> GroupResult:
+    def _result(self, campaign: Campaign, decision: Decision) -> TaskResult:
         benchmarks, history, outcome = (
             campaign.prepared.benchmarks,
             campaign.history,
@@ -218,24 +217,24 @@ class GroupTuner:
             failure = f"{campaign.fallback.status}: {campaign.fallback.detail}"
             outcome = DispatchError(f"{fault}, and its fallback failed in the finals ({failure})")
         if isinstance(outcome, Exception):
-            return GroupResult.of_error(defaults, outcome)
+            return TaskResult.of_error(defaults, outcome)
         if all(trial.time_us is None for trial in history.trials):
-            return GroupResult.default_kept(defaults, _why_all_failed(history))
+            return TaskResult.default_kept(defaults, _why_all_failed(history))
         if self._races_default:
             self.forget(filter(self._could_race_its_win, defaults))
-        return GroupResult.default_kept(defaults, outcome.reason)
+        return TaskResult.default_kept(defaults, outcome.reason)
 
-    def _won(self, entry: Entry, decision: Decision, notes: Sequence[str]) -> GroupResult:
-        to_store = entry.standings if self._races_default else decision.over_default
+    def _won(self, entry: Entry, decision: Decision, notes: Sequence[str]) -> TaskResult:
+        to_store = entry.scores if self._races_default else decision.over_default
         if isinstance(to_store, NotStored):
             notes = [*notes, to_store.note]
         elif to_store:
             self._save(entry.trial, to_store)
-        return GroupResult.won(entry, "; ".join(notes))
+        return TaskResult.won(entry, "; ".join(notes))
 
-    def _save(self, trial: Trial, standings: Standings) -> None:
-        for dispatch, standing in standings.items():
-            self.store.save_win(self._id(dispatch), trial, standing)
+    def _save(self, trial: Trial, scores: Scores) -> None:
+        for dispatch, score in scores.items():
+            self.store.save_win(self._id(dispatch), trial, score)
 
     def _mark_default(self, dispatch: Dispatch, is_wrong: bool) -> None:
         if self.lab.start_spec is None:
@@ -256,7 +255,9 @@ def _fallback_of(campaign: Campaign) -> Entry | None:
     if trial is None or trial.time_us is None:
         return None
     times = ((each.dispatch, each.default_us, each.default.digest) for each in benchmarks)
-    return Entry(trial, {dispatch: Standing(us, us, digest) for dispatch, us, digest in times})
+    return Entry(
+        trial, {dispatch: Score(Timings(us, us), digest) for dispatch, us, digest in times}
+    )
 
 
 def _why_all_failed(history: History) -> str:

@@ -12,7 +12,7 @@ from candidates.space import Candidate
 from candidates.spec.writer import SpecEntry
 from tuner.compiler.kernels import Kernel
 from tuner.compiler.trial_builder import TrialBuilder
-from tuner.device.workload import Timing
+from tuner.device.workload import KernelTime
 from tuner.errors import DispatchError
 from tuner.failures import Failure
 from tuner.measure.calibration import Calibration
@@ -44,7 +44,7 @@ class TrialLoop:
         self._lab, self._agenda, self._on_trial = lab, agenda, on_trial
         self._compiling: dict[Future[Kernel | Failure], tuple[Campaign, Candidate]] = {}
         self._queued: deque[_Binary] = deque()
-        self._measuring: dict[Future[list[Timing] | Failure], _Binary] = {}
+        self._measuring: dict[Future[list[KernelTime] | Failure], _Binary] = {}
         # The candidates that compiled to each queued or running binary.
         self._waiting: dict[_Binary, list[Candidate]] = {}
         self._calibration = functools.cache(lambda campaign: Calibration(campaign.lead, lab.fleet))
@@ -85,7 +85,7 @@ class TrialLoop:
         campaign, kernel = self._queued.popleft()
         calibration = self._calibration(campaign)
 
-        def measure() -> list[Timing] | Failure:
+        def measure() -> list[KernelTime] | Failure:
             return calibration.measure(
                 kernel, [_ABANDON_BEYOND * us for us in campaign.best_by_size_us]
             )
@@ -125,7 +125,7 @@ class TrialLoop:
             self._waiting[campaign, kernel] = [candidate]
             self._queued.append((campaign, kernel))
 
-    def _measured(self, binary: _Binary, result: list[Timing] | Failure) -> None:
+    def _measured(self, binary: _Binary, result: list[KernelTime] | Failure) -> None:
         (campaign, kernel), (first, *twins) = binary, self._waiting.pop(binary)
         if isinstance(result, Failure):
             trial = _failed(first, result, kernel.digest)

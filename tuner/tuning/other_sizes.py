@@ -16,7 +16,7 @@ from tuner.measure.benchmark import Benchmark, Sized
 from tuner.measure.lab import DEFAULT_RUN_TIMEOUT_S, Checks, Lab
 from tuner.measure.runner import DeviceRunner
 from tuner.program.dispatch import Case
-from tuner.results.trial import OtherSize
+from tuner.results.timings import SizeResult, Timings
 from tuner.stats.gain import Gain
 from tuner.tuning.finals import NOISE
 
@@ -40,7 +40,7 @@ class OtherSizes:
 
     def race(
         self, benchmark: Benchmark, runner: DeviceRunner, kernel: Kernel
-    ) -> tuple[OtherSize, ...] | Failure:
+    ) -> tuple[SizeResult, ...] | Failure:
         """It verifies the kernel at each size too."""
         results = []
         for resized in self._resized(benchmark):
@@ -50,7 +50,7 @@ class OtherSizes:
             if isinstance(gain, Failure):
                 return gain
             operands, is_slower = resized.sizes[0].case.scalars, NOISE * gain.high < 1
-            results.append(OtherSize(operands, gain.default_us, gain.tuned_us, is_slower))
+            results.append(SizeResult(operands, Timings(gain.default_us, gain.tuned_us), is_slower))
         return tuple(results)
 
     def _resize(self, benchmark: Benchmark) -> Iterator[Benchmark]:

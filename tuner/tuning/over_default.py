@@ -11,10 +11,11 @@ from tuner.errors import DefaultError, DispatchError
 from tuner.failures import Cause
 from tuner.measure.lab import Checks, Lab
 from tuner.program.dispatch import Dispatch
-from tuner.results.trial import Outcome, Standing, Trial
+from tuner.results.timings import Timings
+from tuner.results.trial import Outcome, Score, Trial
 from tuner.tuning.finals import Contender, Finals, NoWin
 
-Standings = Mapping[Dispatch, Standing]
+Scores = Mapping[Dispatch, Score]
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,8 @@ class NotStored:
 
 
 def over_default(
-    lab: Lab, checks: Checks, won: Standings, spec: str, harnesses: Mapping[Dispatch, str]
-) -> Standings | NotStored:
+    lab: Lab, checks: Checks, won: Scores, spec: str, harnesses: Mapping[Dispatch, str]
+) -> Scores | NotStored:
     """`spec` must give each harness its winning kernel, without the start spec."""
     if lab.start_spec is None:
         return won
@@ -41,7 +42,10 @@ def over_default(
     try:
         return _race(lab, replace(checks, exact=False), won, spec, own)
     except DefaultError:  # as for any config that stands in for a broken default, no gain is told
-        return {d: Standing(each.tuned_us, each.tuned_us, each.digest) for d, each in won.items()}
+        return {
+            d: Score(Timings(*[each.timings.current_us] * 2), each.digest)
+            for d, each in won.items()
+        }
     except (UntunableError, DispatchError) as error:
         return NotStored(str(error))
 
@@ -52,8 +56,8 @@ def _is_left_alone(lab: Lab, dispatch: Dispatch) -> bool:
 
 
 def _race(
-    lab: Lab, checks: Checks, won: Standings, spec: str, kernels: Mapping[Dispatch, Kernel]
-) -> Standings | NotStored:
+    lab: Lab, checks: Checks, won: Scores, spec: str, kernels: Mapping[Dispatch, Kernel]
+) -> Scores | NotStored:
     with ExitStack() as test_data:
         drawn = [test_data.enter_context(lab.draw(each, checks, awkward=False)) for each in won]
         try:
@@ -63,9 +67,9 @@ def _race(
             if broken.failure.cause is Cause.WRONG_RESULT and any(doubts):
                 return NotStored("neither IREE's default nor its CPU backend passes the check")
             raise
-        trial = Trial({}, spec, Outcome.MEASURED, won[benchmarks[0].dispatch].tuned_us)
+        trial = Trial({}, spec, Outcome.MEASURED, won[benchmarks[0].dispatch].timings.tuned_us)
         contender = Contender(trial, spec, {each: kernels[each.dispatch] for each in benchmarks})
         outcome = Finals(lab, benchmarks, checks.seed, lambda *_: None).choose([contender])
     if isinstance(outcome, NoWin):
         return NotStored("it does not beat IREE's own default")
-    return outcome.standings
+    return outcome.scores

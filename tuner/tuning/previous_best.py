@@ -75,13 +75,13 @@ def _winners(store: Store, runs: Sequence[LoggedRun]) -> Mapping[StoredDispatch,
     """The latest first."""
     found = {}
     for win in store.wins():
-        speedup = win.standing.default_us / win.standing.tuned_us
+        speedup = win.score.timings.speedup
         version = win.dispatch.conditions.iree_version
         found[win.dispatch] = Incumbent(version, win.trial.knobs, speedup=speedup)
     rewrites, logged = store.rewrites(), _logged_speedups(runs)
     for dispatch, rewrite in rewrites.items():
         single = found.get(dispatch, Incumbent(dispatch.conditions.iree_version))
-        speedup = rewrite.speedup if rewrite.standing else logged.get(dispatch.id, single.speedup)
+        speedup = rewrite.speedup if rewrite.score else logged.get(dispatch.id, single.speedup)
         found[dispatch] = replace(single, rewrite=rewrite.label, speedup=speedup)
     # A piece of a rewrite is in no run's log, and has no win of its own.
     logged_ids = {each.dispatch_id for run in runs for each in run.measurements}

@@ -11,7 +11,7 @@ from tuner.measure.profile import Profile, Weights, by_invocation, share_of
 from tuner.program.dispatch import Dispatch
 from tuner.program.invocation import Invocation
 from tuner.program.roofline import roofline_us
-from tuner.results.run import GroupResult
+from tuner.results.run import TaskResult
 from tuner.tuning.campaign import FIRST_TRIALS, Campaign, Prepared
 from tuner.tuning.group_tuning import Decision
 
@@ -27,10 +27,10 @@ class Prospect:
     default_us: Mapping[Invocation, float]
     headroom: float  # the share of that time which lies above the roofline
     is_urgent: bool  # without an entry for it, the model does not compile, or is wrong
-    preparing: Future[Prepared | GroupResult] | None = None
+    preparing: Future[Prepared | TaskResult] | None = None
     campaign: Campaign | None = None
     deciding: Future[Decision] | None = None
-    result: GroupResult | None = None
+    result: TaskResult | None = None
     restarts: int = 0  # after finals that found its default, or its fallback, broken
 
     @staticmethod

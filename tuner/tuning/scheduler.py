@@ -13,7 +13,7 @@ from tuner.measure.profile import Weights, share_of, weights_of
 from tuner.program.dispatch import Dispatch
 from tuner.program.invocation import Invocation
 from tuner.results.progress import Progress
-from tuner.results.run import GroupResult, Verdict
+from tuner.results.run import TaskResult, Verdict
 from tuner.tuning.budget import Budget
 from tuner.tuning.campaign import Campaign, Prepared
 from tuner.tuning.group_tuning import GroupTuner
@@ -77,7 +77,7 @@ class Scheduler:
 
     def abandon(self, campaign: Campaign, error: DispatchError) -> None:
         prospect = next(each for each in self._prospects if each.campaign is campaign)
-        self._finish(prospect, GroupResult.of_error(prospect.group, error))
+        self._finish(prospect, TaskResult.of_error(prospect.group, error))
 
     def _close_exhausted(self, weights: Weights, inputs: float) -> None:
         """Each search may forgo an equal part of the gain that is not worth while."""
@@ -130,11 +130,11 @@ class Scheduler:
             preparing < math.ceil(self._lab.jobs / 2) and self._time_reserve.has_room_for_a_search
         )
 
-    def _prepare(self, group: Sequence[Dispatch], failed: set[str]) -> Prepared | GroupResult:
+    def _prepare(self, group: Sequence[Dispatch], failed: set[str]) -> Prepared | TaskResult:
         try:
             return self._preparer.prepare(group, failed)
         except (UntunableError, DispatchError) as error:
-            return GroupResult.of_error(group, error)
+            return TaskResult.of_error(group, error)
 
     def _advance(self, is_over: bool) -> None:
         for each in self._prospects:
@@ -150,7 +150,7 @@ class Scheduler:
                     self._finish(each, result)
 
     def _restart_if_broken(
-        self, prospect: Prospect, campaign: Campaign, result: GroupResult
+        self, prospect: Prospect, campaign: Campaign, result: TaskResult
     ) -> bool:
         """To find a fallback, or another one. The store keeps its trials."""
         is_wrong = any(each in self._lab.witness.condemned for each in prospect.group)
@@ -165,7 +165,7 @@ class Scheduler:
     def _open_if_prepared(self, prospect: Prospect) -> None:
         if prospect.preparing and prospect.preparing.done():
             prepared, prospect.preparing = prospect.preparing.result(), None
-            if isinstance(prepared, GroupResult):
+            if isinstance(prepared, TaskResult):
                 self._finish(prospect, prepared)
             else:
                 self._lab.resources.callback(prepared.test_data.close)
@@ -177,10 +177,10 @@ class Scheduler:
         else:
             reason = self._budget.why_spent
             self._finish(
-                prospect, GroupResult.without_entry(prospect.group, Verdict.SKIPPED, reason)
+                prospect, TaskResult.without_entry(prospect.group, Verdict.SKIPPED, reason)
             )
 
-    def _finish(self, prospect: Prospect, result: GroupResult) -> None:
+    def _finish(self, prospect: Prospect, result: TaskResult) -> None:
         prospect.result = result
         if prospect.campaign and not prospect.campaign.in_flight:
             prospect.campaign.prepared.test_data.close()

@@ -10,7 +10,7 @@ from pathlib import Path
 from candidates.recipes.recipe import Precision
 from tuner.compiler.applied_configs import Build
 from tuner.device.discovery import Device
-from tuner.device.model_bench import Call, ModelBench
+from tuner.device.model_bench import ModelBench, ModelCall
 from tuner.inputs.model_data import weight_bytes
 from tuner.measure.lab import Checks, Lab
 from tuner.measure.runner import DeviceRunner
@@ -227,7 +227,9 @@ def _pair(worker: Callee[ModelBench], chosen: Chosen) -> str:
     return ""
 
 
-def _race(worker: Callee[ModelBench], call: Call, about_ms: float) -> tuple[float, float, bool]:
+def _race(
+    worker: Callee[ModelBench], call: ModelCall, about_ms: float
+) -> tuple[float, float, bool]:
     """A call's milliseconds without the spec and with it, and whether that is surely slower."""
     rounds = _SLOW_ROUNDS if about_ms > _SLOW_MS else _ROUNDS
     default_ms: list[float] = []

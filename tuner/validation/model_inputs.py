@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tuner.device.expectation import Evidence
-from tuner.device.model_bench import Call, Draw, ModelBench, Recording
+from tuner.device.model_bench import BaselineRun, DataSet, ModelBench, ModelCall
 from tuner.inputs.model_data import ParameterFile, as_argument, missing_weights
 from tuner.program.dispatch import Model
 from tuner.program.element_types import Input
@@ -53,7 +53,7 @@ class NotRunError(Exception):
 
 @dataclass(frozen=True)
 class Chosen:
-    draws: Sequence[Draw]  # the first is the one to time
+    draws: Sequence[DataSet]  # the first is the one to time
     notes: Sequence[str]  # for each call: what was seeded, and which outputs show too little
 
 
@@ -66,7 +66,7 @@ class Draws:
 
     def choose(self, worker: Callee[ModelBench]) -> Chosen:
         """Keeps the first draw that runs, and each in which some output shows more than before."""
-        kept, failures, tried = list[Draw](), list[NotRunError](), 0
+        kept, failures, tried = list[DataSet](), list[NotRunError](), 0
         best = [dict.fromkeys(e.outputs, Evidence.NOT_FINITE) for e in self._model.invocations]
         for number, (inputs, weights) in enumerate(self._ranges(lambda: bool(kept))):
             folder = self._new_folder()
@@ -89,7 +89,7 @@ class Draws:
             raise failures[0]
         return Chosen(kept, [self._note(kept, each, tried) for each in best])
 
-    def record(self, worker: Callee[ModelBench], draw: Draw) -> Sequence[Recording]:
+    def record(self, worker: Callee[ModelBench], draw: DataSet) -> Sequence[BaselineRun]:
         try:
             return worker.call(TIMEOUT_S, ModelBench.record, draw)
         except WorkerKilledError:
@@ -107,7 +107,7 @@ class Draws:
 
     def _draw(
         self, number: int, inputs: InputRanges | None, weights: WeightRanges, folder: Path
-    ) -> Draw:
+    ) -> DataSet:
         try:
             is_usual = weights == USUAL_WEIGHTS
             seeded = self._usual.result() if is_usual else self._write_weights(weights, folder)
@@ -115,13 +115,13 @@ class Draws:
         except (OSError, RuntimeError, MemoryError) as error:
             raise NotRunError(f"its seeded data cannot be written ({error})") from error
         given = [(each.scope, each.path) for each in self._plan.parameters]
-        return Draw(number, [*given, *seeded], calls)
+        return DataSet(number, [*given, *seeded], calls)
 
-    def _call(self, invocation: Invocation, ranges: InputRanges | None) -> Call:
+    def _call(self, invocation: Invocation, ranges: InputRanges | None) -> ModelCall:
         forms, function, outputs = invocation.inputs or (), invocation.function, invocation.outputs
         given = list(map(as_argument, self._plan.inputs, forms))
         if ranges is None:
-            return Call(function, given, outputs)
+            return ModelCall(function, given, outputs)
 
         def seeded(seed: int) -> list[Input]:
             """The user's numbers stay, as they may be sizes."""
@@ -130,7 +130,7 @@ class Draws:
 
         can_vary = any(each.shape is not None and each.index_limit != 1 for each in forms)
         contrast = seeded(self._seed + 1) if can_vary else None
-        return Call(function, seeded(self._seed), outputs, contrast)
+        return ModelCall(function, seeded(self._seed), outputs, contrast)
 
     def _write_weights(self, ranges: WeightRanges, folder: Path) -> list[ParameterFile]:
         return write_seeded_weights(self._missing, self._seed, folder, ranges)
@@ -138,7 +138,9 @@ class Draws:
     def _new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._plan.scratch))
 
-    def _note(self, kept: Sequence[Draw], best: Mapping[OutputForm, Evidence], tried: int) -> str:
+    def _note(
+        self, kept: Sequence[DataSet], best: Mapping[OutputForm, Evidence], tried: int
+    ) -> str:
         seeded = [f"{len(self._missing)} weights"] * bool(self._missing)
         seeded += ["inputs"] * (not self._plan.inputs)
         parts = [f"with seeded {' and '.join(seeded)}"] * bool(seeded)
@@ -169,7 +171,7 @@ def _wanted(form: OutputForm) -> Evidence:
     return Evidence.TELLING if form.reads_inputs else Evidence.UNMOVED
 
 
-def _improves(best: Sequence[dict[OutputForm, Evidence]], found: Sequence[Recording]) -> bool:
+def _improves(best: Sequence[dict[OutputForm, Evidence]], found: Sequence[BaselineRun]) -> bool:
     """Takes any better evidence into `best`."""
     is_better = False
     for own, recording in zip(best, found, strict=True):

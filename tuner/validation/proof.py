@@ -27,7 +27,7 @@ Faults = dict[Choice, Fault]
 def prove(lab: Lab, builds: Builds, entries: tuple[Entry, ...]) -> Faults:
     """The entries that fail, each with the reason."""
     builder, spec = replace(lab.builder, timeout_s=None, ptx_cache=None), builds.spec(entries)
-    reached = [(entry, dispatch) for entry in entries for dispatch in entry.standings]
+    reached = [(entry, dispatch) for entry in entries for dispatch in entry.scores]
     sources = dict.fromkeys(site.source for _, dispatch in reached for site in dispatch.sites)
     for source in sources:
         builds.start(source, entries)
@@ -48,7 +48,7 @@ def _check_source(builds: Builds, entries: tuple[Entry, ...], source: Source) ->
     expected = {
         executable: entry
         for entry in entries
-        for dispatch in entry.standings
+        for dispatch in entry.scores
         for executable in dispatch.executables_in(source)
     }
     build = builds.start(source, entries).result()
@@ -99,7 +99,7 @@ def check_kernel(
 ) -> Faults:
     """The whole spec must give a dispatch the very binary that was verified and timed."""
     kernel = harness if isinstance(harness, Failure) else builder.build(harness, spec)
-    if isinstance(kernel, Kernel) and kernel.digest == entry.standings[dispatch].digest:
+    if isinstance(kernel, Kernel) and kernel.digest == entry.scores[dispatch].digest:
         return {}
     why = f" ({kernel})" if isinstance(kernel, Failure) else ""
     return {entry: Fault(f"the spec does not give {dispatch.name} the verified kernel{why}")}

@@ -33,7 +33,7 @@ class Selection:
         originals: dict[Choice | None, Choice] = {new: old for old, new in self._successors.items()}
         is_changed = False
         for entry, fault in faults.items():
-            name, original = next(iter(entry.standings)).name, originals.get(entry, entry)
+            name, original = next(iter(entry.scores)).name, originals.get(entry, entry)
             if isinstance(entry, Entry) and entry in unverified and _is_needed(tuner, entry):
                 self._progress.stage(f"keeping {name}: it is right, and its default is not")
                 self.protect(entry)
@@ -65,7 +65,7 @@ def _is_needed(tuner: GroupTuner, entry: Entry) -> bool:
     """Whether it is right on all its dispatches, and the default of one of them is broken."""
     lab, spec, is_needed = tuner.lab, render_spec([entry.for_spec()]), False
     try:
-        for dispatch in entry.standings:
+        for dispatch in entry.scores:
             with lab.draw(dispatch, tuner.checks) as drawn:
                 try:
                     with lab.benchmark(drawn):

@@ -1,6 +1,6 @@
 """Files what a run measured in the store's log, from which `report` draws its page."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,17 +10,10 @@ from tuner.program.fingerprint import fingerprint
 from tuner.program.roofline import peaks
 from tuner.results.progress import Progress
 from tuner.results.run import ModelResult
+from tuner.results.timings import Timings
 from tuner.store import Store
 from tuner.store.runs import LoggedRun, Measurement, ModelTime, content_key
 from tuner.workspace.plan import Plan
-
-
-@dataclass(frozen=True)
-class Times:
-    dispatch: Found
-    default_us: float
-    tuned_us: float | None = None
-    vendor_us: float | None = None
 
 
 @dataclass(frozen=True)
@@ -33,7 +26,9 @@ class RunLog:
         conditions = self.plan.conditions(dispatch, self.timer)
         return self.store.register(dispatch.name, conditions, fingerprint(dispatch))
 
-    def add(self, command: str, times: Iterable[Times], models: Sequence[ModelResult] = ()) -> None:
+    def add(
+        self, command: str, times: Mapping[Found, Timings], models: Sequence[ModelResult] = ()
+    ) -> None:
         if self.plan.start_spec is not None:  # the log's defaults are IREE's
             return
         model_times = tuple(
@@ -41,7 +36,7 @@ class RunLog:
             for each in models
             if each.default_ms and each.tuned_ms
         )
-        if measurements := tuple(map(self._measurement, times)):
+        if measurements := tuple(map(self._measurement, times, times.values())):
             parts = command, self.plan.names, measurements, model_times
             self.store.runs.add(LoggedRun(*parts, contents=self._contents()))
 
@@ -51,8 +46,7 @@ class RunLog:
         found = () if self.plan.deferred else (*inventory.tunable, *inventory.skipped)
         return frozenset(content_key(each.ir) for each in found if each.ir)
 
-    def _measurement(self, times: Times) -> Measurement:
-        dispatch = times.dispatch
+    def _measurement(self, dispatch: Found, times: Timings) -> Measurement:
         limits = peaks(dispatch.cases[0], self.plan.target)
         return Measurement(
             self.id_of(dispatch),
@@ -70,7 +64,12 @@ class RunLog:
 
 
 def log_if_possible(
-    db: Path, plan: Plan, timer: str, command: str, times: Sequence[Times], progress: Progress
+    db: Path,
+    plan: Plan,
+    timer: str,
+    command: str,
+    times: Mapping[Found, Timings],
+    progress: Progress,
 ) -> None:
     """For a command whose own result must not depend on the store."""
     try:

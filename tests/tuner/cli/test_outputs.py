@@ -16,11 +16,12 @@ from tuner.commands.output_kinds import SPEC
 from tuner.commands.spec_backup import write_spec
 from tuner.compiler.iree_compile import iree_version
 from tuner.compiler.toolchain import Toolchain
-from tuner.device.workload import Timing
+from tuner.device.workload import KernelTime
 from tuner.failures import Failure
 from tuner.measure.benchmark import Benchmark
 from tuner.results.entry import Entry
-from tuner.results.trial import Outcome, Standing, Trial
+from tuner.results.timings import Timings
+from tuner.results.trial import Outcome, Score, Trial
 from tuner.specs.header import Origin
 from tuner.store import Store
 from tuner.tuning import finals
@@ -241,7 +242,7 @@ def test_a_spec_is_kept_if_tuning_again_gains_less_or_for_other_dispatches(
 ):
     def tuned(shape, rank, tuned_us):
         trial = Trial({}, config_of(A, rank), Outcome.MEASURED, tuned_us)
-        entry = Entry(trial, {dispatch_of(shape): Standing(100, tuned_us, "")})
+        entry = Entry(trial, {dispatch_of(shape): Score(Timings(100, tuned_us), "")})
         return render_spec([entry.for_spec()], header())
 
     message = write_spec(Path(saved(tuned(A, 0, 25), "out")), tuned(shape, 1, tuned_us))
@@ -262,7 +263,7 @@ def test_a_run_without_a_win_keeps_the_entries_of_the_one_before(invoke, monkeyp
 
     def steady(benchmark, runner, kernel, *_, **__):
         result = measure(benchmark, runner, kernel, samples=0)
-        timing = Timing(2 if kernel == benchmark.default else tuned_us)
+        timing = KernelTime(2 if kernel == benchmark.default else tuned_us)
         return result if isinstance(result, Failure) else [timing]
 
     monkeypatch.setattr(Benchmark, "measure", steady)

@@ -21,7 +21,7 @@ from tests.support.programs import (
 )
 from tuner.compiler.iree_compile import Compiler
 from tuner.compiler.toolchain import Toolchain
-from tuner.device.workload import Timing
+from tuner.device.workload import KernelTime
 from tuner.errors import InputError
 from tuner.failures import Cause
 from tuner.program.dims import DEFAULT_SIZES, MAX_SIZES, Dims
@@ -128,7 +128,7 @@ def test_a_kernel_that_is_right_only_at_the_chosen_size_is_caught(open_lab):
         harness = replaced(benchmark.harness, "@operands(%number0", "@operands(%rows")
         harness = replaced(harness, "%count = ", rounding + "%count = ")
         careless = lab.builder.build(harness, None)
-        assert isinstance(benchmark.measure(runner, careless)[0], Timing)
+        assert isinstance(benchmark.measure(runner, careless)[0], KernelTime)
         assert benchmark.check_awkward_sizes(runner, careless).cause is Cause.WRONG_RESULT
 
 

@@ -22,7 +22,8 @@ from tuner.compiler.iree_compile import executable, iree_version
 from tuner.errors import InputError
 from tuner.failures import Cause
 from tuner.options import Options
-from tuner.results.trial import Outcome, Standing, Trial
+from tuner.results.timings import Timings
+from tuner.results.trial import Outcome, Score, Trial
 from tuner.specs.file import spec_digest
 from tuner.store import Conditions, Store
 from tuner.validation.proof import Fault
@@ -44,7 +45,7 @@ def save_win(shape, rank=0, config=None, digest=None, **changes):
         dispatch_id = store.register(shape, replace(conditions, **changes))
         trial = store.save(dispatch_id, Trial({}, config, Outcome.MEASURED, 1.0))
         digest = digest or digest_of(shape, config)
-        store.save_win(dispatch_id, trial, Standing(2, 1, digest))
+        store.save_win(dispatch_id, trial, Score(Timings(2, 1), digest))
 
 
 def stored_wins():
@@ -60,7 +61,7 @@ def chosen_setup(target=None, flags=None, device=None):
 def exported(**options):
     with Store(DB) as store:
         result = export(store, chosen_setup(), Options(jobs=2, **options))
-    kept = [sorted(each.name for each in entry.standings) for entry in result.entries]
+    kept = [sorted(each.name for each in entry.scores) for entry in result.entries]
     return kept, {each.name: each.reason for each in result.left_out}
 
 

@@ -12,10 +12,11 @@ from candidates.mlir.sequences import APPLIED_MARK
 from tests.support.programs import dispatch_of, replaced, saved, space_of, spec_of
 from tests.tuner.rewrites.test_rewrites import LINEAR, MODEL
 from tuner.compiler.iree_compile import executable
-from tuner.device.workload import Timing
+from tuner.device.workload import KernelTime
 from tuner.failures import Failure
 from tuner.measure.benchmark import Benchmark
 from tuner.options import Options
+from tuner.results.timings import Timings
 from tuner.store import Piece, Store
 from tuner.tuning import finals
 from tuner.tuning.budget import Budget
@@ -32,7 +33,7 @@ def timed(monkeypatch):
     def by(time_us):
         def scripted(self, runner, kernel, *limits, **options):
             result = measure(self, runner, kernel, samples=0)
-            return result if isinstance(result, Failure) else [Timing(time_us(self, kernel))]
+            return result if isinstance(result, Failure) else [KernelTime(time_us(self, kernel))]
 
         monkeypatch.setattr(Benchmark, "measure", scripted)
 
@@ -106,18 +107,18 @@ def test_a_stored_rewrite_is_used_only_as_it_was_verified(run, timed, invoke):
     with Store(Options().db) as store:
         ((whole, sound),) = store.rewrites().items()
     piece = next(each for each in sound.pieces if each.trial)
-    other_binary = replace(sound.standing, digest="another binary")
+    other_binary = replace(sound.score, digest="another binary")
 
     def store_as(**changes):
         with Store(Options().db) as store:
             store.save_rewrite(whole.id, replace(sound, **changes))
 
     for changes, reason in [
-        ({"standing": None}, "without its kernels' digests"),
+        ({"score": None}, "without its kernels' digests"),
         ({"spec": replaced(sound.spec, "arith.addf", "arith.subf")}, "does not hold split-K"),
         ({"label": "split-K in 4 parts"}, "does not hold split-K"),
         (
-            {"pieces": (replace(piece, standing=other_binary),), "standing": other_binary},
+            {"pieces": (replace(piece, score=other_binary),), "score": other_binary},
             "verified kernel",
         ),
     ]:
@@ -141,7 +142,7 @@ def test_a_stored_rewrite_is_used_only_as_it_was_verified(run, timed, invoke):
 
     store_as(pieces=(*sound.pieces, Piece(whole)))
     with Store(Options().db) as store:
-        store.save_win(whole.id, piece.trial, replace(sound.standing, tuned_us=2))
+        store.save_win(whole.id, piece.trial, replace(sound.score, timings=Timings(3, 2)))
     assert "would reach one of its pieces" in invoke("export", code=2).stderr
 
 

@@ -11,7 +11,7 @@ from candidates.spec.library.summary import summarize
 from tests.support.programs import EASY_WIN, SLOW_DEFAULT, saved
 from tests.support.specs import EARLIER_SPEC
 from tuner.compiler.iree_compile import iree_version
-from tuner.device.workload import Timing
+from tuner.device.workload import KernelTime
 from tuner.failures import Failure
 from tuner.measure.benchmark import Benchmark
 from tuner.tuning import finals
@@ -59,7 +59,9 @@ def test_only_winners_that_broke_or_slowed_are_retuned(invoke, monkeypatch):
     def twice_as_fast(benchmark, runner, kernel, *_, **__):
         result = measure(benchmark, runner, kernel, samples=0)
         return (
-            result if isinstance(result, Failure) else [Timing(1 + (kernel == benchmark.default))]
+            result
+            if isinstance(result, Failure)
+            else [KernelTime(1 + (kernel == benchmark.default))]
         )
 
     monkeypatch.setattr(Benchmark, "measure", twice_as_fast)

@@ -10,7 +10,7 @@ from tuner.compiler.kernels import KernelBuilder
 from tuner.device import timers
 from tuner.device.bench import Bench
 from tuner.device.runtime import Runtime
-from tuner.device.workload import Timing
+from tuner.device.workload import KernelTime
 from tuner.errors import DispatchError
 from tuner.failures import Cause
 from tuner.program.element_types import BUFFER_TYPES
@@ -58,19 +58,19 @@ def test_a_wrong_kernel_is_caught(bench):
 
 
 def test_a_kernel_that_writes_nothing_cannot_live_off_the_last_result(bench):
-    assert isinstance(bench(), Timing)
+    assert isinstance(bench(), KernelTime)
     assert bench(SABOTAGE["idle"](harness_of(GEMM))).cause is Cause.WRONG_RESULT
 
 
 def test_a_hang_costs_one_trial(bench):
     assert bench(SABOTAGE["hang"](harness_of(GEMM)), timeout_s=1).cause is Cause.HANG
-    assert isinstance(bench(), Timing)
+    assert isinstance(bench(), KernelTime)
 
 
 def test_a_fault_costs_one_trial(bench):
     far_out_of_bounds = harness_of("gemm:16777216x64x32,f32,nn")
     assert bench(far_out_of_bounds).cause is Cause.DEVICE_FAULT
-    assert isinstance(bench(), Timing)
+    assert isinstance(bench(), KernelTime)
 
 
 def test_a_hopeless_kernel_is_abandoned_but_still_verified(bench):

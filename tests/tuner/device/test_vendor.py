@@ -17,7 +17,7 @@ from tuner.device import timers
 from tuner.device.cupti import Cupti
 from tuner.device.discovery import find_devices
 from tuner.device.vendor import blas, prepare_call
-from tuner.device.vendor.call import Call
+from tuner.device.vendor.call import VendorCall
 from tuner.device.vendor.routines import Matmul, Matrices, NoVendor
 from tuner.device.vendor.translation import routine_for, routine_for_dispatch
 from tuner.measure.runner import DeviceRunner
@@ -247,7 +247,7 @@ def test_the_host_timer_keeps_irees_overhead_apart_from_a_librarys(monkeypatch):
     def spend(ns):
         clock_ns[0] += ns
 
-    timer, call = timers.HostTimer(), Call("", spend, (5_000,))
+    timer, call = timers.HostTimer(), VendorCall("", spend, (5_000,))
     for _ in range(2):
         assert timer.time_us(lambda count: spend(30_000 + 20_000 * count), 12) == 20
         assert timer.time_us(call, 12) == 5
@@ -278,7 +278,10 @@ def test_cupti_times_a_call_by_all_its_kernels_and_no_earlier_ones(spans_us, tim
     cupti = RecordedCupti()
     for launches in (1, 4):
         cupti.run((0, 500), (600, 900))
-        assert timers.CuptiTimer(cupti).time_us(Call("", cupti.run, spans_us), launches) == time_us
+        assert (
+            timers.CuptiTimer(cupti).time_us(VendorCall("", cupti.run, spans_us), launches)
+            == time_us
+        )
 
 
 def test_cupti_refuses_a_trace_with_a_kernel_missing():

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from tests.support.programs import EASY_WIN, SABOTAGE
 from tuner.compiler.kernels import Kernel
-from tuner.device.workload import Timing
+from tuner.device.workload import KernelTime
 from tuner.errors import DeviceError, DeviceLostError, DispatchError, MachineError
 from tuner.failures import Cause, Failure
 from tuner.measure import calibration
@@ -98,7 +98,9 @@ def test_times_are_on_one_scale_whatever_the_device_and_its_drift(two_workers, m
     paces = {first: iter([1, 1, 3, 1, 1, 1.5, 1.6, 1.5, 1.5]), second: iter([2, 2])}
 
     def paced(runner, _, binary, *__):
-        return Timing(benchmark.default_us * next(paces[runner]) / (1 + (binary == kernel.binary)))
+        return KernelTime(
+            benchmark.default_us * next(paces[runner]) / (1 + (binary == kernel.binary))
+        )
 
     monkeypatch.setattr(DeviceRunner, "measure", paced)
     monkeypatch.setattr(calibration, "RECHECK_S", 0)
@@ -119,7 +121,7 @@ def test_a_failure_is_the_device_s_where_the_default_fails_too(two_workers, monk
     assert Calibration(benchmark, lab.fleet).measure(wrong, [1e9]).cause is Cause.WRONG_RESULT
     monkeypatch.setattr(lab.runners[0], "measure", lambda *_: WRONG)
     assert isinstance(
-        Calibration(benchmark, lab.fleet).measure(benchmark.default, [1e9])[0], Timing
+        Calibration(benchmark, lab.fleet).measure(benchmark.default, [1e9])[0], KernelTime
     )
     with pytest.raises(DeviceError, match="default no longer passes"):
         Calibration(benchmark, Fleet(lab.runners[:1], print)).measure(benchmark.default, [1e9])
@@ -128,7 +130,7 @@ def test_a_failure_is_the_device_s_where_the_default_fails_too(two_workers, monk
 def test_a_worker_that_is_killed_from_outside_costs_no_trial(two_workers):
     lab, benchmark = two_workers
     os.kill(lab.runners[0]._worker._process._child.pid, signal.SIGKILL)
-    assert isinstance(benchmark.measure(lab.runners[0], benchmark.default)[0], Timing)
+    assert isinstance(benchmark.measure(lab.runners[0], benchmark.default)[0], KernelTime)
 
 
 @pytest.mark.skipif(host.core_count() < 2, reason="each worker needs a core")

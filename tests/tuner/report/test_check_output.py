@@ -25,7 +25,7 @@ from tuner.commands.check.findings import (
     EntryFinding,
     EntryStatus,
     Findings,
-    Timings,
+    Measurements,
     Uncovered,
 )
 from tuner.report.check_json import as_json
@@ -43,7 +43,10 @@ def findings(name):
     entry = EntryFinding(summary, EntryStatus.DEAD, name)
     slow = DispatchFinding(dispatch, DispatchStatus.REGRESSED, name, gain=Gain.exactly(2, 0.5))
     unclear = DispatchFinding(dispatch, DispatchStatus.INCONCLUSIVE, name)
-    timings, uncovered = Timings(name, "host", 0.1, (slow, unclear)), (Uncovered(dispatch, 0.5),)
+    timings, uncovered = (
+        Measurements(name, "host", 0.1, (slow, unclear)),
+        (Uncovered(dispatch, 0.5),),
+    )
     return Findings(Path("spec"), "host", entries=(entry,), uncovered=uncovered, timings=timings)
 
 

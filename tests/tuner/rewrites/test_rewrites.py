@@ -20,13 +20,14 @@ from tests.tuner.device.test_vendor import RecordedCupti
 from tuner.compiler.iree_compile import Compiler
 from tuner.device.discovery import find_devices
 from tuner.device.timers import CuptiTimer, Submission, take_sample
-from tuner.device.workload import Timing
+from tuner.device.workload import KernelTime
 from tuner.failures import Cause, Failure
 from tuner.measure.benchmark import Benchmark
 from tuner.measure.lab import Lab
 from tuner.options import Options
 from tuner.results.entry import Entry, RewriteEntry
-from tuner.results.trial import Outcome, Standing, Trial
+from tuner.results.timings import Timings
+from tuner.results.trial import Outcome, Score, Trial
 from tuner.rewrites.changes import FrontEnd
 from tuner.rewrites.proof import prove_rewrites
 from tuner.rewrites.proposals import Proposer
@@ -139,7 +140,7 @@ def splits_win(monkeypatch):
     def favouring_splits(self, runner, kernel, *limits, **options):
         result = measure(self, runner, kernel, samples=0)
         time_us = 1.0 if b"piece_0" in kernel.binary else 3.0
-        return result if isinstance(result, Failure) else [Timing(time_us)]
+        return result if isinstance(result, Failure) else [KernelTime(time_us)]
 
     monkeypatch.setattr(Benchmark, "measure", favouring_splits)
     monkeypatch.setattr(finals, "_ROUNDS", (1, 9))
@@ -278,10 +279,10 @@ def test_a_split_is_proven_with_a_recipe_and_each_kind_of_rot_is_not():
         product, _ = both.pieces
         space = build_space(product.problem, plan.target, plan.allowed)
         config = space.candidate(*best_recipes(space, 1)).config
-        entry = Entry(Trial({}, config, Outcome.MEASURED), {product: Standing(2, 1, "")})
+        entry = Entry(Trial({}, config, Outcome.MEASURED), {product: Score(Timings(2, 1), "")})
         digest = builder.build(both.harness, render_spec([entry.for_spec()])).digest
         sound = RewriteEntry(
-            proposal.rewrites, (entry,), {whole: both}, {whole: Standing(2, 1, digest)}
+            proposal.rewrites, (entry,), {whole: both}, {whole: Score(Timings(2, 1), digest)}
         )
 
         def faults(**changes):
@@ -290,7 +291,7 @@ def test_a_split_is_proven_with_a_recipe_and_each_kind_of_rot_is_not():
             return " ".join(each.reason for each in found.values())
 
         assert faults() == ""
-        assert "verified kernels" in faults(standings={whole: Standing(2, 1, "another binary")})
+        assert "verified kernels" in faults(scores={whole: Score(Timings(2, 1), "another binary")})
         assert "other pieces" in faults(rewrites=(replace(proposal.rewrites[0], method=SplitK(8)),))
         crowded = replace(plan, inventory=replace(plan.inventory, bystanders=(product,)))
         left = Proposer(crowded, front_end, lab.compile_pool).propose([whole], [SplitK])

@@ -12,7 +12,8 @@ from tests.support.paths import DATA
 from tests.support.programs import space_of
 from tuner.errors import InputError, MachineError
 from tuner.failures import Cause, Failure
-from tuner.results.trial import Outcome, Standing, Trial
+from tuner.results.timings import Timings
+from tuner.results.trial import Outcome, Score, Trial
 from tuner.search.history import History
 from tuner.store import Conditions, Store, schema
 from tuner.store.runs import LoggedRun, Measurement, ModelTime
@@ -104,10 +105,10 @@ def test_a_store_of_every_format_opens(version):
     with Store(DB, create=False) as store:
         (dispatch,) = store.dispatches()
         assert store.register(dispatch.name, dispatch.conditions) == dispatch.id
-        trials, (winner, standing) = store.trials(dispatch.id), store.win(dispatch.id)
+        trials, (winner, score) = store.trials(dispatch.id), store.win(dispatch.id)
         (logged,) = store.runs.all()[0].measurements
     assert logged == Measurement(dispatch.id, dispatch.name, 2.5, 1.25)
-    assert (winner, standing.default_us, standing.tuned_us) == (trials[0], 2.5, 1.25)
+    assert (winner, score.timings) == (trials[0], Timings(2.5, 1.25))
     assert dispatch.name == "gemm:8x16x8,f32,nn"
     assert [each.status for each in trials] == [Outcome.ABANDONED, Cause.COMPILE_TIMEOUT]
 
@@ -131,7 +132,7 @@ def test_only_failures_that_may_pass_are_retried(cause):
         dispatch_id = store.register("x", CONDITIONS)
         history = History(store, dispatch_id, space)
         history.add(sound)
-        store.save_win(dispatch_id, history.trials[0], Standing(2, 1, "ab"))
+        store.save_win(dispatch_id, history.trials[0], Score(Timings(2, 1), "ab"))
         history.disqualify(history.trials[0], Failure(cause, "in the finals"))
         assert (history.fastest(8), store.win(dispatch_id)) == ([], None)
 

@@ -21,7 +21,8 @@ from tests.support.programs import (
 )
 from tests.tuner.commands.test_export import DB, GEMM, TARGET, save_win
 from tuner.compiler.iree_compile import executable, iree_version
-from tuner.results.trial import Outcome, Standing, Trial
+from tuner.results.timings import Timings
+from tuner.results.trial import Outcome, Score, Trial
 from tuner.specs.header import read_origin
 from tuner.store import Conditions, Store
 from tuner.store.vetting.flags import HARMLESS_FLAGS, is_harmless
@@ -36,7 +37,7 @@ def store_with(config=None, name="x", **changes):
     with Store(DB) as store:
         dispatch_id = store.register(name, replace(conditions, **changes))
         trial = store.save(dispatch_id, Trial({}, config, Outcome.MEASURED, 1.0))
-        store.save_win(dispatch_id, trial, Standing(2, 1, "any"))
+        store.save_win(dispatch_id, trial, Score(Timings(2, 1), "any"))
 
 
 def files():
@@ -144,7 +145,7 @@ def test_stored_names_stay_text(invoke):
         (win,) = store.wins()
         conditions = replace(win.dispatch.conditions, timer="other")
         named = store.register(f"../\x1b[2J{header}}}", conditions)
-        store.save_win(named, store.save(named, win.trial), win.standing)
+        store.save_win(named, store.save(named, win.trial), win.score)
     assert "\x1b" not in invoke("export", "--db", DB).output + invoke("trials", "--db", DB).output
     spec = Path("tuning_spec.mlir").read_text()
     assert read_origin(spec).toolchain.target == TARGET

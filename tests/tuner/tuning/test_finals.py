@@ -70,7 +70,7 @@ def test_the_finals_and_not_the_search_choose_the_winner(finals):
     lab, _, handicapped, fast, slow = finals
     win, _ = hold_finals(lab, handicapped, [slow, fast])
     assert win.trial is fast
-    assert [each.digest for each in win.standings.values()] == [
+    assert [each.digest for each in win.scores.values()] == [
         kernel(lab, s, fast).digest for s in handicapped
     ]
 
@@ -172,7 +172,7 @@ def test_under_drift_every_output_gives_the_median_ratio(shape, invoke, monkeypa
     assert tuned["speedup_low"] <= tuned["speedup"] <= tuned["speedup_high"]
     assert "40.0 us -> 20.0 us, 2.00x" in Path("tuning_spec.mlir").read_text()
     with Store(Options().db) as store:
-        (stored,) = (vars(each.standing) for each in store.wins())
+        (stored,) = (vars(each.score.timings) for each in store.wins())
     (compared,) = json.loads(invoke("compare", *command).stdout)["dispatches"]
     for each in (tuned, *tuned["sizes"], stored, compared):
         assert each["default_us"] / each["tuned_us"] == pytest.approx(2)

@@ -77,8 +77,8 @@ def hold_finals(open_lab):
             with OtherSizes(lab, plan.checks) as sizes:
                 finals = Finals(lab, [benchmark], 0, lambda *_: None, sizes.race)
                 win = finals.choose(contenders)
-            (standing,) = win.standings.values()
-            slowed = [each.operands[0] for each in standing.other_sizes if each.is_slower]
+            (score,) = win.scores.values()
+            slowed = [each.operands[0] for each in score.other_sizes if each.is_slower]
             return win.trial.config, slowed, {t.config: f.cause for t, f in finals.disqualified}
 
         yield hold

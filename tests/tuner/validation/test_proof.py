@@ -12,7 +12,8 @@ from tuner.device.discovery import find_devices
 from tuner.measure.lab import Lab
 from tuner.options import Options
 from tuner.results.entry import Entry
-from tuner.results.trial import Outcome, Standing, Trial
+from tuner.results.timings import Timings
+from tuner.results.trial import Outcome, Score, Trial
 from tuner.validation.builds import Builds
 from tuner.validation.proof import prove
 from tuner.workspace.plan import make_plan
@@ -37,7 +38,7 @@ def proving(request):
             reached = {}
             for dispatch in group:
                 harness = build_harness(dispatch.ir, plan.toolchain, lab.builder.compiler)
-                reached[dispatch] = Standing(2, 1, lab.builder.build(harness, spec).digest)
+                reached[dispatch] = Score(Timings(2, 1), lab.builder.build(harness, spec).digest)
 
             def faults(spec=spec, reached=reached):
                 lab._built.pop(plan.inventory.models[0].source, None)  # the tests edit the model
@@ -62,7 +63,9 @@ def test_a_sound_spec_is_proven_and_each_kind_of_rot_is_not(proving):
     assert "does not compile with it" in faults(spec=spec[:-10])
     first = next(iter(reached))
     assert "was not verified" in faults(reached={first: reached[first]})
-    assert "verified kernel" in faults(reached=reached | {first: Standing(2, 1, "another binary")})
+    assert "verified kernel" in faults(
+        reached=reached | {first: Score(Timings(2, 1), "another binary")}
+    )
 
     Path("model.mlir").write_text("broken")
     assert "even without it" in faults()
@@ -91,8 +94,8 @@ def test_a_recipe_is_withdrawn_where_the_model_misaligns_a_tensor(head, is_align
             space = build_space(dispatch.problem, plan.target, allowed)
             best = space.candidate(*best_recipes(space, 1) or [0])
             spec = render_spec([SpecEntry(dispatch.problem, best.config)])
-            standing = Standing(2, 1, lab.builder.build(harness, spec).digest)
-            entry = Entry(Trial(best.knobs, best.config, Outcome.MEASURED), {dispatch: standing})
+            score = Score(Timings(2, 1), lab.builder.build(harness, spec).digest)
+            entry = Entry(Trial(best.knobs, best.config, Outcome.MEASURED), {dispatch: score})
             return reasons(lab, spec, entry)
 
         assert faults(BY_DEFAULT) == "" if is_aligned else "aligned to 16" in faults(BY_DEFAULT)

@@ -84,7 +84,7 @@ class DispatchFinding:
 
 
 @dataclass(frozen=True)
-class Timings:
+class Measurements:
     device: str
     timer: str
     tolerance: float
@@ -104,7 +104,7 @@ class Findings:
     uncovered: tuple[Uncovered, ...] = ()  # the costliest first
     absent: Sequence[Json] = ()  # the baseline's rows for dispatches that the inputs lack
     notes: tuple[str, ...] = ()
-    timings: Timings | None = None
+    timings: Measurements | None = None
 
     @property
     def error(self) -> Misreading | None:

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass, replace
 
 from candidates.errors import UntunableError
-from tuner.commands.check.findings import DispatchFinding, DispatchStatus, Timings
+from tuner.commands.check.findings import DispatchFinding, DispatchStatus, Measurements
 from tuner.commands.check.gate import Gate
 from tuner.commands.check.reach import Reach
 from tuner.compiler.kernels import Kernel
@@ -18,12 +18,13 @@ from tuner.measure.lab import Lab
 from tuner.options import Options
 from tuner.program.dispatch import Dispatch, Found, Skipped, by_cost
 from tuner.results.progress import Progress
+from tuner.results.timings import Timings
 from tuner.rewrites.changes import FrontEnd
 from tuner.rewrites.tuned import Tuned
 from tuner.stats.gain import Gain, Rounds
 from tuner.store.allowed_features import why_not_allowed
 from tuner.workspace.plan import Plan
-from tuner.workspace.run_log import Times, log_if_possible
+from tuner.workspace.run_log import log_if_possible
 
 _BURST, _SLOW_BURST, _SLOW_US = 21, 7, 50_000  # rounds
 # On a noisy machine, a sitting goes on for this many bursts, or for this much of the kernels' time.
@@ -38,7 +39,7 @@ def measure(
     gate: Gate,
     front_end: FrontEnd,
     progress: Progress,
-) -> Timings:
+) -> Measurements:
     inventory, device = plan.inventory, plan.devices[0]
     covered = list(filter(reach.covers, inventory.dispatches))
     chosen = covered if options.top is None else by_cost(covered)[: options.top]
@@ -54,11 +55,11 @@ def measure(
         examiner = _Examiner(spec, reach, plan, lab, gate, front_end, progress)
         for each in [lab.start_chore(functools.partial(examiner.examine, d)) for d in chosen]:
             found[each.result().dispatch] = each.result()
-    times = [Times(d, e.gain.default_us, e.gain.tuned_us) for d, e in found.items() if e.gain]
+    times = {d: Timings(e.gain.default_us, e.gain.tuned_us) for d, e in found.items() if e.gain}
     log_if_possible(options.db, plan, timer, "check", times, progress)
     everything: list[Found] = [*inventory.dispatches, *inventory.skipped]
     findings = (found.get(each) or _unmeasured(each, reach, gate) for each in everything)
-    return Timings(device.label, timer, gate.tolerance, tuple(filter(None, findings)))
+    return Measurements(device.label, timer, gate.tolerance, tuple(filter(None, findings)))
 
 
 def _unmeasured(dispatch: Found, reach: Reach, gate: Gate) -> DispatchFinding | None:

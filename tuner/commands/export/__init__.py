@@ -79,7 +79,7 @@ def export(store: Store, setup: Setup, options: Options) -> Export:
         rewrites, refusals = choose_rewrites(wanted, taken, options.allowed, stages)
     faults = _prove([*entries, *rewrites.values()], setup, options.jobs)
     for entry in filter(faults.__contains__, entries):
-        left_out += (_stale(readable[each], faults[entry].reason) for each in entry.standings)
+        left_out += (_stale(readable[each], faults[entry].reason) for each in entry.scores)
     reasons |= refusals | {d: faults[each].reason for d, each in rewrites.items() if each in faults}
     displaced += (LeftOut(f"the rewrite of {each.name}", why) for each, why in reasons.items())
     return Export(
@@ -165,7 +165,7 @@ def _wanted_rewrites(
         whole: "a single kernel gained more"
         for win in wins
         if (whole := latest.get(win.dispatch.conditions.ir))
-        and own[whole].speedup < win.standing.default_us / win.standing.tuned_us
+        and own[whole].speedup < win.score.timings.speedup
     }
     return {each: own[each] for each in latest.values() if each not in reasons}, reasons
 
@@ -199,7 +199,7 @@ def _one_for_each_matcher(wins: dict[Dispatch, Win]) -> tuple[list[Entry], list[
 
 def _entry(group: dict[Dispatch, Win]) -> Entry:
     trial = next(iter(group.values())).trial
-    return Entry(trial, {dispatch: win.standing for dispatch, win in group.items()})
+    return Entry(trial, {dispatch: win.score for dispatch, win in group.items()})
 
 
 def _prove(choices: Sequence[Choice], setup: Setup, jobs: int) -> Faults:
@@ -224,7 +224,7 @@ def _check(builder: KernelBuilder, pool: Executor, choices: Sequence[Choice]) ->
         harness = build_harness(dispatch.ir, builder.toolchain, builder.compiler)
         return check_kernel(builder, spec, entry, dispatch, harness)
 
-    checks = [pool.submit(check, e, d) for e in _with_pieces(choices) for d in e.standings]
+    checks = [pool.submit(check, e, d) for e in _with_pieces(choices) for d in e.scores]
     faults = dict(fault for check in checks for fault in check.result().items())
     return {each: faults[e] for each in choices for e in _with_pieces([each]) if e in faults}
 

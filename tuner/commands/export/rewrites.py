@@ -11,7 +11,7 @@ from tuner.compiler.iree_compile import iree_version
 from tuner.extraction.stages import Stages
 from tuner.program.dispatch import Dispatch
 from tuner.results.entry import Entry, RewriteEntry
-from tuner.results.trial import Standing
+from tuner.results.trial import Score
 from tuner.store import Piece, StoredDispatch, StoredRewrite
 from tuner.store.restoring import WITHOUT_DIGESTS, restore_dispatches, restore_rewrites
 
@@ -21,7 +21,7 @@ Reasons = dict[StoredDispatch, str]
 @dataclass(frozen=True)
 class _Restored:
     whole: Dispatch
-    standing: Standing
+    score: Score
     rewrites: tuple[Rewrite, ...]
     pieces: Mapping[Dispatch, Piece]  # those that an entry could reach
 
@@ -63,7 +63,7 @@ def _restore(
             f"it was measured under IREE {version}, and {iree_version()} is installed; "
             "run `iree-tune upgrade`"
         )
-    if not stored.standing:
+    if not stored.score:
         raise UntunableError(WITHOUT_DIGESTS)
     if isinstance(own := dispatches[whole], str):
         raise UntunableError(own)
@@ -73,7 +73,7 @@ def _restore(
             pieces[found] = piece
         elif piece.trial:
             raise UntunableError(found)
-    return _Restored(own, stored.standing, restore_rewrites(stored, allowed), pieces)
+    return _Restored(own, stored.score, restore_rewrites(stored, allowed), pieces)
 
 
 def _require_room(new: _Restored, kept: Sequence[_Restored], taken: Collection[Problem]) -> None:
@@ -92,13 +92,13 @@ def _entries(kept: Sequence[_Restored]) -> dict[Problem, Entry]:
     """Several rewrites may have a piece in common."""
     entries: dict[Problem, Entry] = {}
     for dispatch, piece in (pair for each in kept for pair in each.pieces.items()):
-        if piece.trial and piece.standing:
+        if piece.trial and piece.score:
             known = entries.get(dispatch.problem, Entry(piece.trial, {}))
-            standings = {**known.standings, dispatch: piece.standing}
-            entries[dispatch.problem] = Entry(known.trial, standings)
+            scores = {**known.scores, dispatch: piece.score}
+            entries[dispatch.problem] = Entry(known.trial, scores)
     return entries
 
 
 def _rewrite_entry(restored: _Restored, entries: Mapping[Problem, Entry]) -> RewriteEntry:
     own = tuple(entries[problem] for problem in restored.configs if problem in entries)
-    return RewriteEntry(restored.rewrites, own, {}, {restored.whole: restored.standing})
+    return RewriteEntry(restored.rewrites, own, {}, {restored.whole: restored.score})
