@@ -12,7 +12,6 @@ from candidates.spec.writer import render_spec
 from tests.support.compile_cache import remembering
 from tuner.cli import app
 from tuner.compiler.iree_compile import Compiler
-from tuner.measure.lab import Lab
 from tuner.options import Options
 from tuner.reference.fixture import FixtureWriter
 from tuner.system.worker import WorkerPool
@@ -78,7 +77,7 @@ def _reference_workers():
 def _start_the_reference_once(_reference_workers, monkeypatch):
     """Its workers keep no state, and take longer to start than to work."""
     borrowed = SimpleNamespace(call=_reference_workers.call, close=lambda: None)
-    monkeypatch.setattr("tuner.measure.lab.WorkerPool", lambda *_: borrowed)
+    monkeypatch.setattr("tuner.measure.reference.WorkerPool", lambda *_: borrowed)
 
 
 @pytest.fixture
@@ -106,13 +105,14 @@ def invoke():
 
 
 @pytest.fixture
-def open_lab():
-    """Gives the plan for some inputs and a lab to try it in."""
+def open_measurer():
+    """Gives the plan for some inputs and a measurer to try it in."""
     with ExitStack() as stack:
 
-        def open_(*inputs, device="local-sync", runners=1, **options):
+        def open_(*inputs, device="local-sync", workers=1, policy=None, **options):
             plan = stack.enter_context(make_plan(inputs, Options((device,), **options), True))
-            lab = Lab(plan.toolchain, list(plan.devices) * runners, plan.scratch, 2, 60)
-            return plan, stack.enter_context(lab)
+            several = replace(plan, devices=[*plan.devices] * workers)
+            measurer = several.open_measurer(Options(jobs=2), policy=policy)
+            return plan, stack.enter_context(measurer)
 
         yield open_

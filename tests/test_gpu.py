@@ -31,7 +31,7 @@ from tests.support.programs import (
 from tuner.device.discovery import find_devices
 from tuner.device.workload import KernelTime
 from tuner.failures import Cause
-from tuner.measure.lab import Checks
+from tuner.measure.reference import Checks
 from tuner.tuning.recipe_check import first_failure
 
 DEVICE = find_devices()[0]
@@ -71,39 +71,43 @@ def test_layouts_types_and_odd_sizes_tune_without_a_failure(cli):
         "gemm:2x512x512,i8",
     ],
 )
-def test_the_best_and_random_points_of_every_pipeline_are_right(open_lab, shape):
+def test_the_best_and_random_points_of_every_pipeline_are_right(open_measurer, shape):
     space, draw, failures = space_of(shape, DEVICE.target, PLAIN), random.Random(0), []
-    plan, lab = open_lab(shape, device=DEVICE.uri)
-    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
+    plan, measurer = open_measurer(shape, device=DEVICE.uri)
+    with measurer.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
         for ranks in ranks_by_form(space).values():
             for candidate in map(space.candidate, [ranks[0], *draw.choices(ranks, k=2)]):
                 spec = spec_of(shape, DEVICE.target, candidate.config)
-                if failure := first_failure(lab, [], [benchmark], spec):
+                if failure := first_failure(measurer, [], [benchmark], spec):
                     failures.append(f"{candidate.knobs}: {failure}")
     assert not failures, "\n".join(failures)
 
 
-def test_wrong_kernels_hangs_and_faults_each_cost_one_trial(open_lab):
+def test_wrong_kernels_hangs_and_faults_each_cost_one_trial(open_measurer):
     shape = "gemm:128x128x128"
-    plan, lab = open_lab(shape, device=DEVICE.uri)
-    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
+    plan, measurer = open_measurer(shape, device=DEVICE.uri)
+    with measurer.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
 
         def measure(harness):
-            binary = lab.builder.build(harness, None).binary
-            return lab.runners[0].measure(benchmark.sizes[0].workload, binary, timeout_s=3)
+            binary = measurer.builder.build(harness, None).binary
+            return measurer.runner.workers[0].measure(
+                benchmark.sizes[0].workload, binary, timeout_s=3
+            )
 
         harnesses = [edit(benchmark.harness) for edit in SABOTAGE.values()]
         harnesses.append(harness_of("gemm:16777216x128x128", DEVICE.target))
         wrong, idle, hang, fault = (measure(each).cause for each in harnesses)
         assert (wrong, hang) == (Cause.WRONG_RESULT, Cause.HANG)
         # CUPTI notices that no kernel ran before the result is looked at.
-        assert idle is (Cause.DEVICE_FAULT if lab.open_devices() == "cupti" else Cause.WRONG_RESULT)
+        assert idle is (
+            Cause.DEVICE_FAULT if measurer.runner.open() == "cupti" else Cause.WRONG_RESULT
+        )
         assert fault in (Cause.DEVICE_FAULT, Cause.HANG)  # the runtime may never see the error
         assert isinstance(measure(benchmark.harness), KernelTime)
 
 
 @on_nvidia
-def test_a_real_miscompile_is_caught(open_lab):
+def test_a_real_miscompile_is_caught(open_measurer):
     """When this fails, IREE is fixed, and the space may offer this family again."""
     shape, target = "conv:2x18x18x32,filters=32,kernel=3x3,nchw", DEVICE.target
     knobs = {**space_of(shape, target).knobs_at(0), "pipeline": "VectorDistribute"}
@@ -112,10 +116,12 @@ def test_a_real_miscompile_is_caught(open_lab):
     with mlir.context():
         problem = dispatch_of(shape, target).problem
         config = str(lower(problem, target_of(target), knobs | {"promote": "inputs"}))
-    plan, lab = open_lab(shape, device=DEVICE.uri)
-    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
-        kernel = lab.builder.build(benchmark.harness, spec_of(shape, target, config))
-        failure = lab.runners[0].measure(benchmark.sizes[0].workload, kernel.binary, timeout_s=30)
+    plan, measurer = open_measurer(shape, device=DEVICE.uri)
+    with measurer.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
+        kernel = measurer.builder.build(benchmark.harness, spec_of(shape, target, config))
+        failure = measurer.runner.workers[0].measure(
+            benchmark.sizes[0].workload, kernel.binary, timeout_s=30
+        )
     assert failure.cause is Cause.WRONG_RESULT
 
 
@@ -164,15 +170,18 @@ def test_a_split_and_a_padding_win_in_one_spec(cli):
 
 
 @on_nvidia
-def test_one_tf32_pass_needs_its_own_tolerance_and_three_do_not(open_lab):
+def test_one_tf32_pass_needs_its_own_tolerance_and_three_do_not(open_measurer):
     shape = "gemm:256x256x512,f32,nt"
-    plan, lab = open_lab(shape, device=DEVICE.uri)
+    plan, measurer = open_measurer(shape, device=DEVICE.uri)
 
     def passes(kernel_precision, check_precision):
         config = space_of(shape, DEVICE.target, Allowed(True, kernel_precision)).candidate(0).config
-        with lab.prepare(plan.inventory.dispatches[0], Checks(0, check_precision)) as benchmark:
+        with measurer.prepare(
+            plan.inventory.dispatches[0], Checks(0, check_precision)
+        ) as benchmark:
             return (
-                first_failure(lab, [], [benchmark], spec_of(shape, DEVICE.target, config)) is None
+                first_failure(measurer, [], [benchmark], spec_of(shape, DEVICE.target, config))
+                is None
             )
 
     assert passes(Precision.tf32, Precision.tf32)
@@ -181,15 +190,15 @@ def test_one_tf32_pass_needs_its_own_tolerance_and_three_do_not(open_lab):
 
 
 @on_nvidia
-def test_a_recipe_without_its_barriers_is_caught(open_lab):
+def test_a_recipe_without_its_barriers_is_caught(open_measurer):
     shape = "gemm:2048x2048x2048"
     spec = spec_of(shape, DEVICE.target, space_of(shape, DEVICE.target).candidate(0).config)
-    plan, lab = open_lab(shape, device=DEVICE.uri)
-    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
+    plan, measurer = open_measurer(shape, device=DEVICE.uri)
+    with measurer.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
 
         def failure(spec):
-            binary = lab.builder.build(benchmark.harness, spec).binary
-            return lab.runners[0].check_repeatable(
+            binary = measurer.builder.build(benchmark.harness, spec).binary
+            return measurer.runner.workers[0].check_repeatable(
                 benchmark.sizes[0].workload, binary, 30, runs=200
             )
 
@@ -277,12 +286,14 @@ def test_any_body_is_tuned_and_its_model_stays_exact(cli, body):
 
 
 @on_nvidia
-def test_a_recipe_is_right_on_misaligned_rows_that_it_was_not_tuned_on(open_lab):
+def test_a_recipe_is_right_on_misaligned_rows_that_it_was_not_tuned_on(open_measurer):
     spec = render_spec([entry_for(gemm())])
-    plan, lab = open_lab(saved(gemm(result=(72, 1, 1), residual=(66, 0, 1))), device=DEVICE.uri)
-    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
-        assert b"cp.async" in lab.builder.build(benchmark.harness, spec).binary
-        assert first_failure(lab, plan.inventory.models, [benchmark], spec) is None
+    plan, measurer = open_measurer(
+        saved(gemm(result=(72, 1, 1), residual=(66, 0, 1))), device=DEVICE.uri
+    )
+    with measurer.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
+        assert b"cp.async" in measurer.builder.build(benchmark.harness, spec).binary
+        assert first_failure(measurer, plan.inventory.models, [benchmark], spec) is None
 
 
 @on_nvidia

@@ -22,7 +22,7 @@ from benchmarks.sanitizer_run import Report
 from tuner.compiler.kernels import Kernel
 from tuner.errors import ExitCode
 from tuner.measure.benchmark import Drawn
-from tuner.measure.lab import Lab
+from tuner.measure.measurer import Measurer
 from tuner.options import Options
 from tuner.program.dispatch import Dispatch
 from tuner.shapes import parse_shape
@@ -112,15 +112,17 @@ def _outcomes(
 ) -> Iterator[_Outcome]:
     """As they come. A case runs while later ones still compile."""
     with (
-        plan.open_lab(options) as lab,
+        plan.open_measurer(options) as measurer,
         ExitStack() as data,
         ThreadPoolExecutor(options.jobs) as building,
         ThreadPoolExecutor(options.jobs) as running,
     ):
         dispatches = list(dict.fromkeys(each.dispatch for each in chosen))
-        draws = building.map(lambda e: data.enter_context(lab.draw(e, plan.checks)), dispatches)
+        draws = building.map(
+            lambda e: data.enter_context(measurer.draw(e, plan.checks)), dispatches
+        )
         drawn = dict(zip(dispatches, draws, strict=True))
-        batches = [building.submit(_save, lab, each, drawn[each.dispatch]) for each in chosen]
+        batches = [building.submit(_save, measurer, each, drawn[each.dispatch]) for each in chosen]
 
         def run(case: _Case, tool: Tool, batch: Future[Path]) -> _Outcome:
             return _Outcome(case, sanitizer_run.run(tool, plan.devices[0].uri, batch.result()))
@@ -133,18 +135,18 @@ def _outcomes(
         yield from (each.result() for each in as_completed(runs))
 
 
-def _save(lab: Lab, case: _Case, drawn: Drawn) -> Path:
-    harness, _ = lab.default_of(case.dispatch).result()
+def _save(measurer: Measurer, case: _Case, drawn: Drawn) -> Path:
+    harness, _ = measurer.builder.default_of(case.dispatch).result()
     assert isinstance(harness, str), harness
 
     def binary(name: str) -> bytes:
-        kernel = lab.builder.build(harness, case.specs[name])
+        kernel = measurer.builder.build(harness, case.specs[name])
         assert isinstance(kernel, Kernel), f"{case.shape}, {name}: {kernel}"
         return kernel.binary
 
-    binaries = dict(zip(case.specs, lab.compile_pool.map(binary, case.specs), strict=True))
+    binaries = dict(zip(case.specs, measurer.builder.pool.map(binary, case.specs), strict=True))
     batch: Batch = drawn.workloads[:1] if case.fault else drawn.workloads, binaries
-    with tempfile.NamedTemporaryFile(dir=lab.builder.scratch, delete=False) as file:
+    with tempfile.NamedTemporaryFile(dir=measurer.builder.kernels.scratch, delete=False) as file:
         pickle.dump(batch, file)
     return Path(file.name)
 

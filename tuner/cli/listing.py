@@ -49,10 +49,10 @@ def show_dispatches(inputs: Sequence[str], options: Options, measure: bool, as_j
 
 def _profile(plan: Plan, options: Options, dispatches: Sequence[Found]) -> Profile:
     print_line(f"Measuring {len(dispatches)} dispatches on {plan.devices[0].label}.", stderr=True)
-    with plan.open_lab(options) as lab:
-        if warning := timer_warning(plan.devices[0].uri, lab.open_devices()):
+    with plan.open_measurer(options) as measurer:
+        if warning := timer_warning(plan.devices[0].uri, measurer.runner.open()):
             print_line(warning, stderr=True)
-        return measure_profile(lab, dispatches, plan.target, options.seed, lambda: False)
+        return measure_profile(measurer, dispatches, plan.target, options.seed, lambda: False)
 
 
 def _by_share(dispatches: Sequence[_Listed], rates: Mapping[Found, Rates]) -> list[_Listed]:

@@ -21,7 +21,8 @@ from tuner.device.workload import KernelTime
 from tuner.errors import DispatchError, InputError
 from tuner.failures import Failure
 from tuner.measure.benchmark import Benchmark
-from tuner.measure.lab import Checks, Lab
+from tuner.measure.measurer import Measurer
+from tuner.measure.reference import Checks
 from tuner.options import Options
 from tuner.program.dispatch import Dispatch, Found, across_sizes
 from tuner.results.comparison import Comparison, Comparisons, ComparisonStatus
@@ -83,15 +84,18 @@ def compare(plan: Plan, options: Options, tuning: Tuning, progress: Progress) ->
             f"The spec has rewrites, but {plan.toolchain.why_no_rewrites}. Add --no-rewrites."
         )
     found = []
-    with plan.for_one_device().open_lab(options, progress.stage) as lab:
-        timer, front_end = lab.open_devices(), FrontEnd(plan, options, lab.builder.compiler)
+    with plan.for_one_device().open_measurer(options, progress.stage) as measurer:
+        timer, front_end = (
+            measurer.runner.open(),
+            FrontEnd(plan, options, measurer.builder.kernels.compiler),
+        )
         if warning := timer_warning(device.uri, timer):
             progress.stage(warning)
         for position, dispatch in enumerate(selected):
             progress.stage(f"[{position + 1}/{len(selected)}] {dispatch.name}")
             conditions = plan.conditions(dispatch, timer)
             choose = functools.partial(_tuned, front_end, dispatch, conditions, tuning, plan)
-            found.append(_compare_dispatch(lab, dispatch, choose, plan.checks))
+            found.append(_compare_dispatch(measurer, dispatch, choose, plan.checks))
     times: dict[Found, Timings] = {
         row.dispatch: row.timings for row in found if row.timings and row.speedup
     }
@@ -139,15 +143,15 @@ def _rewritten(
 
 
 def _compare_dispatch(
-    lab: Lab, dispatch: Dispatch, choose: Callable[[], Tuned | _NotTuned], checks: Checks
+    measurer: Measurer, dispatch: Dispatch, choose: Callable[[], Tuned | _NotTuned], checks: Checks
 ) -> Comparison:
     try:
         tuned = choose()
-        with lab.prepare(dispatch, checks) as benchmark:
+        with measurer.prepare(dispatch, checks) as benchmark:
             lanes = (
-                _kernel_lane(lab, benchmark, benchmark.default),
-                _kernel_lane(lab, benchmark, _build_tuned(lab, benchmark, tuned)),
-                _vendor_lane(lab, dispatch, allow_tf32=checks.precision is Precision.tf32),
+                _kernel_lane(measurer, benchmark, benchmark.default),
+                _kernel_lane(measurer, benchmark, _build_tuned(measurer, benchmark, tuned)),
+                _vendor_lane(measurer, dispatch, allow_tf32=checks.precision is Precision.tf32),
             )
             found = _conclude(dispatch, *_race(lanes, checks.seed))
         return replace(found, is_rewritten=isinstance(tuned, Tuned) and bool(tuned.pieces))
@@ -158,20 +162,22 @@ def _compare_dispatch(
 
 
 def _build_tuned(
-    lab: Lab, benchmark: Benchmark, tuned: Tuned | _NotTuned
+    measurer: Measurer, benchmark: Benchmark, tuned: Tuned | _NotTuned
 ) -> Kernel | Failure | _NotTuned:
     if isinstance(tuned, _NotTuned):
         return tuned
-    kernel = tuned.build(lab, benchmark)
+    kernel = tuned.build(measurer, benchmark)
     return _NotTuned(_UNCHANGED) if kernel == benchmark.default else kernel
 
 
-def _kernel_lane(lab: Lab, benchmark: Benchmark, kernel: Kernel | Failure | _NotTuned) -> _Lane:
+def _kernel_lane(
+    measurer: Measurer, benchmark: Benchmark, kernel: Kernel | Failure | _NotTuned
+) -> _Lane:
     if not isinstance(kernel, Kernel):
         return lambda: kernel
 
     def sample() -> KernelTime | Failure:
-        result = benchmark.measure(lab.runners[0], kernel, samples=1)
+        result = benchmark.measure(measurer.runner.workers[0], kernel, samples=1)
         if isinstance(result, Failure):
             return result
         return KernelTime(across_sizes([each.time_us for each in result]))
@@ -179,11 +185,11 @@ def _kernel_lane(lab: Lab, benchmark: Benchmark, kernel: Kernel | Failure | _Not
     return sample
 
 
-def _vendor_lane(lab: Lab, dispatch: Dispatch, allow_tf32: bool) -> _Lane:
+def _vendor_lane(measurer: Measurer, dispatch: Dispatch, allow_tf32: bool) -> _Lane:
     routine = routine_for_dispatch(dispatch, allow_tf32)
     if isinstance(routine, NoVendor):
         return lambda: routine
-    return lambda: lab.runners[0].measure_vendor(routine)
+    return lambda: measurer.runner.workers[0].measure_vendor(routine)
 
 
 def _race(lanes: Sequence[_Lane], seed: int) -> list[_Outcome]:

@@ -9,7 +9,7 @@ from candidates.problem import Elementwise, Problem, Reduction
 from tuner.compiler.in_model import failure_in_model
 from tuner.compiler.iree_compile import iree_version
 from tuner.device.timers import timer_warning
-from tuner.measure.lab import Lab
+from tuner.measure.measurer import Measurer
 from tuner.measure.profile import Profile, Weights, measure_profile, weights_of
 from tuner.options import Options
 from tuner.program.dispatch import Dispatch, Found, groups_reached
@@ -63,12 +63,15 @@ class Run:
         self._budget.reserve(self._proof_s())
         try:
             # Idle BLAS threads spin, taking cores from the compilers and from CPU kernels.
-            with plan.open_lab(options, self._progress.stage) as lab, threadpool_limits(1):
-                self._timer = lab.open_devices()
+            with (
+                plan.open_measurer(options, self._progress.stage) as measurer,
+                threadpool_limits(1),
+            ):
+                self._timer = measurer.runner.open()
                 if warning := timer_warning(plan.devices[0].uri, self._timer):
                     self._progress.stage(warning)
-                tuner = GroupTuner(plan, options, lab, plan.checks, self._timer, store)
-                front_end = FrontEnd(plan, options, lab.builder.compiler)
+                tuner = GroupTuner(plan, options, measurer, plan.checks, self._timer, store)
+                front_end = FrontEnd(plan, options, measurer.builder.kernels.compiler)
                 self._tune(tuner, front_end, self._choose(tuner))
                 self._repair_the_rest(tuner)
                 self._recall_rewrites(Rewriter(tuner, front_end, self._budget, self._progress))
@@ -94,7 +97,7 @@ class Run:
 
     def _choose(self, tuner: GroupTuner) -> list[Prospect]:
         self._recall(tuner)  # first, so that a run that stops early loses no earlier win
-        self._broken = self._survey(tuner.lab)
+        self._broken = self._survey(tuner.measurer)
         broken = {*self._broken, *filter(tuner.has_wrong_default, self._plan.inventory.dispatches)}
         self._selected = self._select(broken)
         self._recall(tuner)
@@ -129,7 +132,9 @@ class Run:
     def _search(self, tuner: GroupTuner, prospects: Sequence[Prospect]) -> None:
         self._prospects += prospects
         totals_us = self._profile.spent_us(self._everything)
-        preparer = Preparer(self._plan, tuner.lab, self._plan.checks, self._progress, self._broken)
+        preparer = Preparer(
+            self._plan, tuner.measurer, self._plan.checks, self._progress, self._broken
+        )
         Scheduler(prospects, totals_us, tuner, preparer, self._budget, self._progress).run()
 
     def _repair_the_rest(self, tuner: GroupTuner) -> None:
@@ -158,7 +163,7 @@ class Run:
                 self._outcomes[problem] = whole
                 self._rewrites = [*(e for e in self._rewrites if group[0] not in e.group), outcome]
 
-    def _survey(self, lab: Lab) -> dict[Dispatch, str]:
+    def _survey(self, measurer: Measurer) -> dict[Dispatch, str]:
         """Profiles the models, and returns the dispatches whose default does not compile there."""
         plan = self._plan
         models = [each for each in plan.inventory.models if each.source.is_model]
@@ -166,12 +171,12 @@ class Run:
         if not own:
             return {}
         self._progress.stage(f"measuring {len(own)} dispatches")
-        found = [lab.compile_pool.submit(each.executables) for each in models]
+        found = [measurer.builder.pool.submit(each.executables) for each in models]
 
         def should_stop() -> bool:
             return self._budget.is_spent
 
-        self._profile = measure_profile(lab, own, plan.target, self._options.seed, should_stop)
+        self._profile = measure_profile(measurer, own, plan.target, self._options.seed, should_stop)
         for each in found:
             each.result()
 
@@ -179,14 +184,18 @@ class Run:
             failure = (
                 None
                 if should_stop()
-                else failure_in_model(lab.builder, models, dispatch, lab.start_spec)
+                else failure_in_model(
+                    measurer.builder.kernels, models, dispatch, measurer.builder.start_spec
+                )
             )
             return str(failure or "")
 
         dispatches = plan.inventory.dispatches
-        faults = zip(dispatches, lab.compile_pool.map(fault, dispatches), strict=True)
-        for model in [] if lab.measures_on_host else models:  # for the proof, beside the searches
-            lab.lowered(model.source)
+        faults = zip(dispatches, measurer.builder.pool.map(fault, dispatches), strict=True)
+        for model in (
+            models if measurer.runner.policy.overlaps else []
+        ):  # for the proof, beside the searches
+            measurer.builder.lowered(model.source)
         return {dispatch: reason for dispatch, reason in faults if reason}
 
     def _select(self, broken: Iterable[Dispatch]) -> Sequence[Dispatch]:
@@ -217,7 +226,7 @@ class Run:
         return [*entries, *(each.entry for each in self._rewrites if each.entry)]
 
     def _prove(self, tuner: GroupTuner, front_end: FrontEnd) -> None:
-        entries, disputed = self._gather(), tuner.lab.witness.disputed
+        entries, disputed = self._gather(), tuner.measurer.reference.witness.disputed
         for entry in entries:
             is_broken = any(d in self._broken or tuner.has_wrong_default(d) for d in entry.scores)
             if doubt := next(filter(None, map(disputed.get, entry.scores)), None):
@@ -230,19 +239,21 @@ class Run:
 
     def _prove_kept(self, tuner: GroupTuner, front_end: FrontEnd, kept: tuple[Choice, ...]) -> bool:
         """False if the fallbacks have changed, and with them the baseline of every build."""
-        plan, lab = self._plan, tuner.lab
+        plan, measurer = self._plan, tuner.measurer
         recalled = [each.entry for each in self._outcomes.values() if each.is_recalled]
         self._progress.stage("compiling the input with the spec, to prove that it applies")
         models = [each for each in plan.inventory.models if each.source.is_model]
         to_run = [] if self._options.no_model_run or self._budget.interrupted else models
-        builds = Builds(lab, kept, [each.source for each in to_run])
+        builds = Builds(measurer, kept, [each.source for each in to_run])
         for model in models:  # the longest compiles go first
             builds.start(model.source, kept)
-        confirmations = [EndToEnd(plan, lab, builds, each, plan.checks) for each in to_run]
+        confirmations = [EndToEnd(plan, measurer, builds, each, plan.checks) for each in to_run]
         sources = [each.source for each in models]
         while kept and (
-            faults := prove(lab, builds, tuple(each for each in kept if isinstance(each, Entry)))
-            or prove_rewrites(lab, front_end, builds, kept, sources)
+            faults := prove(
+                measurer, builds, tuple(each for each in kept if isinstance(each, Entry))
+            )
+            or prove_rewrites(measurer, front_end, builds, kept, sources)
             or self._confirm(confirmations, kept)
         ):
             if self._selection.drop(tuner, faults, unverified=recalled):

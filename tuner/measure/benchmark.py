@@ -8,7 +8,7 @@ from tuner.compiler.kernels import Kernel
 from tuner.device.workload import KernelTime, Workload
 from tuner.errors import DispatchError
 from tuner.failures import Failure
-from tuner.measure.runner import USUAL_SAMPLES, DeviceRunner
+from tuner.measure.device_worker import USUAL_SAMPLES, DeviceWorker
 from tuner.program.dispatch import Case, Dispatch, across_sizes
 from tuner.stats.gain import Rounds
 
@@ -53,7 +53,7 @@ class Benchmark:
     harness: str
     default: Kernel
     sizes: tuple[Sized, ...]
-    timed_on: DeviceRunner
+    timed_on: DeviceWorker
     awkward: tuple[Workload, ...] = ()
     reference_s: float = 0.0
 
@@ -69,7 +69,7 @@ class Benchmark:
 
     def measure(
         self,
-        runner: DeviceRunner,
+        worker: DeviceWorker,
         kernel: Kernel,
         cutoffs_us: Sequence[float] | None = None,
         samples: int = USUAL_SAMPLES,
@@ -80,19 +80,19 @@ class Benchmark:
             self.sizes, cutoffs_us or [math.inf] * len(self.sizes), strict=True
         ):
             limits = self.timeout_s, cutoff, samples, size.default_us if samples == 1 else None
-            result = runner.measure(size.workload, kernel.binary, *limits)
+            result = worker.measure(size.workload, kernel.binary, *limits)
             if isinstance(result, Failure):
                 return _at(size.workload, result)
             timings.append(result)
         return timings
 
-    def race(self, runner: DeviceRunner, kernel: Kernel, swaps: Sequence[bool]) -> Rounds | Failure:
+    def race(self, worker: DeviceWorker, kernel: Kernel, swaps: Sequence[bool]) -> Rounds | Failure:
         """Verifies a kernel, and times it and the default in quick turns. A swap puts it first."""
         binaries, by_size = (self.default.binary, kernel.binary), []
         slowest_s = max(each.default_us for each in self.sizes) / 1e6
         timeout_s = self.timeout_s + _RUN_TIMEOUT_IN_DEFAULTS * slowest_s * len(swaps)
         for size in self.sizes:
-            rounds = runner.race(size.workload, binaries, timeout_s, swaps)
+            rounds = worker.race(size.workload, binaries, timeout_s, swaps)
             if isinstance(rounds, Failure):
                 return _at(size.workload, rounds)
             by_size.append(rounds)
@@ -101,22 +101,22 @@ class Benchmark:
             for pairs in zip(*by_size, strict=True)
         ]
 
-    def check_awkward_sizes(self, runner: DeviceRunner, kernel: Kernel) -> Failure | None:
+    def check_awkward_sizes(self, worker: DeviceWorker, kernel: Kernel) -> Failure | None:
         for workload in self.awkward:
-            result = runner.measure(workload, kernel.binary, self.timeout_s, samples=0)
+            result = worker.measure(workload, kernel.binary, self.timeout_s, samples=0)
             if isinstance(result, Failure):
                 return _at(workload, result)
         return None
 
     def check_repeatable(
-        self, runner: DeviceRunner, kernel: Kernel, times_us: Sequence[float]
+        self, worker: DeviceWorker, kernel: Kernel, times_us: Sequence[float]
     ) -> Failure | None:
         """Pipelined kernels can race. `times_us` are the kernel's, at each size."""
         least, most = _REPEATS
         for size, time_us in zip(self.sizes, times_us, strict=True):
             runs = max(least, min(most // len(self.sizes), int(_REPEATS_US / time_us)))
             timeout_s = self.timeout_s * least
-            if failure := runner.check_repeatable(size.workload, kernel.binary, timeout_s, runs):
+            if failure := worker.check_repeatable(size.workload, kernel.binary, timeout_s, runs):
                 return failure
         return None
 

@@ -14,8 +14,8 @@ from tuner.compiler.kernels import Kernel
 from tuner.device.workload import BufferData, KernelTime, Workload
 from tuner.errors import DispatchError
 from tuner.failures import Failure
-from tuner.measure.lab import DEFAULT_RUN_TIMEOUT_S, Lab
-from tuner.measure.runner import DeviceRunner
+from tuner.measure.device_worker import DeviceWorker
+from tuner.measure.measurer import DEFAULT_RUN_TIMEOUT_S, Measurer
 from tuner.program.dispatch import Case, Found
 from tuner.program.element_types import BUFFER_TYPES, FLOAT_TYPES
 from tuner.program.invocation import Invocation
@@ -105,15 +105,19 @@ def share_of(part_us: Mapping[Invocation, float], weights: Weights) -> float:
 
 
 def measure_profile(
-    lab: Lab,
+    measurer: Measurer,
     dispatches: Sequence[Found],
     target: Target,
     seed: int,
     should_stop: Callable[[], bool],
 ) -> Profile:
     """Results are not checked here, but every operand that indexes memory is valid."""
-    defaults = {each: lab.default_of(each) for each in dispatches if each.cases}
-    while lab.measures_on_host and not should_stop() and wait(defaults.values(), 0.1).not_done:
+    defaults = {each: measurer.builder.default_of(each) for each in dispatches if each.cases}
+    while (
+        not measurer.runner.policy.overlaps
+        and not should_stop()
+        and wait(defaults.values(), 0.1).not_done
+    ):
         pass  # compiling would disturb the timings
     measured_us, failures, rng = {}, {}, np.random.default_rng(seed)
     for found, default in defaults.items():
@@ -121,7 +125,9 @@ def measure_profile(
             break
         _, kernel = default.result()
         for case in found.cases:
-            result = kernel if isinstance(kernel, Failure) else _measure(lab, case, kernel, rng)
+            result = (
+                kernel if isinstance(kernel, Failure) else _measure(measurer, case, kernel, rng)
+            )
             if isinstance(result, KernelTime):
                 measured_us[case] = result.time_us
             else:
@@ -130,21 +136,21 @@ def measure_profile(
 
 
 def _measure(
-    lab: Lab, case: Case, kernel: Kernel, rng: np.random.Generator
+    measurer: Measurer, case: Case, kernel: Kernel, rng: np.random.Generator
 ) -> KernelTime | Failure | str:
-    with tempfile.TemporaryDirectory(dir=lab.builder.scratch) as folder:
+    with tempfile.TemporaryDirectory(dir=measurer.builder.kernels.scratch) as folder:
         buffers = tuple(
             _pattern(each, case.index_limits.get(i), Path(folder, str(i)), rng)
             for i, each in enumerate(case.arguments)
         )
         workload = Workload(buffers, {}, case.scalars)
 
-        def measure(runner: DeviceRunner) -> KernelTime | Failure:
-            return runner.measure(workload, kernel.binary, DEFAULT_RUN_TIMEOUT_S)
+        def measure(worker: DeviceWorker) -> KernelTime | Failure:
+            return worker.measure(workload, kernel.binary, DEFAULT_RUN_TIMEOUT_S)
 
         try:
-            with lab.unloading([workload]):
-                return lab.fleet.run(measure)
+            with measurer.runner.unloading([workload]):
+                return measurer.runner.run(measure)
         except DispatchError as error:
             return str(error)
 

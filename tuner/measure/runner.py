@@ -1,149 +1,140 @@
-"""The tuner's handle on one device. Turns the worker's crashes and hangs into failures."""
+"""Shares work among a run's devices, and retires those that are lost or that keep failing."""
 
-import functools
-import math
+import itertools
 import threading
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
-from tuner.backends.machines import Machines
-from tuner.device.bench import Bench
-from tuner.device.discovery import Device
-from tuner.device.vendor.blas import BLAS_ENVIRONMENT
-from tuner.device.vendor.call import VendorTime
-from tuner.device.vendor.routines import NoVendor, Routine
-from tuner.device.workload import KernelTime, Workload
-from tuner.errors import DeviceError
+from tuner.device.workload import Workload
+from tuner.errors import DeviceError, DeviceLostError, DispatchError, MachineError
 from tuner.failures import Cause, Failure
-from tuner.stats.difference import Difference
-from tuner.system import host
-from tuner.system.worker import (
-    WorkerError,
-    WorkerKilledError,
-    WorkerTimeoutError,
-    once_more_if_killed,
-)
+from tuner.measure.device_worker import DeviceWorker
+from tuner.measure.policy import Policy
 
 Result = TypeVar("Result")
 
-USUAL_SAMPLES = 3
-_LOAD_TIMEOUT_S = 600
-_USABLE_MEMORY = 0.2  # for workloads that may be wanted again
+STRIKES = 3  # failures in a row, at work that another device then did
+_OPINIONS = 2  # devices that must fail at a job before the job is to blame
+_DOUBTFUL = (Cause.DEVICE_FAULT, Cause.HANG)  # a wrong result never gets a second chance
 
 
-class DeviceRunner:
-    """Any thread may call it. One that holds `turn` has the device to itself."""
+class Runner:
+    """Any thread may call it."""
 
-    def __init__(self, device: Device, machines: Machines) -> None:
-        self.device = device
-        bench = functools.partial(Bench, device.uri)
-        self._worker = machines.open_worker(device, bench, BLAS_ENVIRONMENT)
-        self._loaded: dict[int, int] = {}  # each workload's bytes, the latest used last
-        self._forgotten: deque[int] = deque()
-        self._room = _USABLE_MEMORY * (device.memory_bytes or host.memory_bytes())
-        self.turn = threading.RLock()
+    def __init__(
+        self, workers: Sequence[DeviceWorker], policy: Policy, notify: Callable[[str], None]
+    ) -> None:
+        self.workers, self.policy, self._notify = workers, policy, notify
+        self.in_service, self.pool = list(workers), ThreadPoolExecutor(len(workers))
+        self._jobs, self._strikes = Counter[DeviceWorker](), Counter[DeviceWorker]()
+        self._drifting: set[DeviceWorker] = set()
+        self._lock = threading.RLock()
 
     def open(self) -> str:
-        """Starts the worker, and returns the name of its timer."""
-        try:
-            return once_more_if_killed(lambda: self._worker.call(_LOAD_TIMEOUT_S, Bench.timer_name))
-        except WorkerError as error:
-            raise DeviceError(str(error)) from error
-
-    def measure(
-        self,
-        workload: Workload,
-        binary: bytes,
-        timeout_s: float,
-        cutoff_us: float = math.inf,
-        samples: int = USUAL_SAMPLES,
-        rival_us: float | None = None,
-    ) -> KernelTime | Failure:
-        return self._try(workload, timeout_s, Bench.measure, binary, samples, cutoff_us, rival_us)
-
-    def race(
-        self,
-        workload: Workload,
-        binaries: tuple[bytes, bytes],
-        timeout_s: float,
-        swaps: Sequence[bool],
-    ) -> list[tuple[float, float]] | Failure:
-        return self._try(workload, timeout_s, Bench.race, *binaries, swaps)
-
-    def check_repeatable(
-        self, workload: Workload, binary: bytes, timeout_s: float, runs: int
-    ) -> Failure | None:
-        return self._try(workload, timeout_s, Bench.check_repeatable, binary, runs)
-
-    def difference(
-        self, workload: Workload, expected: bytes, found: bytes, timeout_s: float
-    ) -> Difference | Failure:
-        return self._try(workload, timeout_s, Bench.difference, expected, found)
-
-    def forget(self, workload: Workload) -> None:
-        """Its buffers are freed when the next workload is loaded. It never waits for a turn."""
-        self._forgotten.append(workload.key)
-
-    def measure_vendor(self, routine: Routine) -> VendorTime | NoVendor:
-        """One sample, by the timer that times the kernels."""
-        try:
-            return self._worker.call(_LOAD_TIMEOUT_S, Bench.measure_vendor, routine)
-        except WorkerError as error:
-            self._loaded.clear()  # the buffers went with the worker
-            return NoVendor(f"the vendor's library failed ({error})")
-
-    def restart(self) -> None:
-        """What follows runs in a new process, on new buffers."""
-        with self.turn:
-            self._worker.stop()
-            self._loaded.clear()
+        """Starts the workers, and returns the name of the timer that they use."""
+        with ThreadPoolExecutor(len(self.in_service)) as pool:
+            opened = {each: pool.submit(each.open) for each in self.in_service}
+        timers = {}
+        for worker, timer in opened.items():
+            try:
+                timers[worker] = timer.result()
+            except (DeviceError, DeviceLostError) as error:
+                self._retire(worker, f"it cannot be opened ({error})")
+        ((usual, _),) = Counter(timers.values()).most_common(1)
+        for worker in (each for each in timers if timers[each] != usual):
+            self._retire(worker, f"its timer is {timers[worker]}, and the others' is {usual}")
+        return usual
 
     def close(self) -> None:
-        self._worker.close()
+        for worker in self.workers:
+            worker.close()
+        self.pool.shutdown(cancel_futures=True)
 
-    def _try(
-        self,
-        workload: Workload,
-        timeout_s: float,
-        method: Callable[..., Result],
-        *arguments: object,
-    ) -> Result | Failure:
-        def attempt() -> Result:
-            try:
-                self._load(workload)
-                return self._worker.call(timeout_s, method, workload.key, *arguments)
-            except WorkerError:
-                self._loaded.clear()  # the buffers went with the worker
-                raise
+    @contextmanager
+    def unloading(self, workloads: Sequence[Workload]) -> Iterator[None]:
+        """After the block, no device keeps their buffers."""
+        try:
+            yield
+        finally:
+            for worker, workload in itertools.product(self.workers, workloads):
+                worker.forget(workload)
 
-        with self.turn:
-            result: Result | Failure
-            try:
-                result = once_more_if_killed(attempt)
-            except WorkerTimeoutError as error:
-                result = Failure(Cause.HANG, str(error))
-            except WorkerKilledError as error:
-                raise DeviceError(f"on {self.device.name}, {error}, twice") from error
-            except WorkerError as error:
-                result = Failure(Cause.DEVICE_FAULT, str(error))
-            if isinstance(result, Failure) and result.cause is not Cause.INEXACT:
-                self._loaded.clear()  # a wrong kernel may have written over any buffer
-            return result
+    def run(self, job: Callable[[DeviceWorker], Result], near: str = "") -> Result:
+        """On the least busy device, if possible of the node `near`. If that fails, on another.
 
-    def _load(self, workload: Workload) -> None:
-        while self._forgotten:
-            self._loaded.pop(self._forgotten.popleft(), None)
-        if self._loaded.pop(workload.key, None) is None:
-            while self._loaded and sum(self._loaded.values()) + workload.device_bytes > self._room:
-                del self._loaded[next(iter(self._loaded))]
-            try:
-                self._worker.call(_LOAD_TIMEOUT_S, Bench.load, workload, set(self._loaded))
-            except WorkerKilledError:
-                raise
-            except WorkerError as error:
-                self._loaded.clear()
-                # No candidate is to blame, so none may be stored as failed.
-                name = self.device.name
-                raise DeviceError(f"the buffers do not load on {name}: {error}") from error
-        self._loaded[workload.key] = workload.device_bytes
+        A job fails by raising a `DispatchError`, or by returning a fault or a hang.
+        """
+        setbacks: dict[DeviceWorker, Result | DispatchError] = {}
+        while len(_opinions(setbacks.values())) < _OPINIONS:
+            with self._lending(setbacks, near) as worker:
+                if worker is None:
+                    break
+                try:
+                    result = job(worker)
+                except DeviceLostError as error:
+                    self._retire(worker, str(error))
+                except DispatchError as error:
+                    setbacks[worker] = error
+                else:
+                    if not (isinstance(result, Failure) and result.cause in _DOUBTFUL):
+                        self._settle(worker, {each: str(why) for each, why in setbacks.items()})
+                        return result
+                    setbacks[worker] = result
+        if not setbacks:
+            raise MachineError("No device is left. The same command resumes the run.")
+        verdict, *_ = *_opinions(setbacks.values()), *setbacks.values()
+        if isinstance(verdict, DispatchError):
+            raise verdict
+        return verdict
+
+    def note_drift(self, worker: DeviceWorker, slowdown: float) -> None:
+        with self._lock:
+            if worker not in self._drifting:
+                self._drifting.add(worker)
+                self._notify(
+                    f"{worker.device.name} drifts: a default's time there moved by "
+                    f"{slowdown - 1:+.0%}. Trials are scaled to make up for that."
+                )
+
+    @contextmanager
+    def _lending(self, tried: Collection[DeviceWorker], near: str) -> Iterator[DeviceWorker | None]:
+        def drawbacks(each: DeviceWorker) -> tuple[bool, bool, int]:
+            is_poor_witness = bool(tried and self._strikes[each])
+            return is_poor_witness, bool(near) and each.device.node != near, self._jobs[each]
+
+        with self._lock:
+            untried = (each for each in self.in_service if each not in tried)
+            worker = min(untried, key=drawbacks, default=None)
+            self._jobs.update(filter(None, [worker]))
+        try:
+            yield worker
+        finally:
+            with self._lock:
+                self._jobs.subtract(filter(None, [worker]))
+
+    def _settle(self, sound: DeviceWorker, failed: dict[DeviceWorker, str]) -> None:
+        with self._lock:
+            self._strikes[sound] = 0
+            self._strikes.update(failed.keys())
+            for worker, why in failed.items():
+                if self._strikes[worker] >= STRIKES and self.in_service != [worker]:
+                    self._retire(worker, f"it keeps failing where others do not ({why})")
+
+    def _retire(self, worker: DeviceWorker, why: str) -> None:
+        with self._lock:
+            if worker not in self.in_service:
+                return
+            self.in_service.remove(worker)
+            if not self.in_service:
+                raise MachineError(
+                    f"No device is left to use. The last was {worker.device.name}: {why}."
+                )
+            self._notify(f"Going on without {worker.device.name}: {why}. No trial is lost.")
+
+
+def _opinions(setbacks: Collection[Result | DispatchError]) -> list[Result | DispatchError]:
+    """Those that may be the job's own fault."""
+    return [each for each in setbacks if not isinstance(each, DeviceError)]

@@ -18,7 +18,7 @@ from tuner.device.discovery import threaded_cpu
 from tuner.device.workload import Workload
 from tuner.errors import DefaultError, DispatchError
 from tuner.failures import Cause, Failure
-from tuner.measure.runner import DeviceRunner
+from tuner.measure.device_worker import DeviceWorker
 from tuner.program.dispatch import Dispatch
 
 # The limit allows for one slow core, which compilers share.
@@ -32,14 +32,14 @@ class Witness:
 
     def __init__(self, target: str, compiler: Compiler, machine: ThisMachine) -> None:
         self._target, self._compiler = target, compiler
-        self._runner = DeviceRunner(threaded_cpu(), machine)
+        self._worker = DeviceWorker(threaded_cpu(), machine)
         self._checker = functools.cache(functools.partial(build_checker, compiler, HOST))
         self._one_at_a_time = threading.Lock()  # each holds all of a workload in memory
         self.condemned: dict[Dispatch, str] = {}  # those whose default is wrong, and how
         self.disputed: dict[Dispatch, str] = {}  # those whose reference is in doubt, and why
 
     def close(self) -> None:
-        self._runner.close()
+        self._worker.close()
 
     def judge(
         self, dispatch: Dispatch, workloads: Sequence[Workload], accusation: str
@@ -94,9 +94,9 @@ class Witness:
         try:
             checkers = {name: self._checker(name) for name in workload.checkers}
             own = replace(workload, checkers=checkers, exactly_as=None)
-            result = self._runner.measure(own, binary, timeout_s, samples=0)
+            result = self._worker.measure(own, binary, timeout_s, samples=0)
         except DispatchError as error:
             return Failure(Cause.DEVICE_FAULT, str(error))
         finally:
-            self._runner.restart()  # which frees the buffers
+            self._worker.restart()  # which frees the buffers
         return result if isinstance(result, Failure) else None

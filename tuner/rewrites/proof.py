@@ -6,7 +6,7 @@ from dataclasses import replace
 from candidates.errors import UntunableError
 from tuner.compiler.kernels import Kernel
 from tuner.failures import Failure
-from tuner.measure.lab import Lab
+from tuner.measure.measurer import Measurer
 from tuner.program.source import Source
 from tuner.results.entry import Choice, Entry, RewriteEntry
 from tuner.rewrites.changes import Change, FrontEnd
@@ -16,7 +16,7 @@ from tuner.validation.proof import Fault, Faults, misapplied
 
 
 def prove_rewrites(
-    lab: Lab,
+    measurer: Measurer,
     front_end: FrontEnd,
     builds: Builds,
     kept: tuple[Choice, ...],
@@ -30,11 +30,11 @@ def prove_rewrites(
 
     def fault(some: Sequence[Choice]) -> str | None:
         choices = (*entries, *some)
-        spec, pool = builds.spec(choices), lab.compile_pool
+        spec, pool = builds.spec(choices), measurer.builder.pool
         for source in sources:  # first, as the checks wait for these in the same pool
             builds.start(source, choices)
         checks = [pool.submit(_source_fault, front_end, builds, choices, e) for e in sources]
-        checks += [pool.submit(_kernel_fault, lab, spec, e) for e in rewrites if e in some]
+        checks += [pool.submit(_kernel_fault, measurer, spec, e) for e in rewrites if e in some]
         return next(filter(None, [each.result() for each in checks]), None)
 
     if not (rewrites and (reason := fault(rewrites))):
@@ -82,9 +82,9 @@ def _unexpected(change: Change, rewrites: Sequence[RewriteEntry], source: Source
     return harm and f"in {source.name}, {harm}"
 
 
-def _kernel_fault(lab: Lab, spec: str, rewrite: RewriteEntry) -> str | None:
+def _kernel_fault(measurer: Measurer, spec: str, rewrite: RewriteEntry) -> str | None:
     """The whole spec must give the very binary that was verified and timed."""
-    builder = replace(lab.builder, timeout_s=None, ptx_cache=None)
+    builder = replace(measurer.builder.kernels, timeout_s=None, ptx_cache=None)
     for whole, launched in rewrite.launched.items():
         kernel = builder.build(launched.harness, spec)
         if not (isinstance(kernel, Kernel) and kernel.digest == rewrite.scores[whole].digest):

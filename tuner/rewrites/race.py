@@ -9,7 +9,8 @@ from candidates.errors import UntunableError
 from candidates.spec.writer import SpecEntry, render_spec
 from tuner.failures import Failure
 from tuner.measure.benchmark import Benchmark
-from tuner.measure.lab import Checks, Lab
+from tuner.measure.measurer import Measurer
+from tuner.measure.reference import Checks
 from tuner.program.dispatch import Dispatch
 from tuner.results.entry import Entry, Launched, RewriteEntry
 from tuner.results.run import TaskResult
@@ -30,46 +31,54 @@ class _Entrant:
 
 
 def race(
-    lab: Lab, checks: Checks, whole: TaskResult, tuned: Mapping[Proposal, tuple[Entry, ...]]
+    measurer: Measurer,
+    checks: Checks,
+    whole: TaskResult,
+    tuned: Mapping[Proposal, tuple[Entry, ...]],
 ) -> RewriteEntry:
     """Raises `UntunableError` if no rewrite wins, or `DispatchError`."""
     entry, fresh = whole.entry, replace(checks, seed=checks.seed + 1)
     with ExitStack() as test_data:
-        drawn = [test_data.enter_context(lab.draw(each, fresh)) for each in whole.results]
+        drawn = [test_data.enter_context(measurer.draw(each, fresh)) for each in whole.results]
 
         def benchmarks(default: SpecEntry | None) -> list[Benchmark]:
             spec = render_spec([default]) if default else None
-            return [test_data.enter_context(lab.benchmark(each, spec)) for each in drawn]
+            return [test_data.enter_context(measurer.benchmark(each, spec)) for each in drawn]
 
         rivals = benchmarks(entry.for_spec() if entry else None)
-        entrants = _entrants(lab, rivals, tuned)
-        won = _win(lab, checks, rivals, entrants)
+        entrants = _entrants(measurer, rivals, tuned)
+        won = _win(measurer, checks, rivals, entrants)
         winner = next(each for each in entrants if each.contender.trial is won.trial)
         if entry:  # the report's times are against the default, and from one race
             defaults = benchmarks(entry.fallback_for_spec())
             kernels = dict(zip(defaults, winner.contender.kernels.values(), strict=True))
             again = replace(winner, contender=replace(winner.contender, kernels=kernels))
-            won = _win(lab, checks, defaults, [again])
+            won = _win(measurer, checks, defaults, [again])
     return RewriteEntry(winner.proposal.rewrites, winner.entries, winner.launched, won.scores)
 
 
 def _entrants(
-    lab: Lab, benchmarks: Sequence[Benchmark], tuned: Mapping[Proposal, tuple[Entry, ...]]
+    measurer: Measurer, benchmarks: Sequence[Benchmark], tuned: Mapping[Proposal, tuple[Entry, ...]]
 ) -> list[_Entrant]:
-    each_of = map if lab.measures_on_host else lab.compile_pool.map  # compiling disturbs the host
-    found = list(each_of(functools.partial(_entrant, lab, benchmarks), tuned, tuned.values()))
+    each_of = (
+        measurer.builder.pool.map if measurer.runner.policy.overlaps else map
+    )  # compiling disturbs the host
+    found = list(each_of(functools.partial(_entrant, measurer, benchmarks), tuned, tuned.values()))
     if entrants := [each for each in found if isinstance(each, _Entrant)]:
         return entrants
     raise UntunableError(f"its pieces fail together ({found[0]})")
 
 
 def _entrant(
-    lab: Lab, benchmarks: Sequence[Benchmark], proposal: Proposal, entries: tuple[Entry, ...]
+    measurer: Measurer,
+    benchmarks: Sequence[Benchmark],
+    proposal: Proposal,
+    entries: tuple[Entry, ...],
 ) -> _Entrant | Failure:
-    spec = render_spec([each.for_spec() for each in entries], start=lab.start_spec)
+    spec = render_spec([each.for_spec() for each in entries], start=measurer.builder.start_spec)
     launched, kernels, times_us = {}, {}, []
     for benchmark in benchmarks:
-        if isinstance(found := first_right(lab, benchmark, proposal.pieces, spec), Failure):
+        if isinstance(found := first_right(measurer, benchmark, proposal.pieces, spec), Failure):
             return found
         launched[benchmark.dispatch], kernels[benchmark] = found.launched, found.kernel
         times_us.append(found.time_us)
@@ -78,9 +87,14 @@ def _entrant(
 
 
 def _win(
-    lab: Lab, checks: Checks, benchmarks: Sequence[Benchmark], entrants: Sequence[_Entrant]
+    measurer: Measurer,
+    checks: Checks,
+    benchmarks: Sequence[Benchmark],
+    entrants: Sequence[_Entrant],
 ) -> Entry:
-    finals = Finals(lab, benchmarks, checks.seed, lambda *_: None)  # the proof compiles the model
+    finals = Finals(
+        measurer, benchmarks, checks.seed, lambda *_: None
+    )  # the proof compiles the model
     outcome = finals.choose([each.contender for each in entrants])
     if not isinstance(outcome, NoWin):
         return outcome

@@ -64,7 +64,7 @@ class Rewriter:
         self, tuner: GroupTuner, front_end: FrontEnd, budget: Budget, progress: Progress
     ) -> None:
         self._tuner, self._budget, self._progress = tuner, budget, progress
-        self._plan, self._options, self._lab = tuner.plan, tuner.options, tuner.lab
+        self._plan, self._options, self._measurer = tuner.plan, tuner.options, tuner.measurer
         self._front_end = front_end
         self._chosen: dict[Prospect, list[type[Method]]] = {}
         self._is_forced: dict[type[Method], bool] = {
@@ -108,9 +108,9 @@ class Rewriter:
         ):
             return None
         self._progress.stage(f"taking up the stored rewrite of {group[0].name}")
-        proposer = Proposer(self._plan, self._front_end, self._lab.compile_pool)
+        proposer = Proposer(self._plan, self._front_end, self._measurer.builder.pool)
         try:
-            entry = recall_rewrite(stored, proposer, self._lab.builder)
+            entry = recall_rewrite(stored, proposer, self._measurer.builder.kernels)
         except UntunableError as reason:
             return RewriteOutcome(group, reason=str(reason))
         wins = (TaskResult.won(each).recalled() for each in entry.entries)
@@ -148,13 +148,15 @@ class Rewriter:
         self._progress.stage(
             f"trying {' and '.join(each.kind for each in kinds)} on {group[0].name}"
         )
-        proposals = Proposer(plan, self._front_end, self._lab.compile_pool).propose(group, kinds)
+        proposals = Proposer(plan, self._front_end, self._measurer.builder.pool).propose(
+            group, kinds
+        )
         earlier = self._tuner.previous_best and self._tuner.previous_best.rewrite_of(group)
         return [each for each in proposals if each.method.label == earlier] or proposals
 
     def _search(self, proposed: _Proposed) -> TunedPieces:
         front_end_s = max(self._front_end_s(list(each.results)) for each, _ in proposed)
-        races = math.ceil(len(proposed) / self._lab.reference_workers)
+        races = math.ceil(len(proposed) / self._measurer.reference.workers)
         self._budget.reserve(_PROVING_IN_FRONT_ENDS * front_end_s + races * _RACE_S)
         pieces = [piece for _, some in proposed for each in some for piece in each.pieces]
         rivals = max(len(some) for _, some in proposed)
@@ -163,7 +165,7 @@ class Rewriter:
     def _decide(self, proposed: _Proposed, tuned: TunedPieces) -> Iterator[RewriteOutcome]:
         self._progress.stage("racing the rewrites against the best single kernels")
         races = [functools.partial(self._race, *each, tuned) for each in proposed]
-        running = list(map(self._lab.start_chore, races))
+        running = list(map(self._measurer.submit, races))
         for (_, proposals), chore in zip(proposed, running, strict=True):
             outcome = chore.result()
             if outcome.entry:
@@ -182,13 +184,13 @@ class Rewriter:
             return RewriteOutcome(group, reason=self._budget.why_spent)
         entries = {each: tuned.entries_of(each.pieces) for each in proposals}
         try:
-            entry = race(self._lab, self._plan.checks, whole, entries)
+            entry = race(self._measurer, self._plan.checks, whole, entries)
         except (UntunableError, DispatchError) as reason:
             return RewriteOutcome(group, reason=str(reason))
         results = {d: _result(each, entry, d, tuned) for d, each in whole.results.items()}
         spec = render_spec([each.for_spec() for each in entry.entries])
         harnesses = {d: each.harness for d, each in entry.launched.items()}
-        to_store = over_default(self._lab, self._plan.checks, entry.scores, spec, harnesses)
+        to_store = over_default(self._measurer, self._plan.checks, entry.scores, spec, harnesses)
         if isinstance(to_store, NotStored):
             return RewriteOutcome(group, entry, _noting(results, to_store.note))
         return RewriteOutcome(group, entry, results, over_default=to_store)
@@ -197,7 +199,9 @@ class Rewriter:
         """Not if the time ran out before their pieces were tuned, or the race was another."""
         pieces = [piece for each in lost for piece in each.pieces]
         was_fair = tuned.has_searched(pieces) or not self._budget.is_spent
-        return was_fair and not self._budget.interrupted and self._lab.start_spec is None
+        return (
+            was_fair and not self._budget.interrupted and self._measurer.builder.start_spec is None
+        )
 
     def _least_s(self, group: Sequence[Dispatch]) -> float:
         """Its fixed costs, and as much again as its race for a few trials."""

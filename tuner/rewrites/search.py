@@ -52,7 +52,7 @@ def tune_pieces(
     tuner = replace(tuner, plan=plan, options=options, are_pieces=True)
     profile = Profile(plan.target)
     prospects = [Prospect.of(group, profile, is_urgent=False) for group in groups.values()]
-    preparer = Preparer(plan, tuner.lab, plan.checks, progress, {})
+    preparer = Preparer(plan, tuner.measurer, plan.checks, progress, {})
     Scheduler(
         prospects, profile.spent_us(inventory.dispatches), tuner, preparer, budget, progress
     ).run()

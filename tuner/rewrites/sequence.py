@@ -10,7 +10,7 @@ from tuner.compiler.harness import build_harness
 from tuner.compiler.kernels import Kernel, KernelBuilder
 from tuner.failures import Cause, Failure
 from tuner.measure.benchmark import Benchmark
-from tuner.measure.lab import Lab
+from tuner.measure.measurer import Measurer
 from tuner.program.dispatch import Found
 from tuner.program.slicing import add_dispatch
 from tuner.results.entry import Launched
@@ -27,12 +27,12 @@ class Verified:
 
 
 def first_right(
-    lab: Lab, benchmark: Benchmark, pieces: Sequence[Found], spec: str
+    measurer: Measurer, benchmark: Benchmark, pieces: Sequence[Found], spec: str
 ) -> Verified | Failure:
     """The chain that gives the whole dispatch's own expected output, or the last failure."""
     found: Verified | Failure = _NO_CHAIN
     for chain in fitting_chains(benchmark.dispatch, pieces):
-        if isinstance(found := _verified(lab, benchmark, chain, spec), Verified):
+        if isinstance(found := _verified(measurer, benchmark, chain, spec), Verified):
             break
     return found
 
@@ -43,12 +43,14 @@ def launched(builder: KernelBuilder, chain: Chain) -> Launched | Failure:
     return harness if isinstance(harness, Failure) else Launched(chain.pieces, harness)
 
 
-def _verified(lab: Lab, benchmark: Benchmark, chain: Chain, spec: str) -> Verified | Failure:
-    if isinstance(together := launched(lab.builder, chain), Failure):
+def _verified(
+    measurer: Measurer, benchmark: Benchmark, chain: Chain, spec: str
+) -> Verified | Failure:
+    if isinstance(together := launched(measurer.builder.kernels, chain), Failure):
         return together
-    if isinstance(kernel := lab.builder.build(together.harness, spec), Failure):
+    if isinstance(kernel := measurer.builder.build(together.harness, spec), Failure):
         return kernel
-    timings = lab.fleet.run(lambda runner: benchmark.measure(runner, kernel))
+    timings = measurer.runner.run(lambda worker: benchmark.measure(worker, kernel))
     if isinstance(timings, Failure):
         return timings
     return Verified(together, kernel, timings[0].time_us)

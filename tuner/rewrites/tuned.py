@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tuner.compiler.kernels import Kernel
 from tuner.failures import Failure
 from tuner.measure.benchmark import Benchmark
-from tuner.measure.lab import Lab
+from tuner.measure.measurer import Measurer
 from tuner.program.dispatch import Dispatch, Found
 from tuner.rewrites.changes import FrontEnd
 from tuner.rewrites.sequence import first_right
@@ -25,8 +25,8 @@ class Tuned:
             return Tuned(spec, change.pieces_for(dispatch) or change.new)
         return Tuned(spec)
 
-    def build(self, lab: Lab, benchmark: Benchmark) -> Kernel | Failure:
+    def build(self, measurer: Measurer, benchmark: Benchmark) -> Kernel | Failure:
         if not self.pieces:
-            return lab.builder.build(benchmark.harness, self.spec)
-        found = first_right(lab, benchmark, self.pieces, self.spec)
+            return measurer.builder.build(benchmark.harness, self.spec)
+        found = first_right(measurer, benchmark, self.pieces, self.spec)
         return found if isinstance(found, Failure) else found.kernel

@@ -23,10 +23,13 @@ def wrong_among(tuner: GroupTuner, rest: Sequence[Dispatch], progress: Progress)
     progress.stage(f"a default is wrong, so checking those of {len(rest)} more dispatches")
 
     def check(dispatch: Dispatch) -> None:
-        with suppress(UntunableError, DispatchError), tuner.lab.prepare(dispatch, tuner.checks):
+        with (
+            suppress(UntunableError, DispatchError),
+            tuner.measurer.prepare(dispatch, tuner.checks),
+        ):
             pass  # the witness keeps its verdict
 
     unknown = (each for each in rest if not tuner.has_wrong_default(each))
-    for chore in [tuner.lab.start_chore(functools.partial(check, each)) for each in unknown]:
+    for chore in [tuner.measurer.submit(functools.partial(check, each)) for each in unknown]:
         chore.result()
     return list(filter(tuner.has_wrong_default, rest))

@@ -8,14 +8,13 @@ from dataclasses import dataclass, replace
 
 from candidates.space import Candidate, Space
 from tuner.measure.benchmark import Benchmark
+from tuner.measure.policy import Policy
 from tuner.results.trial import Outcome, Trial
 from tuner.search import Search
 from tuner.search.history import History
 from tuner.tuning.finals import FINALISTS, NOISE
 
 FIRST_TRIALS = 4  # what a search gets once it is begun, so that beginning it was worth while
-# The fewest finalists, and how many times the best's time any further one may take.
-_HOST_FIELD, _GPU_FIELD = (4, 1.1), (2, 1.02)
 
 
 @dataclass(frozen=True)
@@ -105,7 +104,8 @@ class Campaign:
 
     def finalists(self) -> list[Trial]:
         fastest = sorted(self.history.fastest(len(self.history)), key=self._judged_us)[:FINALISTS]
-        fewest, margin = _HOST_FIELD if self.lead.timed_on.device.is_cpu else _GPU_FIELD
+        policy = Policy.of(self.lead.timed_on.device)
+        fewest, margin = policy.least_finalists, policy.finalist_margin
         cutoff = margin * min(map(self._judged_us, fastest), default=math.inf)
         return [t for i, t in enumerate(fastest) if i < fewest or self._judged_us(t) <= cutoff]
 

@@ -14,8 +14,8 @@ from tuner.compiler.kernels import Kernel
 from tuner.errors import DispatchError
 from tuner.failures import Failure
 from tuner.measure.benchmark import Benchmark, FailedCheckError, repeats_s
-from tuner.measure.lab import Lab
-from tuner.measure.runner import DeviceRunner
+from tuner.measure.device_worker import DeviceWorker
+from tuner.measure.measurer import Measurer
 from tuner.program.dispatch import Dispatch, across_sizes
 from tuner.results.entry import Entry
 from tuner.results.timings import SizeResult, Timings
@@ -37,7 +37,7 @@ _USUAL_ON_HOST, _USUAL_ON_DEVICE = (6, 0.02), (3, 0.012)
 _COMPILE_S = 1.0
 
 _Rounds = list[list[float]]  # for each round, the time at each size
-_RaceAtOtherSizes = Callable[[Benchmark, DeviceRunner, Kernel], tuple[SizeResult, ...] | Failure]
+_RaceAtOtherSizes = Callable[[Benchmark, DeviceWorker, Kernel], tuple[SizeResult, ...] | Failure]
 
 
 @dataclass(frozen=True)
@@ -130,15 +130,19 @@ class Finals:
 
     def __init__(
         self,
-        lab: Lab,
+        measurer: Measurer,
         benchmarks: Sequence[Benchmark],
         seed: int,
         failure_in_model: Callable[[Dispatch, str], Failure | None],
         race_at_other_sizes: _RaceAtOtherSizes = lambda *_: (),
     ) -> None:
         self._race_at_other_sizes = race_at_other_sizes
-        self._lab, self._benchmarks, self._failure_in_model = lab, benchmarks, failure_in_model
-        self._runner, self._random = benchmarks[0].timed_on, random.Random(seed)
+        self._measurer, self._benchmarks, self._failure_in_model = (
+            measurer,
+            benchmarks,
+            failure_in_model,
+        )
+        self._worker, self._random = benchmarks[0].timed_on, random.Random(seed)
         self.disqualified: list[tuple[Trial, Failure]] = []
 
     def decide(self, finalists: Sequence[Trial]) -> Entry | NoWin:
@@ -148,11 +152,11 @@ class Finals:
         """All on one device. If that fails, nothing that it found counts."""
         earlier = list(self.disqualified)
 
-        def on(runner: DeviceRunner) -> Entry | NoWin:
-            self._runner, self.disqualified = runner, list(earlier)
+        def on(worker: DeviceWorker) -> Entry | NoWin:
+            self._worker, self.disqualified = worker, list(earlier)
             return self._choose(contenders)
 
-        return self._lab.run_checked(on)
+        return self._measurer.run_checked(on)
 
     def _choose(self, contenders: Sequence[Contender]) -> Entry | NoWin:
         best_us = min((each.trial.time_us or math.inf for each in contenders), default=math.inf)
@@ -170,7 +174,7 @@ class Finals:
         """Those that slow no size at all. One that slows only other sizes joins `harmful`."""
         for entrant in (each for each in entrants if not each.slowed):
             for benchmark, lane in entrant.lanes.items():
-                raced = self._race_at_other_sizes(benchmark, self._runner, lane.kernel)
+                raced = self._race_at_other_sizes(benchmark, self._worker, lane.kernel)
                 if isinstance(raced, Failure):
                     self._disqualify(entrant.trial, benchmark, raced)
                     break
@@ -202,8 +206,8 @@ class Finals:
             times_us = [each.tuned_us for each in lane.by_size]
             if failure := (
                 self._failure_in_model(benchmark.dispatch, entrant.spec)
-                or benchmark.check_awkward_sizes(self._runner, lane.kernel)
-                or benchmark.check_repeatable(self._runner, lane.kernel, times_us)
+                or benchmark.check_awkward_sizes(self._worker, lane.kernel)
+                or benchmark.check_repeatable(self._worker, lane.kernel, times_us)
             ):
                 self._disqualify(entrant.trial, benchmark, failure)
                 return False
@@ -213,7 +217,7 @@ class Finals:
         errors = []
         for size in benchmark.sizes:
             binaries = benchmark.default.binary, lane.kernel.binary
-            error = self._runner.difference(size.workload, *binaries, 2 * benchmark.timeout_s)
+            error = self._worker.difference(size.workload, *binaries, 2 * benchmark.timeout_s)
             if isinstance(error, Failure):
                 raise DispatchError(f"its winner failed after the finals ({error})")
             errors.append(error)
@@ -226,11 +230,15 @@ class Finals:
         return Score(timings, lane.kernel.digest, sizes, lane.other_sizes, error, gain)
 
     def _compile(self, finalists: Sequence[Trial]) -> list[Contender]:
-        problem, lab, benchmarks = self._benchmarks[0].dispatch.problem, self._lab, self._benchmarks
+        problem, measurer, benchmarks = (
+            self._benchmarks[0].dispatch.problem,
+            self._measurer,
+            self._benchmarks,
+        )
         specs = [render_spec([SpecEntry(problem, each.config)]) for each in finalists]
         builds = [
             {
-                each: lab.compile_pool.submit(lab.builder.build, each.harness, spec)
+                each: measurer.builder.pool.submit(measurer.builder.build, each.harness, spec)
                 for each in benchmarks
             }
             for spec in specs
@@ -253,7 +261,7 @@ class Finals:
     def _race(self, entrants: list[_Entrant], rounds: int) -> list[_Entrant]:
         """Returns the entrants that were right in every round."""
         for benchmark in self._benchmarks:
-            with self._runner.turn:
+            with self._worker.turn:
                 for _ in range(rounds):
                     entrants = entrants and self._round(benchmark, entrants)
         return entrants
@@ -279,7 +287,7 @@ class Finals:
         return [each for each in entrants if not isinstance(results[each], Failure)]
 
     def _time(self, benchmark: Benchmark, kernel: Kernel) -> list[float] | Failure:
-        result = benchmark.measure(self._runner, kernel, samples=1)
+        result = benchmark.measure(self._worker, kernel, samples=1)
         return result if isinstance(result, Failure) else [each.time_us for each in result]
 
     def _disqualify(self, trial: Trial, benchmark: Benchmark, failure: Failure) -> None:
@@ -295,19 +303,23 @@ def is_real_gain(default_us: Sequence[float], tuned_us: Sequence[float]) -> bool
     return bool(by_chance <= _FALSE_WIN_RATE / ATTEMPTS)
 
 
-def expected_seconds(lab: Lab, benchmarks: Sequence[Benchmark], tuned_share: float) -> float:
+def expected_seconds(
+    measurer: Measurer, benchmarks: Sequence[Benchmark], tuned_share: float
+) -> float:
     """What the finals add to a run, if the finalists take this share of the default's time."""
     heats, final = _rounds(benchmarks, tuned_share)
-    finalists, sample_s = _USUAL_ON_HOST if lab.measures_on_host else _USUAL_ON_DEVICE
-    total = len(benchmarks) * finalists * _COMPILE_S / lab.jobs
-    total += benchmarks[0].reference_s / lab.reference_workers
+    finalists, sample_s = _USUAL_ON_DEVICE if measurer.runner.policy.overlaps else _USUAL_ON_HOST
+    total = len(benchmarks) * finalists * _COMPILE_S / measurer.builder.jobs
+    total += benchmarks[0].reference_s / measurer.reference.workers
     device_s = 0.0
     for size in (size for each in benchmarks for size in each.sizes):
         default_s = 2 * size.default_us / 1e6  # once to verify it, and once to time it
         device_s += (heats + final) * (sample_s + default_s)
         device_s += (heats * finalists + final) * (sample_s + default_s * tuned_share)
         device_s += repeats_s(default_s * tuned_share)
-    return total + device_s / (1 if lab.measures_on_host else len(lab.runners))
+    return total + device_s / (
+        len(measurer.runner.workers) if measurer.runner.policy.overlaps else 1
+    )
 
 
 def _rounds(benchmarks: Sequence[Benchmark], tuned_share: float) -> tuple[int, int]:

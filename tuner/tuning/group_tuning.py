@@ -11,7 +11,8 @@ from tuner.compiler.in_model import failure_in_model
 from tuner.errors import DefaultError, DispatchError
 from tuner.failures import TRANSIENT_CAUSES, Failure
 from tuner.measure.benchmark import Benchmark
-from tuner.measure.lab import Checks, Lab
+from tuner.measure.measurer import Measurer
+from tuner.measure.reference import Checks
 from tuner.options import Options
 from tuner.program.dispatch import Dispatch, Found
 from tuner.results.entry import Choice, Entry, RewriteEntry
@@ -32,9 +33,6 @@ from tuner.validation.builds import spec_of
 from tuner.workspace.plan import Plan
 from tuner.workspace.run_log import RunLog
 
-DEFAULT_GPU_TRIALS = 256
-DEFAULT_CPU_TRIALS = 128
-
 
 @dataclass(frozen=True)
 class Decision:
@@ -50,7 +48,7 @@ class GroupTuner:
 
     plan: Plan
     options: Options
-    lab: Lab
+    measurer: Measurer
     checks: Checks
     timer: str
     store: Store
@@ -73,17 +71,19 @@ class GroupTuner:
 
     def has_wrong_default(self, dispatch: Dispatch) -> bool:
         """As this run found or, unless it has checked that default itself, an earlier one."""
-        return dispatch in self.lab.witness.condemned or (
-            self.lab.start_spec is None
+        return dispatch in self.measurer.reference.witness.condemned or (
+            self.measurer.builder.start_spec is None
             and self.store.has_wrong_default(self.plan.conditions(dispatch, self.timer))
         )
 
     def note_verdicts(self, group: Iterable[Dispatch]) -> None:
         """Stores what the witness found, for a run that does not get as far as these."""
         for dispatch in group:
-            if dispatch in self.lab.witness.condemned:
+            if dispatch in self.measurer.reference.witness.condemned:
                 self._mark_default(dispatch, is_wrong=True)
-            elif dispatch in self.lab.witness.disputed:  # its wins passed a reference in doubt
+            elif (
+                dispatch in self.measurer.reference.witness.disputed
+            ):  # its wins passed a reference in doubt
                 self._mark_default(dispatch, is_wrong=False)
                 self.forget([dispatch])
                 self.forget_rewrite([dispatch])
@@ -130,7 +130,9 @@ class GroupTuner:
         key, kin = self._id(lead), kin_of(lead.problem)
         self.store.set_kin(key, kin)
         for each in prepared.benchmarks:
-            self._mark_default(each.dispatch, each.dispatch in self.lab.witness.condemned)
+            self._mark_default(
+                each.dispatch, each.dispatch in self.measurer.reference.witness.condemned
+            )
         history = History(self.store, key, space, options.retry_failed)
         search = Search(space, options.seed, functools.partial(relatives_in, self.store, key, kin))
         campaign = Campaign(prepared, history, search, self.trial_limit)
@@ -162,39 +164,45 @@ class GroupTuner:
     def trial_limit(self) -> int | None:
         if self.options.trials or self.options.time:
             return self.options.trials
-        return DEFAULT_CPU_TRIALS if self.lab.measures_on_host else DEFAULT_GPU_TRIALS
+        return self.measurer.runner.policy.trials
 
     @property
     def _races_default(self) -> bool:
         """Whether a group's finals say what a stored win does: how it fares by IREE's default."""
-        return self.lab.start_spec is None and not self.are_pieces
+        return self.measurer.builder.start_spec is None and not self.are_pieces
 
     def _decide(self, prepared: Prepared, finalists: Sequence[Trial]) -> Decision:
         if not finalists:
             return Decision(NoWin())
         start, (lead, *others) = time.monotonic(), prepared.benchmarks
         disqualified: list[tuple[Trial, Failure]] = []
-        in_model = functools.partial(failure_in_model, self.lab.builder, self.plan.inventory.models)
+        in_model = functools.partial(
+            failure_in_model, self.measurer.builder.kernels, self.plan.inventory.models
+        )
         outcome: Entry | NoWin | UntunableError | DispatchError
         try:
             # The finalists have seen the first benchmark's inputs, and no other's.
             with (
-                self.lab.redraw(lead, replace(self.checks, seed=self.checks.seed + 1)) as fresh,
-                OtherSizes(self.lab, self.checks) as sizes,
+                self.measurer.redraw(
+                    lead, replace(self.checks, seed=self.checks.seed + 1)
+                ) as fresh,
+                OtherSizes(self.measurer, self.checks) as sizes,
             ):
-                finals = Finals(self.lab, [fresh, *others], self.checks.seed, in_model, sizes.race)
+                finals = Finals(
+                    self.measurer, [fresh, *others], self.checks.seed, in_model, sizes.race
+                )
                 outcome, disqualified = finals.decide(finalists), finals.disqualified
         except (UntunableError, DispatchError) as error:
             outcome = error
         to_store = None
-        if isinstance(outcome, Entry) and self.lab.start_spec and not self.are_pieces:
+        if isinstance(outcome, Entry) and self.measurer.builder.start_spec and not self.are_pieces:
             to_store = self._over_default(outcome, prepared.benchmarks)
         return Decision(outcome, disqualified, time.monotonic() - start, to_store)
 
     def _over_default(self, entry: Entry, benchmarks: Sequence[Benchmark]) -> Scores | NotStored:
         harnesses = {each.dispatch: each.harness for each in benchmarks}
         spec = render_spec([entry.for_spec()])
-        return over_default(self.lab, self.checks, entry.scores, spec, harnesses)
+        return over_default(self.measurer, self.checks, entry.scores, spec, harnesses)
 
     def _result(self, campaign: Campaign, decision: Decision) -> TaskResult:
         benchmarks, history, outcome = (
@@ -204,7 +212,7 @@ class GroupTuner:
         )
         defaults = {benchmark.dispatch: benchmark.default_us for benchmark in benchmarks}
         repair, fallback = campaign.prepared.repair, _fallback_of(campaign)
-        verdicts = filter(None, map(self.lab.witness.condemned.get, defaults))
+        verdicts = filter(None, map(self.measurer.reference.witness.condemned.get, defaults))
         fault = repair.fault if repair else next(verdicts, "")
         notes = [f"{fault}; a config that is right stands in for it"] if fault else []
         if isinstance(outcome, Entry):
@@ -237,7 +245,7 @@ class GroupTuner:
             self.store.save_win(self._id(dispatch), trial, score)
 
     def _mark_default(self, dispatch: Dispatch, is_wrong: bool) -> None:
-        if self.lab.start_spec is None:
+        if self.measurer.builder.start_spec is None:
             self.store.mark_default(self._id(dispatch), is_wrong)
 
     def _could_race_its_win(self, dispatch: Dispatch) -> bool:

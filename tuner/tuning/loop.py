@@ -16,7 +16,7 @@ from tuner.device.workload import KernelTime
 from tuner.errors import DispatchError
 from tuner.failures import Failure
 from tuner.measure.calibration import Calibration
-from tuner.measure.lab import Lab
+from tuner.measure.measurer import Measurer
 from tuner.program.dispatch import across_sizes
 from tuner.results.trial import Outcome, Trial
 from tuner.tuning.campaign import Campaign
@@ -40,18 +40,20 @@ class Agenda(Protocol):
 class TrialLoop:
     """Runs on one thread, which alone touches the searches and the store."""
 
-    def __init__(self, lab: Lab, agenda: Agenda, on_trial: Callable[[], None]) -> None:
-        self._lab, self._agenda, self._on_trial = lab, agenda, on_trial
+    def __init__(self, measurer: Measurer, agenda: Agenda, on_trial: Callable[[], None]) -> None:
+        self._measurer, self._agenda, self._on_trial = measurer, agenda, on_trial
         self._compiling: dict[Future[Kernel | Failure], tuple[Campaign, Candidate]] = {}
         self._queued: deque[_Binary] = deque()
         self._measuring: dict[Future[list[KernelTime] | Failure], _Binary] = {}
         # The candidates that compiled to each queued or running binary.
         self._waiting: dict[_Binary, list[Candidate]] = {}
-        self._calibration = functools.cache(lambda campaign: Calibration(campaign.lead, lab.fleet))
+        self._calibration = functools.cache(
+            lambda campaign: Calibration(campaign.lead, measurer.runner)
+        )
 
     def run(self, should_stop: Callable[[], bool]) -> None:
         """Once it is told to stop, trials that have not reached a device are lost."""
-        with closing(self._lab.open_trial_builder()) as builder:
+        with closing(self._measurer.builder.open_trial_builder()) as builder:
             while not (should_stop() or self._agenda.is_done()):
                 if (room := self._room_to_compile()) > 0:
                     for campaign, candidate in self._agenda.choose(room):
@@ -66,19 +68,23 @@ class TrialLoop:
             self._collect()
 
     def _room_to_compile(self) -> int:
-        jobs = self._lab.trial_jobs
-        if self._lab.measures_on_host:  # compiling would disturb the timings, so the two alternate
+        jobs = self._measurer.builder.trial_jobs
+        if (
+            not self._measurer.runner.policy.overlaps
+        ):  # compiling would disturb the timings, so the two alternate
             return 0 if self._compiling or self._waiting else _HOST_BATCH_PER_JOB * jobs
         return min(jobs - len(self._compiling), 2 * jobs - len(self._measuring))
 
     def _may_measure(self) -> bool:
-        return not (self._lab.measures_on_host and self._compiling)
+        return self._measurer.runner.policy.overlaps or not self._compiling
 
     def _start_compile(
         self, builder: TrialBuilder, campaign: Campaign, candidate: Candidate
     ) -> None:
         entry = SpecEntry(campaign.lead.dispatch.problem, candidate.config)
-        future = self._lab.trial_pool.submit(builder.build, campaign.lead.harness, entry)
+        future = self._measurer.builder.trial_pool.submit(
+            builder.build, campaign.lead.harness, entry
+        )
         self._compiling[future] = campaign, candidate
 
     def _start_measurement(self) -> None:
@@ -90,7 +96,7 @@ class TrialLoop:
                 kernel, [_ABANDON_BEYOND * us for us in campaign.best_by_size_us]
             )
 
-        self._measuring[self._lab.device_pool.submit(measure)] = campaign, kernel
+        self._measuring[self._measurer.runner.pool.submit(measure)] = campaign, kernel
 
     def _collect(self) -> None:
         running: list[Future[Any]] = [*self._compiling, *self._measuring]
@@ -115,7 +121,7 @@ class TrialLoop:
             status = Outcome.DUPLICATE if original.time_us else original.status
             trial = replace(original, knobs=knobs, config=config, status=status)
             self._finish(campaign, candidate, replace(trial, detail=f"as trial {original.id}"))
-        elif kernel == campaign.lead.default and self._lab.start_spec is None:
+        elif kernel == campaign.lead.default and self._measurer.builder.start_spec is None:
             time_us = campaign.lead.default_us
             trial = Trial(knobs, config, Outcome.DUPLICATE, time_us, "as the default", digest)
             self._finish(campaign, candidate, trial)

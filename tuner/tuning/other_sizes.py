@@ -13,8 +13,9 @@ from tuner.compiler.kernels import Kernel
 from tuner.errors import DispatchError
 from tuner.failures import Failure
 from tuner.measure.benchmark import Benchmark, Sized
-from tuner.measure.lab import DEFAULT_RUN_TIMEOUT_S, Checks, Lab
-from tuner.measure.runner import DeviceRunner
+from tuner.measure.device_worker import DeviceWorker
+from tuner.measure.measurer import DEFAULT_RUN_TIMEOUT_S, Measurer
+from tuner.measure.reference import Checks
 from tuner.program.dispatch import Case
 from tuner.results.timings import SizeResult, Timings
 from tuner.stats.gain import Gain
@@ -28,8 +29,8 @@ _OTHER_LAUNCHES = 3  # of each kernel in a race, to verify it and to size its ro
 class OtherSizes:
     """Test data is drawn when it is first needed, and lasts for the `with` block."""
 
-    def __init__(self, lab: Lab, checks: Checks) -> None:
-        self._lab, self._checks, self._test_data = lab, checks, ExitStack()
+    def __init__(self, measurer: Measurer, checks: Checks) -> None:
+        self._measurer, self._checks, self._test_data = measurer, checks, ExitStack()
         self._resized = functools.cache(lambda benchmark: list(self._resize(benchmark)))
 
     def __enter__(self) -> "OtherSizes":
@@ -39,14 +40,14 @@ class OtherSizes:
         self._test_data.close()
 
     def race(
-        self, benchmark: Benchmark, runner: DeviceRunner, kernel: Kernel
+        self, benchmark: Benchmark, worker: DeviceWorker, kernel: Kernel
     ) -> tuple[SizeResult, ...] | Failure:
         """It verifies the kernel at each size too."""
         results = []
         for resized in self._resized(benchmark):
-            gain = _gain(resized, runner, kernel, _FIRST_ROUNDS)
+            gain = _gain(resized, worker, kernel, _FIRST_ROUNDS)
             if isinstance(gain, Gain) and NOISE * gain.speedup < 1:
-                gain = _gain(resized, runner, kernel, _JUDGING_ROUNDS)
+                gain = _gain(resized, worker, kernel, _JUDGING_ROUNDS)
             if isinstance(gain, Failure):
                 return gain
             operands, is_slower = resized.sizes[0].case.scalars, NOISE * gain.high < 1
@@ -61,16 +62,18 @@ class OtherSizes:
                 yield replace(benchmark, sizes=(size,), awkward=())
 
     def _sized(self, benchmark: Benchmark, case: Case) -> Sized | None:
-        lab, dispatch = self._lab, replace(benchmark.dispatch, cases=(case,))
+        measurer, dispatch = self._measurer, replace(benchmark.dispatch, cases=(case,))
         try:
-            drawn = self._test_data.enter_context(lab.draw(dispatch, self._checks, awkward=False))
+            drawn = self._test_data.enter_context(
+                measurer.draw(dispatch, self._checks, awkward=False)
+            )
             workload = replace(
                 drawn.workloads[0], exactly_as=benchmark.sizes[0].workload.exactly_as
             )
-            self._test_data.enter_context(lab.unloading([workload]))
+            self._test_data.enter_context(measurer.runner.unloading([workload]))
             binary = benchmark.default.binary
-            timing = lab.fleet.run(
-                lambda runner: runner.measure(workload, binary, DEFAULT_RUN_TIMEOUT_S, samples=0)
+            timing = measurer.runner.run(
+                lambda worker: worker.measure(workload, binary, DEFAULT_RUN_TIMEOUT_S, samples=0)
             )
         except (UntunableError, DispatchError):
             return None
@@ -90,7 +93,7 @@ def seconds_at_other_sizes(benchmarks: Sequence[Benchmark], tuned_share: float) 
 
 
 def _gain(
-    benchmark: Benchmark, runner: DeviceRunner, kernel: Kernel, rounds: int
+    benchmark: Benchmark, worker: DeviceWorker, kernel: Kernel, rounds: int
 ) -> Gain | Failure:
-    raced = benchmark.race(runner, kernel, [each % 2 == 1 for each in range(rounds)])
+    raced = benchmark.race(worker, kernel, [each % 2 == 1 for each in range(rounds)])
     return raced if isinstance(raced, Failure) else Gain.of(raced)

@@ -9,7 +9,8 @@ from candidates.spec.writer import render_spec
 from tuner.compiler.kernels import Kernel
 from tuner.errors import DefaultError, DispatchError
 from tuner.failures import Cause
-from tuner.measure.lab import Checks, Lab
+from tuner.measure.measurer import Measurer
+from tuner.measure.reference import Checks
 from tuner.program.dispatch import Dispatch
 from tuner.results.timings import Timings
 from tuner.results.trial import Outcome, Score, Trial
@@ -28,19 +29,19 @@ class NotStored:
 
 
 def over_default(
-    lab: Lab, checks: Checks, won: Scores, spec: str, harnesses: Mapping[Dispatch, str]
+    measurer: Measurer, checks: Checks, won: Scores, spec: str, harnesses: Mapping[Dispatch, str]
 ) -> Scores | NotStored:
     """`spec` must give each harness its winning kernel, without the start spec."""
-    if lab.start_spec is None:
+    if measurer.builder.start_spec is None:
         return won
-    kernels = {each: lab.builder.build(harnesses[each], spec) for each in won}
+    kernels = {each: measurer.builder.build(harnesses[each], spec) for each in won}
     own = {d: k for d, k in kernels.items() if isinstance(k, Kernel) and k.digest == won[d].digest}
     if len(own) < len(won):
         return NotStored("its kernels depend on the start spec")
-    if all(_is_left_alone(lab, each) for each in won):
+    if all(_is_left_alone(measurer, each) for each in won):
         return won
     try:
-        return _race(lab, replace(checks, exact=False), won, spec, own)
+        return _race(measurer, replace(checks, exact=False), won, spec, own)
     except DefaultError:  # as for any config that stands in for a broken default, no gain is told
         return {
             d: Score(Timings(*[each.timings.current_us] * 2), each.digest)
@@ -50,26 +51,34 @@ def over_default(
         return NotStored(str(error))
 
 
-def _is_left_alone(lab: Lab, dispatch: Dispatch) -> bool:
-    harness, baseline = lab.default_of(dispatch).result()
-    return isinstance(harness, str) and lab.builder.build(harness, None) == baseline
+def _is_left_alone(measurer: Measurer, dispatch: Dispatch) -> bool:
+    harness, baseline = measurer.builder.default_of(dispatch).result()
+    return isinstance(harness, str) and measurer.builder.build(harness, None) == baseline
 
 
 def _race(
-    lab: Lab, checks: Checks, won: Scores, spec: str, kernels: Mapping[Dispatch, Kernel]
+    measurer: Measurer, checks: Checks, won: Scores, spec: str, kernels: Mapping[Dispatch, Kernel]
 ) -> Scores | NotStored:
     with ExitStack() as test_data:
-        drawn = [test_data.enter_context(lab.draw(each, checks, awkward=False)) for each in won]
+        drawn = [
+            test_data.enter_context(measurer.draw(each, checks, awkward=False)) for each in won
+        ]
         try:
-            benchmarks = [test_data.enter_context(lab.benchmark(e, render_spec([]))) for e in drawn]
+            benchmarks = [
+                test_data.enter_context(measurer.benchmark(e, render_spec([]))) for e in drawn
+            ]
         except DefaultError as broken:
-            doubts = (lab.witness.failure(e.dispatch, one) for e in drawn for one in e.workloads)
+            doubts = (
+                measurer.reference.witness.failure(e.dispatch, one)
+                for e in drawn
+                for one in e.workloads
+            )
             if broken.failure.cause is Cause.WRONG_RESULT and any(doubts):
                 return NotStored("neither IREE's default nor its CPU backend passes the check")
             raise
         trial = Trial({}, spec, Outcome.MEASURED, won[benchmarks[0].dispatch].timings.tuned_us)
         contender = Contender(trial, spec, {each: kernels[each.dispatch] for each in benchmarks})
-        outcome = Finals(lab, benchmarks, checks.seed, lambda *_: None).choose([contender])
+        outcome = Finals(measurer, benchmarks, checks.seed, lambda *_: None).choose([contender])
     if isinstance(outcome, NoWin):
         return NotStored("it does not beat IREE's own default")
     return outcome.scores

@@ -15,7 +15,8 @@ from tuner.compiler.in_model import failure_in_model
 from tuner.compiler.iree_compile import iree_version
 from tuner.errors import DefaultError, DispatchError
 from tuner.measure.benchmark import Benchmark, Drawn
-from tuner.measure.lab import Checks, Lab
+from tuner.measure.measurer import Measurer
+from tuner.measure.reference import Checks
 from tuner.program.dispatch import Dispatch
 from tuner.results.progress import Progress
 from tuner.tuning.campaign import Prepared, Repair
@@ -29,7 +30,7 @@ class Preparer:
     """Any thread may call it."""
 
     plan: Plan
-    lab: Lab
+    measurer: Measurer
     checks: Checks
     progress: Progress
     broken: Mapping[Dispatch, str]  # why a default does not compile within its model
@@ -44,7 +45,7 @@ class Preparer:
             drawn, defaults = [], []
             for dispatch in group:
                 with _naming(dispatch, group):
-                    drawn.append(test_data.enter_context(self.lab.draw(dispatch, self.checks)))
+                    drawn.append(test_data.enter_context(self.measurer.draw(dispatch, self.checks)))
                     defaults.append(self._default(drawn[-1], group, test_data))
             benchmarks = [each for each in defaults if isinstance(each, Benchmark)]
             if fault := next((each for each in defaults if isinstance(each, str)), None):
@@ -60,14 +61,14 @@ class Preparer:
     ) -> Benchmark | str:
         """Or why it needs a fallback. That replaces all a group's defaults, so each is checked."""
         dispatch = drawn.dispatch
-        if verdict := self.lab.witness.condemned.get(dispatch):
+        if verdict := self.measurer.reference.witness.condemned.get(dispatch):
             return _named(dispatch, group, verdict)
         try:
-            benchmark = test_data.enter_context(self.lab.benchmark(drawn))
+            benchmark = test_data.enter_context(self.measurer.benchmark(drawn))
         except DefaultError as fault:
             return _named(dispatch, group, str(fault))
         if failure := self.broken.get(dispatch):
-            return f"{self.lab.baseline} does not compile ({failure})"
+            return f"{self.measurer.builder.baseline} does not compile ({failure})"
         return benchmark
 
     def _repaired(
@@ -94,14 +95,16 @@ class Preparer:
         self, drawn: Sequence[Drawn], fallback: str, test_data: ExitStack
     ) -> list[Benchmark] | None:
         """A fallback stays in the spec without winning any finals, so it gets their checks here."""
-        lab, benchmarks = self.lab, []
+        measurer, benchmarks = self.measurer, []
         with ExitStack() as own, suppress(DefaultError):
             for each in drawn:
                 if failure_in_model(
-                    lab.builder, self.plan.inventory.models, each.dispatch, fallback
+                    measurer.builder.kernels, self.plan.inventory.models, each.dispatch, fallback
                 ):
                     return None
-                benchmarks.append(benchmark := own.enter_context(lab.benchmark(each, fallback)))
+                benchmarks.append(
+                    benchmark := own.enter_context(measurer.benchmark(each, fallback))
+                )
                 times_us = [size.default_us for size in benchmark.sizes]
                 if benchmark.check_repeatable(benchmark.timed_on, benchmark.default, times_us):
                     return None
@@ -113,7 +116,9 @@ class Preparer:
         self, space: Space, benchmarks: Sequence[Benchmark], repair: Repair | None
     ) -> Space:
         problem = benchmarks[0].dispatch.problem
-        attempt = functools.partial(first_failure, self.lab, self.plan.inventory.models, benchmarks)
+        attempt = functools.partial(
+            first_failure, self.measurer, self.plan.inventory.models, benchmarks
+        )
         fault = recipe_fault(problem, space, attempt)
         if fault is None or repair:  # a fallback has its rank in this space
             return space

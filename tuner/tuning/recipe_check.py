@@ -13,7 +13,7 @@ from candidates.spec.writer import SpecEntry, render_spec
 from tuner.compiler.in_model import failure_in_model
 from tuner.failures import Cause, Failure
 from tuner.measure.benchmark import Benchmark
-from tuner.measure.lab import Lab
+from tuner.measure.measurer import Measurer
 from tuner.program.dispatch import Model
 
 _ATTEMPTS = 2  # one failure may be that recipe's own
@@ -35,17 +35,20 @@ def recipe_fault(
 
 
 def first_failure(
-    lab: Lab, models: Sequence[Model], benchmarks: Sequence[Benchmark], spec: str
+    measurer: Measurer, models: Sequence[Model], benchmarks: Sequence[Benchmark], spec: str
 ) -> Failure | None:
     """Compiles and verifies a spec on each benchmark. Only its model shows a misaligned buffer."""
-    builds = [lab.compile_pool.submit(lab.builder.build, each.harness, spec) for each in benchmarks]
+    builds = [
+        measurer.builder.pool.submit(measurer.builder.build, each.harness, spec)
+        for each in benchmarks
+    ]
     for benchmark in benchmarks:
-        if failure := failure_in_model(lab.builder, models, benchmark.dispatch, spec):
+        if failure := failure_in_model(measurer.builder.kernels, models, benchmark.dispatch, spec):
             return failure
     for benchmark, kernel in zip(benchmarks, [each.result() for each in builds], strict=True):
         if isinstance(kernel, Failure):
             return kernel
-        result = lab.fleet.run(functools.partial(benchmark.measure, kernel=kernel, samples=0))
+        result = measurer.runner.run(functools.partial(benchmark.measure, kernel=kernel, samples=0))
         if isinstance(result, Failure) and result.cause is not Cause.INEXACT:
             return result
     return None

@@ -38,14 +38,14 @@ class Scheduler:
     ) -> None:
         self._prospects, self._totals_us, self._tuner = prospects, totals_us, tuner
         self._preparer, self._budget, self._progress = preparer, budget, progress
-        self._lab = tuner.lab
+        self._measurer = tuner.measurer
         # Without a time limit every search runs its course, so few need be open at a time.
         self._finishes_first = not budget.is_limited
-        self._time_reserve = TimeReserve(prospects, self._lab, budget)
+        self._time_reserve = TimeReserve(prospects, self._measurer, budget)
 
     def run(self) -> None:
         """Leaves a result in each prospect that was reached."""
-        TrialLoop(self._lab, self, self._show).run(self._must_stop)
+        TrialLoop(self._measurer, self, self._show).run(self._must_stop)
         for each in self._prospects:
             if each.preparing and each.preparing.cancel():
                 each.preparing = None
@@ -116,10 +116,12 @@ class Scheduler:
             if may_prepare and not (each.is_active or each.result):
                 failed = self._tuner.failed_configs(each.group)
                 chore = functools.partial(self._prepare, each.group, failed)
-                each.preparing = self._lab.start_chore(chore)
+                each.preparing = self._measurer.submit(chore)
                 self._open_if_prepared(each)
                 may_prepare = self._may_prepare()
-            is_ready = self._lab.measures_on_host or (each.campaign and each.campaign.has_room)
+            is_ready = not self._measurer.runner.policy.overlaps or (
+                each.campaign and each.campaign.has_room
+            )
             if each.wants_trials and is_ready:
                 return each
         return None
@@ -127,7 +129,8 @@ class Scheduler:
     def _may_prepare(self) -> bool:
         preparing = sum(each.preparing is not None for each in self._prospects)
         return (
-            preparing < math.ceil(self._lab.jobs / 2) and self._time_reserve.has_room_for_a_search
+            preparing < math.ceil(self._measurer.builder.jobs / 2)
+            and self._time_reserve.has_room_for_a_search
         )
 
     def _prepare(self, group: Sequence[Dispatch], failed: set[str]) -> Prepared | TaskResult:
@@ -153,7 +156,9 @@ class Scheduler:
         self, prospect: Prospect, campaign: Campaign, result: TaskResult
     ) -> bool:
         """To find a fallback, or another one. The store keeps its trials."""
-        is_wrong = any(each in self._lab.witness.condemned for each in prospect.group)
+        is_wrong = any(
+            each in self._measurer.reference.witness.condemned for each in prospect.group
+        )
         is_broken = is_wrong or campaign.prepared.repair is not None
         if result.entry or not is_broken or prospect.restarts == _MOST_RESTARTS:
             return False
@@ -168,12 +173,12 @@ class Scheduler:
             if isinstance(prepared, TaskResult):
                 self._finish(prospect, prepared)
             else:
-                self._lab.resources.callback(prepared.test_data.close)
+                self._measurer.resources.callback(prepared.test_data.close)
                 prospect.campaign = self._tuner.begin(prepared)
 
     def _start_finals(self, prospect: Prospect, campaign: Campaign) -> None:
         if campaign.history:
-            prospect.deciding = self._lab.start_chore(self._tuner.finals_for(campaign))
+            prospect.deciding = self._measurer.submit(self._tuner.finals_for(campaign))
         else:
             reason = self._budget.why_spent
             self._finish(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from tuner.measure.lab import Lab
+from tuner.measure.measurer import Measurer
 from tuner.tuning.budget import Budget
 from tuner.tuning.campaign import FIRST_TRIALS, Campaign
 from tuner.tuning.finals import expected_seconds
@@ -14,10 +14,10 @@ _PROOF_S = 2.0  # of one core, to compile a dispatch's winner alone and in its i
 
 
 class TimeReserve:
-    def __init__(self, prospects: Sequence[Prospect], lab: Lab, budget: Budget) -> None:
-        self._prospects, self._lab, self._budget = prospects, lab, budget
+    def __init__(self, prospects: Sequence[Prospect], measurer: Measurer, budget: Budget) -> None:
+        self._prospects, self._measurer, self._budget = prospects, measurer, budget
         self._measured_s = self._expected_s = 0.0  # of the finals so far
-        self.finals_at_once = 1 if lab.measures_on_host else lab.reference_workers
+        self.finals_at_once = measurer.reference.workers if measurer.runner.policy.overlaps else 1
 
     @property
     def is_short(self) -> bool:
@@ -30,7 +30,9 @@ class TimeReserve:
         return not self._budget.is_spent and self._spare_s(newcomers=preparing + 1) > 0
 
     def note_finals(self, campaign: Campaign, seconds: float) -> None:
-        if self._lab.measures_on_host and seconds:  # elsewhere, that includes waiting for others
+        if (
+            not self._measurer.runner.policy.overlaps and seconds
+        ):  # elsewhere, that includes waiting for others
             self._measured_s += seconds
             self._expected_s += self._finals_s(campaign)
 
@@ -44,12 +46,12 @@ class TimeReserve:
         if self.finals_at_once > 1:  # however many workers there are, one draws each reference
             needed_s += max((each.lead.reference_s for each in ahead), default=0)
         benchmarks = sum(len(each.prepared.benchmarks) for each in begun)
-        needed_s += benchmarks * _PROOF_S / self._lab.jobs
+        needed_s += benchmarks * _PROOF_S / self._measurer.builder.jobs
         scale = self._measured_s / self._expected_s if self._expected_s else 1
         return self._budget.remaining_s - scale * needed_s
 
     def _finals_s(self, campaign: Campaign) -> float:
         benchmarks, share = campaign.prepared.benchmarks, campaign.remaining_share
-        return expected_seconds(self._lab, benchmarks, share) + seconds_at_other_sizes(
+        return expected_seconds(self._measurer, benchmarks, share) + seconds_at_other_sizes(
             benchmarks, share
         )

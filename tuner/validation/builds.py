@@ -12,7 +12,7 @@ from candidates.spec.writer import render_spec
 from tuner.compiler.applied_configs import Build, build_with_spec
 from tuner.compiler.harness import STAGE
 from tuner.failures import Failure
-from tuner.measure.lab import Lab
+from tuner.measure.measurer import Measurer
 from tuner.program.source import Source
 from tuner.results.entry import Choice, Entry, RewriteEntry
 
@@ -33,19 +33,23 @@ def spec_of(
 
 class Builds:
     def __init__(
-        self, lab: Lab, choices: Sequence[Choice], to_run: Collection[Source] = ()
+        self, measurer: Measurer, choices: Sequence[Choice], to_run: Collection[Source] = ()
     ) -> None:
-        self._lab, self._to_run = lab, to_run
+        self._measurer, self._to_run = measurer, to_run
         self.start = functools.cache(self._start)
-        self.spec = functools.cache(lambda kept: spec_of(kept, choices, lab.start_spec))
+        self.spec = functools.cache(
+            lambda kept: spec_of(kept, choices, measurer.builder.start_spec)
+        )
 
     def _start(self, source: Source, kept: tuple[Choice, ...]) -> Future[Build | Failure]:
         """With none kept, it is the baseline."""
-        lab, spec = self._lab, self.spec(kept)
-        ptx_cache = lab.builder.ptx_cache if source in self._to_run else None
-        builder = replace(lab.builder, timeout_s=None, ptx_cache=ptx_cache)
+        measurer, spec = self._measurer, self.spec(kept)
+        ptx_cache = measurer.builder.kernels.ptx_cache if source in self._to_run else None
+        builder = replace(measurer.builder.kernels, timeout_s=None, ptx_cache=ptx_cache)
         # Only a rewrite is read before that stage.
-        lowering = lab.lowered(source) if source.is_model and not has_rewrites(spec) else None
+        lowering = (
+            measurer.builder.lowered(source) if source.is_model and not has_rewrites(spec) else None
+        )
 
         def build() -> Build | Failure:
             if lowering and isinstance(lowered := lowering.result(), Path):
@@ -57,7 +61,7 @@ class Builds:
             # Only the compile that the user will run may blame an entry, or the model.
             return build_with_spec(builder, source.program, spec)
 
-        return lab.compile_pool.submit(build)
+        return measurer.builder.pool.submit(build)
 
 
 def first_culprit(

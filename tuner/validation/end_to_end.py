@@ -12,8 +12,9 @@ from tuner.compiler.applied_configs import Build
 from tuner.device.discovery import Device
 from tuner.device.model_bench import ModelBench, ModelCall
 from tuner.inputs.model_data import weight_bytes
-from tuner.measure.lab import Checks, Lab
-from tuner.measure.runner import DeviceRunner
+from tuner.measure.device_worker import DeviceWorker
+from tuner.measure.measurer import Measurer
+from tuner.measure.reference import Checks
 from tuner.program.dispatch import Model
 from tuner.program.invocation import Invocation, OutputForm
 from tuner.results.entry import Choice
@@ -53,21 +54,23 @@ class _Finding:
 
 
 class EndToEnd:
-    def __init__(self, plan: Plan, lab: Lab, builds: Builds, model: Model, checks: Checks) -> None:
+    def __init__(
+        self, plan: Plan, measurer: Measurer, builds: Builds, model: Model, checks: Checks
+    ) -> None:
         """It starts on the baseline and the weights at once, beside whatever else is compiling."""
-        self._plan, self._lab, self._builds = plan, lab, builds
+        self._plan, self._measurer, self._builds = plan, measurer, builds
         self._model, self._checks = model, checks
         self._obstacle = self._find_obstacle()
-        self._workers = lab.resources.enter_context(ExitStack())
+        self._workers = measurer.resources.enter_context(ExitStack())
         self._worker_on = functools.cache(self._open_worker)
         self._chosen: Chosen | None = None
         self._starts = 1
         if not self._obstacle:
             builds.start(model.source, ())
-            self._draws = Draws(plan, model, checks.seed, lab.compile_pool)
+            self._draws = Draws(plan, model, checks.seed, measurer.builder.pool)
 
     def close(self) -> None:
-        """Frees the device's memory before the lab closes."""
+        """Frees the device's memory before the measurer closes."""
         self._workers.close()
 
     def check(self, entries: tuple[Choice, ...]) -> tuple[Sequence[ModelResult], Faults]:
@@ -120,21 +123,23 @@ class EndToEnd:
         return ""
 
     def _open_worker(self, device: Device) -> Callee[ModelBench]:
-        lab, baseline = self._lab, self._builds.start(self._model.source, ()).result()
+        baseline = self._builds.start(self._model.source, ()).result()
         if not isinstance(baseline, Build):
             raise NotRunError(f"it does not compile without the spec ({baseline})")
         bench = functools.partial(ModelBench, device.uri, baseline.file, self._tolerance())
-        return self._workers.enter_context(closing(lab.machines.open_worker(device, bench, {})))
+        return self._workers.enter_context(
+            closing(self._plan.machines.open_worker(device, bench, {}))
+        )
 
     def _examine(self, entries: tuple[Choice, ...], until: _Stage) -> _Finding:
         self._builds.start(self._model.source, entries)
 
-        def on(runner: DeviceRunner) -> _Finding:
-            worker = self._worker_on(runner.device)
+        def on(lent: DeviceWorker) -> _Finding:
+            worker = self._worker_on(lent.device)
             return once_more_if_killed(lambda: self._examine_in(worker, entries, until))
 
         try:
-            return self._lab.fleet.run(on)
+            return self._measurer.runner.run(on)
         except WorkerKilledError as error:
             raise NotRunError(f"{error}, twice") from error
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from tuner.compiler.applied_configs import Build
 from tuner.compiler.kernels import Kernel, KernelBuilder
 from tuner.failures import Failure
-from tuner.measure.lab import Lab
+from tuner.measure.measurer import Measurer
 from tuner.program.dispatch import Dispatch
 from tuner.program.source import Source
 from tuner.results.entry import Choice, Entry
@@ -24,16 +24,23 @@ class Fault:
 Faults = dict[Choice, Fault]
 
 
-def prove(lab: Lab, builds: Builds, entries: tuple[Entry, ...]) -> Faults:
+def prove(measurer: Measurer, builds: Builds, entries: tuple[Entry, ...]) -> Faults:
     """The entries that fail, each with the reason."""
-    builder, spec = replace(lab.builder, timeout_s=None, ptx_cache=None), builds.spec(entries)
+    builder, spec = (
+        replace(measurer.builder.kernels, timeout_s=None, ptx_cache=None),
+        builds.spec(entries),
+    )
     reached = [(entry, dispatch) for entry in entries for dispatch in entry.scores]
     sources = dict.fromkeys(site.source for _, dispatch in reached for site in dispatch.sites)
     for source in sources:
         builds.start(source, entries)
-    harnesses = {dispatch: lab.default_of(dispatch).result()[0] for _, dispatch in reached}
+    harnesses = {
+        dispatch: measurer.builder.default_of(dispatch).result()[0] for _, dispatch in reached
+    }
     kernels = [
-        lab.compile_pool.submit(check_kernel, builder, spec, entry, dispatch, harnesses[dispatch])
+        measurer.builder.pool.submit(
+            check_kernel, builder, spec, entry, dispatch, harnesses[dispatch]
+        )
         for entry, dispatch in reached
     ]
     faults = dict(fault for check in kernels for fault in check.result().items())

@@ -63,16 +63,16 @@ def sparing_fallbacks(faults: Faults) -> Faults:
 
 def _is_needed(tuner: GroupTuner, entry: Entry) -> bool:
     """Whether it is right on all its dispatches, and the default of one of them is broken."""
-    lab, spec, is_needed = tuner.lab, render_spec([entry.for_spec()]), False
+    measurer, spec, is_needed = tuner.measurer, render_spec([entry.for_spec()]), False
     try:
         for dispatch in entry.scores:
-            with lab.draw(dispatch, tuner.checks) as drawn:
+            with measurer.draw(dispatch, tuner.checks) as drawn:
                 try:
-                    with lab.benchmark(drawn):
+                    with measurer.benchmark(drawn):
                         pass
                 except DefaultError:
                     is_needed = True
-                with lab.benchmark(drawn, spec):
+                with measurer.benchmark(drawn, spec):
                     pass
     except (UntunableError, DispatchError):
         return False

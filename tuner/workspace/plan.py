@@ -9,8 +9,10 @@ from pathlib import Path
 from candidates.allowed import Allowed
 from candidates.rewrites.preprocessing import has_rewrites
 from candidates.target import Target
-from tuner.backends.machines import Machines, open_machines
+from tuner.backends.machines import Machines, ThisMachine, open_machines
 from tuner.compiler.iree_compile import Compiler, iree_version
+from tuner.compiler.kernels import KernelBuilder
+from tuner.compiler.ptx_cache import PtxCache
 from tuner.compiler.toolchain import Toolchain, canonical_target, describe_target
 from tuner.device.discovery import Device
 from tuner.errors import InputError
@@ -23,7 +25,13 @@ from tuner.inputs import read_inputs
 from tuner.inputs.model_data import GivenParameters, check_parameters, read_parameters
 from tuner.inputs.tensors import read_input
 from tuner.inputs.wanted import Wanted, WantedShape, first_reasons
-from tuner.measure.lab import Checks, Lab
+from tuner.measure.builder import Builder
+from tuner.measure.device_worker import DeviceWorker
+from tuner.measure.measurer import Measurer
+from tuner.measure.policy import Policy
+from tuner.measure.reference import Checks, Reference
+from tuner.measure.runner import Runner
+from tuner.measure.witness import Witness
 from tuner.options import Options
 from tuner.program.dims import Dims
 from tuner.program.dispatch import Found, Inventory
@@ -64,12 +72,27 @@ class Plan:
             dispatch.ir, target, flags, device, timer, iree_version(), sizes, exactly_as
         )
 
-    def open_lab(self, options: Options, notify: Callable[[str], None] = lambda _: None) -> Lab:
+    def open_measurer(
+        self,
+        options: Options,
+        notify: Callable[[str], None] = lambda _: None,
+        policy: Policy | None = None,
+    ) -> Measurer:
         """`notify` hears of devices that are refused, retired or drifting."""
         for note in self.machines.notes:
             notify(note)
-        limits, place = (options.jobs, options.compile_timeout), (self.machines, notify)
-        return Lab(self.toolchain, self.devices, self.scratch, *limits, self.start_spec, *place)
+        compiler, jobs, scratch = Compiler(), options.jobs, self.scratch
+        is_local_cuda = self.toolchain.driver == "cuda" and not self.devices[0].node
+        ptx_cache = PtxCache(scratch, jobs) if is_local_cuda else None
+        kernels = KernelBuilder(
+            self.toolchain, compiler, scratch, options.compile_timeout, ptx_cache
+        )
+        workers = [DeviceWorker(device, self.machines) for device in self.devices]
+        return Measurer(
+            Builder(kernels, self.machines, jobs, self.start_spec),
+            Runner(workers, policy or Policy.of(self.devices[0]), notify),
+            Reference(Witness(self.toolchain.target, compiler, ThisMachine(scratch)), jobs),
+        )
 
     def for_one_device(self) -> "Plan":
         """For a command that only compares kernels with IREE's default."""

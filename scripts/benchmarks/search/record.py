@@ -20,7 +20,7 @@ from tuner.compiler.trial_builder import TrialBuilder
 from tuner.device.discovery import choose_devices, find_devices
 from tuner.failures import Failure
 from tuner.measure.benchmark import Benchmark
-from tuner.measure.lab import Lab
+from tuner.measure.measurer import Measurer
 from tuner.options import Options
 from tuner.program.dispatch import Dispatch
 from tuner.workspace.plan import Plan, make_plan
@@ -66,24 +66,29 @@ def record(only: list[str] | None = None, device: str = "", folder: Path = FOLDE
     folder.mkdir(exist_ok=True)
     with (
         make_plan(list(shapes.values()), options, to_measure=True) as plan,
-        plan.open_lab(options) as lab,
-        closing(lab.open_trial_builder()) as builder,
+        plan.open_measurer(options) as measurer,
+        closing(measurer.builder.open_trial_builder()) as builder,
         ThreadPoolExecutor(1 if is_cpu else _GPU_SHAPES_AT_ONCE) as pool,
     ):
-        print(f"on {plan.devices[0].label}, timed by {lab.open_devices()}")
+        print(f"on {plan.devices[0].label}, timed by {measurer.runner.open()}")
         by_shape = {each.sites[0].source.name: each for each in plan.inventory.dispatches}
-        record_one = functools.partial(_record, plan, lab, builder, folder)
+        record_one = functools.partial(_record, plan, measurer, builder, folder)
         list(pool.map(record_one, shapes, [by_shape[each] for each in shapes.values()]))
 
 
 def _record(
-    plan: Plan, lab: Lab, builder: TrialBuilder, folder: Path, name: str, dispatch: Dispatch
+    plan: Plan,
+    measurer: Measurer,
+    builder: TrialBuilder,
+    folder: Path,
+    name: str,
+    dispatch: Dispatch,
 ) -> None:
     start, is_held_out = time.monotonic(), not name.startswith(_FIT)
     space = build_space(dispatch.problem, plan.target, plan.allowed)
     uniform, head = _draw(len(space), *_HELD_OUT_POINTS if is_held_out else _FIT_POINTS)
-    with lab.prepare(dispatch, plan.checks) as benchmark:
-        rows = _measure(lab, builder, benchmark, space, [*uniform, *head])
+    with measurer.prepare(dispatch, plan.checks) as benchmark:
+        rows = _measure(measurer, builder, benchmark, space, [*uniform, *head])
     target, device = plan.target, plan.devices[0]
     Recording(
         dispatch.sites[0].source.name,
@@ -116,18 +121,28 @@ def _draw(size: int, uniform: int, head: int) -> tuple[list[int], list[int]]:
 
 
 def _measure(
-    lab: Lab, builder: TrialBuilder, benchmark: Benchmark, space: Space, ranks: Sequence[int]
+    measurer: Measurer,
+    builder: TrialBuilder,
+    benchmark: Benchmark,
+    space: Space,
+    ranks: Sequence[int],
 ) -> list[Row]:
     def build(rank: int) -> Kernel | Failure:
         entry = SpecEntry(benchmark.dispatch.problem, space.candidate(rank).config)
         return builder.build(benchmark.harness, entry)
 
     def time_us(kernel: Kernel | Failure) -> float:
-        found = kernel if isinstance(kernel, Failure) else benchmark.measure(lab.runners[0], kernel)
+        found = (
+            kernel
+            if isinstance(kernel, Failure)
+            else benchmark.measure(measurer.runner.workers[0], kernel)
+        )
         return np.nan if isinstance(found, Failure) else found[0].time_us
 
-    kernels = lab.trial_pool.map(build, ranks)
-    if lab.measures_on_host:  # whose other load comes in spells, and only ever adds to a time
+    kernels = measurer.builder.trial_pool.map(build, ranks)
+    if (
+        not measurer.runner.policy.overlaps
+    ):  # whose other load comes in spells, and only ever adds to a time
         built = list(kernels)
         times_us = np.min([list(map(time_us, built)) for _ in range(_HOST_PASSES)], axis=0)
     else:

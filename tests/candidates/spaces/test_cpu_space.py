@@ -73,25 +73,27 @@ def test_any_gemm_has_distinct_points_whose_tiles_nest(m, n, k, layout, target, 
 
 
 @pytest.mark.slow
-def test_every_form_is_right_on_odd_sizes(open_lab):
+def test_every_form_is_right_on_odd_sizes(open_measurer):
     forms = {ODD_COLUMNS: FORMS, ODD_ROWS: ["packed"]}
-    plan, lab = open_lab(*forms)
+    plan, measurer = open_measurer(*forms)
     for dispatch in plan.inventory.dispatches:
-        with lab.prepare(dispatch, plan.checks) as benchmark:
-            assert_best_and_random_points_are_right(lab, benchmark, forms[dispatch.name])
+        with measurer.prepare(dispatch, plan.checks) as benchmark:
+            assert_best_and_random_points_are_right(measurer, benchmark, forms[dispatch.name])
 
 
-def assert_best_and_random_points_are_right(lab, benchmark, forms):
+def assert_best_and_random_points_are_right(measurer, benchmark, forms):
     problem = benchmark.dispatch.problem
     space, draw = cpu_space(problem, target_of("host")), random.Random(0)
     by_form = [ranks_of_form(space, form) for form in forms]
     for rank in [*(ranks[0] for ranks in by_form), *map(draw.choice, by_form)]:
         candidate = space.candidate(rank)
         spec = render_spec([SpecEntry(problem, candidate.config)])
-        kernel = lab.builder.build(benchmark.harness, spec)
+        kernel = measurer.builder.build(benchmark.harness, spec)
         assert isinstance(kernel, Kernel), (candidate, kernel)
         assert kernel != benchmark.default
-        result = lab.runners[0].measure(benchmark.sizes[0].workload, kernel.binary, 60, cutoff_us=0)
+        result = measurer.runner.workers[0].measure(
+            benchmark.sizes[0].workload, kernel.binary, 60, cutoff_us=0
+        )
         assert isinstance(result, Timing), (candidate, result)
 
 
@@ -134,9 +136,9 @@ def test_a_convolution_gets_no_cache_tiles_and_no_masks():
     assert len(ranks_with(space, cache_m=0, cache_n=0, cache_k=0, edges="peeled")) == len(space)
 
 
-def test_a_depthwise_convolution_has_its_groups_along_the_lanes_and_is_right(open_lab):
-    plan, lab = open_lab("conv:2x8x8x48,filters=48,kernel=3x3,groups=48,f32")
+def test_a_depthwise_convolution_has_its_groups_along_the_lanes_and_is_right(open_measurer):
+    plan, measurer = open_measurer("conv:2x8x8x48,filters=48,kernel=3x3,groups=48,f32")
     (dispatch,) = plan.inventory.dispatches
     assert cpu_space(dispatch.problem, AVX2).knobs_at(0)["vector_n"] % 8 == 0
-    with lab.prepare(dispatch, plan.checks) as benchmark:
-        assert_best_and_random_points_are_right(lab, benchmark, ["plain"])
+    with measurer.prepare(dispatch, plan.checks) as benchmark:
+        assert_best_and_random_points_are_right(measurer, benchmark, ["plain"])

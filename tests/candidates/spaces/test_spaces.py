@@ -253,14 +253,15 @@ def test_intrinsics_come_from_the_target_with_their_virtual_forms():
     assert "MFMA_F32_16x16x32_F16" in set(offered("gfx950")) - set(offered("gfx942"))
 
 
-def test_a_register_tile_that_does_not_divide_the_rows_is_offered_and_right(open_lab):
+def test_a_register_tile_that_does_not_divide_the_rows_is_offered_and_right(open_measurer):
     shape = "gemm:64x32x16,f32,nn"
     (rank,) = ranks_with(space_of(shape), tile_m=24, tile_n=32, vector_m=6, vector_n=16, vector_k=1)
     kernel = build(shape, "host", space_of(shape).candidate(rank).config)
-    plan, lab = open_lab(shape)
-    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
+    plan, measurer = open_measurer(shape)
+    with measurer.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
         assert isinstance(
-            lab.runners[0].measure(benchmark.sizes[0].workload, kernel.binary, 60), Timing
+            measurer.runner.workers[0].measure(benchmark.sizes[0].workload, kernel.binary, 60),
+            Timing,
         )
 
 

@@ -119,17 +119,17 @@ def test_integers_that_index_memory_stay_in_bounds():
     assert [each.index_limit for each in invocation.inputs] == [None, 50, None, None]
 
 
-def test_a_kernel_that_is_right_only_at_the_chosen_size_is_caught(open_lab):
-    plan, lab = open_lab(saved(rows_gemm("main", "?")), dim=("64",))
-    (dispatch,), runner = plan.inventory.dispatches, lab.runners[0]
+def test_a_kernel_that_is_right_only_at_the_chosen_size_is_caught(open_measurer):
+    plan, measurer = open_measurer(saved(rows_gemm("main", "?")), dim=("64",))
+    (dispatch,), worker = plan.inventory.dispatches, measurer.runner.workers[0]
     assert {rows % 2 for rows, _ in first_shapes(dispatch.awkward_cases)} == {1}
-    with lab.prepare(dispatch, plan.checks) as benchmark:
+    with measurer.prepare(dispatch, plan.checks) as benchmark:
         rounding = "%mask = arith.constant -8 : index\n%rows = arith.andi %number0, %mask : index\n"
         harness = replaced(benchmark.harness, "@operands(%number0", "@operands(%rows")
         harness = replaced(harness, "%count = ", rounding + "%count = ")
-        careless = lab.builder.build(harness, None)
-        assert isinstance(benchmark.measure(runner, careless)[0], KernelTime)
-        assert benchmark.check_awkward_sizes(runner, careless).cause is Cause.WRONG_RESULT
+        careless = measurer.builder.build(harness, None)
+        assert isinstance(benchmark.measure(worker, careless)[0], KernelTime)
+        assert benchmark.check_awkward_sizes(worker, careless).cause is Cause.WRONG_RESULT
 
 
 @pytest.mark.parametrize("target", ["host", "sm_80", "gfx942"])

@@ -159,13 +159,13 @@ def test_rewrites_of_separate_runs_share_a_spec(run, timed, invoke):
 
 @pytest.mark.parametrize("default_us", [4.0, 1.0], ids=["beats the default", "does not"])
 def test_a_win_over_a_start_spec_is_stored_with_its_gain_over_the_default(
-    run, timed, open_lab, default_us
+    run, timed, open_measurer, default_us
 ):
     start = saved(spec_of(GEMM, "host", space_of(GEMM).candidate(9).config), "start.mlir")
-    _, lab = open_lab(GEMM)
-    harness, default = lab.default_of(dispatch_of(GEMM)).result()
+    _, measurer = open_measurer(GEMM)
+    harness, default = measurer.builder.default_of(dispatch_of(GEMM)).result()
     times_us = {default.digest: default_us}
-    times_us[lab.builder.build(harness, Path(start).read_text()).digest] = 8.0
+    times_us[measurer.builder.build(harness, Path(start).read_text()).digest] = 8.0
     timed(lambda benchmark, kernel: times_us.get(kernel.digest, 2.0))
     (won,) = run("tune", GEMM, "--trials=2", f"--start-spec={start}")["dispatches"]
     assert (won["default_us"], won["tuned_us"]) == (8, 2)

@@ -19,13 +19,15 @@ GEMM = "gemm:40x64x32,f32,nn"
 
 
 @pytest.fixture
-def bench(open_lab):
-    plan, lab = open_lab(GEMM)
-    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
+def bench(open_measurer):
+    plan, measurer = open_measurer(GEMM)
+    with measurer.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
 
         def measure(harness=benchmark.harness, timeout_s=60, **options):
-            binary = lab.builder.build(harness, None).binary
-            return lab.runners[0].measure(benchmark.sizes[0].workload, binary, timeout_s, **options)
+            binary = measurer.builder.build(harness, None).binary
+            return measurer.runner.workers[0].measure(
+                benchmark.sizes[0].workload, binary, timeout_s, **options
+            )
 
         yield measure
 
@@ -79,13 +81,13 @@ def test_a_hopeless_kernel_is_abandoned_but_still_verified(bench):
     assert bench(SABOTAGE["wrong"](harness_of(GEMM)), cutoff_us=1e-6).cause is Cause.WRONG_RESULT
 
 
-def test_a_write_past_the_end_is_caught(open_lab):
-    plan, lab = open_lab(GEMM)
-    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
+def test_a_write_past_the_end_is_caught(open_measurer):
+    plan, measurer = open_measurer(GEMM)
+    with measurer.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
         # Expecting one element fewer makes the kernel's last store a stray one.
         expected = benchmark.sizes[0].workload.buffers[-1].expected.file
         expected.write_bytes(expected.read_bytes()[:-4])
-        failure = lab.runners[0].measure(
+        failure = measurer.runner.workers[0].measure(
             replace(benchmark.sizes[0].workload), benchmark.default.binary, 60
         )
     assert failure.detail.startswith("1 element")
@@ -94,27 +96,27 @@ def test_a_write_past_the_end_is_caught(open_lab):
 @pytest.mark.parametrize(
     ("dtype", "error"), [("f32", 1e-3), ("f16", 0.02), ("bf16", 0.15), ("i8", 1)]
 )
-def test_one_element_that_is_a_little_off_is_caught(dtype, error, open_lab):
-    plan, lab = open_lab(f"gemm:70x130x256,{dtype},bias")
+def test_one_element_that_is_a_little_off_is_caught(dtype, error, open_measurer):
+    plan, measurer = open_measurer(f"gemm:70x130x256,{dtype},bias")
     dispatch = plan.inventory.dispatches[0]
-    with lab.prepare(dispatch, plan.checks) as benchmark:
+    with measurer.prepare(dispatch, plan.checks) as benchmark:
         file = benchmark.sizes[0].workload.buffers[-1].expected.file
         values = np.fromfile(file, BUFFER_TYPES[dispatch.cases[0].arguments[-1].element_type])
         values[5000] += error
         values.tofile(file)
-        failure = lab.runners[0].measure(
+        failure = measurer.runner.workers[0].measure(
             replace(benchmark.sizes[0].workload), benchmark.default.binary, 60
         )
     assert failure.detail.startswith("1 element")
 
 
-def test_the_default_is_checked_too(open_lab, monkeypatch):
-    plan, lab = open_lab(GEMM)
-    wrong = lab.builder.build(SABOTAGE["wrong"](harness_of(GEMM)), None)
+def test_the_default_is_checked_too(open_measurer, monkeypatch):
+    plan, measurer = open_measurer(GEMM)
+    wrong = measurer.builder.build(SABOTAGE["wrong"](harness_of(GEMM)), None)
     monkeypatch.setattr(KernelBuilder, "build", lambda *_: wrong)
     with (
         pytest.raises(DispatchError, match=r"default failed.*wrong-result"),
-        lab.prepare(plan.inventory.dispatches[0], plan.checks),
+        measurer.prepare(plan.inventory.dispatches[0], plan.checks),
     ):
         pass
 
@@ -129,11 +131,11 @@ def test_the_host_timer_leaves_out_submission_overhead_and_stalls(monkeypatch):
     assert timers.HostTimer().time_us(launch, 12) == 20
 
 
-def test_a_change_in_the_last_bits_between_runs_is_caught(open_lab, monkeypatch):
-    plan, lab = open_lab(GEMM)
-    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
+def test_a_change_in_the_last_bits_between_runs_is_caught(open_measurer, monkeypatch):
+    plan, measurer = open_measurer(GEMM)
+    with measurer.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
         nudged = replaced(benchmark.harness, "arith.constant 0.000000e+00", "arith.constant 1.0e-6")
-        steady, nearly = benchmark.default.binary, lab.builder.build(nudged, None).binary
+        steady, nearly = benchmark.default.binary, measurer.builder.build(nudged, None).binary
         bench = Bench("local-sync")
         bench.load(workload := benchmark.sizes[0].workload)
         key = workload.key
@@ -149,7 +151,7 @@ def test_a_change_in_the_last_bits_between_runs_is_caught(open_lab, monkeypatch)
 
 
 @pytest.mark.parametrize("name", ["two results", "accumulating"])
-def test_the_harness_gives_every_argument_its_own_buffer(name, open_lab):
-    plan, lab = open_lab(saved(FUSED[name]))
-    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
+def test_the_harness_gives_every_argument_its_own_buffer(name, open_measurer):
+    plan, measurer = open_measurer(saved(FUSED[name]))
+    with measurer.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
         assert benchmark.default_us > 0

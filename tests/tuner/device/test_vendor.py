@@ -20,7 +20,7 @@ from tuner.device.vendor import blas, prepare_call
 from tuner.device.vendor.call import VendorCall
 from tuner.device.vendor.routines import Matmul, Matrices, NoVendor
 from tuner.device.vendor.translation import routine_for, routine_for_dispatch
-from tuner.measure.runner import DeviceRunner
+from tuner.measure.device_worker import DeviceWorker
 from tuner.program.slicing import read_program
 from tuner.program.source import Source
 from tuner.reference.definitions import definition, stored_type
@@ -210,9 +210,9 @@ def test_every_family_is_timed_on_a_gpu_even_after_a_refusal():
         *(f"conv:2x16x16x64,{window},{each}" for each in ("groups=4", "groups=64,nchw")),
         *(f"conv:{image}x64,{window}" for image in ("2x50", "2x8x8x8")),
     ]
-    with closing(DeviceRunner(find_devices()[0], ThisMachine(Path.cwd()))) as runner:
-        assert "refuses it" in runner.measure_vendor(MISMATCHED).reason
-        found = {shape: runner.measure_vendor(routine_of(shape)) for shape in shapes}
+    with closing(DeviceWorker(find_devices()[0], ThisMachine(Path.cwd()))) as worker:
+        assert "refuses it" in worker.measure_vendor(MISMATCHED).reason
+        found = {shape: worker.measure_vendor(routine_of(shape)) for shape in shapes}
     assert {shape: each for shape, each in found.items() if isinstance(each, NoVendor)} == {}
 
 
@@ -230,9 +230,9 @@ def test_a_gpu_that_pytorch_cannot_reach_gets_a_reason():
 
 
 def test_a_library_that_fails_costs_only_its_own_time():
-    with closing(DeviceRunner(find_devices()[-1], ThisMachine(Path.cwd()))) as runner:
-        assert "library failed" in runner.measure_vendor(MISMATCHED).reason
-        assert runner.measure_vendor(routine_for(dispatch_of(GEMMS[0]).problem)).time_us > 0
+    with closing(DeviceWorker(find_devices()[-1], ThisMachine(Path.cwd()))) as worker:
+        assert "library failed" in worker.measure_vendor(MISMATCHED).reason
+        assert worker.measure_vendor(routine_for(dispatch_of(GEMMS[0]).problem)).time_us > 0
 
 
 def test_a_devices_worker_starts_without_pytorch_or_the_compiler():

@@ -137,20 +137,22 @@ def test_a_gpu_entry_for_the_dispatch_alone_applies_in_the_model(values):
         assert builder.check_executable(executable, spec) is None
 
 
-def test_a_dumped_executable_is_tunable_without_its_resources(open_lab):
+def test_a_dumped_executable_is_tunable_without_its_resources(open_measurer):
     flags = "--compile-to=executable-sources", "--iree-hal-dump-executable-sources-to=dumps"
     Compiler().run(INLINE_WEIGHTS, [*Toolchain("host").flags, *flags])
     (dump,) = (each for each in Path("dumps").iterdir() if "dense_resource" in each.read_text())
-    plan, lab = open_lab(str(dump))
-    with lab.prepare(*plan.inventory.dispatches, plan.checks) as benchmark:
+    plan, measurer = open_measurer(str(dump))
+    with measurer.prepare(*plan.inventory.dispatches, plan.checks) as benchmark:
         assert benchmark.default_us > 0
 
 
 @pytest.mark.parametrize("kind", [SplitK, Padding])
-def test_a_rewrites_pieces_keep_the_constants(open_lab, kind):
-    plan, lab = open_lab(saved(INLINE_WEIGHTS))
+def test_a_rewrites_pieces_keep_the_constants(open_measurer, kind):
+    plan, measurer = open_measurer(saved(INLINE_WEIGHTS))
     (whole,) = (each for each in plan.inventory.dispatches if each.description["k"] == 160)
-    front_end = FrontEnd(plan, Options(), lab.builder.compiler)
-    proposal, *_ = Proposer(plan, front_end, lab.compile_pool).propose([whole], [kind])
-    with lab.prepare(whole, plan.checks) as benchmark:
-        assert isinstance(first_right(lab, benchmark, proposal.pieces, render_spec([])), Verified)
+    front_end = FrontEnd(plan, Options(), measurer.builder.kernels.compiler)
+    proposal, *_ = Proposer(plan, front_end, measurer.builder.pool).propose([whole], [kind])
+    with measurer.prepare(whole, plan.checks) as benchmark:
+        assert isinstance(
+            first_right(measurer, benchmark, proposal.pieces, render_spec([])), Verified
+        )

@@ -15,7 +15,7 @@ from tuner.device.workload import Workload
 from tuner.errors import DefaultError, DispatchError
 from tuner.failures import Cause, Failure
 from tuner.measure import witness
-from tuner.measure.lab import Lab
+from tuner.measure.reference import Reference
 from tuner.measure.witness import Witness
 from tuner.reference.fixture import FixtureWriter
 from tuner.store import Store
@@ -36,16 +36,16 @@ def miscompile(monkeypatch, is_wrong):
 
 def mistake_the_reference(monkeypatch, seeds=(0, 1)):
     """It makes the very mistake of `miscompile`."""
-    write = Lab._write_fixture
+    write = Reference.write_fixtures
 
-    def mistaken(lab, dispatch, checks, *rest):
-        buffers, seconds = write(lab, dispatch, checks, *rest)
-        if checks.seed in seeds:
-            file = buffers[-1].expected.file
+    def mistaken(reference, dispatch, cases, checks, folder):
+        fixtures = write(reference, dispatch, cases, checks, folder)
+        for fixture in fixtures if checks.seed in seeds else ():
+            file = fixture.buffers[-1].expected.file
             (np.fromfile(file, "f") + 0.5).tofile(file)
-        return buffers, seconds
+        return fixtures
 
-    monkeypatch.setattr(Lab, "_write_fixture", mistaken)
+    monkeypatch.setattr(Reference, "write_fixtures", mistaken)
 
 
 @pytest.fixture
@@ -85,16 +85,16 @@ def test_the_fresh_inputs_of_the_finals_condemn_nothing_without_the_witness(tune
     assert entries_written() == 0
 
 
-def test_without_a_witness_the_fault_is_ours(open_lab, monkeypatch):
+def test_without_a_witness_the_fault_is_ours(open_measurer, monkeypatch):
     miscompile(monkeypatch, lambda spec: spec is None)
     monkeypatch.setattr(witness, "_COMPILE_TIMEOUT_S", 1e-3)
-    plan, lab = open_lab(GEMM)
+    plan, measurer = open_measurer(GEMM)
     with (
         pytest.raises(DispatchError, match=f"no second opinion.*{OURS}") as raised,
-        lab.prepare(*plan.inventory.dispatches, plan.checks),
+        measurer.prepare(*plan.inventory.dispatches, plan.checks),
     ):
         pass
-    assert not isinstance(raised.value, DefaultError) and not lab.witness.condemned
+    assert not isinstance(raised.value, DefaultError) and not measurer.reference.witness.condemned
 
 
 @pytest.mark.parametrize(

@@ -145,12 +145,12 @@ BUGS = {
 
 
 @pytest.mark.parametrize("bug", BUGS)
-def test_a_wrongly_generated_program_cannot_agree_with_itself(bug, open_lab, monkeypatch):
+def test_a_wrongly_generated_program_cannot_agree_with_itself(bug, open_measurer, monkeypatch):
     text, module, name, broken = BUGS[bug]
     monkeypatch.setattr(module, name, broken(getattr(module, name)))
-    plan, lab = open_lab(text)
+    plan, measurer = open_measurer(text)
     with (
         pytest.raises(DispatchError, match="differs from the shape's definition"),
-        lab.draw(plan.inventory.top(1)[0], plan.checks),
+        measurer.draw(plan.inventory.top(1)[0], plan.checks),
     ):
         pass

@@ -157,10 +157,10 @@ ACCUMULATING = function(
     ],
     ids=["accumulating", "f16-sum", "needs-positive", "tanh", "cmpi", "cmpf"],
 )
-def test_the_reference_agrees_with_iree(model, open_lab):
-    plan, lab = open_lab(saved(model))
+def test_the_reference_agrees_with_iree(model, open_measurer):
+    plan, measurer = open_measurer(saved(model))
     (dispatch,) = plan.inventory.dispatches
-    with lab.prepare(dispatch, plan.checks) as benchmark:
+    with measurer.prepare(dispatch, plan.checks) as benchmark:
         assert benchmark.default_us > 0
 
 
@@ -174,11 +174,11 @@ def test_the_reference_agrees_with_iree(model, open_lab):
     ],
     ids=["undefined", "drowned", "clamped"],
 )
-def test_a_check_that_could_not_fail_is_refused(epilogue, open_lab):
-    plan, lab = open_lab(saved(with_epilogue(epilogue)))
+def test_a_check_that_could_not_fail_is_refused(epilogue, open_measurer):
+    plan, measurer = open_measurer(saved(with_epilogue(epilogue)))
     with (
         pytest.raises(UntunableError, match="no random inputs"),
-        lab.prepare(plan.inventory.dispatches[0], plan.checks),
+        measurer.prepare(plan.inventory.dispatches[0], plan.checks),
     ):
         pass
 
@@ -222,7 +222,7 @@ def test_a_clamped_conversion_may_use_its_whole_range(sign, low, high, tmp_path)
 @pytest.mark.parametrize(
     ("scale", "zero_point"), [(1e-4, 20.0), (5e-4, 0.0), (1.5e-3, 0.0), (4e-3, 5.0), (0.01, -3.0)]
 )
-def test_a_quantiser_cannot_hide_a_kernel_that_ignores_its_inputs(scale, zero_point, open_lab):
+def test_a_quantiser_cannot_hide_a_kernel_that_ignores_its_inputs(scale, zero_point, open_measurer):
     body = f"""
   %zero = arith.constant 0 : i32
   %sums = tensor.empty() : tensor<32x48xi32>
@@ -235,12 +235,12 @@ def test_a_quantiser_cannot_hide_a_kernel_that_ignores_its_inputs(scale, zero_po
   %scaled = math.fma %real, %scale, %offset : tensor<32x48xf32>
   %r = arith.fptosi %scaled : tensor<32x48xf32> to tensor<32x48xi8>"""
     model = function("main", {"a": "32x128xi8", "b": "128x48xi8"}, body, "r", "32x48xi8")
-    plan, lab = open_lab(saved(model))
-    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
+    plan, measurer = open_measurer(saved(model))
+    with measurer.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
         blind = inventory(saved(replaced(model, f"{scale:f}", "1.0e-12"))).dispatches[0]
-        harness = build_harness(blind.ir, plan.toolchain, lab.builder.compiler)
-        result = lab.runners[0].measure(
-            benchmark.sizes[0].workload, lab.builder.build(harness, None).binary, 60
+        harness = build_harness(blind.ir, plan.toolchain, measurer.builder.kernels.compiler)
+        result = measurer.runner.workers[0].measure(
+            benchmark.sizes[0].workload, measurer.builder.build(harness, None).binary, 60
         )
     assert result.cause is Cause.WRONG_RESULT
 

@@ -23,7 +23,6 @@ from tuner.device.timers import CuptiTimer, Submission, take_sample
 from tuner.device.workload import KernelTime
 from tuner.failures import Cause, Failure
 from tuner.measure.benchmark import Benchmark
-from tuner.measure.lab import Lab
 from tuner.options import Options
 from tuner.results.entry import Entry, RewriteEntry
 from tuner.results.timings import Timings
@@ -193,28 +192,30 @@ def test_a_split_that_wins_is_written_proven_compared_checked_and_upgraded(invok
         assert [each.label for each in store.rewrites().values()] == ["split-K in 2 parts"]
 
 
-def test_pieces_are_held_to_the_unsplit_reference(open_lab):
-    plan, lab = open_lab(saved(MODEL))
+def test_pieces_are_held_to_the_unsplit_reference(open_measurer):
+    plan, measurer = open_measurer(saved(MODEL))
     (whole,) = plan.inventory.dispatches
-    front_end = FrontEnd(plan, Options(), lab.builder.compiler)
-    (proposal,) = Proposer(plan, front_end, lab.compile_pool).propose([whole], [SplitK])
+    front_end = FrontEnd(plan, Options(), measurer.builder.kernels.compiler)
+    (proposal,) = Proposer(plan, front_end, measurer.builder.pool).propose([whole], [SplitK])
     product, total = proposal.pieces
     wrong = replace(total, ir=replaced(total.ir, "math.tanh", "math.exp"))
-    with lab.prepare(whole, plan.checks) as benchmark:
-        failure = first_right(lab, benchmark, [product, wrong], render_spec([]))
-        right = first_right(lab, benchmark, [product, wrong, total], render_spec([]))
+    with measurer.prepare(whole, plan.checks) as benchmark:
+        failure = first_right(measurer, benchmark, [product, wrong], render_spec([]))
+        right = first_right(measurer, benchmark, [product, wrong, total], render_spec([]))
     assert failure.cause is Cause.WRONG_RESULT
     assert right.launched.pieces == (product, total)
 
 
 @pytest.mark.parametrize("text", [LINEAR, "gemm:9x9x9,f32,tn"], ids=["views", "two alike"])
-def test_padded_pieces_give_the_unpadded_result(open_lab, text):
-    plan, lab = open_lab(saved(text) if text is LINEAR else text)
+def test_padded_pieces_give_the_unpadded_result(open_measurer, text):
+    plan, measurer = open_measurer(saved(text) if text is LINEAR else text)
     (whole,) = (each for each in plan.inventory.dispatches if each.kind == "gemm")
-    front_end = FrontEnd(plan, Options(), lab.builder.compiler)
-    (proposal,) = Proposer(plan, front_end, lab.compile_pool).propose([whole], [Padding])
-    with lab.prepare(whole, plan.checks) as benchmark:
-        *_, product = first_right(lab, benchmark, proposal.pieces, render_spec([])).launched.pieces
+    front_end = FrontEnd(plan, Options(), measurer.builder.kernels.compiler)
+    (proposal,) = Proposer(plan, front_end, measurer.builder.pool).propose([whole], [Padding])
+    with measurer.prepare(whole, plan.checks) as benchmark:
+        *_, product = first_right(
+            measurer, benchmark, proposal.pieces, render_spec([])
+        ).launched.pieces
     assert product.problem.nest.volume("k") == 32
     assert product.problem.reads_from_buffers
     assert [each.axis_strides[-2] for each in product.problem.tensors[:2]] == [32, 32]
@@ -242,13 +243,15 @@ IN_PLACE = function(
 @pytest.mark.parametrize(
     ("text", "kind"), [(WITH_A_PARAMETER, Padding), (IN_PLACE, SplitK)], ids=["hoisted", "in place"]
 )
-def test_pieces_need_not_have_the_wholes_own_buffers(open_lab, text, kind):
-    plan, lab = open_lab(saved(text))
+def test_pieces_need_not_have_the_wholes_own_buffers(open_measurer, text, kind):
+    plan, measurer = open_measurer(saved(text))
     (whole,) = plan.inventory.dispatches
-    front_end = FrontEnd(plan, Options(), lab.builder.compiler)
-    proposal, *_ = Proposer(plan, front_end, lab.compile_pool).propose([whole], [kind])
-    with lab.prepare(whole, plan.checks) as benchmark:
-        assert isinstance(first_right(lab, benchmark, proposal.pieces, render_spec([])), Verified)
+    front_end = FrontEnd(plan, Options(), measurer.builder.kernels.compiler)
+    proposal, *_ = Proposer(plan, front_end, measurer.builder.pool).propose([whole], [kind])
+    with measurer.prepare(whole, plan.checks) as benchmark:
+        assert isinstance(
+            first_right(measurer, benchmark, proposal.pieces, render_spec([])), Verified
+        )
 
 
 def test_a_rewrite_may_not_reach_into_a_function_that_was_not_chosen():
@@ -270,11 +273,14 @@ def test_a_split_is_proven_with_a_recipe_and_each_kind_of_rot_is_not():
     options = Options(target="sm_80")
     with (
         make_plan(["gemm:32x32x256,f16,nt,bias"], options, to_measure=False) as plan,
-        Lab(plan.toolchain, find_devices()[-1:], plan.scratch, 2, 60) as lab,
+        replace(plan, devices=find_devices()[-1:]).open_measurer(options) as measurer,
     ):
-        (whole,), builder = plan.inventory.dispatches, replace(lab.builder, ptx_cache=None)
+        (whole,), builder = (
+            plan.inventory.dispatches,
+            replace(measurer.builder.kernels, ptx_cache=None),
+        )
         front_end = FrontEnd(plan, options, builder.compiler)
-        proposal, _ = Proposer(plan, front_end, lab.compile_pool).propose([whole], [SplitK])
+        proposal, _ = Proposer(plan, front_end, measurer.builder.pool).propose([whole], [SplitK])
         both = launched(builder, next(fitting_chains(whole, proposal.pieces)))
         product, _ = both.pieces
         space = build_space(product.problem, plan.target, plan.allowed)
@@ -287,14 +293,14 @@ def test_a_split_is_proven_with_a_recipe_and_each_kind_of_rot_is_not():
 
         def faults(**changes):
             split = replace(sound, **changes)
-            found = prove_rewrites(lab, front_end, Builds(lab, [split]), (split,), [])
+            found = prove_rewrites(measurer, front_end, Builds(measurer, [split]), (split,), [])
             return " ".join(each.reason for each in found.values())
 
         assert faults() == ""
         assert "verified kernels" in faults(scores={whole: Score(Timings(2, 1), "another binary")})
         assert "other pieces" in faults(rewrites=(replace(proposal.rewrites[0], method=SplitK(8)),))
         crowded = replace(plan, inventory=replace(plan.inventory, bystanders=(product,)))
-        left = Proposer(crowded, front_end, lab.compile_pool).propose([whole], [SplitK])
+        left = Proposer(crowded, front_end, measurer.builder.pool).propose([whole], [SplitK])
         assert (proposal.method, [each.method for each in left]) == (SplitK(4), [SplitK(2)])
 
 

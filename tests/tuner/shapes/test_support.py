@@ -57,10 +57,10 @@ def test_a_skinny_fp8_product_on_nvidia_has_no_scalar_points():
     assert [*ranks_by_form(space_of("gemm:1x64x512,f8", "sm_89", PLAIN))] == [("TileAndFuse",)]
 
 
-def test_attention_in_fp8_has_candidates_on_amd_and_a_check_that_irees_result_passes(open_lab):
+def test_attention_in_fp8_has_candidates_on_amd_and_a_check_that_irees_result_passes(open_measurer):
     shape = "attention:2x32x256x32,f8"
     config = space_of(shape, "gfx942").candidate(0).config
     assert isinstance(build(shape, "gfx942", config), Kernel)
-    plan, lab = open_lab("gemm:8x8x8")  # the CPU tunes no attention, but can run one
-    with lab.prepare(dispatch_of(shape, "gfx942"), plan.checks) as benchmark:
+    plan, measurer = open_measurer("gemm:8x8x8")  # the CPU tunes no attention, but can run one
+    with measurer.prepare(dispatch_of(shape, "gfx942"), plan.checks) as benchmark:
         assert isinstance(benchmark.default, Kernel)

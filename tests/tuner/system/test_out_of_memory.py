@@ -100,7 +100,7 @@ def test_a_starved_reference_costs_its_own_dispatch_alone(invoke, monkeypatch):
     environment = {"OPENBLAS_NUM_THREADS": "1", "STARVED": "1"}
     monkeypatch.setattr(children, "start", starved)
     monkeypatch.setattr(
-        "tuner.measure.lab.WorkerPool", lambda *_: WorkerPool(FixtureWriter, 1, environment)
+        "tuner.measure.reference.WorkerPool", lambda *_: WorkerPool(FixtureWriter, 1, environment)
     )
     done = invoke(*TUNE, "gemm:6000x6000x4,f32", "--json", code=3)
     small, large = json.loads(done.stdout)["dispatches"]

@@ -13,8 +13,8 @@ from candidates.allowed import Allowed
 from tests.support.programs import SLOW_DEFAULT, build, function, matmul, replaced, saved, space_of
 from tuner.compiler.kernels import KernelBuilder
 from tuner.failures import Cause, Failure
-from tuner.measure.lab import Lab
-from tuner.measure.runner import DeviceRunner
+from tuner.measure.device_worker import DeviceWorker
+from tuner.measure.measurer import Measurer
 from tuner.store import Store
 from tuner.tuning.fallbacks import fallbacks
 from tuner.tuning.scheduler import Scheduler
@@ -164,7 +164,7 @@ def test_one_wrong_default_has_the_others_checked_whatever_the_limits(tune, monk
         run(scheduler)
         scheduler._budget._end = 0
 
-    monkeypatch.setattr("test_fallbacks.MODEL", model)
+    monkeypatch.setattr(f"{__name__}.MODEL", model)
     miscompile(monkeypatch, lambda spec: "match_" not in spec)
     monkeypatch.setattr(Scheduler, "run", first_alone)
     report = tune(limit, "--no-model-run")
@@ -201,29 +201,29 @@ def test_a_dropped_winner_leaves_its_fallback_in_the_spec_and_the_store(tune, mo
 
 
 def test_a_default_that_is_wrong_only_in_the_finals_gets_a_fallback(tune, monkeypatch):
-    redraw, wrong = Lab.redraw, Failure(Cause.WRONG_RESULT, "on fresh inputs")
-    measure, defaults = DeviceRunner.measure, set()
+    redraw, wrong = Measurer.redraw, Failure(Cause.WRONG_RESULT, "on fresh inputs")
+    measure, defaults = DeviceWorker.measure, set()
 
-    def noting(lab, benchmark, checks):
+    def noting(measurer, benchmark, checks):
         if NAME in benchmark.dispatch.name:
-            defaults.add(lab.default_of(benchmark.dispatch).result()[1].binary)
-        return redraw(lab, benchmark, checks)
+            defaults.add(measurer.builder.default_of(benchmark.dispatch).result()[1].binary)
+        return redraw(measurer, benchmark, checks)
 
-    def failing(runner, workload, binary, *rest, **more):
-        return wrong if binary in defaults else measure(runner, workload, binary, *rest, **more)
+    def failing(worker, workload, binary, *rest, **more):
+        return wrong if binary in defaults else measure(worker, workload, binary, *rest, **more)
 
-    monkeypatch.setattr(Lab, "redraw", noting)
-    monkeypatch.setattr(DeviceRunner, "measure", failing)
+    monkeypatch.setattr(Measurer, "redraw", noting)
+    monkeypatch.setattr(DeviceWorker, "measure", failing)
     report = tune("--no-model-run")
     assert "on fresh inputs" in report["own"]["reason"] and "stands in" in report["own"]["reason"]
     assert is_in_spec()
 
 
-def test_a_config_that_races_does_not_fallback(tune, monkeypatch):
+def test_a_config_that_races_is_no_fallback(tune, monkeypatch):
     miscompile(monkeypatch)
     monkeypatch.setattr("tuner.tuning.fallbacks._TRIES", 2)
     race = Failure(Cause.WRONG_RESULT, "a race")
-    monkeypatch.setattr(DeviceRunner, "check_repeatable", lambda *_: race)
+    monkeypatch.setattr(DeviceWorker, "check_repeatable", lambda *_: race)
     report = tune("--no-model-run", code=1)
     assert "2 configs from all its pipelines fail too" in report["own"]["reason"]
     assert report["wrong_results"] == [report["own"]["name"]]

@@ -11,7 +11,7 @@ import pytest
 from candidates.spec.writer import SpecEntry, render_spec
 from tests.support.programs import EASY_WIN, SABOTAGE, SLOW_DEFAULT, ranks_with, replaced, space_of
 from tuner.failures import Cause, Failure
-from tuner.measure.runner import DeviceRunner
+from tuner.measure.device_worker import DeviceWorker
 from tuner.options import Options
 from tuner.results.trial import Outcome, Trial
 from tuner.store import Store
@@ -38,9 +38,9 @@ def test_a_gain_must_be_worth_having_and_stand_clear_of_the_noise():
 
 
 @pytest.fixture
-def finals(open_lab):
+def finals(open_measurer):
     """Two dispatches that share a matcher, each with a scalar kernel in the default's place."""
-    plan, lab = open_lab(GEMM, GEMM + ",bias")
+    plan, measurer = open_measurer(GEMM, GEMM + ",bias")
     space = space_of(GEMM)
     fast, slow = (
         Trial(each.knobs, each.config, Outcome.MEASURED, 1.0)
@@ -48,55 +48,57 @@ def finals(open_lab):
     )
     with ExitStack() as stack:
         benchmarks = [
-            stack.enter_context(lab.prepare(each, plan.checks))
+            stack.enter_context(measurer.prepare(each, plan.checks))
             for each in plan.inventory.dispatches
         ]
-        handicapped = [replace(each, default=kernel(lab, each, slow)) for each in benchmarks]
-        yield lab, benchmarks, handicapped, fast, slow
+        handicapped = [replace(each, default=kernel(measurer, each, slow)) for each in benchmarks]
+        yield measurer, benchmarks, handicapped, fast, slow
 
 
-def kernel(lab, benchmark, trial):
+def kernel(measurer, benchmark, trial):
     spec = render_spec([SpecEntry(benchmark.dispatch.problem, trial.config)])
-    return lab.builder.build(benchmark.harness, spec)
+    return measurer.builder.build(benchmark.harness, spec)
 
 
-def hold_finals(lab, benchmarks, finalists):
-    finals = Finals(lab, benchmarks, 0, lambda *_: None)
+def hold_finals(measurer, benchmarks, finalists):
+    finals = Finals(measurer, benchmarks, 0, lambda *_: None)
     outcome = finals.decide(finalists)
     return outcome, [(trial, failure.cause) for trial, failure in finals.disqualified]
 
 
 def test_the_finals_and_not_the_search_choose_the_winner(finals):
-    lab, _, handicapped, fast, slow = finals
-    win, _ = hold_finals(lab, handicapped, [slow, fast])
+    measurer, _, handicapped, fast, slow = finals
+    win, _ = hold_finals(measurer, handicapped, [slow, fast])
     assert win.trial is fast
     assert [each.digest for each in win.scores.values()] == [
-        kernel(lab, s, fast).digest for s in handicapped
+        kernel(measurer, s, fast).digest for s in handicapped
     ]
 
 
 def test_nothing_beating_the_default_is_a_normal_result(finals):
-    lab, benchmarks, _, _, slow = finals
-    assert hold_finals(lab, benchmarks, [slow]) == (NoWin(), [])
-    assert hold_finals(lab, benchmarks, []) == (NoWin(), [])
+    measurer, benchmarks, _, _, slow = finals
+    assert hold_finals(measurer, benchmarks, [slow]) == (NoWin(), [])
+    assert hold_finals(measurer, benchmarks, []) == (NoWin(), [])
 
 
 def test_a_winner_must_be_right_on_every_dispatch_that_it_reaches(finals):
-    lab, _, (first, second), fast, _ = finals
+    measurer, _, (first, second), fast, _ = finals
     broken = replace(second, harness=SABOTAGE["wrong"](second.harness))
-    assert hold_finals(lab, [first, broken], [fast]) == (NoWin(), [(fast, Cause.WRONG_RESULT)])
+    assert hold_finals(measurer, [first, broken], [fast]) == (NoWin(), [(fast, Cause.WRONG_RESULT)])
 
 
 def test_a_winner_may_not_slow_a_dispatch_that_it_reaches(finals):
-    lab, _, (first, second), fast, _ = finals
+    measurer, _, (first, second), fast, _ = finals
     often = replace(first, dispatch=replace(first.dispatch, calls=1000))
     loop = "%count = arith.index_cast %launches : i32 to index"
     eightfold = "%n = arith.index_cast %launches : i32 to index\n"
     eightfold += "%eight = arith.constant 8 : index\n%count = arith.muli %n, %eight : index"
     slowed = replace(
-        second, default=kernel(lab, second, fast), harness=replaced(second.harness, loop, eightfold)
+        second,
+        default=kernel(measurer, second, fast),
+        harness=replaced(second.harness, loop, eightfold),
     )
-    outcome, _ = hold_finals(lab, [often, slowed], [fast])
+    outcome, _ = hold_finals(measurer, [often, slowed], [fast])
     assert f"slows {second.dispatch.name}" in outcome.reason
 
 
@@ -108,37 +110,37 @@ def test_a_winner_may_not_slow_a_dispatch_that_it_reaches(finals):
 def test_a_finalist_that_fails_now_and_then_costs_only_itself(
     sabotage, sound_runs, cause, finals, monkeypatch
 ):
-    lab, _, (benchmark, _), fast, slow = finals
+    measurer, _, (benchmark, _), fast, slow = finals
     space = space_of(GEMM)
     narrow = space.candidate(ranks_with(space, vector_m=2, vector_n=4, vector_k=1)[0])
     second = replace(slow, knobs=narrow.knobs, config=narrow.config)
-    flaky = kernel(lab, benchmark, fast).binary
-    broken = lab.builder.build(SABOTAGE[sabotage](benchmark.harness), None).binary
-    turns, measure = iter([flaky] * sound_runs + [broken]), DeviceRunner.measure
+    flaky = kernel(measurer, benchmark, fast).binary
+    broken = measurer.builder.build(SABOTAGE[sabotage](benchmark.harness), None).binary
+    turns, measure = iter([flaky] * sound_runs + [broken]), DeviceWorker.measure
 
-    def sometimes(runner, workload, binary, _, *options):
-        return measure(runner, workload, next(turns) if binary == flaky else binary, 3, *options)
+    def sometimes(worker, workload, binary, _, *options):
+        return measure(worker, workload, next(turns) if binary == flaky else binary, 3, *options)
 
-    monkeypatch.setattr(DeviceRunner, "measure", sometimes)
-    win, failures = hold_finals(lab, [benchmark], [fast, second])
+    monkeypatch.setattr(DeviceWorker, "measure", sometimes)
+    win, failures = hold_finals(measurer, [benchmark], [fast, second])
     assert (win.trial, failures) == (second, [(fast, cause)])
 
 
 def test_a_leader_whose_bits_vary_does_not_win(finals, monkeypatch):
-    lab, _, handicapped, fast, _ = finals
+    measurer, _, handicapped, fast, _ = finals
     race = Failure(Cause.WRONG_RESULT, "a race")
-    monkeypatch.setattr(DeviceRunner, "check_repeatable", lambda *_: race)
-    assert hold_finals(lab, handicapped, [fast]) == (NoWin(), [(fast, Cause.WRONG_RESULT)])
+    monkeypatch.setattr(DeviceWorker, "check_repeatable", lambda *_: race)
+    assert hold_finals(measurer, handicapped, [fast]) == (NoWin(), [(fast, Cause.WRONG_RESULT)])
 
 
 def test_the_finals_run_on_inputs_that_the_search_never_saw(invoke, monkeypatch):
-    inputs, measure = [], DeviceRunner.measure
+    inputs, measure = [], DeviceWorker.measure
 
-    def recording(runner, workload, *arguments, **options):
+    def recording(worker, workload, *arguments, **options):
         inputs.append(workload.buffers[0].initial.read_bytes())
-        return measure(runner, workload, *arguments, **options)
+        return measure(worker, workload, *arguments, **options)
 
-    monkeypatch.setattr(DeviceRunner, "measure", recording)
+    monkeypatch.setattr(DeviceWorker, "measure", recording)
     invoke("tune", *EASY_WIN, "--trials=1", "--device=local-sync")
     search, finals = dict.fromkeys(inputs)
     assert inputs == [search] * inputs.count(search) + [finals] * inputs.count(finals)
@@ -151,21 +153,21 @@ DRIFT = {"default": (20.0, 40.0, 60.0), "tuned": (10.0, 5.0, 30.0), "vendor": (5
 
 @pytest.mark.parametrize("shape", [[GEMM], ["gemm:?x96x64,f32,nn", "--dim=8,40"]], ids=str)
 def test_under_drift_every_output_gives_the_median_ratio(shape, invoke, monkeypatch):
-    measure, measure_vendor = DeviceRunner.measure, DeviceRunner.measure_vendor
+    measure, measure_vendor = DeviceWorker.measure, DeviceWorker.measure_vendor
     binaries, turns = [], defaultdict(itertools.count)
 
     def drifted(timing, side, *key):
         return replace(timing, time_us=DRIFT[side][next(turns[side, *key]) % 3])
 
-    def drifting(runner, workload, binary, timeout_s, cutoff_us=np.inf, samples=3, rival_us=None):
+    def drifting(worker, workload, binary, timeout_s, cutoff_us=np.inf, samples=3, rival_us=None):
         binaries.append(binary)
-        timing = measure(runner, workload, binary, timeout_s, cutoff_us, samples, rival_us)
+        timing = measure(worker, workload, binary, timeout_s, cutoff_us, samples, rival_us)
         side = "default" if binary == binaries[0] else "tuned"
         return drifted(timing, side, workload.key) if samples == 1 else timing
 
-    monkeypatch.setattr(DeviceRunner, "measure", drifting)
+    monkeypatch.setattr(DeviceWorker, "measure", drifting)
     monkeypatch.setattr(
-        DeviceRunner, "measure_vendor", lambda *each: drifted(measure_vendor(*each), "vendor")
+        DeviceWorker, "measure_vendor", lambda *each: drifted(measure_vendor(*each), "vendor")
     )
     command = *shape, SLOW_DEFAULT, "--device=local-sync", "--json"
     (tuned,) = json.loads(invoke("tune", *command, "--trials=1").stdout)["dispatches"]

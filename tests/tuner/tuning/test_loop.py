@@ -11,7 +11,8 @@ from tuner.compiler.kernels import KernelBuilder
 from tuner.failures import Cause
 from tuner.measure import calibration
 from tuner.measure.benchmark import Benchmark
-from tuner.measure.runner import DeviceRunner
+from tuner.measure.device_worker import DeviceWorker
+from tuner.measure.policy import CPU, GPU
 from tuner.results.trial import Outcome, count_failures
 from tuner.search import Search
 from tuner.search.history import History
@@ -46,30 +47,31 @@ class OneSearch:
 
 
 @pytest.fixture
-def run_loop(open_lab, tmp_path, monkeypatch):
+def run_loop(open_measurer, tmp_path, monkeypatch):
     monkeypatch.setattr(Benchmark, "timeout_s", 3)
     monkeypatch.setattr(calibration, "RECHECK_S", 3600)
-    measured, measure = Counter(), DeviceRunner.measure
+    measured, measure = Counter(), DeviceWorker.measure
 
-    def counting(runner, *arguments):
-        measured[runner] += 1
-        return measure(runner, *arguments)
+    def counting(worker, *arguments):
+        measured[worker] += 1
+        return measure(worker, *arguments)
 
-    def run(count, edits=(), runners=1, should_stop=lambda history: False):
-        plan, lab = open_lab(GEMM, runners=runners)
-        lab.open_devices()
-        lab.measures_on_host = runners == 1  # several runners stand in for several GPUs
+    def run(count, edits=(), workers=1, should_stop=lambda history: False):
+        plan, measurer = open_measurer(GEMM, workers=workers, policy=GPU if workers > 1 else CPU)
+        measurer.runner.open()
         with (
-            lab.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark,
+            measurer.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark,
             Store(tmp_path / "db") as store,
         ):
-            monkeypatch.setattr(DeviceRunner, "measure", counting)
-            lab.builder = TamperingBuilder(**vars(lab.builder), edits=list(edits))
+            monkeypatch.setattr(DeviceWorker, "measure", counting)
+            measurer.builder.kernels = TamperingBuilder(
+                **vars(measurer.builder.kernels), edits=list(edits)
+            )
             dispatch_id = store.register(GEMM, Conditions("", "", (), "", "", ""))
             history = History(store, dispatch_id, space_of(GEMM))
             prepared = Prepared([benchmark], space_of(GEMM), None, ExitStack())
             campaign = Campaign(prepared, history, Search(space_of(GEMM), 0), count)
-            TrialLoop(lab, OneSearch(campaign), lambda: None).run(lambda: should_stop(history))
+            TrialLoop(measurer, OneSearch(campaign), lambda: None).run(lambda: should_stop(history))
             assert store.trials(dispatch_id) == history.trials
         return history, measured
 
@@ -106,13 +108,13 @@ def test_a_candidate_that_compiles_to_the_default_is_not_a_finalist(run_loop):
 
 def test_a_second_device_works_while_the_first_hangs(run_loop):
     history, measured = run_loop(
-        6, [lambda program, spec: (SABOTAGE["hang"](program), spec)], runners=2
+        6, [lambda program, spec: (SABOTAGE["hang"](program), spec)], workers=2
     )
     assert len(history.trials) == 6
     assert len(measured) == 2
 
 
 def test_stopping_stores_no_compile_that_it_cut_short(run_loop):
-    history, _ = run_loop(100, runners=2, should_stop=lambda history: len(history.trials) >= 3)
+    history, _ = run_loop(100, workers=2, should_stop=lambda history: len(history.trials) >= 3)
     assert 3 <= len(history.trials) < 10
     assert not count_failures(history.trials)

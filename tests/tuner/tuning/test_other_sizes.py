@@ -9,7 +9,7 @@ import pytest
 from benchmarks.llama_layer import Layer, layer_module
 from tests.support.programs import SLOW_DEFAULT, inventory, replaced, saved
 from tuner.failures import Cause
-from tuner.measure.runner import DeviceRunner
+from tuner.measure.device_worker import DeviceWorker
 from tuner.options import Options
 from tuner.results.trial import Outcome, Trial
 from tuner.system import host
@@ -50,10 +50,10 @@ def test_they_keep_to_a_models_promises_and_to_the_machines_memory(monkeypatch):
 
 
 @pytest.fixture
-def hold_finals(open_lab):
+def hold_finals(open_measurer):
     """Each contender is one kernel, launched so many times at the tuned size, and at some rows."""
-    plan, lab = open_lab(GEMM, dim=("64",))
-    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as prepared:
+    plan, measurer = open_measurer(GEMM, dim=("64",))
+    with measurer.prepare(plan.inventory.dispatches[0], plan.checks) as prepared:
 
         def repeated(times, times_at_rows, rows):
             loop = "%count = arith.index_cast %launches : i32 to index"
@@ -64,7 +64,7 @@ def hold_finals(open_lab):
               %is_there = arith.cmpi eq, %number0, %rows : index
               %times = arith.select %is_there, %unusual, %usual : index
               %count = arith.muli %asked, %times : index"""
-            return lab.builder.build(replaced(prepared.harness, loop, repeating), None)
+            return measurer.builder.build(replaced(prepared.harness, loop, repeating), None)
 
         benchmark = replace(prepared, default=repeated(8, 8, 0))
 
@@ -74,8 +74,8 @@ def hold_finals(open_lab):
                 Contender(trials[name], "", {benchmark: repeated(*each)})
                 for name, each in kernels.items()
             ]
-            with OtherSizes(lab, plan.checks) as sizes:
-                finals = Finals(lab, [benchmark], 0, lambda *_: None, sizes.race)
+            with OtherSizes(measurer, plan.checks) as sizes:
+                finals = Finals(measurer, [benchmark], 0, lambda *_: None, sizes.race)
                 win = finals.choose(contenders)
             (score,) = win.scores.values()
             slowed = [each.operands[0] for each in score.other_sizes if each.is_slower]
@@ -95,13 +95,13 @@ def test_if_all_that_gain_do_harm_the_least_harmful_wins(hold_finals):
 
 
 def test_a_winners_harm_is_reported(invoke, monkeypatch):
-    race = DeviceRunner.race
+    race = DeviceWorker.race
 
-    def slow_at_31(runner, workload, *arguments):
+    def slow_at_31(worker, workload, *arguments):
         factor = 1.9 if workload.scalars[0] == 31 else 0.5
-        return [(us, factor * us) for us, _ in race(runner, workload, *arguments)]
+        return [(us, factor * us) for us, _ in race(worker, workload, *arguments)]
 
-    monkeypatch.setattr(DeviceRunner, "race", slow_at_31)
+    monkeypatch.setattr(DeviceWorker, "race", slow_at_31)
     options = "--dim=64", "--device=local-sync", "--trials=1", "--report=report.json"
     printed = " ".join(invoke("tune", GEMM, SLOW_DEFAULT, *options).stdout.split())
     (result,) = json.loads(Path("report.json").read_text())["dispatches"]

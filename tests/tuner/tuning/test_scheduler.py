@@ -1,6 +1,7 @@
 """Profiling a model, and sharing a run's trials among its dispatches."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 
 from tests.support.programs import layers, saved
 from tuner.commands import tune as run
-from tuner.measure import lab
+from tuner.measure import policy
 from tuner.measure.profile import Profile, weights_of
 from tuner.program.invocation import Invocation
 from tuner.program.source import Source
@@ -45,13 +46,7 @@ def test_the_top_is_by_time_and_calls(invoke, monkeypatch):
 
 @pytest.fixture
 def as_if_on_a_gpu(monkeypatch):
-    start = lab.Lab.__init__
-
-    def overlapping(self, *arguments):
-        start(self, *arguments)
-        self.measures_on_host = False
-
-    monkeypatch.setattr(lab.Lab, "__init__", overlapping)
+    monkeypatch.setattr(policy, "CPU", replace(policy.CPU, overlaps=True))
 
 
 @pytest.fixture

@@ -31,12 +31,12 @@ class Suspect:
 
 
 @pytest.fixture
-def confirm(open_lab, monkeypatch):
+def confirm(open_measurer, monkeypatch):
     """Gives the result, or else the reason for dropping each entry that is blamed."""
     monkeypatch.setattr(end_to_end, "_race", lambda *_: (2.0, 1.0, False))
 
     def run(model, other=None, choose=None, **options):
-        plan, lab = open_lab(saved(model), **options)
+        plan, measurer = open_measurer(saved(model), **options)
         entries = Suspect("before"), Suspect("planted", other), Suspect("after")
 
         def start(_, kept):
@@ -49,7 +49,7 @@ def confirm(open_lab, monkeypatch):
             return built
 
         builds, (found,) = SimpleNamespace(start=start), plan.inventory.models
-        results, faults = EndToEnd(plan, lab, builds, found, plan.checks).check(entries)
+        results, faults = EndToEnd(plan, measurer, builds, found, plan.checks).check(entries)
         return {each.name: fault.reason for each, fault in faults.items()} or results[0]
 
     return run

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,6 @@ from tests.support.programs import BY_DEFAULT, PLAIN, layers, matmul_after, repl
 from tuner.compiler.harness import STAGE, build_harness
 from tuner.compiler.toolchain import Toolchain
 from tuner.device.discovery import find_devices
-from tuner.measure.lab import Lab
 from tuner.options import Options
 from tuner.results.entry import Entry
 from tuner.results.timings import Timings
@@ -19,10 +19,10 @@ from tuner.validation.proof import prove
 from tuner.workspace.plan import make_plan
 
 
-def reasons(lab, spec, entry):
-    builds = Builds(lab, [entry])
+def reasons(measurer, spec, entry):
+    builds = Builds(measurer, [entry])
     builds.spec = lambda kept: spec if kept else render_spec([])
-    return " ".join(each.reason for each in prove(lab, builds, (entry,)).values())
+    return " ".join(each.reason for each in prove(measurer, builds, (entry,)).values())
 
 
 @pytest.fixture(params=["host", "sm_80", "gfx942"])
@@ -31,28 +31,38 @@ def proving(request):
     options = Options(target=request.param)
     with make_plan([saved(layers(64))], options, to_measure=False) as plan:
         devices = find_devices()[-1:]
-        with Lab(plan.toolchain, devices, plan.scratch, 2, 60) as lab:
+        with replace(plan, devices=devices).open_measurer(options) as measurer:
             group = plan.inventory.dispatches[:2]
             config = build_space(group[0].problem, plan.target, plan.allowed).candidate(1).config
             spec = render_spec([SpecEntry(group[0].problem, config)])
             reached = {}
             for dispatch in group:
-                harness = build_harness(dispatch.ir, plan.toolchain, lab.builder.compiler)
-                reached[dispatch] = Score(Timings(2, 1), lab.builder.build(harness, spec).digest)
+                harness = build_harness(
+                    dispatch.ir, plan.toolchain, measurer.builder.kernels.compiler
+                )
+                reached[dispatch] = Score(
+                    Timings(2, 1), measurer.builder.build(harness, spec).digest
+                )
 
             def faults(spec=spec, reached=reached):
-                lab._built.pop(plan.inventory.models[0].source, None)  # the tests edit the model
+                measurer.builder._built.pop(
+                    plan.inventory.models[0].source, None
+                )  # the tests edit the model
                 entry = Entry(Trial({}, config, Outcome.MEASURED), reached)
-                return reasons(lab, spec, entry)
+                return reasons(measurer, spec, entry)
 
             yield faults, spec, reached
 
 
-def test_a_model_that_is_built_in_two_steps_has_the_binary_of_one_step(open_lab):
-    plan, lab = open_lab(saved(layers(16)))
+def test_a_model_that_is_built_in_two_steps_has_the_binary_of_one_step(open_measurer):
+    plan, measurer = open_measurer(saved(layers(16)))
     source = plan.inventory.models[0].source
-    staged = lab.builder.compile(lab.lowered(source).result(), None, [f"--compile-from={STAGE}"])
-    assert isinstance(staged, bytes) and staged == lab.builder.compile(source.program, None, ())
+    staged = measurer.builder.kernels.compile(
+        measurer.builder.lowered(source).result(), None, [f"--compile-from={STAGE}"]
+    )
+    assert isinstance(staged, bytes) and staged == measurer.builder.kernels.compile(
+        source.program, None, ()
+    )
 
 
 @pytest.mark.slow
@@ -85,18 +95,18 @@ def test_a_recipe_is_withdrawn_where_the_model_misaligns_a_tensor(head, is_align
     model, options = saved(matmul_after(head)), Options(target="sm_80")
     with (
         make_plan([model], options, to_measure=False) as plan,
-        Lab(plan.toolchain, find_devices()[-1:], plan.scratch, 2, 60) as lab,
+        replace(plan, devices=find_devices()[-1:]).open_measurer(options) as measurer,
     ):
         (dispatch,) = plan.inventory.dispatches
-        harness = build_harness(dispatch.ir, plan.toolchain, lab.builder.compiler)
+        harness = build_harness(dispatch.ir, plan.toolchain, measurer.builder.kernels.compiler)
 
         def faults(allowed):
             space = build_space(dispatch.problem, plan.target, allowed)
             best = space.candidate(*best_recipes(space, 1) or [0])
             spec = render_spec([SpecEntry(dispatch.problem, best.config)])
-            score = Score(Timings(2, 1), lab.builder.build(harness, spec).digest)
+            score = Score(Timings(2, 1), measurer.builder.build(harness, spec).digest)
             entry = Entry(Trial(best.knobs, best.config, Outcome.MEASURED), {dispatch: score})
-            return reasons(lab, spec, entry)
+            return reasons(measurer, spec, entry)
 
         assert faults(BY_DEFAULT) == "" if is_aligned else "aligned to 16" in faults(BY_DEFAULT)
         assert is_aligned or faults(PLAIN) == ""

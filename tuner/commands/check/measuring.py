@@ -14,7 +14,7 @@ from tuner.device.timers import timer_warning
 from tuner.errors import DefaultError, DispatchError
 from tuner.failures import TRANSIENT_CAUSES, Failure
 from tuner.measure.benchmark import Benchmark, Drawn
-from tuner.measure.lab import Lab
+from tuner.measure.measurer import Measurer
 from tuner.options import Options
 from tuner.program.dispatch import Dispatch, Found, Skipped, by_cost
 from tuner.results.progress import Progress
@@ -45,15 +45,15 @@ def measure(
     chosen = covered if options.top is None else by_cost(covered)[: options.top]
     gate.require_common_ground(inventory.dispatches)
     found = {}
-    with plan.for_one_device().open_lab(options, progress.stage) as lab:
-        timer = lab.open_devices()
+    with plan.for_one_device().open_measurer(options, progress.stage) as measurer:
+        timer = measurer.runner.open()
         if gate.baseline:
             gate.baseline.require_same(timer=timer)
         if warning := timer_warning(device.uri, timer):
             progress.stage(warning)
         progress.stage(f"measuring on {device.label}")
-        examiner = _Examiner(spec, reach, plan, lab, gate, front_end, progress)
-        for each in [lab.start_chore(functools.partial(examiner.examine, d)) for d in chosen]:
+        examiner = _Examiner(spec, reach, plan, measurer, gate, front_end, progress)
+        for each in [measurer.submit(functools.partial(examiner.examine, d)) for d in chosen]:
             found[each.result().dispatch] = each.result()
     times = {d: Timings(e.gain.default_us, e.gain.tuned_us) for d, e in found.items() if e.gain}
     log_if_possible(options.db, plan, timer, "check", times, progress)
@@ -77,7 +77,7 @@ class _Examiner:
     spec: str
     reach: Reach
     plan: Plan
-    lab: Lab
+    measurer: Measurer
     gate: Gate
     front_end: FrontEnd
     progress: Progress
@@ -85,7 +85,7 @@ class _Examiner:
     def examine(self, dispatch: Dispatch) -> DispatchFinding:
         entries = self.reach.entries_on(dispatch)
         try:
-            with self.lab.draw(dispatch, self.plan.checks) as drawn:
+            with self.measurer.draw(dispatch, self.plan.checks) as drawn:
                 found = self._examine(drawn)
         except UntunableError as reason:
             found = DispatchFinding(dispatch, DispatchStatus.SKIPPED, str(reason))
@@ -102,20 +102,20 @@ class _Examiner:
     def _examine(self, drawn: Drawn) -> DispatchFinding:
         dispatch = drawn.dispatch
         try:
-            with self.lab.benchmark(drawn) as benchmark:
+            with self.measurer.benchmark(drawn) as benchmark:
                 is_rewritten = dispatch in self.reach.rewritten
                 tuned = Tuned.by(self.spec, dispatch, self.front_end if is_rewritten else None)
-                return self._race(benchmark, tuned.build(self.lab, benchmark))
+                return self._race(benchmark, tuned.build(self.measurer, benchmark))
         except DefaultError as broken:
             try:
-                with self.lab.benchmark(drawn, fallback=self.spec):
+                with self.measurer.benchmark(drawn, fallback=self.spec):
                     reason = "it is right, and has no gain to judge, as IREE's default is broken"
                     return DispatchFinding(dispatch, DispatchStatus.PASSED, reason)
             except DefaultError as failure:
                 return DispatchFinding(dispatch, DispatchStatus.WRONG, f"{failure}, and {broken}")
 
     def _race(self, benchmark: Benchmark, kernel: Kernel | Failure) -> DispatchFinding:
-        gate, runner, dispatch = self.gate, self.lab.runners[0], benchmark.dispatch
+        gate, worker, dispatch = self.gate, self.measurer.runner.workers[0], benchmark.dispatch
         if isinstance(kernel, Failure):
             return _wrong(benchmark, kernel)
         if kernel == benchmark.default:
@@ -125,9 +125,9 @@ class _Examiner:
         while not (sittings and gate.is_met(dispatch, sittings)):
             if sittings:
                 time.sleep(gate.pace.rest_s)
-            with runner.turn:
+            with worker.turn:
                 if sittings:
-                    runner.restart()
+                    worker.restart()
                 sitting = self._sit(benchmark, kernel, order)
             if not isinstance(sitting, Failure):
                 sittings.append(sitting)
@@ -138,13 +138,13 @@ class _Examiner:
         return gate.measured(dispatch, sittings)
 
     def _sit(self, benchmark: Benchmark, kernel: Kernel, order: random.Random) -> Rounds | Failure:
-        runner = self.lab.runners[0]
+        worker = self.measurer.runner.workers[0]
         count = _SLOW_BURST if benchmark.default_us > _SLOW_US else _BURST
-        if failure := benchmark.check_awkward_sizes(runner, kernel):
+        if failure := benchmark.check_awkward_sizes(worker, kernel):
             return failure
         rounds: list[tuple[float, float]] = []
         for _ in range(_MOST_BURSTS):
-            burst = benchmark.race(runner, kernel, [order.random() < 0.5 for _ in range(count)])
+            burst = benchmark.race(worker, kernel, [order.random() < 0.5 for _ in range(count)])
             if isinstance(burst, Failure):
                 return burst
             rounds += burst

@@ -30,12 +30,14 @@ def rests_s(monkeypatch):
 def check(invoke, monkeypatch, rests_s):
     """`gains` are those of the sittings in turn. The last one goes on."""
     race, restarts = Benchmark.race, []
-    monkeypatch.setattr("tuner.measure.runner.DeviceRunner.restart", lambda _: restarts.append(1))
+    monkeypatch.setattr(
+        "tuner.measure.device_worker.DeviceWorker.restart", lambda _: restarts.append(1)
+    )
 
     def run(gains, *arguments, spec=None, inputs=(GEMM,), code=0):
-        def timed(benchmark, runner, kernel, swaps):
+        def timed(benchmark, worker, kernel, swaps):
             gain = gains[min(len(restarts), len(gains) - 1)]
-            if isinstance(result := race(benchmark, runner, kernel, swaps[:1]), Failure):
+            if isinstance(result := race(benchmark, worker, kernel, swaps[:1]), Failure):
                 return result
             return gain() if callable(gain) else [(10.0, 10 / gain)] * len(swaps)
 

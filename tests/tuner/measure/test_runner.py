@@ -17,8 +17,9 @@ from tuner.errors import DeviceError, DeviceLostError, DispatchError, MachineErr
 from tuner.failures import Cause, Failure
 from tuner.measure import calibration
 from tuner.measure.calibration import Calibration
-from tuner.measure.fleet import STRIKES, Fleet
-from tuner.measure.runner import DeviceRunner
+from tuner.measure.device_worker import DeviceWorker
+from tuner.measure.policy import CPU
+from tuner.measure.runner import STRIKES, Runner
 from tuner.system import host
 
 GEMM = "gemm:32x64x16,f32,nn"
@@ -32,13 +33,13 @@ class Named:
 
 def fleet_of(names):
     notices = []
-    return Fleet(list(map(Named, names)), notices.append), notices
+    return Runner(list(map(Named, names)), CPU, notices.append), notices
 
 
 def answering(answers, asked):
-    def job(runner):
-        asked.append(runner.device.name)
-        if isinstance(answer := answers[runner.device.name], Exception):
+    def job(worker):
+        asked.append(worker.device.name)
+        if isinstance(answer := answers[worker.device.name], Exception):
             raise answer
         return answer
 
@@ -48,10 +49,10 @@ def answering(answers, asked):
 @given(st.lists(st.sampled_from([DeviceError("broken"), DeviceLostError("gone")]), max_size=5))
 def test_work_gets_past_any_number_of_bad_devices_and_they_are_retired(faults):
     answers = dict(enumerate([*faults, "done"]))
-    fleet, notices = fleet_of(answers)
+    runner, notices = fleet_of(answers)
     for _ in range(STRIKES * len(answers)):
-        assert fleet.run(answering(answers, [])) == "done"
-    assert [each.device.name for each in fleet.in_service] == [len(faults)]
+        assert runner.run(answering(answers, [])) == "done"
+    assert [each.device.name for each in runner.in_service] == [len(faults)]
     assert len(notices) == len(faults)
 
 
@@ -65,84 +66,88 @@ def test_work_gets_past_any_number_of_bad_devices_and_they_are_retired(faults):
     ],
 )
 def test_a_fault_gets_a_second_opinion_and_a_wrong_result_none(answers, result, asked):
-    (fleet, notices), names = fleet_of(answers), []
-    assert (fleet.run(answering(answers, names)), "".join(names), notices) == (result, asked, [])
+    (runner, notices), names = fleet_of(answers), []
+    assert (runner.run(answering(answers, names)), "".join(names), notices) == (result, asked, [])
 
 
 def test_a_job_that_fails_everywhere_retires_nothing_and_losing_all_ends_the_run():
-    fleet, _ = fleet_of("ab")
+    runner, _ = fleet_of("ab")
     for _ in range(2 * STRIKES):
         with pytest.raises(DispatchError, match="too large"):
-            fleet.run(answering(dict.fromkeys("ab", DeviceError("too large")), []))
-    assert len(fleet.in_service) == 2
+            runner.run(answering(dict.fromkeys("ab", DeviceError("too large")), []))
+    assert len(runner.in_service) == 2
     for _ in range(2):
         with pytest.raises(MachineError, match="No device is left"):
-            fleet.run(answering(dict.fromkeys("ab", DeviceLostError("gone")), []))
+            runner.run(answering(dict.fromkeys("ab", DeviceLostError("gone")), []))
 
 
 def test_a_kernel_goes_to_the_node_that_has_it_cached():
-    fleet = Fleet([Named("a", "first"), Named("b", "second")], print)
-    assert [fleet.run(lambda e: e.device.name, near) for near in ("second", "", "x")] == [*"baa"]
+    runner = Runner([Named("a", "first"), Named("b", "second")], CPU, print)
+    assert [runner.run(lambda e: e.device.name, near) for near in ("second", "", "x")] == [*"baa"]
 
 
 @pytest.fixture
-def two_workers(open_lab):
-    plan, lab = open_lab(GEMM, runners=2)
-    with lab.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
-        yield lab, benchmark
+def two_workers(open_measurer):
+    plan, measurer = open_measurer(GEMM, workers=2)
+    with measurer.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
+        yield measurer, benchmark
 
 
 def test_times_are_on_one_scale_whatever_the_device_and_its_drift(two_workers, monkeypatch):
-    lab, benchmark = two_workers
-    (first, second), notices, kernel = lab.runners, [], Kernel(b"twice as fast")
+    measurer, benchmark = two_workers
+    (first, second), notices, kernel = measurer.runner.workers, [], Kernel(b"twice as fast")
     paces = {first: iter([1, 1, 3, 1, 1, 1.5, 1.6, 1.5, 1.5]), second: iter([2, 2])}
 
-    def paced(runner, _, binary, *__):
+    def paced(worker, _, binary, *__):
         return KernelTime(
-            benchmark.default_us * next(paces[runner]) / (1 + (binary == kernel.binary))
+            benchmark.default_us * next(paces[worker]) / (1 + (binary == kernel.binary))
         )
 
-    monkeypatch.setattr(DeviceRunner, "measure", paced)
+    monkeypatch.setattr(DeviceWorker, "measure", paced)
     monkeypatch.setattr(calibration, "RECHECK_S", 0)
     monkeypatch.setattr(calibration, "_RECHECK_IN_READINGS", 0)
-    fleet = Fleet(lab.runners, notices.append)
-    shared = Calibration(benchmark, fleet)
+    runner = Runner(measurer.runner.workers, CPU, notices.append)
+    shared = Calibration(benchmark, runner)
     # As before; after one slow reading; after a lasting change; and on a slower device.
-    for runner, noticed in (first, 0), (first, 0), (first, 1), (second, 1):
-        fleet.in_service = [runner]
+    for worker, noticed in (first, 0), (first, 0), (first, 1), (second, 1):
+        runner.in_service = [worker]
         (timing,) = shared.measure(kernel, [float("inf")])
         assert (timing.time_us, len(notices)) == (pytest.approx(benchmark.default_us / 2), noticed)
     assert "+50%" in notices[0]
 
 
 def test_a_failure_is_the_device_s_where_the_default_fails_too(two_workers, monkeypatch):
-    lab, benchmark = two_workers
-    wrong = lab.builder.build(SABOTAGE["wrong"](benchmark.harness), None)
-    assert Calibration(benchmark, lab.fleet).measure(wrong, [1e9]).cause is Cause.WRONG_RESULT
-    monkeypatch.setattr(lab.runners[0], "measure", lambda *_: WRONG)
+    measurer, benchmark = two_workers
+    wrong = measurer.builder.build(SABOTAGE["wrong"](benchmark.harness), None)
+    assert Calibration(benchmark, measurer.runner).measure(wrong, [1e9]).cause is Cause.WRONG_RESULT
+    monkeypatch.setattr(measurer.runner.workers[0], "measure", lambda *_: WRONG)
     assert isinstance(
-        Calibration(benchmark, lab.fleet).measure(benchmark.default, [1e9])[0], KernelTime
+        Calibration(benchmark, measurer.runner).measure(benchmark.default, [1e9])[0], KernelTime
     )
     with pytest.raises(DeviceError, match="default no longer passes"):
-        Calibration(benchmark, Fleet(lab.runners[:1], print)).measure(benchmark.default, [1e9])
+        Calibration(benchmark, Runner(measurer.runner.workers[:1], CPU, print)).measure(
+            benchmark.default, [1e9]
+        )
 
 
 def test_a_worker_that_is_killed_from_outside_costs_no_trial(two_workers):
-    lab, benchmark = two_workers
-    os.kill(lab.runners[0]._worker._process._child.pid, signal.SIGKILL)
-    assert isinstance(benchmark.measure(lab.runners[0], benchmark.default)[0], KernelTime)
+    measurer, benchmark = two_workers
+    os.kill(measurer.runner.workers[0]._worker._process._child.pid, signal.SIGKILL)
+    assert isinstance(
+        benchmark.measure(measurer.runner.workers[0], benchmark.default)[0], KernelTime
+    )
 
 
 @pytest.mark.skipif(host.core_count() < 2, reason="each worker needs a core")
 def test_a_run_retires_a_worker_that_keeps_failing_and_loses_no_trial(invoke, monkeypatch):
-    measure, calls = DeviceRunner.measure, Counter()
+    measure, calls = DeviceWorker.measure, Counter()
 
-    def failing_after_a_while(runner, *arguments, **options):
-        calls[runner.device.place] += 1
-        is_broken = runner.device.place == "worker 1" and calls["worker 1"] > 2
-        return FAULT if is_broken else measure(runner, *arguments, **options)
+    def failing_after_a_while(worker, *arguments, **options):
+        calls[worker.device.place] += 1
+        is_broken = worker.device.place == "worker 1" and calls["worker 1"] > 2
+        return FAULT if is_broken else measure(worker, *arguments, **options)
 
-    monkeypatch.setattr(DeviceRunner, "measure", failing_after_a_while)
+    monkeypatch.setattr(DeviceWorker, "measure", failing_after_a_while)
     done = invoke("tune", *EASY_WIN, *["--device=local-sync"] * 2, "--trials=8", "--json")
     (result,) = json.loads(done.stdout)["dispatches"]
     assert (result["status"], result["trials"], result["failures"]) == ("tuned", 8, {})
