@@ -1,6 +1,7 @@
 import typer
 
-from benchmarks import chart, deadlock, families, headline, sanitizer, screenshot, soak, triton
+from benchmarks import chart, deadlock, families, headline, screenshot, soak, triton
+from benchmarks.sanitizer.command import sanitizer
 from benchmarks.search import compare, record
 
 app = typer.Typer(no_args_is_help=True, add_completion=False)
@@ -11,7 +12,7 @@ for command in (
     chart.chart,
     compare.search,
     record.record,
-    sanitizer.sanitizer,
+    sanitizer,
     soak.soak,
     deadlock.deadlock,
     screenshot.screenshot,

@@ -8,8 +8,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.sanitized import FINISHED, WRONG
-from benchmarks.sanitizer_cases import Tool
+from benchmarks.sanitizer.cases import Tool
+from benchmarks.sanitizer.watched import FINISHED, WRONG
 from tuner.compiler.ptx_cache import cache_environment
 
 PROGRAM = "compute-sanitizer"
@@ -60,9 +60,9 @@ class Report:
         return self.errors == 0 and FINISHED in self.output and WRONG not in self.output
 
 
-def run(tool: Tool, device: str, batch: Path) -> Report:
+def run_tool(tool: Tool, device: str, batch: Path) -> Report:
     sanitize = PROGRAM, f"--tool={tool}", *_OPTIONS, _TOOL_OPTIONS[tool]
-    command = [*sanitize, sys.executable, "-m", "benchmarks.sanitized", device, str(batch)]
+    command = [*sanitize, sys.executable, "-m", "benchmarks.sanitizer.watched", device, str(batch)]
     environment, start = os.environ | cache_environment(batch.parent), time.monotonic()
     done = subprocess.run(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment

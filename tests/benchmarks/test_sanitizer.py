@@ -6,10 +6,10 @@ import re
 
 import pytest
 
-from benchmarks import sanitizer_cases as cases
-from benchmarks.sanitized import FINISHED, WRONG
-from benchmarks.sanitizer_cases import Family, Tool
-from benchmarks.sanitizer_run import Report
+from benchmarks.sanitizer import cases
+from benchmarks.sanitizer.cases import Family, Tool
+from benchmarks.sanitizer.report import Report
+from benchmarks.sanitizer.watched import FINISHED, WRONG
 from tests.support.programs import inventory, target_of
 from tuner.compiler.harness import build_harness
 from tuner.compiler.iree_compile import Compiler

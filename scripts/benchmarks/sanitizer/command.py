@@ -14,11 +14,10 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import sanitizer_cases as cases
-from benchmarks import sanitizer_run
-from benchmarks.sanitized import Batch
-from benchmarks.sanitizer_cases import Family, Fault, Tool
-from benchmarks.sanitizer_run import Report
+from benchmarks.sanitizer import cases
+from benchmarks.sanitizer.cases import Family, Fault, Tool
+from benchmarks.sanitizer.report import PROGRAM, Report, run_tool
+from benchmarks.sanitizer.watched import Batch
 from tuner.compiler.kernels import Kernel
 from tuner.errors import ExitCode
 from tuner.measure.benchmark import Drawn
@@ -68,8 +67,8 @@ def sanitizer(
     verbose: Annotated[bool, typer.Option(help="Print every report, not just bad ones.")] = False,
 ) -> None:
     """memcheck and racecheck on recipes drawn at random, and on faults that they must report."""
-    if not shutil.which(sanitizer_run.PROGRAM):
-        raise SystemExit(f"{sanitizer_run.PROGRAM} is not on the PATH.")
+    if not shutil.which(PROGRAM):
+        raise SystemExit(f"{PROGRAM} is not on the PATH.")
     tools, families, start = tool or list(Tool), family or list(Family), time.monotonic()
     shapes = [(each, cases.FAULTY_SHAPES[each]) for each in families]
     shapes += [(e, shape) for e in families for shape in cases.SHAPES[e] if not planted_only]
@@ -125,7 +124,7 @@ def _outcomes(
         batches = [building.submit(_save, measurer, each, drawn[each.dispatch]) for each in chosen]
 
         def run(case: _Case, tool: Tool, batch: Future[Path]) -> _Outcome:
-            return _Outcome(case, sanitizer_run.run(tool, plan.devices[0].uri, batch.result()))
+            return _Outcome(case, run_tool(tool, plan.devices[0].uri, batch.result()))
 
         runs = [
             running.submit(run, case, tool, batch)
