@@ -1,8 +1,18 @@
-"""What the user lets a spec do, beyond choosing among IREE's own pipelines."""
+"""What the user lets a spec do, beyond choosing among IREE's own pipelines.
+
+`--help` imports this module, so it imports neither IREE nor NumPy.
+"""
 
 from dataclasses import dataclass
+from enum import IntEnum
 
-from candidates.recipes.recipe import Precision
+
+class Precision(IntEnum):
+    """How operands reach the tensor cores, which take f32 only as TF32. The last is coarsest."""
+
+    native = 0
+    tf32x3 = 1
+    tf32 = 2
 
 
 @dataclass(frozen=True)

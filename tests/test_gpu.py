@@ -6,10 +6,9 @@ import pytest
 
 from benchmarks.llama_layer import Layer, layer_module
 from candidates import mlir
-from candidates.allowed import Allowed
+from candidates.allowed import Allowed, Precision
 from candidates.recipes import steps
-from candidates.recipes.recipe import Precision
-from candidates.spaces.matrix_core.lowering import lower
+from candidates.spaces.matrix_core import lower
 from candidates.spec.writer import render_spec
 from tests.candidates.problem.test_strided_contractions import shortcut
 from tests.candidates.recipes.test_recipe_guards import entry_for, gemm

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from candidates.allowed import Allowed
-from candidates.recipes.recipe import Precision
+from candidates.allowed import Allowed, Precision
 from tuner.errors import InputError, suggestion
 from tuner.system import host
 from tuner.system.files import read_text

@@ -13,7 +13,7 @@ from candidates.recipes.attention.geometry import AttentionGeometry
 from candidates.recipes.attention.recipe import AttentionRecipe
 from candidates.recipes.geometry import Geometry
 from candidates.recipes.recipe import WARP_SIZE, Recipe
-from candidates.space.choices import Order
+from candidates.space import Order
 
 # Raise it when the same recipe would give another kernel, so that stored trials are not reused.
 REVISION = 3

@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
-from candidates.space.choices import Order, SharedLayout
-
-if TYPE_CHECKING:  # `--help` imports this file, and must not wait for IREE
-    from candidates.problem import Role
+from candidates.allowed import Precision
+from candidates.problem import Role
+from candidates.space import Order, SharedLayout
 
 WARP_SIZE = 32
 CHUNK_BYTES = 16  # what one thread copies at a time, and one row of an `ldmatrix` matrix
@@ -29,14 +28,6 @@ class Tail(IntEnum):
 
     unpeeled = 0
     peeled = 1
-
-
-class Precision(IntEnum):
-    """How operands reach the tensor cores, which take f32 only as TF32. The last is coarsest."""
-
-    native = 0
-    tf32x3 = 1
-    tf32 = 2
 
 
 class Misaligned(IntEnum):
@@ -95,7 +86,7 @@ class Recipe(Knobbed):
     def threads(self) -> int:
         return self.subgroups_m * self.subgroups_n * self.subgroups_k * WARP_SIZE
 
-    def tile(self, role: "Role") -> int:
+    def tile(self, role: Role) -> int:
         return self.tile_m if role == "m" else self.tile_n
 
     @property

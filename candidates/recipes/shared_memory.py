@@ -14,7 +14,7 @@ from candidates.recipes.emit import ZERO, Index, Place, named
 from candidates.recipes.footprint import SUM_BYTES, padded_pitch, result_pitch, stage_shape
 from candidates.recipes.geometry import Geometry, Input
 from candidates.recipes.recipe import CHUNK_BYTES, Recipe
-from candidates.space.choices import SharedLayout
+from candidates.space import SharedLayout
 
 # The banks hold this many chunks side by side, and ldmatrix reads as many rows at once.
 _BANK_CHUNKS = 8

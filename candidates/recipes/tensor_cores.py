@@ -5,16 +5,10 @@ from collections.abc import Sequence
 from iree.compiler import ir
 from iree.compiler.dialects import arith, llvm, nvvm, vector
 
+from candidates.allowed import Precision
 from candidates.mlir import attributes
 from candidates.recipes.emit import Place, elements, reshaped, values, vector_of, words
-from candidates.recipes.recipe import (
-    CHUNK_BYTES,
-    MMA_COLUMNS,
-    MMA_ROWS,
-    SLICE_BYTES,
-    Cache,
-    Precision,
-)
+from candidates.recipes.recipe import CHUNK_BYTES, MMA_COLUMNS, MMA_ROWS, SLICE_BYTES, Cache
 
 _REGISTER_BITS = 32
 _SIGNED = False, False

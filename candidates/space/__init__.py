@@ -15,6 +15,28 @@ Knobs = Mapping[str, int | str]
 PIPELINE = "pipeline"
 
 
+class SharedLayout(IntEnum):
+    """How shared memory avoids bank conflicts."""
+
+    padded = 0
+    plain = 1
+    swizzled = 2
+
+
+class Convolution(IntEnum):
+    """Whether windows are gathered into the rows of a matrix, or multiplied where they lie."""
+
+    implicit_gemm = 0
+    direct = 1
+
+
+class Order(IntEnum):
+    """The order in which workgroups walk the result."""
+
+    default = 0
+    transposed = 1
+
+
 @dataclass(frozen=True)
 class Knob:
     """A number or, where it has labels, a choice whose column holds the label's position."""

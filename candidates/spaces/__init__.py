@@ -25,8 +25,7 @@ from candidates.spaces.partial_sum import sum_space
 from candidates.spaces.recipes import recipe_space
 from candidates.spaces.reduction import reduction_space
 from candidates.spaces.simt import simt_space
-from candidates.target import CpuTarget, GpuTarget, Target
-from candidates.target.mma import Intrinsic
+from candidates.target import CpuTarget, GpuTarget, Intrinsic, Target
 
 # With more filters to a group than this, matrix cores are faster for all their padding.
 _MAX_SCALAR_FILTERS = 16

@@ -16,8 +16,7 @@ from candidates.cost import ThreadDemand, scalar_time_us
 from candidates.cost.access import Access, Tile, lanes_over
 from candidates.mlir import attributes, bit_width
 from candidates.problem import Conv, LoopNest, Role
-from candidates.space import PIPELINE, Knob, Knobs, Space
-from candidates.space.choices import Convolution
+from candidates.space import PIPELINE, Convolution, Knob, Knobs, Space
 from candidates.space.points import Column, Mask, Points, ceil_div, divisors
 from candidates.space.tiling import per_loop, spread_over, tile_sizes
 from candidates.target import GpuTarget

@@ -27,8 +27,7 @@ from candidates.problem import Attention, Contraction, Conv, Gemm, Outlined, Pro
 from candidates.recipes import guards
 from candidates.recipes.lowering import Lowering, recipe_in
 from candidates.spec.library import Library, Rule
-from candidates.spec.library.linking import Linker
-from candidates.spec.library.precedence import by_precedence
+from candidates.spec.library.merging import Linker, by_precedence
 from candidates.spec.text import SEQUENCES_MARK, VERSION_MARK, Section, assemble
 
 _MATCHER_OPS = {Gemm.kind: matchers.MatchContractionOp, Conv.kind: matchers.MatchConvolutionOp}

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import median
 
+from candidates.allowed import Precision
 from candidates.errors import UntunableError
-from candidates.recipes.recipe import Precision
 from candidates.rewrites.preprocessing import with_rewrites
 from candidates.spec.writer import SpecEntry, render_spec
 from tuner.compiler.iree_compile import iree_version

@@ -5,7 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
-from candidates.spec.library.succession import Fate, fates
+from candidates.spec.library.meaning import Fate, fates
 from candidates.spec.library.summary import summarize
 from tuner.errors import InputError
 from tuner.results.entry import stated_speedups

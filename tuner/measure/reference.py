@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-from candidates.recipes.recipe import Precision
+from candidates.allowed import Precision
 from tuner.device.workload import BufferData
 from tuner.errors import DispatchError
 from tuner.measure.witness import Witness

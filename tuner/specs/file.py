@@ -9,7 +9,7 @@ from iree.compiler import ir
 
 from candidates import mlir
 from candidates.spec.library import Library, symbols_of
-from candidates.spec.library.precedence import why_no_precedence
+from candidates.spec.library.merging import why_no_precedence
 from candidates.spec.library.symbols import reachable
 from tuner.compiler.iree_compile import iree_version
 from tuner.errors import InputError

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
 
-from candidates.recipes.recipe import Precision
+from candidates.allowed import Precision
 from tuner.compiler.applied_configs import Build
 from tuner.device.discovery import Device
 from tuner.device.model_bench import ModelBench, ModelCall

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import ClassVar
 
-from candidates.recipes.recipe import WARP_SIZE, Knobbed, Precision
-from candidates.space.choices import Order, SharedLayout
+from candidates.allowed import Precision
+from candidates.recipes.recipe import WARP_SIZE, Knobbed
+from candidates.space import Order, SharedLayout
 
 
 class Queries(IntEnum):

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from iree.compiler import ir
 from iree.compiler.dialects import arith, memref, nvvm, vector
 
+from candidates.allowed import Precision
 from candidates.recipes import emit, tensor_cores
 from candidates.recipes.attention.geometry import SLICE, AttentionGeometry
 from candidates.recipes.attention.recipe import AttentionRecipe, Queries
@@ -14,7 +15,7 @@ from candidates.recipes.attention.softmax import Matrix, OnlineSoftmax
 from candidates.recipes.attention.tiles import Tiles
 from candidates.recipes.emit import ZERO, Index
 from candidates.recipes.fragments import MATRIX, Fragments, Share
-from candidates.recipes.recipe import MMA_COLUMNS, MMA_ROWS, WARP_SIZE, Precision
+from candidates.recipes.recipe import MMA_COLUMNS, MMA_ROWS, WARP_SIZE
 from candidates.recipes.shared_memory import Ring
 
 

@@ -7,8 +7,7 @@ from iree.compiler import ir
 from candidates.mlir import attributes
 from candidates.mlir.attributes import Entry, GpuLaunch
 from candidates.problem import Attention
-from candidates.space import Knobs
-from candidates.space.choices import SharedLayout
+from candidates.space import Knobs, SharedLayout
 from candidates.space.tiling import per_loop
 from candidates.target import GpuTarget
 

@@ -3,8 +3,7 @@
 from enum import IntEnum
 
 from candidates.recipes.attention.recipe import Queries
-from candidates.space import Knob
-from candidates.space.choices import SharedLayout
+from candidates.space import Knob, SharedLayout
 from candidates.target import GpuTarget
 
 

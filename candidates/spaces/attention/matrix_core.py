@@ -7,14 +7,12 @@ from iree.compiler import ir
 
 from candidates.mlir import attributes, bit_width
 from candidates.problem import Attention, ElementTypes, Role
-from candidates.space import Knobs
-from candidates.space.choices import SharedLayout
+from candidates.space import Knobs, SharedLayout
 from candidates.space.points import Floats, Points
 from candidates.space.tiling import per_loop, split_points, tile_sizes
 from candidates.spaces.attention.decomposition import basis, compilation_info, product_loops
 from candidates.spaces.attention.estimate import Demand, time_us
-from candidates.target import GpuTarget
-from candidates.target.mma import Intrinsic
+from candidates.target import GpuTarget, Intrinsic
 
 _MAX_TILE = 256
 _MAX_SUBGROUPS = 8

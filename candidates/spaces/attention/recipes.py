@@ -11,8 +11,7 @@ from candidates.recipes.attention.recipe import AttentionRecipe, Queries
 from candidates.recipes.footprint import SUM_BYTES, result_pitch
 from candidates.recipes.lowering import Lowering
 from candidates.recipes.recipe import CHUNK_BYTES, MMA_ROWS, WARP_SIZE
-from candidates.space import Knobs
-from candidates.space.choices import SharedLayout
+from candidates.space import Knobs, SharedLayout
 from candidates.space.points import Column, Floats, Points, ceil_div
 from candidates.spaces.attention.estimate import Demand, time_us
 from candidates.target import GpuTarget

@@ -7,7 +7,7 @@ import numpy as np
 
 from candidates.cost import WorkgroupDemand, gpu_time_us
 from candidates.problem import Conv
-from candidates.space.choices import SharedLayout
+from candidates.space import SharedLayout
 from candidates.space.points import Column, Floats, Points
 from candidates.spaces.matrix_core.family import BANK_ROW_BYTES, COPY_BYTES, INPUT_ROLES, Family
 

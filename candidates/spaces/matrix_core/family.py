@@ -6,11 +6,10 @@ import numpy as np
 
 from candidates.mlir import bit_width
 from candidates.problem import Conv, LoopNest, Problem, Role
-from candidates.space.choices import Convolution, SharedLayout
+from candidates.space import Convolution, SharedLayout
 from candidates.space.points import Column, Floats, Mask, Points
 from candidates.spaces.matrix_core.knobs import Pipeline, Promote
-from candidates.target import GpuTarget
-from candidates.target.mma import Intrinsic
+from candidates.target import GpuTarget, Intrinsic
 
 # The role that each input has beside k, by operand number.
 INPUT_ROLES: tuple[Role, Role] = ("m", "n")

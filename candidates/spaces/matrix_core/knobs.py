@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from enum import IntEnum
 
 from candidates.problem import Conv, Problem
-from candidates.space import Knob
-from candidates.space.choices import Convolution, Order, SharedLayout
-from candidates.target import GpuTarget
-from candidates.target.mma import Intrinsic
+from candidates.space import Convolution, Knob, Order, SharedLayout
+from candidates.target import GpuTarget, Intrinsic
 
 
 class Pipeline(IntEnum):

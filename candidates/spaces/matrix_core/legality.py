@@ -3,7 +3,7 @@
 import numpy as np
 
 from candidates.problem import Conv, Problem, Role
-from candidates.space.choices import SharedLayout
+from candidates.space import SharedLayout
 from candidates.space.points import Column, Mask, Points, divisors
 from candidates.space.tiling import split_points, tile_sizes
 from candidates.spaces.matrix_core.family import COPY_BYTES, INPUT_ROLES, ROLES, Family

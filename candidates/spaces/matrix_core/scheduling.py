@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from candidates.cost import SCHEDULERS_PER_UNIT
-from candidates.space.choices import Order, SharedLayout
+from candidates.space import Order, SharedLayout
 from candidates.space.points import Column, Floats, Mask, Points, ceil_div
 from candidates.spaces.matrix_core.family import COPY_BYTES, INPUT_ROLES, Family
 from candidates.spaces.matrix_core.knobs import Loads, Promote

@@ -6,13 +6,13 @@ from collections.abc import Iterable
 import numpy as np
 from iree.compiler import ir
 
+from candidates.allowed import Precision
 from candidates.problem import Contraction, ElementTypes, Problem
 from candidates.recipes.lowering import Lowering
-from candidates.recipes.recipe import Cache, Misaligned, Precision, Recipe, Schedule, Tail
+from candidates.recipes.recipe import Cache, Misaligned, Recipe, Schedule, Tail
 from candidates.recipes.tiles import row_and_column_roles
 from candidates.recipes.walks import Route, has_static_walks
-from candidates.space import PIPELINE, Knob, Knobs, Space
-from candidates.space.choices import Order, SharedLayout
+from candidates.space import PIPELINE, Knob, Knobs, Order, SharedLayout, Space
 from candidates.space.points import Points
 from candidates.spaces.recipes.estimate import estimate_us
 from candidates.spaces.recipes.family import Family

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from candidates.allowed import Precision
 from candidates.cost import SCHEDULERS_PER_UNIT, least_traffic_bytes, resident_workgroups
-from candidates.recipes.recipe import Cache, Precision, Schedule, Tail
+from candidates.recipes.recipe import Cache, Schedule, Tail
 from candidates.recipes.walks import Access
-from candidates.space.choices import Order, SharedLayout
+from candidates.space import Order, SharedLayout
 from candidates.space.points import Column, Floats, Points, ceil_div
 from candidates.spaces.recipes.family import Family
 

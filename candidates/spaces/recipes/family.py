@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from candidates.allowed import Precision
 from candidates.mlir import bit_width
 from candidates.problem import Problem, Role
 from candidates.recipes import tiles, walks
@@ -16,16 +17,9 @@ from candidates.recipes.footprint import (
     shared_taps,
     stage_shape,
 )
-from candidates.recipes.recipe import (
-    CHUNK_BYTES,
-    SLICE_BYTES,
-    WARP_SIZE,
-    Misaligned,
-    Precision,
-    Schedule,
-)
+from candidates.recipes.recipe import CHUNK_BYTES, SLICE_BYTES, WARP_SIZE, Misaligned, Schedule
 from candidates.recipes.walks import Access, Route
-from candidates.space.choices import SharedLayout
+from candidates.space import SharedLayout
 from candidates.space.points import Column, Floats, Mask, Points, ceil_div
 from candidates.target import GpuTarget
 

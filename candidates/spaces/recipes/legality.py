@@ -8,7 +8,7 @@ from candidates.problem import Conv, Role
 from candidates.recipes.recipe import CHUNK_BYTES, MMA_COLUMNS, MMA_ROWS, Cache, Schedule, Tail
 from candidates.recipes.tiles import inner_extents, overhang_loop, tiled_loops
 from candidates.recipes.walks import Access
-from candidates.space.choices import Order, SharedLayout
+from candidates.space import Order, SharedLayout
 from candidates.space.points import Mask, Points, divisors, powers_of_two
 from candidates.space.tiling import split_points, tile_sizes
 from candidates.spaces.recipes.family import Family

@@ -1,7 +1,9 @@
 """What an entry asks of an op and what it then does, apart from how the spec spells that."""
 
 import functools
+import re
 from collections.abc import Hashable, Sequence
+from enum import Enum, auto
 
 from iree.compiler import ir
 
@@ -13,6 +15,7 @@ from candidates.spec.library import (
     GUARD,
     INCLUDE,
     SETTINGS,
+    Library,
     Rule,
     guard_kind,
     included_by,
@@ -21,6 +24,8 @@ from candidates.spec.library.symbols import Digests, renamed
 
 # An op with its attributes and, in place of its operands, the terms that made them.
 Term = Hashable
+
+_GENERATED_MATCHER = re.compile(r"match_\d+_")
 
 
 class Meaning:
@@ -104,3 +109,26 @@ def _is_idle(op: ir.Operation) -> bool:
         has_maps = isinstance(sizes, ir.OpResult) and "indexing_maps" in sizes.owner.attributes
         return has_maps and not len(op.attributes["expected_values"])
     return op.name in (CONSTANT, GUARD, "transform.print", "transform.yield")
+
+
+class Fate(Enum):
+    KEPT = auto()
+    REPLACED = auto()  # by an entry that does something else to its ops
+    DROPPED = auto()
+
+
+@mlir.context()
+def fates(old: str, new: str) -> list[tuple[str, Fate]]:
+    """For each of the old entries, with its name. Every entry of both must have a matcher."""
+    before, after, digests = Library.parse(old), Library.parse(new), Digests()
+    successors = [Meaning(rule, digests) for rule in after.rules]
+    return [(rule.name, _fate(rule, Meaning(rule, digests), successors)) for rule in before.rules]
+
+
+def _fate(rule: Rule, meaning: Meaning, successors: Sequence[Meaning]) -> Fate:
+    # A generated matcher stands for one op, so one that tests that op further is for the same op.
+    is_for_one_op = _GENERATED_MATCHER.match(rule.name)
+    for successor in successors:
+        if successor.takes_all_of(meaning) or (is_for_one_op and meaning.takes_all_of(successor)):
+            return Fate.KEPT if successor.is_same_as(meaning) else Fate.REPLACED
+    return Fate.DROPPED

@@ -10,11 +10,12 @@ from enum import StrEnum
 import numpy as np
 
 from candidates import mlir
+from candidates.allowed import Precision
 from candidates.problem import Attention, Problem
 from candidates.recipes.attention.recipe import AttentionRecipe, Queries
 from candidates.recipes.lowering import Lowering
-from candidates.recipes.recipe import Precision, Recipe, Schedule, Tail
-from candidates.space.choices import Order, SharedLayout
+from candidates.recipes.recipe import Recipe, Schedule, Tail
+from candidates.space import Order, SharedLayout
 from candidates.spaces.attention import attention_space
 from candidates.spaces.recipes import best_recipes, recipe_space
 from candidates.spec.writer import SpecEntry, render_spec

@@ -13,13 +13,14 @@ from hypothesis import strategies as st
 from iree.compiler import ir
 
 from candidates import mlir
+from candidates.allowed import Precision
 from candidates.problem.recognition import PRODUCTS, op_kind, recognize
 from candidates.recipes.emit import Index
 from candidates.recipes.geometry import Geometry
 from candidates.recipes.main_loop import build_main_loop
-from candidates.recipes.recipe import Misaligned, Precision, Recipe, Schedule, Tail
+from candidates.recipes.recipe import Misaligned, Recipe, Schedule, Tail
 from candidates.recipes.walks import route_of
-from candidates.space.choices import Order, SharedLayout
+from candidates.space import Order, SharedLayout
 from candidates.space.points import Points
 from candidates.spaces.recipes import recipe_space
 from candidates.spaces.recipes.family import Family

@@ -12,11 +12,11 @@ from pathlib import Path
 import pytest
 
 from candidates import mlir
-from candidates.allowed import Allowed
+from candidates.allowed import Allowed, Precision
 from candidates.recipes import lowering, steps, tensor_cores
 from candidates.recipes.lowering import Lowering, recipe_in
-from candidates.recipes.recipe import Cache, Misaligned, Precision, Recipe, Schedule, Tail
-from candidates.space.choices import Order, SharedLayout
+from candidates.recipes.recipe import Cache, Misaligned, Recipe, Schedule, Tail
+from candidates.space import Order, SharedLayout
 from candidates.spaces import build_space
 from candidates.spaces.recipes import best_recipes
 from candidates.spec.writer import SpecEntry, render_spec

@@ -9,9 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from candidates.allowed import Allowed
+from candidates.allowed import Allowed, Precision
 from candidates.mlir.sequences import APPLIED_MARK
-from candidates.recipes.recipe import Precision
 from candidates.spaces.recipes import best_recipes
 from tests.support.programs import EASY_WIN, SLICED, build, dispatch_of, saved, space_of
 from tests.support.specs import EARLIER_SPEC

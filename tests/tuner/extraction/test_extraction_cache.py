@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from candidates.recipes.walks import Access
-from candidates.space.choices import Order
+from candidates.space import Order
 from tests.support.programs import saved
 from tuner import extraction
 from tuner.compiler.iree_compile import Compiler
