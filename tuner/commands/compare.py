@@ -28,11 +28,12 @@ from tuner.program.dispatch import Dispatch, Found, across_sizes
 from tuner.results.comparison import Comparison, Comparisons, ComparisonStatus
 from tuner.results.progress import Progress
 from tuner.results.timings import Timings
-from tuner.rewrites.changes import FrontEnd
 from tuner.rewrites.tuned import Tuned
+from tuner.rewrites.wiring import pieces_for
 from tuner.stats.gain import Gain
 from tuner.store import Conditions, StoredDispatch, StoredRewrite, Win
 from tuner.store.restoring import restore_rewrites, why_refused_for
+from tuner.workspace.front_end import FrontEnd
 from tuner.workspace.plan import Plan
 from tuner.workspace.run_log import log_if_possible
 
@@ -131,9 +132,9 @@ def _rewritten(
     # It may have won in an input that spells the op in another way.
     change = front_end.rewritten(dispatch.sites[0].source, rewrites)
     alike = (each for each in plan.inventory.tunable if each.problem == dispatch.problem)
-    pieces = {each: change.pieces_for(each) for each in alike if change.removes(each)}
+    pieces = {each: pieces_for(change, each) for each in alike if change.removes(each)}
     of_all = list(itertools.chain(*pieces.values()))
-    if not pieces.get(dispatch) or change.harm(list(pieces), of_all):
+    if not pieces.get(dispatch) or change.harm(pieces):
         return None
     configs = {e.dispatch.conditions.ir: e.trial.config for e in stored.pieces if e.trial}
     tuned = (front_end.tunable(each) for each in of_all if each.ir in configs)

@@ -1,6 +1,6 @@
 """A whole tuning run: the profile, the searches, and then the spec and its proof."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from threadpoolctl import threadpool_limits
@@ -13,12 +13,10 @@ from tuner.measure.measurer import Measurer
 from tuner.measure.profile import Profile, Weights, measure_profile, weights_of
 from tuner.options import Options
 from tuner.program.dispatch import Dispatch, Found, groups_reached
-from tuner.results.entry import Choice, Entry, RewriteEntry
+from tuner.results.entry import Choice, RewriteEntry, spec_of
 from tuner.results.progress import Progress
-from tuner.results.run import DispatchResult, ModelResult, RunResult, TaskResult, Verdict
+from tuner.results.run import DispatchResult, RunResult, TaskResult, Verdict
 from tuner.results.timings import Timings
-from tuner.rewrites.changes import FrontEnd
-from tuner.rewrites.proof import prove_rewrites
 from tuner.rewrites.rewriter import RewriteOutcome, Rewriter
 from tuner.specs.header import spec_header
 from tuner.store import Store
@@ -29,15 +27,11 @@ from tuner.tuning.group_tuning import GroupTuner
 from tuner.tuning.preparation import Preparer
 from tuner.tuning.prospect import Prospect
 from tuner.tuning.scheduler import Scheduler
-from tuner.validation.builds import Builds, spec_of
-from tuner.validation.end_to_end import EndToEnd
-from tuner.validation.proof import Fault, Faults, prove
-from tuner.validation.selection import Selection, sparing_fallbacks
+from tuner.validation.stage import Validation, validate, validation_s
+from tuner.workspace.front_end import FrontEnd
 from tuner.workspace.plan import Plan
 from tuner.workspace.run_log import RunLog
 
-# How many times as long as its front end a model takes to lower, to compile from there, and to run.
-_LOWERING, _COMPILING, _RUNNING = 2, 1.2, 3
 _LEAST_SHARE = 0.001  # of a model's time that a memory-bound dispatch must promise
 
 
@@ -51,16 +45,14 @@ class Run:
         self._prospects: list[Prospect] = []
         self._outcomes: dict[Problem, TaskResult] = {}
         self._rewrites: list[RewriteOutcome] = []
-        self._selection = Selection(progress)
-        self._models: Sequence[ModelResult] = ()
+        self._validation = Validation(())
         self._broken: Mapping[Dispatch, str] = {}
         self._timer = ""
-        self._proven = False
 
     def execute(self, store: Store) -> RunResult:
         """A `KeyboardInterrupt` ends the run at once, with the wins that are confirmed so far."""
-        plan, options, tuner = self._plan, self._options, None
-        self._budget.reserve(self._proof_s())
+        plan, options, tuner, validation = self._plan, self._options, None, None
+        self._budget.reserve(validation_s(plan, options))
         try:
             # Idle BLAS threads spin, taking cores from the compilers and from CPU kernels.
             with (
@@ -75,11 +67,14 @@ class Run:
                 self._tune(tuner, front_end, self._choose(tuner))
                 self._repair_the_rest(tuner)
                 self._recall_rewrites(Rewriter(tuner, front_end, self._budget, self._progress))
-                self._prove(tuner, front_end)
+                validation = self._validate(tuner, front_end)
         except KeyboardInterrupt:
             self._budget.interrupted = True
-        kept, results = self._selection.kept(self._gather()), self._results()
-        RunLog(store, plan, self._timer).add(self._command, self._times(results), self._models)
+        self._validation = validation or Validation.interrupted(plan, options, self._gather())
+        kept, results = self._validation.kept, self._results()
+        RunLog(store, plan, self._timer).add(
+            self._command, self._times(results), self._validation.models
+        )
         return self._result(kept, results, self._left_wrong(tuner, kept) if tuner else [])
 
     def _left_wrong(self, tuner: GroupTuner, kept: Sequence[Choice]) -> list[Dispatch]:
@@ -87,13 +82,6 @@ class Run:
         replaced = {dispatch for each in kept for dispatch in each.scores}
         wrong = filter(tuner.has_wrong_default, self._plan.inventory.dispatches)
         return [each for each in wrong if each not in replaced]
-
-    def _proof_s(self) -> float:
-        plan, options = self._plan, self._options
-        front_ends_s = [each.front_end_s for each in plan.inventory.models]
-        front_end_s = max(*front_ends_s, sum(front_ends_s) / options.jobs)
-        lowers_late, runs = plan.devices[0].is_cpu, not options.no_model_run
-        return 1 + front_end_s * (_LOWERING * lowers_late + _COMPILING + _RUNNING * runs)
 
     def _choose(self, tuner: GroupTuner) -> list[Prospect]:
         self._recall(tuner)  # first, so that a run that stops early loses no earlier win
@@ -225,81 +213,22 @@ class Run:
         entries = [each.entry for each in outcomes if each and each.entry]
         return [*entries, *(each.entry for each in self._rewrites if each.entry)]
 
-    def _prove(self, tuner: GroupTuner, front_end: FrontEnd) -> None:
-        entries, disputed = self._gather(), tuner.measurer.reference.witness.disputed
-        for entry in entries:
-            is_broken = any(d in self._broken or tuner.has_wrong_default(d) for d in entry.scores)
-            if doubt := next(filter(None, map(disputed.get, entry.scores)), None):
-                self._selection.drop(tuner, {entry: Fault(doubt)})
-            elif isinstance(entry, Entry) and is_broken and not entry.fallback:
-                self._selection.protect(entry)
-        while not self._proven:
-            kept = self._selection.kept(entries)
-            self._proven = not kept or self._prove_kept(tuner, front_end, kept)
-
-    def _prove_kept(self, tuner: GroupTuner, front_end: FrontEnd, kept: tuple[Choice, ...]) -> bool:
-        """False if the fallbacks have changed, and with them the baseline of every build."""
-        plan, measurer = self._plan, tuner.measurer
+    def _validate(self, tuner: GroupTuner, front_end: FrontEnd) -> Validation:
+        choices, run = self._gather(), (tuner, front_end, self._budget, self._progress)
         recalled = [each.entry for each in self._outcomes.values() if each.is_recalled]
-        self._progress.stage("compiling the input with the spec, to prove that it applies")
-        models = [each for each in plan.inventory.models if each.source.is_model]
-        to_run = [] if self._options.no_model_run or self._budget.interrupted else models
-        builds = Builds(measurer, kept, [each.source for each in to_run])
-        for model in models:  # the longest compiles go first
-            builds.start(model.source, kept)
-        confirmations = [EndToEnd(plan, measurer, builds, each, plan.checks) for each in to_run]
-        sources = [each.source for each in models]
-        while kept and (
-            faults := prove(
-                measurer, builds, tuple(each for each in kept if isinstance(each, Entry))
-            )
-            or prove_rewrites(measurer, front_end, builds, kept, sources)
-            or self._confirm(confirmations, kept)
-        ):
-            if self._selection.drop(tuner, faults, unverified=recalled):
-                for each in confirmations:
-                    each.close()
-                return False
-            kept = tuple(each for each in kept if each not in faults)
-        if not kept:
-            note = "every entry was dropped, so there is nothing to compare"
-            self._models = [one for each in confirmations for one in each.without_result(note)]
-        return True
-
-    def _confirm(self, confirmations: Sequence[EndToEnd], kept: tuple[Choice, ...]) -> Faults:
-        results: list[ModelResult] = []
-        for each in confirmations:
-            self._progress.stage("running the model with and without the spec")
-            found, faults = each.check(kept)
-            if faults := sparing_fallbacks(faults):
-                return faults
-            results += found
-        self._models = [replace(each, saved_ms=self._saved_ms(each, kept)) for each in results]
-        return {}
-
-    def _saved_ms(self, result: ModelResult, entries: Sequence[Choice]) -> float:
-        """By the dispatches' own times."""
-        # A rewrite comes after its dispatches' own entry, and takes its place.
-        scores = dict(pair for entry in entries for pair in entry.scores.items())
-        return sum(each.saved_us(d, result.invocation) for d, each in scores.items()) / 1000
+        return validate(*run, choices, recalled=recalled, broken=self._broken)
 
     def _results(self) -> dict[Dispatch, DispatchResult]:
         outcomes = (
             each.withdrawn(fault.reason, fault.is_defect)
-            if each.entry and (fault := self._selection.dropped.get(each.entry))
+            if each.entry and (fault := self._validation.dropped.get(each.entry))
             else each
             for each in self._outcomes.values()
         )
         results = {k: v for each in outcomes for k, v in each.results.items()}
         for rewrite in self._rewrites:
-            results |= rewrite.over(results, self._selection.dropped)
+            results |= rewrite.over(results, self._validation.dropped)
         return results
-
-    def _models_not_run(self) -> Iterator[ModelResult]:
-        if self._budget.interrupted and not self._options.no_model_run:
-            for model in (each for each in self._plan.inventory.models if each.source.is_model):
-                for each in model.invocations:
-                    yield ModelResult(each, note="not run: the run was interrupted")
 
     def _times(self, results: Mapping[Dispatch, DispatchResult]) -> dict[Found, Timings]:
         """Of all that this run timed, in the finals or else in the profile."""
@@ -338,11 +267,11 @@ class Run:
             apply_flags=tuple(flags),
             dispatches=tuple(selected),
             also_reached=tuple(each for each in results.values() if each.verdict is Verdict.TUNED),
-            models=tuple(self._models or self._models_not_run()),
+            models=tuple(self._validation.models),
             spec=spec_of(kept, kept, plan.start_spec, self._header(kept, wrong)),
             entries=len(kept) - len(rewrites) + len(of_pieces),
             rewrites=len(rewrites),
-            proven=self._proven,
+            proven=self._validation.is_proven,
             interrupted=self._budget.interrupted,
             seconds=self._budget.elapsed_s,
             wrong_results=tuple(each.name for each in wrong),
@@ -354,6 +283,6 @@ class Run:
         lines += (each.comment for each in rewrites)
         lines += filter(None, (each.source.note for each in self._plan.inventory.models))
         lines += (f"Wrong results: {each.name} keeps a default that is wrong." for each in wrong)
-        if kept and not self._proven:
+        if kept and not self._validation.is_proven:
             lines.append("Not proven: the run was stopped before it compiled the input with this.")
         return "\n".join(lines)

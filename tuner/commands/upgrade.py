@@ -12,12 +12,12 @@ from tuner.results.progress import Progress
 from tuner.results.regression import default_tolerance
 from tuner.results.run import DispatchResult, Review, RunResult, WinnerFate
 from tuner.results.timings import Timings
-from tuner.rewrites.changes import FrontEnd
 from tuner.store import Store
 from tuner.tuning.budget import Budget
 from tuner.tuning.group_tuning import GroupTuner
 from tuner.tuning.previous_best import PreviousBest
 from tuner.tuning.prospect import Prospect
+from tuner.workspace.front_end import FrontEnd
 from tuner.workspace.plan import Plan
 
 _NEW = "the store does not know it; `iree-tune tune` tunes it"

@@ -163,6 +163,10 @@ def _among(dispatch: Dispatch, group: Sequence[Dispatch]) -> Dispatch:
     )
 
 
+def sources_of(dispatches: Sequence[Found]) -> list[Source]:
+    return list(dict.fromkeys(site.source for found in dispatches for site in found.sites))
+
+
 def groups_reached(
     chosen: Sequence[Dispatch], among: Sequence[Dispatch]
 ) -> dict[Problem, list[Dispatch]]:

@@ -1,18 +1,30 @@
 """A confirmed win, on its way into the spec."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from candidates.rewrites.method import Method, Rewrite
-from candidates.spec.writer import SpecEntry
+from candidates.rewrites.preprocessing import with_rewrites
+from candidates.spec.writer import SpecEntry, render_spec
 from tuner.program.dispatch import Dispatch, Found
 from tuner.program.source import Source
 from tuner.results.trial import Score, Trial
 
 
+class _Win:
+    scores: Mapping[Dispatch, Score]
+
+    @property
+    def name(self) -> str:
+        return next(iter(self.scores)).name
+
+    def reaches(self, source: Source) -> bool:
+        return any(dispatch.executables_in(source) for dispatch in self.scores)
+
+
 @dataclass(frozen=True, eq=False)
-class Entry:
+class Entry(_Win):
     trial: Trial
     scores: Mapping[Dispatch, Score]  # of every dispatch that the entry reaches
     fallback: "Entry | None" = None  # takes the place of a broken default, should this be dropped
@@ -21,16 +33,17 @@ class Entry:
     def is_own_fallback(self) -> bool:
         return self.fallback is not None and self.fallback.trial.config == self.trial.config
 
-    def reaches(self, source: Source) -> bool:
-        return any(each.executables_in(source) for each in self.scores)
+    @property
+    def entries(self) -> tuple["Entry"]:
+        """As a rewrite of one piece."""
+        return (self,)
 
     def for_spec(self) -> SpecEntry:
         first, *others = (each.problem for each in self.scores)
         return SpecEntry(first, self.trial.config, _gains(self.scores), others)
 
     def fallback_for_spec(self) -> SpecEntry | None:
-        first = next(iter(self.scores))
-        comment = f"{first.name}: in place of IREE's default, which is broken"
+        comment = f"{self.name}: in place of IREE's default, which is broken"
         return replace(self.fallback.for_spec(), comment=comment) if self.fallback else None
 
     def as_fallback(self) -> "Entry":
@@ -47,7 +60,7 @@ class Launched:
 
 
 @dataclass(frozen=True, eq=False)
-class RewriteEntry:
+class RewriteEntry(_Win):
     """A group of dispatches that are faster in pieces. Their own entry stays, but goes unused."""
 
     rewrites: tuple[Rewrite, ...]  # one for each way in which the inputs spell the op
@@ -63,12 +76,27 @@ class RewriteEntry:
     def comment(self) -> str:
         return f"With {self.method.label}, {_gains(self.scores)}"
 
-    def reaches(self, source: Source) -> bool:
-        return any(each.executables_in(source) for each in self.scores)
-
 
 # What a spec may keep or leave out.
 Choice = Entry | RewriteEntry
+
+
+def entries_of(choices: Sequence[Choice]) -> list[Entry]:
+    """Several rewrites may share the entry of a piece."""
+    return list(dict.fromkeys(entry for choice in choices for entry in choice.entries))
+
+
+def spec_of(
+    kept: Sequence[Choice], choices: Sequence[Choice], start: str | None, header: str = ""
+) -> str:
+    """An entry that is not kept leaves its fallback, if the default needs one."""
+    plain = (choice for choice in choices if isinstance(choice, Entry))
+    parts = (entry.for_spec() if entry in kept else entry.fallback_for_spec() for entry in plain)
+    rewritten = [choice for choice in kept if isinstance(choice, RewriteEntry)]
+    pieces = map(Entry.for_spec, entries_of(rewritten))
+    rewrites = dict.fromkeys(rewrite for choice in rewritten for rewrite in choice.rewrites)
+    spec = render_spec([*filter(None, parts), *pieces], header, start)
+    return with_rewrites(spec, list(rewrites))
 
 
 def _gains(scores: Mapping[Dispatch, Score]) -> str:

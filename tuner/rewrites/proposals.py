@@ -11,9 +11,10 @@ from candidates.problem import Problem
 from candidates.rewrites.method import Method, Rewrite
 from candidates.rewrites.products import Product, products_like
 from candidates.rewrites.split_k import SplitK
-from tuner.program.dispatch import Dispatch, Found, Inventory
+from tuner.program.dispatch import Dispatch, Found, Inventory, sources_of
 from tuner.program.source import Source
-from tuner.rewrites.changes import FrontEnd
+from tuner.rewrites.wiring import pieces_for
+from tuner.workspace.front_end import FrontEnd
 from tuner.workspace.plan import Plan
 
 
@@ -27,10 +28,6 @@ class Proposal:
     @property
     def method(self) -> Method:
         return self.rewrites[0].method
-
-
-def sources_of(group: Sequence[Found]) -> list[Source]:
-    return list(dict.fromkeys(site.source for each in group for site in each.sites))
 
 
 @dataclass(frozen=True)
@@ -90,14 +87,14 @@ class Proposer:
         self, group: Sequence[Dispatch], source: Source, rewrites: Sequence[Rewrite]
     ) -> Sequence[Found]:
         change = self.front_end.rewritten(source, rewrites)
-        here = [each for each in group if each.executables_in(source)]
-        fitting = list(map(change.pieces_for, here))
-        pieces = list(dict.fromkeys(piece for each in fitting for piece in each))
-        if harm := change.harm(here, pieces):
-            raise UntunableError(f"in {source.name}, {harm}")
-        if not all(fitting):
+        pieces = {
+            whole: pieces_for(change, whole) for whole in group if whole.executables_in(source)
+        }
+        if harm := change.harm(pieces):
+            raise UntunableError(harm)
+        if not all(pieces.values()):
             raise UntunableError(f"in {source.name}, its pieces cannot run on its buffers")
-        return pieces
+        return [piece for fitting in pieces.values() for piece in fitting]
 
 
 def _named(piece: Found, whole: Dispatch, method: Method) -> Found:

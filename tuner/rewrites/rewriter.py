@@ -13,13 +13,12 @@ from candidates.rewrites.split_k import SplitK
 from candidates.spec.writer import render_spec
 from tuner.errors import DispatchError
 from tuner.measure.profile import Weights, share_of
-from tuner.program.dispatch import Dispatch
+from tuner.program.dispatch import Dispatch, sources_of
 from tuner.program.roofline import roofline_us
 from tuner.results.entry import RewriteEntry
 from tuner.results.progress import Progress
 from tuner.results.run import DispatchResult, RewriteResult, TaskResult, Verdict
-from tuner.rewrites.changes import FrontEnd
-from tuner.rewrites.proposals import Proposal, Proposer, sources_of
+from tuner.rewrites.proposals import Proposal, Proposer
 from tuner.rewrites.race import race
 from tuner.rewrites.recall import recall_rewrite
 from tuner.rewrites.search import TunedPieces, tune_pieces
@@ -28,6 +27,7 @@ from tuner.tuning.group_tuning import GroupTuner
 from tuner.tuning.over_default import NotStored, Scores, over_default
 from tuner.tuning.prospect import Prospect
 from tuner.validation.proof import Faults
+from tuner.workspace.front_end import FrontEnd
 
 _LEAST_SHARE = 0.01  # of an input's time
 _PIECES_SHARE = 0.6  # of the time that a group would get

@@ -8,8 +8,9 @@ from tuner.failures import Failure
 from tuner.measure.benchmark import Benchmark
 from tuner.measure.measurer import Measurer
 from tuner.program.dispatch import Dispatch, Found
-from tuner.rewrites.changes import FrontEnd
 from tuner.rewrites.sequence import first_right
+from tuner.rewrites.wiring import pieces_for
+from tuner.workspace.front_end import FrontEnd
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Tuned:
         """Without a front end, the spec's rewrites are not applied."""
         change = front_end and front_end.change(dispatch.sites[0].source, spec)
         if change and change.removes(dispatch):
-            return Tuned(spec, change.pieces_for(dispatch) or change.new)
+            return Tuned(spec, pieces_for(change, dispatch) or change.new)
         return Tuned(spec)
 
     def build(self, measurer: Measurer, benchmark: Benchmark) -> Kernel | Failure:

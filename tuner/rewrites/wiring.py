@@ -8,6 +8,7 @@ from candidates.problem.recognition import PRODUCTS
 from tuner.compiler.harness import Wiring
 from tuner.program.dispatch import Found
 from tuner.program.signature import Access, Argument
+from tuner.workspace.front_end import Change
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,16 @@ def fitting_chains(whole: Found, pieces: Sequence[Found]) -> Iterator[Chain]:
     for product in (each for each in static if each.kind in PRODUCTS):
         yield from filter(None, (_then_summed(whole, product, each) for each in others))
         yield from _after_copies(whole, product, others)
+
+
+def pieces_for(change: Change, whole: Found) -> list[Found]:
+    """All that could run in its place."""
+    if not change.removes(whole):
+        return []
+    chains = [*fitting_chains(whole, change.new)] or fitting_chains(
+        whole, [*change.new, *change.hoisted()]
+    )
+    return list(dict.fromkeys(piece for chain in chains for piece in chain.pieces))
 
 
 def _then_summed(whole: Found, product: Found, total: Found) -> Chain | None:

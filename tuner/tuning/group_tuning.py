@@ -15,7 +15,7 @@ from tuner.measure.measurer import Measurer
 from tuner.measure.reference import Checks
 from tuner.options import Options
 from tuner.program.dispatch import Dispatch, Found
-from tuner.results.entry import Choice, Entry, RewriteEntry
+from tuner.results.entry import Choice, Entry, RewriteEntry, spec_of
 from tuner.results.run import SearchStats, TaskResult
 from tuner.results.timings import Timings
 from tuner.results.trial import Score, Trial, count_failures
@@ -29,7 +29,6 @@ from tuner.tuning.finals import Finals, NoWin
 from tuner.tuning.other_sizes import OtherSizes
 from tuner.tuning.over_default import NotStored, Scores, over_default
 from tuner.tuning.previous_best import PreviousBest
-from tuner.validation.builds import spec_of
 from tuner.workspace.plan import Plan
 from tuner.workspace.run_log import RunLog
 

@@ -7,28 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from candidates.rewrites.preprocessing import has_rewrites, with_rewrites
-from candidates.spec.writer import render_spec
+from candidates.rewrites.preprocessing import has_rewrites
 from tuner.compiler.applied_configs import Build, build_with_spec
 from tuner.compiler.harness import STAGE
 from tuner.failures import Failure
 from tuner.measure.measurer import Measurer
 from tuner.program.source import Source
-from tuner.results.entry import Choice, Entry, RewriteEntry
+from tuner.results.entry import Choice, spec_of
 
 Suspect = TypeVar("Suspect")
-
-
-def spec_of(
-    kept: Sequence[Choice], choices: Sequence[Choice], start: str | None, header: str = ""
-) -> str:
-    """An entry that is not kept leaves its fallback, if the default needs one."""
-    entries = (each for each in choices if isinstance(each, Entry))
-    parts = (each.for_spec() if each in kept else each.fallback_for_spec() for each in entries)
-    rewritten = [each for each in kept if isinstance(each, RewriteEntry)]
-    pieces = dict.fromkeys(entry for each in rewritten for entry in each.entries)
-    spec = render_spec([*filter(None, parts), *map(Entry.for_spec, pieces)], header, start)
-    return with_rewrites(spec, [*dict.fromkeys(one for e in rewritten for one in e.rewrites)])
+Kept = tuple[Choice, ...]
 
 
 class Builds:
@@ -41,7 +29,7 @@ class Builds:
             lambda kept: spec_of(kept, choices, measurer.builder.start_spec)
         )
 
-    def _start(self, source: Source, kept: tuple[Choice, ...]) -> Future[Build | Failure]:
+    def _start(self, source: Source, kept: Kept) -> Future[Build | Failure]:
         """With none kept, it is the baseline."""
         measurer, spec = self._measurer, self.spec(kept)
         ptx_cache = measurer.builder.kernels.ptx_cache if source in self._to_run else None

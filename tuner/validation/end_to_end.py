@@ -14,7 +14,6 @@ from tuner.device.model_bench import ModelBench, ModelCall
 from tuner.inputs.model_data import weight_bytes
 from tuner.measure.device_worker import DeviceWorker
 from tuner.measure.measurer import Measurer
-from tuner.measure.reference import Checks
 from tuner.program.dispatch import Model
 from tuner.program.invocation import Invocation, OutputForm
 from tuner.results.entry import Choice
@@ -25,7 +24,7 @@ from tuner.system import host
 from tuner.system.out_of_memory import is_out_of_memory
 from tuner.system.worker import Callee, WorkerError, WorkerKilledError, once_more_if_killed
 from tuner.tuning.finals import ATTEMPTS, NOISE, is_real_gain
-from tuner.validation.builds import Builds, first_culprit
+from tuner.validation.builds import Builds, Kept, first_culprit
 from tuner.validation.model_inputs import TIMEOUT_S, Chosen, Draws, NotRunError
 from tuner.validation.proof import Fault, Faults
 from tuner.workspace.plan import Plan
@@ -54,12 +53,10 @@ class _Finding:
 
 
 class EndToEnd:
-    def __init__(
-        self, plan: Plan, measurer: Measurer, builds: Builds, model: Model, checks: Checks
-    ) -> None:
+    def __init__(self, plan: Plan, measurer: Measurer, builds: Builds, model: Model) -> None:
         """It starts on the baseline and the weights at once, beside whatever else is compiling."""
         self._plan, self._measurer, self._builds = plan, measurer, builds
-        self._model, self._checks = model, checks
+        self._model = model
         self._obstacle = self._find_obstacle()
         self._workers = measurer.resources.enter_context(ExitStack())
         self._worker_on = functools.cache(self._open_worker)
@@ -67,13 +64,13 @@ class EndToEnd:
         self._starts = 1
         if not self._obstacle:
             builds.start(model.source, ())
-            self._draws = Draws(plan, model, checks.seed, measurer.builder.pool)
+            self._draws = Draws(plan, model, plan.checks.seed, measurer.builder.pool)
 
     def close(self) -> None:
         """Frees the device's memory before the measurer closes."""
         self._workers.close()
 
-    def check(self, entries: tuple[Choice, ...]) -> tuple[Sequence[ModelResult], Faults]:
+    def check(self, entries: Kept) -> tuple[Sequence[ModelResult], Faults]:
         """The model must compile with these entries."""
         try:
             if self._obstacle:
@@ -81,17 +78,14 @@ class EndToEnd:
             finding = self._examine(entries, _Stage.RACE)
             return finding.results, self._blame(entries, finding) if finding.harm else {}
         except NotRunError as reason:
-            return self.without_result(f"not run: {reason}"), {}
-
-    def without_result(self, note: str) -> list[ModelResult]:
-        return [ModelResult(each, note=note) for each in self._model.invocations]
+            return without_result([self._model], f"not run: {reason}"), {}
 
     def _blame(self, entries: Sequence[Choice], finding: _Finding) -> Faults:
         if not finding.is_only_slow:
             self._starts = _WARY_STARTS
         own = tuple(each for each in entries if each.reaches(self._model.source))
 
-        def examine(kept: tuple[Choice, ...]) -> _Finding:
+        def examine(kept: Kept) -> _Finding:
             try:
                 return self._examine(kept, finding.stage)
             except NotRunError:  # which must not make a harm that was seen count for nothing
@@ -131,7 +125,7 @@ class EndToEnd:
             closing(self._plan.machines.open_worker(device, bench, {}))
         )
 
-    def _examine(self, entries: tuple[Choice, ...], until: _Stage) -> _Finding:
+    def _examine(self, entries: Kept, until: _Stage) -> _Finding:
         self._builds.start(self._model.source, entries)
 
         def on(lent: DeviceWorker) -> _Finding:
@@ -143,9 +137,7 @@ class EndToEnd:
         except WorkerKilledError as error:
             raise NotRunError(f"{error}, twice") from error
 
-    def _examine_in(
-        self, worker: Callee[ModelBench], entries: tuple[Choice, ...], until: _Stage
-    ) -> _Finding:
+    def _examine_in(self, worker: Callee[ModelBench], entries: Kept, until: _Stage) -> _Finding:
         source, stage = self._model.source, _Stage.OUTPUTS
         self._chosen = chosen = self._chosen or self._draws.choose(worker)
         timed, *_ = (self._draws.record(worker, each) for each in chosen.draws)
@@ -211,16 +203,20 @@ class EndToEnd:
         return f"{invocation.label} of {self._model.source.name}"
 
     def _tolerance(self) -> float:
-        if self._checks.exact:
+        if self._plan.checks.exact:
             return 0
         found = [*self._plan.inventory.dispatches, *self._plan.inventory.skipped]
         own = (each for each in found if each.executables_in(self._model.source))
         arguments = [one for each in own for case in each.cases for one in case.arguments]
         # Quantized weights round nothing, and quantized activations do.
         types = {e.element_type for e in arguments if e.is_output or e.element_type != "i8"}
-        types |= {"tf32" if self._checks.precision is Precision.tf32 else ""}
+        types |= {"tf32" if self._plan.checks.precision is Precision.tf32 else ""}
         coarsest = next(key for key in _TOLERANCES if any(each.startswith(key) for each in types))
         return _TOLERANCES[coarsest]
+
+
+def without_result(models: Sequence[Model], note: str) -> list[ModelResult]:
+    return [ModelResult(call, note=note) for model in models for call in model.invocations]
 
 
 def _pair(worker: Callee[ModelBench], chosen: Chosen) -> str:

@@ -1,16 +1,26 @@
-"""Proves that a finished spec compiles the user's own inputs, and applies as it was verified."""
+"""Proves that a finished spec compiles the user's own inputs, and applies as it was verified.
 
+A plain entry is proven as a rewrite of one piece: the spec must give each dispatch the very binary
+that was verified, and in each input every entry must reach its own executables and no others.
+"""
+
+import functools
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
 
+from candidates.errors import UntunableError
 from tuner.compiler.applied_configs import Build
 from tuner.compiler.kernels import Kernel, KernelBuilder
 from tuner.failures import Failure
 from tuner.measure.measurer import Measurer
-from tuner.program.dispatch import Dispatch
+from tuner.program.dispatch import Dispatch, Found, sources_of
 from tuner.program.source import Source
-from tuner.results.entry import Choice, Entry
-from tuner.validation.builds import Builds, first_culprit
+from tuner.results.entry import Choice, Entry, RewriteEntry, entries_of
+from tuner.validation.builds import Builds, Kept, first_culprit
+from tuner.workspace.front_end import FrontEnd
+
+Harnesses = Mapping[Dispatch, str | Failure]
 
 
 @dataclass(frozen=True)
@@ -24,89 +34,155 @@ class Fault:
 Faults = dict[Choice, Fault]
 
 
-def prove(measurer: Measurer, builds: Builds, entries: tuple[Entry, ...]) -> Faults:
-    """The entries that fail, each with the reason."""
-    builder, spec = (
-        replace(measurer.builder.kernels, timeout_s=None, ptx_cache=None),
-        builds.spec(entries),
-    )
-    reached = [(entry, dispatch) for entry in entries for dispatch in entry.scores]
-    sources = dict.fromkeys(site.source for _, dispatch in reached for site in dispatch.sites)
-    for source in sources:
-        builds.start(source, entries)
-    harnesses = {
-        dispatch: measurer.builder.default_of(dispatch).result()[0] for _, dispatch in reached
-    }
-    kernels = [
-        measurer.builder.pool.submit(
-            check_kernel, builder, spec, entry, dispatch, harnesses[dispatch]
+def check_kernels(
+    builder: KernelBuilder,
+    pool: Executor,
+    spec: str,
+    choices: Sequence[Choice],
+    harnesses: Harnesses,
+) -> Faults:
+    """The whole spec must give each dispatch the very binary that was verified and timed."""
+
+    def check(choice: Choice, dispatch: Dispatch) -> Faults:
+        harness = harnesses[dispatch]
+        built = harness if isinstance(harness, Failure) else builder.build(harness, spec)
+        if isinstance(built, Kernel) and built.digest == choice.scores[dispatch].digest:
+            return {}
+        what = "kernel" if isinstance(choice, Entry) else "kernels"
+        why = f" ({built})" if isinstance(built, Failure) else ""
+        return {choice: Fault(f"the spec does not give {dispatch.name} the verified {what}{why}")}
+
+    checks = [pool.submit(check, choice, whole) for choice in choices for whole in choice.scores]
+    return dict(fault for check in checks for fault in check.result().items())
+
+
+class Proof:
+    def __init__(
+        self, measurer: Measurer, front_end: FrontEnd, builds: Builds, models: Sequence[Source] = ()
+    ) -> None:
+        """A rewrite could change any of the `models`, even one that it is not meant for."""
+        self._measurer, self._front_end, self._builds, self._models = (
+            measurer,
+            front_end,
+            builds,
+            models,
         )
-        for entry, dispatch in reached
-    ]
-    faults = dict(fault for check in kernels for fault in check.result().items())
-    # Where an entry fails both ways, the source's reason says more.
-    for source in sources:
-        faults |= _check_source(builds, entries, source)
-    return faults
+        self._rewritten = functools.cache(self._start_rewriting)
+
+    def faults(self, kept: Kept) -> Faults:
+        """The plain entries come first, as they must hold without the rewrites too."""
+        plain = tuple(choice for choice in kept if isinstance(choice, Entry))
+        rewrites = _rewrites_among(kept)
+        if (faults := self._check((), plain)) or not rewrites:
+            return faults
+        # Where two rewrites clash, both fail, and dropping the later one is enough.
+        faults = self._check(plain, rewrites, self._models)
+        return next(({last: faults[last]} for last in reversed(rewrites) if last in faults), {})
+
+    def _check(self, proven: Kept, suspects: Kept, models: Sequence[Source] = ()) -> Faults:
+        measurer, kept = self._measurer, proven + suspects
+        reached = [dispatch for choice in suspects for dispatch in choice.scores]
+        sources = dict.fromkeys([*sources_of(reached), *models])
+        for source in sources:  # the longest compiles go first
+            self._builds.start(source, kept)
+            if rewrites := _rewrites_among(kept):
+                self._rewritten(source, rewrites)
+        builder = replace(measurer.builder.kernels, timeout_s=None, ptx_cache=None)
+        spec, harnesses = self._builds.spec(kept), self._harnesses(suspects)
+        faults = check_kernels(builder, measurer.builder.pool, spec, suspects, harnesses)
+        for source in sources:  # where an entry fails both ways, the source's reason says more
+            faults |= self._blame(source, proven, suspects)
+        return faults
+
+    def _harnesses(self, choices: Kept) -> Harnesses:
+        return {
+            dispatch: self._measurer.builder.default_of(dispatch).result()[0]
+            if isinstance(choice, Entry)
+            else choice.launched[dispatch].harness
+            for choice in choices
+            for dispatch in choice.scores
+        }
+
+    def _blame(self, source: Source, proven: Kept, suspects: Kept) -> Faults:
+        def is_bad(some: Kept) -> bool:
+            return isinstance(self._check_source(source, proven, some), Fault)
+
+        found = self._check_source(source, proven, suspects)
+        return {first_culprit(suspects, is_bad): found} if isinstance(found, Fault) else found
+
+    def _check_source(self, source: Source, proven: Kept, suspects: Kept) -> Faults | Fault:
+        """A lone fault is one that any of the suspects may have caused."""
+        kept, rewrites = proven + suspects, _rewrites_among(suspects)
+        entry_of = {piece.ir: entry for entry in entries_of(kept) for piece in entry.scores}
+        formed: Sequence[Found] = [whole for choice in kept for whole in choice.scores]
+        if rewrites:
+            try:
+                formed = self._rewritten(source, rewrites).result()
+            except UntunableError as error:
+                return Fault(str(error))
+
+        def baseline() -> Build | Failure | None:
+            """It says nothing of rewrites, under which the executables have other names."""
+            return None if rewrites else self._builds.start(source, ()).result()
+
+        build = self._builds.start(source, kept).result()
+        if isinstance(build, Failure):
+            if not isinstance(baseline(), Failure):
+                return Fault(f"{source.name} does not compile with it ({build})")
+            fault = Fault(f"{source.name} does not compile even without it ({build})")
+            return {choice: fault for choice in suspects if choice.reaches(source)}
+        expected = {
+            executable: entry_of[dispatch.ir]
+            for dispatch in formed
+            if dispatch.ir in entry_of
+            for executable in dispatch.executables_in(source)
+        }
+        faults = {
+            entry: Fault(f"its entry did not apply to {executable} in {source.name}")
+            for executable, entry in expected.items()
+            if build.applied.get(executable) != entry.trial.config
+        }
+        if displaced := [fault for entry, fault in faults.items() if entry in proven]:
+            return displaced[0]
+        whose = "the entry of a piece" if rewrites else "its entry"
+        faults |= {
+            entry: Fault(f"{whose} also reaches {executable}, which was not verified")
+            for executable, config in build.applied.items()
+            for entry in entries_of(suspects)
+            if executable not in expected
+            and entry.trial.config == config
+            # The spec that a run starts from may give another dispatch the very same config.
+            and not (isinstance(old := baseline(), Build) and old.applied.get(executable) == config)
+        }
+        return faults_of(suspects, faults)
+
+    def _start_rewriting(
+        self, source: Source, choices: Sequence[RewriteEntry]
+    ) -> Future[Sequence[Found]]:
+        """Its dispatches with the rewrites, or `UntunableError` if those change any other."""
+        rewrites = [rewrite for choice in choices for rewrite in choice.rewrites]
+        pieces = {
+            whole: launched.pieces
+            for choice in choices
+            for whole, launched in choice.launched.items()
+            if whole.executables_in(source)
+        }
+
+        def rewrite() -> Sequence[Found]:
+            change = self._front_end.rewritten(source, rewrites)
+            if harm := change.harm(pieces):
+                raise UntunableError(harm)
+            return change.after
+
+        return self._measurer.builder.pool.submit(rewrite)
 
 
-def _check_source(builds: Builds, entries: tuple[Entry, ...], source: Source) -> Faults:
-    """Each entry must be on every dispatch that it was meant for, and on no other."""
-    expected = {
-        executable: entry
-        for entry in entries
-        for dispatch in entry.scores
-        for executable in dispatch.executables_in(source)
-    }
-    build = builds.start(source, entries).result()
-    if isinstance(build, Failure):
-        return _blame_for_build(builds, entries, list(expected.values()), source, build)
-    stray: Faults = {
-        entry: Fault(f"its entry also reaches {executable}, which was not verified")
-        for executable, config in build.applied.items()
-        for entry in entries
-        if executable not in expected
-        and entry.trial.config == config
-        and not _is_in_baseline(builds, source, executable, config)
-    }
-    return misapplied(expected, build, source) | stray
-
-
-def misapplied(expected: Mapping[str, Entry], build: Build, source: Source) -> Faults:
-    """The entries that are missing from their executables."""
+def faults_of(choices: Sequence[Choice], faults: Mapping[Entry, Fault] | Faults) -> Faults:
+    """A rewrite fails with any of its pieces."""
     return {
-        entry: Fault(f"its entry did not apply to {executable} in {source.name}")
-        for executable, entry in expected.items()
-        if build.applied.get(executable) != entry.trial.config
+        choice: faults[entry] for choice in choices for entry in choice.entries if entry in faults
     }
 
 
-def _is_in_baseline(builds: Builds, source: Source, executable: str, config: str) -> bool:
-    """The spec that a run starts from may give another dispatch the very same config."""
-    baseline = builds.start(source, ()).result()
-    return isinstance(baseline, Build) and baseline.applied.get(executable) == config
-
-
-def _blame_for_build(
-    builds: Builds, entries: Sequence[Entry], own: Sequence[Entry], source: Source, failure: Failure
-) -> Faults:
-    def fails(kept: tuple[Choice, ...]) -> bool:
-        return isinstance(builds.start(source, kept).result(), Failure)
-
-    if fails(()):
-        return dict.fromkeys(
-            own, Fault(f"{source.name} does not compile even without it ({failure})")
-        )
-    culprit = first_culprit(entries, fails)
-    return {culprit: Fault(f"{source.name} does not compile with it ({failure})")}
-
-
-def check_kernel(
-    builder: KernelBuilder, spec: str, entry: Entry, dispatch: Dispatch, harness: str | Failure
-) -> Faults:
-    """The whole spec must give a dispatch the very binary that was verified and timed."""
-    kernel = harness if isinstance(harness, Failure) else builder.build(harness, spec)
-    if isinstance(kernel, Kernel) and kernel.digest == entry.scores[dispatch].digest:
-        return {}
-    why = f" ({kernel})" if isinstance(kernel, Failure) else ""
-    return {entry: Fault(f"the spec does not give {dispatch.name} the verified kernel{why}")}
+def _rewrites_among(choices: Kept) -> tuple[RewriteEntry, ...]:
+    return tuple(choice for choice in choices if isinstance(choice, RewriteEntry))

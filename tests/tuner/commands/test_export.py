@@ -14,7 +14,6 @@ from candidates.mlir.sequences import APPLIED_MARK
 from candidates.spaces.recipes import best_recipes
 from tests.support.programs import EASY_WIN, SLICED, build, dispatch_of, saved, space_of
 from tests.support.specs import EARLIER_SPEC
-from tuner.commands import tune as run
 from tuner.commands.export import export
 from tuner.commands.export.environment import Wanted, choose_setup
 from tuner.compiler.iree_compile import executable, iree_version
@@ -25,7 +24,7 @@ from tuner.results.timings import Timings
 from tuner.results.trial import Outcome, Score, Trial
 from tuner.specs.file import spec_digest
 from tuner.store import Conditions, Store
-from tuner.validation.proof import Fault
+from tuner.validation.proof import Fault, Proof
 
 DB = Path("results.db")
 GEMM, SIBLING, OTHER = "gemm:64x64x64", "gemm:64x64x64,relu", "gemm:64x32x64"
@@ -109,7 +108,7 @@ def test_a_recipe_is_left_out_if_it_would_reach_another_layout():
 
 
 def test_a_win_that_fails_its_proof_is_not_exported(invoke, monkeypatch):
-    monkeypatch.setattr(run, "prove", lambda *given: dict.fromkeys(given[-1], Fault("a fault")))
+    monkeypatch.setattr(Proof, "faults", lambda _, kept: dict.fromkeys(kept, Fault("a fault")))
     done = invoke("tune", *EASY_WIN, "--trials=2", "--device=local-task", "--db", DB, code=1)
     assert "a fault" in done.stdout
     assert stored_wins() == []

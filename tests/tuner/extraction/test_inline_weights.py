@@ -30,10 +30,10 @@ from tuner.compiler.toolchain import Toolchain
 from tuner.device.runtime import Runtime
 from tuner.options import Options
 from tuner.program.element_types import BUFFER_TYPES
-from tuner.rewrites.changes import FrontEnd
 from tuner.rewrites.proposals import Proposer
 from tuner.rewrites.sequence import Verified, first_right
 from tuner.validation import builds
+from tuner.workspace.front_end import FrontEnd
 
 CPU = "--device=local-sync"
 TO_F32 = {"f16": "extf", "bf16": "extf", "f8E4M3FN": "extf", "i1": "uitofp"}

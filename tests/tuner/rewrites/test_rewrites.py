@@ -27,8 +27,6 @@ from tuner.options import Options
 from tuner.results.entry import Entry, RewriteEntry
 from tuner.results.timings import Timings
 from tuner.results.trial import Outcome, Score, Trial
-from tuner.rewrites.changes import FrontEnd
-from tuner.rewrites.proof import prove_rewrites
 from tuner.rewrites.proposals import Proposer
 from tuner.rewrites.sequence import Verified, first_right, launched
 from tuner.rewrites.wiring import fitting_chains
@@ -37,6 +35,8 @@ from tuner.tuning import finals
 from tuner.tuning.budget import Budget
 from tuner.validation import end_to_end
 from tuner.validation.builds import Builds
+from tuner.validation.proof import Proof
+from tuner.workspace.front_end import FrontEnd
 from tuner.workspace.plan import make_plan
 
 FLAG = "--iree-preprocessing-transform-spec-filename"
@@ -293,7 +293,7 @@ def test_a_split_is_proven_with_a_recipe_and_each_kind_of_rot_is_not():
 
         def faults(**changes):
             split = replace(sound, **changes)
-            found = prove_rewrites(measurer, front_end, Builds(measurer, [split]), (split,), [])
+            found = Proof(measurer, front_end, Builds(measurer, [split])).faults((split,))
             return " ".join(each.reason for each in found.values())
 
         assert faults() == ""

@@ -49,7 +49,7 @@ def confirm(open_measurer, monkeypatch):
             return built
 
         builds, (found,) = SimpleNamespace(start=start), plan.inventory.models
-        results, faults = EndToEnd(plan, measurer, builds, found, plan.checks).check(entries)
+        results, faults = EndToEnd(plan, measurer, builds, found).check(entries)
         return {each.name: fault.reason for each, fault in faults.items()} or results[0]
 
     return run

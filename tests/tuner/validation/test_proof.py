@@ -15,14 +15,14 @@ from tuner.results.entry import Entry
 from tuner.results.timings import Timings
 from tuner.results.trial import Outcome, Score, Trial
 from tuner.validation.builds import Builds
-from tuner.validation.proof import prove
+from tuner.validation.proof import Proof
 from tuner.workspace.plan import make_plan
 
 
 def reasons(measurer, spec, entry):
     builds = Builds(measurer, [entry])
     builds.spec = lambda kept: spec if kept else render_spec([])
-    return " ".join(each.reason for each in prove(measurer, builds, (entry,)).values())
+    return " ".join(each.reason for each in Proof(measurer, None, builds).faults((entry,)).values())
 
 
 @pytest.fixture(params=["host", "sm_80", "gfx942"])

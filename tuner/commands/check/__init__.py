@@ -24,9 +24,9 @@ from tuner.extraction.shortlist import Shortlist
 from tuner.options import Options
 from tuner.results.progress import Progress
 from tuner.results.regression import default_tolerance
-from tuner.rewrites.changes import FrontEnd
 from tuner.specs.file import UnreadableSpecError, encoding_fault, read_spec
 from tuner.specs.header import read_origin
+from tuner.workspace.front_end import FrontEnd
 from tuner.workspace.plan import make_plan
 
 

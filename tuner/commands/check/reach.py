@@ -18,9 +18,9 @@ from tuner.extraction.stages import ELIDING_WEIGHTS
 from tuner.failures import Failure
 from tuner.program.dispatch import Found, Inventory, Model
 from tuner.program.source import Source
-from tuner.rewrites.changes import FrontEnd
 from tuner.specs.file import Misreading
 from tuner.validation.builds import first_culprit
+from tuner.workspace.front_end import FrontEnd
 
 _CONFIGURING = "--compile-from=executable-sources", "--compile-to=executable-configurations"
 

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,15 +19,14 @@ from tuner.extraction.stages import Stages
 from tuner.failures import Cause
 from tuner.options import Options
 from tuner.program.dispatch import Dispatch
-from tuner.results.entry import Choice, Entry, RewriteEntry
+from tuner.results.entry import Choice, Entry, RewriteEntry, entries_of, spec_of
 from tuner.specs.file import spec_digest
 from tuner.specs.header import spec_header
 from tuner.store import Store, StoredDispatch, StoredRewrite, Win
 from tuner.store.allowed_features import why_not_allowed
 from tuner.store.restoring import restore_dispatches
 from tuner.store.vetting.programs import why_unsafe_config
-from tuner.validation.builds import spec_of
-from tuner.validation.proof import Faults, check_kernel
+from tuner.validation.proof import Faults, check_kernels, faults_of
 
 # The others may be a busy machine's doing, or matter only to --exact.
 _DISQUALIFYING = Cause.COMPILE_ERROR, Cause.WRONG_RESULT, Cause.DEVICE_FAULT, Cause.HANG
@@ -52,7 +51,7 @@ class Export:
 
     @property
     def entry_count(self) -> int:
-        return len(_with_pieces([*self.entries, *self.rewrites]))
+        return len(entries_of([*self.entries, *self.rewrites]))
 
     @property
     def spec(self) -> str:
@@ -210,28 +209,17 @@ def _prove(choices: Sequence[Choice], setup: Setup, jobs: int) -> Faults:
         Compiler() as compiler,
     ):
         builder = KernelBuilder(setup.toolchain, compiler, Path(scratch))
-        faults: Faults = {}
-        while found := _check(builder, pool, [each for each in choices if each not in faults]):
-            faults |= found
-        return faults
-
-
-def _check(builder: KernelBuilder, pool: Executor, choices: Sequence[Choice]) -> Faults:
-    """A rewrite fails with any of its pieces."""
-    spec = spec_of(choices, choices, None)
-
-    def check(entry: Entry, dispatch: Dispatch) -> Faults:
-        harness = build_harness(dispatch.ir, builder.toolchain, builder.compiler)
-        return check_kernel(builder, spec, entry, dispatch, harness)
-
-    checks = [pool.submit(check, e, d) for e in _with_pieces(choices) for d in e.scores]
-    faults = dict(fault for check in checks for fault in check.result().items())
-    return {each: faults[e] for each in choices for e in _with_pieces([each]) if e in faults}
-
-
-def _with_pieces(choices: Sequence[Choice]) -> list[Entry]:
-    nested = ([each] if isinstance(each, Entry) else each.entries for each in choices)
-    return list(dict.fromkeys(entry for each in nested for entry in each))
+        dispatches = [dispatch for entry in entries_of(choices) for dispatch in entry.scores]
+        built = pool.map(
+            lambda found: build_harness(found.ir, setup.toolchain, compiler), dispatches
+        )
+        harnesses, faults = dict(zip(dispatches, built, strict=True)), Faults()
+        while True:
+            kept = [choice for choice in choices if choice not in faults]
+            spec, entries = spec_of(kept, kept, None), entries_of(kept)
+            if not (found := check_kernels(builder, pool, spec, entries, harnesses)):
+                return faults
+            faults |= faults_of(kept, found)
 
 
 def _stale(win: Win, symptom: str) -> LeftOut:

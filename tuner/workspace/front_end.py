@@ -26,7 +26,6 @@ from tuner.options import Options
 from tuner.program.dims import Dims
 from tuner.program.dispatch import Dispatch, Found, Skipped
 from tuner.program.source import Source
-from tuner.rewrites.wiring import fitting_chains
 from tuner.workspace.plan import Plan
 
 _PREPROCESSED = "--compile-to=preprocessing", *ELIDING_WEIGHTS
@@ -44,6 +43,7 @@ class Formed:
 class Change:
     """A dispatch whose calls change in number is among both the gone and the new."""
 
+    source: Source
     gone: Sequence[Found]
     new: Sequence[Found]
     after: Sequence[Found]  # all of them, under the names that they have with the rewrites
@@ -53,23 +53,15 @@ class Change:
     def removes(self, dispatch: Found) -> bool:
         return any(each.ir == dispatch.ir for each in self.gone)
 
-    def pieces_for(self, whole: Found) -> list[Found]:
-        """All that could run in its place."""
-        if not self.removes(whole):
-            return []
-        chains = [*fitting_chains(whole, self.new)] or fitting_chains(
-            whole, [*self.new, *self.hoisted()]
-        )
-        return list(dict.fromkeys(piece for each in chains for piece in each.pieces))
-
-    def harm(self, wholes: Sequence[Found], pieces: Sequence[Found]) -> str | None:
-        """What it does beside turning those dispatches into these."""
-        old, new = ({each.ir for each in side} for side in (wholes, pieces))
-        if other := next((each for each in self.gone if each.ir not in old), None):
-            return f"it would also change {other.name}"
-        is_left = any(each.ir in old for each in self.after)
-        if is_left or any(each.ir not in new for each in self.new):
-            return "IREE cuts it into other pieces"
+    def harm(self, pieces: Mapping[Dispatch, Sequence[Found]]) -> str | None:
+        """What it does beside turning each of those dispatches into its pieces."""
+        old = {whole.ir for whole in pieces}
+        new = {piece.ir for own in pieces.values() for piece in own}
+        if other := next((found for found in self.gone if found.ir not in old), None):
+            return f"in {self.source.name}, it would also change {other.name}"
+        is_left = any(found.ir in old for found in self.after)
+        if is_left or any(found.ir not in new for found in self.new):
+            return f"in {self.source.name}, IREE cuts it into other pieces"
         return None
 
 
@@ -89,7 +81,8 @@ class FrontEnd:
     def change(self, source: Source, spec: str) -> Change:
         after, before = self.read(source, spec).found, self.read(source, None).found
         hoisted = functools.partial(self._hoistable, spec)
-        return Change(_missing_from(after, before), _missing_from(before, after), after, hoisted)
+        gone, new = _missing_from(after, before), _missing_from(before, after)
+        return Change(source, gone, new, after, hoisted)
 
     def tunable(self, piece: Found) -> Found:
         """A sum over parts runs across rows, and has a space only as a piece of a split."""

@@ -1,0 +1,209 @@
+"""Drops a run's entries until its spec holds. Dropping one must not bring back a broken default."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+
+from candidates.errors import UntunableError
+from candidates.spec.writer import render_spec
+from tuner.errors import DefaultError, DispatchError
+from tuner.options import Options
+from tuner.program.dispatch import Dispatch, Model
+from tuner.results.entry import Choice, Entry
+from tuner.results.progress import Progress
+from tuner.results.run import ModelResult
+from tuner.tuning.budget import Budget
+from tuner.tuning.group_tuning import GroupTuner
+from tuner.validation.builds import Builds, Kept
+from tuner.validation.end_to_end import EndToEnd, without_result
+from tuner.validation.proof import Fault, Faults, Proof
+from tuner.workspace.front_end import FrontEnd
+from tuner.workspace.plan import Plan
+
+# How many times as long as its front end a model takes to lower, to compile from there, and to run.
+_LOWERING, _COMPILING, _RUNNING = 2, 1.2, 3
+
+
+@dataclass(frozen=True)
+class Validation:
+    kept: Kept  # with fallbacks in the place of those that need them
+    dropped: Faults = field(default_factory=dict)
+    models: Sequence[ModelResult] = ()
+    is_proven: bool = False
+
+    @staticmethod
+    def interrupted(plan: Plan, options: Options, choices: Sequence[Choice]) -> "Validation":
+        """Of a run that was stopped before it got this far."""
+        models = [] if options.no_model_run else _models(plan)
+        note = "not run: the run was interrupted"
+        return Validation(tuple(choices), models=without_result(models, note))
+
+
+def validation_s(plan: Plan, options: Options) -> float:
+    """About how long `validate` will take."""
+    front_ends_s = [model.front_end_s for model in plan.inventory.models]
+    lowering = _LOWERING if plan.devices[0].is_cpu else 0  # else it is done beside the searches
+    running = 0 if options.no_model_run else _RUNNING
+    front_end_s = max(*front_ends_s, sum(front_ends_s) / options.jobs)
+    return 1 + front_end_s * (lowering + _COMPILING + running)
+
+
+def validate(
+    tuner: GroupTuner,
+    front_end: FrontEnd,
+    budget: Budget,
+    progress: Progress,
+    choices: Sequence[Choice],
+    *,
+    recalled: Collection[Choice | None],
+    broken: Collection[Dispatch],
+) -> Validation:
+    """Proves the spec, runs the models with it, and drops what fails, from the store too.
+
+    The `recalled` choices are an earlier run's, and the `broken` dispatches' defaults do not
+    compile in their models. A `KeyboardInterrupt` interrupts the budget and ends it at once.
+    """
+    validator, is_proven = _Validator(tuner, front_end, budget, progress, choices, recalled), False
+    try:
+        validator.screen(broken)
+        while not is_proven:
+            is_proven = validator.prove()
+    except KeyboardInterrupt:
+        budget.interrupted = True
+    models = validator.models
+    if budget.interrupted and not models:
+        models = Validation.interrupted(tuner.plan, tuner.options, ()).models
+    return Validation(validator.kept, validator.dropped, models, is_proven)
+
+
+class _Validator:
+    def __init__(
+        self,
+        tuner: GroupTuner,
+        front_end: FrontEnd,
+        budget: Budget,
+        progress: Progress,
+        choices: Sequence[Choice],
+        recalled: Collection[Choice | None],
+    ) -> None:
+        self._tuner, self._front_end, self._recalled = tuner, front_end, recalled
+        self._budget, self._progress = budget, progress
+        # What the spec holds for each choice: itself, its fallback, or nothing.
+        self._in_spec: dict[Choice, Choice | None] = {choice: choice for choice in choices}
+        self.dropped: Faults = {}
+        self.models: Sequence[ModelResult] = ()
+
+    @property
+    def kept(self) -> Kept:
+        return tuple(filter(None, self._in_spec.values()))
+
+    def screen(self, broken: Collection[Dispatch]) -> None:
+        """Drops what passed a disputed reference, and makes fallbacks for broken defaults."""
+        tuner = self._tuner
+        for choice in self.kept:
+            is_broken = any(d in broken or tuner.has_wrong_default(d) for d in choice.scores)
+            if doubt := next(
+                filter(None, map(tuner.measurer.reference.witness.disputed.get, choice.scores)), ""
+            ):
+                self._drop(choice, Fault(doubt))
+            elif isinstance(choice, Entry) and is_broken and not choice.fallback:
+                self._in_spec[choice] = choice.as_fallback()
+
+    def prove(self) -> bool:
+        """False if the fallbacks have changed, and with them the baseline of every build."""
+        plan, measurer, models = self._tuner.plan, self._tuner.measurer, _models(self._tuner.plan)
+        if not self.kept:
+            return True
+        self._progress.stage("compiling the input with the spec, to prove that it applies")
+        to_run = [] if self._tuner.options.no_model_run or self._budget.interrupted else models
+        builds = Builds(measurer, self.kept, [model.source for model in to_run])
+        for model in models:  # the longest compiles go first
+            builds.start(model.source, self.kept)
+        proof = Proof(measurer, self._front_end, builds, [model.source for model in models])
+        runs = [EndToEnd(plan, measurer, builds, model) for model in to_run]
+        while (kept := self.kept) and (faults := proof.faults(kept) or self._run(runs, kept)):
+            changes = [
+                self._keep(choice) or self._drop(choice, faults[choice]) for choice in faults
+            ]
+            if any(changes):
+                for run in runs:
+                    run.close()
+                return False
+        if not kept:
+            note = "every entry was dropped, so there is nothing to compare"
+            self.models = without_result(to_run, note)
+        return True
+
+    def _run(self, runs: Sequence[EndToEnd], kept: Kept) -> Faults:
+        results: list[ModelResult] = []
+        for run in runs:
+            self._progress.stage("running the model with and without the spec")
+            found, faults = run.check(kept)
+            if faults := _sparing_fallbacks(faults):
+                return faults
+            results += found
+        self.models = [replace(result, saved_ms=_saved_ms(result, kept)) for result in results]
+        return {}
+
+    def _keep(self, choice: Choice) -> bool:
+        """A recalled entry that is right becomes a fallback, if its default proves broken."""
+        if not (
+            isinstance(choice, Entry)
+            and choice in self._recalled
+            and _is_needed(self._tuner, choice)
+        ):
+            return False
+        self._progress.stage(f"keeping {choice.name}: it is right, and its default is not")
+        self._in_spec[choice] = choice.as_fallback()
+        return True
+
+    def _drop(self, choice: Choice, fault: Fault) -> bool:
+        """Whether that changes the fallbacks."""
+        original = next(old for old, new in self._in_spec.items() if new is choice)
+        fallback, successor = choice.fallback if isinstance(choice, Entry) else None, None
+        if fallback and not _is_own_fallback(choice):
+            successor = fallback.as_fallback()
+            fault = replace(fault, reason=f"{fault.reason}; its fallback stays")
+        self._progress.stage(f"dropping {choice.name}: {fault.reason}")
+        self._tuner.drop(choice, successor)
+        self._in_spec[original], self.dropped[original] = successor, fault
+        return bool(fallback)
+
+
+def _models(plan: Plan) -> list[Model]:
+    """Without the programs that are made for shapes."""
+    return [model for model in plan.inventory.models if model.source.is_model]
+
+
+def _saved_ms(result: ModelResult, kept: Kept) -> float:
+    """By the dispatches' own times."""
+    # A rewrite comes after its dispatches' own entry, and takes its place.
+    scores = dict(pair for choice in kept for pair in choice.scores.items())
+    return sum(won.saved_us(dispatch, result.invocation) for dispatch, won in scores.items()) / 1000
+
+
+def _is_own_fallback(choice: Choice) -> bool:
+    return isinstance(choice, Entry) and choice.is_own_fallback
+
+
+def _sparing_fallbacks(faults: Faults) -> Faults:
+    """The model's baseline has the fallbacks too, so they are the last to be suspected."""
+    others = {choice: fault for choice, fault in faults.items() if not _is_own_fallback(choice)}
+    return others or {choice: fault for choice, fault in faults.items() if fault.is_defect}
+
+
+def _is_needed(tuner: GroupTuner, entry: Entry) -> bool:
+    """Whether it is right on all its dispatches, and the default of one of them is broken."""
+    measurer, spec, is_needed = tuner.measurer, render_spec([entry.for_spec()]), False
+    try:
+        for dispatch in entry.scores:
+            with measurer.draw(dispatch, tuner.checks) as drawn:
+                try:
+                    with measurer.benchmark(drawn):
+                        pass
+                except DefaultError:
+                    is_needed = True
+                with measurer.benchmark(drawn, spec):
+                    pass
+    except (UntunableError, DispatchError):
+        return False
+    return is_needed
