@@ -110,7 +110,9 @@ def open_measurer():
     with ExitStack() as stack:
 
         def open_(*inputs, device="local-sync", workers=1, policy=None, **options):
-            plan = stack.enter_context(make_plan(inputs, Options((device,), **options), True))
+            plan = stack.enter_context(
+                make_plan(inputs, Options(device=(device,), **options), True)
+            )
             several = replace(plan, devices=[*plan.devices] * workers)
             measurer = several.open_measurer(Options(jobs=2), policy=policy)
             return plan, stack.enter_context(measurer)

@@ -8,13 +8,33 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer import Argument, Option
 
 from tuner import __version__
-from tuner.cli import parameters as p
-from tuner.cli import spec_commands
-from tuner.cli.exits import reporting_errors
+from tuner.cli.parameters import Verbose, with_options
 from tuner.cli.streams import escape_unencodable
-from tuner.options import load_options
+from tuner.options import Options
+from tuner.options.keywords import (
+    CheckOptions,
+    CompareOptions,
+    InputOptions,
+    ListOptions,
+    TuneOptions,
+)
+
+_Inputs = Annotated[
+    list[str],
+    Argument(
+        metavar="INPUT",
+        help="A model (.mlir, .mlirbc, .onnx), an executable that IREE dumped, suite:NAME, or a "
+        "shape such as gemm:512x1536x384,f32,nn, conv:2x32x32x640,filters=640,kernel=3x3,pad=1 "
+        "or attention:20x4096x4096x64,causal.",
+    ),
+]
+_Spec = Annotated[Path, Argument(metavar="SPEC", help="A tuning spec, from any tuner.")]
+_ALLOWED = {"no_recipes", "allow_tf32", "allow_tf32x3"}
+_STORE = {"db", "config"}
+_FLAGS = {"flag", "flags_file"}
 
 app = typer.Typer(
     help="Find faster lowering configs for IREE's dispatches, and write them as a tuning spec.",
@@ -40,242 +60,229 @@ def _print_version(wanted: bool) -> None:
 @app.callback()
 def _common(
     context: typer.Context,
-    verbose: p.Verbose = False,
+    verbose: Verbose = False,
     version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+        bool, Option("--version", callback=_print_version, help="Show the version.")
     ] = False,
 ) -> None:
     context.obj = verbose
 
 
-@app.command()
-def tune(
-    context: typer.Context,
-    inputs: p.Inputs,
-    output: p.Output = None,
-    report: p.Report = None,
-    trials: p.Trials = None,
-    time: p.Time = None,
-    min_gain: p.MinGain = None,
-    top: p.Top = None,
-    device: p.Devices = None,
-    cluster: p.Cluster = None,
-    target: p.Target = None,
-    flag: p.Flags = None,
-    flags_file: p.FlagsFile = None,
-    db: p.Db = None,
-    seed: p.Seed = None,
-    jobs: p.Jobs = None,
-    compile_timeout: p.CompileTimeout = None,
-    retry_failed: p.RetryFailed = None,
-    no_recipes: p.NoRecipes = None,
-    allow_tf32: p.AllowTf32 = None,
-    allow_tf32x3: p.AllowTf32x3 = None,
-    dim: p.Dims = None,
-    function: p.Function = None,
-    input: p.ModelInputs = None,
-    no_cache: p.NoCache = None,
-    parameters: p.Parameters = None,
-    no_model_run: p.NoModelRun = None,
-    start_spec: p.StartSpec = None,
-    exact: p.Exact = None,
-    split_k: p.SplitK = None,
-    pad: p.Pad = None,
-    no_rewrites: p.NoRewrites = None,
-    config: p.Config = None,
-    json: p.Json = False,
-    verbose: p.Verbose = False,
-) -> None:
+@app.command("tune")
+@with_options(TuneOptions.__optional_keys__)
+def _tune(inputs: _Inputs, options: Options, as_json: bool) -> None:
     """Tune, write one spec, and print the flags that apply it."""
-    with reporting_errors(verbose or context.obj):
-        options = load_options(config, context.params)
-        from tuner.cli.tune import run_tune
+    from tuner.cli.tune import run_tune
 
-        run_tune(inputs, options, json)
+    run_tune(inputs, options, as_json)
 
 
-@app.command()
-def compare(
-    context: typer.Context,
-    inputs: p.Inputs,
+@app.command("compare")
+@with_options(CompareOptions.__optional_keys__, unlisted=["trials", "time"])
+def _compare(
+    inputs: _Inputs,
+    options: Options,
+    as_json: bool,
     spec: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="The spec to apply.", show_default="the store's wins"),
+        Option(metavar="FILE", help="The spec to apply.", show_default="the store's wins"),
     ] = None,
-    top: p.Top = None,
-    device: p.Devices = None,
-    target: p.Target = None,
-    flag: p.Flags = None,
-    flags_file: p.FlagsFile = None,
-    db: p.Db = None,
-    seed: p.Seed = None,
-    jobs: p.Jobs = None,
-    compile_timeout: p.CompileTimeout = None,
-    trials: p.UnusedTrials = None,
-    time: p.UnusedTime = None,
-    no_recipes: p.NoRecipes = None,
-    allow_tf32: p.AllowTf32 = None,
-    allow_tf32x3: p.AllowTf32x3 = None,
-    dim: p.Dims = None,
-    function: p.Function = None,
-    input: p.ModelInputs = None,
-    no_cache: p.NoCache = None,
-    exact: p.Exact = None,
-    no_rewrites: p.NoRewrites = None,
-    config: p.Config = None,
-    json: p.Json = False,
-    verbose: p.Verbose = False,
 ) -> None:
     """Time IREE's default, the tuned kernel and the vendor's library."""
-    with reporting_errors(verbose or context.obj):
-        options = load_options(config, context.params)
-        from tuner.cli.compare import run_compare
+    from tuner.cli.compare import run_compare
 
-        run_compare(inputs, spec, options, json)
+    run_compare(inputs, spec, options, as_json)
 
 
-for _command in spec_commands.COMMANDS:
-    app.command()(_command)
+@app.command("check")
+@with_options(
+    CheckOptions.__optional_keys__,
+    unlisted=["trials", "time"],
+    device="Also verify and time each kernel on this device.",
+    top="Measure only the N costliest dispatches.",
+    target="sm_80, gfx942, host and so on. By default --device's, else that in the spec's header, "
+    "else this machine's.",
+)
+def _check(
+    spec: _Spec,
+    inputs: _Inputs,
+    options: Options,
+    as_json: bool,
+    strict: Annotated[
+        bool, Option("--strict", help="Exit with 3 if the result is inconclusive.")
+    ] = False,
+    allow_empty: Annotated[
+        bool, Option("--allow-empty", help="Let a spec with no entries pass.")
+    ] = False,
+    report: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write the findings as JSON.")
+    ] = None,
+    junit: Annotated[Path | None, Option(metavar="FILE", help="Also write JUnit XML.")] = None,
+    markdown: Annotated[Path | None, Option(metavar="FILE", help="Also write Markdown.")] = None,
+    update_baseline: Annotated[
+        bool, Option("--update-baseline", help="Accept the new figures, and write the baseline.")
+    ] = False,
+) -> None:
+    """Fail if a spec has gone stale. Measures only with --device or --baseline."""
+    from tuner.cli.check import Request, run_check
+
+    request = Request(spec, inputs, update_baseline, strict, allow_empty, report, junit, markdown)
+    run_check(request, options, as_json)
+
+
+@app.command("upgrade")
+@with_options(
+    TuneOptions.__optional_keys__ - {"top", "start_spec", "split_k", "pad"} | {"tolerance"}
+)
+def _upgrade(inputs: _Inputs, options: Options, as_json: bool) -> None:
+    """Verify the stored winners on this IREE, retune those that broke or slowed, write the spec."""
+    from tuner.cli.tune import run_upgrade
+
+    run_upgrade(inputs, options, as_json)
+
+
+@app.command("export")
+@with_options(
+    {"output", "target", "device", "jobs", "no_rewrites", "exact"} | _STORE | _FLAGS | _ALLOWED,
+    unlisted=["seed"],
+    target="Take the wins for this target.",
+    device="Take the wins for the model of this device.",
+)
+def _export(
+    options: Options,
+    as_json: bool,
+    no_flags: Annotated[
+        bool, Option("--no-flags", help="Take the wins that were tuned without flags.")
+    ] = False,
+    device_model: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Take the wins for this model, which need not be here."),
+    ] = None,
+) -> None:
+    """Write a spec from the store's wins. Needs no device."""
+    from tuner.cli.export import run_export
+
+    run_export(options, no_flags, device_model, as_json)
+
+
+@app.command("merge")
+@with_options(unlisted=["db", "seed"])
+def _merge(
+    specs: Annotated[
+        list[Path], Argument(metavar="SPEC", help="Where their entries overlap, the first stays.")
+    ],
+    output: Annotated[Path, Option("--output", "-o", metavar="SPEC", help="The spec to write.")],
+    as_json: bool,
+    strict: Annotated[
+        bool, Option("--strict", help="On a conflict, write nothing and exit with 1.")
+    ] = False,
+) -> None:
+    """Link specs into one, without duplicates, and report their conflicts."""
+    from tuner.cli.specs import run_merge
+
+    run_merge(specs, output, strict, as_json)
+
+
+@app.command("show")
+@with_options(unlisted=["db", "seed"])
+def _show(spec: _Spec, as_json: bool) -> None:
+    """Print a spec's entries as a table."""
+    from tuner.cli.specs import run_show
+
+    run_show(spec, as_json)
 
 
 @app.command("list")
-def list_(
-    context: typer.Context,
-    inputs: p.Inputs,
-    profile: Annotated[bool, typer.Option("--profile", help="Measure each dispatch.")] = False,
-    top: p.Top = None,
-    device: p.Devices = None,
-    target: p.Target = None,
-    flag: p.Flags = None,
-    flags_file: p.FlagsFile = None,
-    db: p.UnusedDb = None,
-    seed: p.UnusedSeed = None,
-    jobs: p.Jobs = None,
-    dim: p.Dims = None,
-    function: p.Function = None,
-    input: p.ModelInputs = None,
-    no_cache: p.NoCache = None,
-    start_spec: p.StartSpec = None,
-    config: p.Config = None,
-    json: p.Json = False,
-    verbose: p.Verbose = False,
+@with_options(ListOptions.__optional_keys__, unlisted=["db", "seed"])
+def _list(
+    inputs: _Inputs,
+    options: Options,
+    as_json: bool,
+    profile: Annotated[bool, Option("--profile", help="Measure each dispatch.")] = False,
 ) -> None:
     """List the dispatches, with their calls and cost."""
-    with reporting_errors(verbose or context.obj):
-        options = load_options(config, context.params)
-        from tuner.cli.listing import show_dispatches
+    from tuner.cli.listing import show_dispatches
 
-        show_dispatches(inputs, options, profile, json)
+    show_dispatches(inputs, options, profile, as_json)
 
 
-@app.command()
-def candidates(
-    context: typer.Context,
-    source: Annotated[str, typer.Argument(metavar="INPUT", help="A shape, a model or a suite.")],
+@app.command("candidates")
+@with_options(
+    InputOptions.__optional_keys__ | _ALLOWED | {"compile_timeout"}, unlisted=["db", "seed"]
+)
+def _candidates(
+    source: Annotated[str, Argument(metavar="INPUT", help="A shape, a model or a suite.")],
+    options: Options,
+    as_json: bool,
     dispatch: Annotated[
         str | None,
-        typer.Option(help="Part of a name from `list`.", show_default="the costliest dispatch"),
+        Option(help="Part of a name from `list`.", show_default="the costliest dispatch"),
     ] = None,
-    limit: Annotated[int, typer.Option(min=0, help="How many to show; 0 shows all.")] = 20,
-    compile_: Annotated[bool, typer.Option("--compile", help="Compile each one.")] = False,
+    limit: Annotated[int, Option(min=0, help="How many to show; 0 shows all.")] = 20,
+    compile_: Annotated[bool, Option("--compile", help="Compile each one.")] = False,
     emit: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write one spec per candidate.")
+        Path | None, Option(metavar="DIR", help="Write one spec per candidate.")
     ] = None,
-    device: p.Devices = None,
-    target: p.Target = None,
-    flag: p.Flags = None,
-    flags_file: p.FlagsFile = None,
-    db: p.UnusedDb = None,
-    seed: p.UnusedSeed = None,
-    jobs: p.Jobs = None,
-    compile_timeout: p.CompileTimeout = None,
-    no_recipes: p.NoRecipes = None,
-    allow_tf32: p.AllowTf32 = None,
-    allow_tf32x3: p.AllowTf32x3 = None,
-    dim: p.Dims = None,
-    function: p.Function = None,
-    input: p.ModelInputs = None,
-    no_cache: p.NoCache = None,
-    config: p.Config = None,
-    json: p.Json = False,
-    verbose: p.Verbose = False,
 ) -> None:
     """Show one dispatch's search space, best first. Needs no device."""
-    with reporting_errors(verbose or context.obj):
-        options = load_options(config, context.params)
-        from tuner.cli.candidates import Request, show_candidates
+    from tuner.cli.candidates import Request, show_candidates
 
-        show_candidates(Request(source, dispatch, limit, compile_, emit), options, json)
+    show_candidates(Request(source, dispatch, limit, compile_, emit), options, as_json)
 
 
-@app.command()
-def devices(context: typer.Context, json: p.Json = False, verbose: p.Verbose = False) -> None:
+@app.command("devices")
+@with_options()
+def _devices(as_json: bool) -> None:
     """List the devices found, and the target chosen for each."""
-    with reporting_errors(verbose or context.obj):
-        from tuner.cli.listing import show_devices
+    from tuner.cli.listing import show_devices
 
-        show_devices(json)
+    show_devices(as_json)
 
 
 @app.command("trials")
-def trials_(
-    context: typer.Context,
-    dispatch: Annotated[str, typer.Option(help="Only dispatches with this in their name.")] = "",
-    failed: Annotated[bool, typer.Option("--failed", help="Only the trials that failed.")] = False,
+@with_options(_STORE)
+def _trials(
+    options: Options,
+    as_json: bool,
+    dispatch: Annotated[str, Option(help="Only dispatches with this in their name.")] = "",
+    failed: Annotated[bool, Option("--failed", help="Only the trials that failed.")] = False,
     optuna: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write them as Optuna studies, in SQLite.")
+        Path | None, Option(metavar="FILE", help="Write them as Optuna studies, in SQLite.")
     ] = None,
-    db: p.Db = None,
-    config: p.Config = None,
-    json: p.Json = False,
-    verbose: p.Verbose = False,
 ) -> None:
     """List the stored trials, fastest first."""
-    with reporting_errors(verbose or context.obj):
-        options = load_options(config, context.params)
-        from tuner.cli.stored import show_trials
+    from tuner.cli.stored import show_trials
 
-        show_trials(options.db, dispatch, failed, json, optuna)
+    show_trials(options.db, dispatch, failed, as_json, optuna)
 
 
-@app.command()
-def dump(
-    context: typer.Context,
-    trial: Annotated[int, typer.Argument(min=1, max=2**62, help="An id from `trials`.")],
+@app.command("dump")
+@with_options(_STORE | _FLAGS | {"compile_timeout"})
+def _dump(
+    trial: Annotated[int, Argument(min=1, max=2**62, help="An id from `trials`.")],
+    options: Options,
     folder: Annotated[
         Path | None,
-        typer.Option(
+        Option(
             "--output", "-o", metavar="DIR", help="A new or empty folder.", show_default="trial_ID"
         ),
     ] = None,
-    db: p.Db = None,
-    flag: p.Flags = None,
-    flags_file: p.FlagsFile = None,
-    compile_timeout: p.CompileTimeout = None,
-    config: p.Config = None,
-    verbose: p.Verbose = False,
 ) -> None:
     """Write a trial's IR, spec, assembly and command line."""
-    with reporting_errors(verbose or context.obj):
-        options = load_options(config, context.params)
-        from tuner.cli.stored import write_trial
+    from tuner.cli.stored import write_trial
 
-        write_trial(trial, folder or Path(f"trial_{trial}"), options)
+    write_trial(trial, folder or Path(f"trial_{trial}"), options)
 
 
-@app.command()
-def report(
-    context: typer.Context,
+@app.command("report")
+@with_options(_STORE)
+def _report(
+    options: Options,
     page: Annotated[
-        Path, typer.Option("--output", "-o", metavar="PAGE", help="The HTML file to write.")
+        Path, Option("--output", "-o", metavar="PAGE", help="The HTML file to write.")
     ] = Path("report.html"),
-    db: p.Db = None,
-    config: p.Config = None,
-    verbose: p.Verbose = False,
 ) -> None:
     """Write the store's results as one page that works offline. Needs no device."""
-    with reporting_errors(verbose or context.obj):
-        options = load_options(config, context.params)
-        from tuner.cli.report import run_report
+    from tuner.cli.report import run_report
 
-        run_report(options.db, page)
+    run_report(options.db, page)

@@ -1,154 +1,77 @@
-"""The options that several commands share. None means "not given", so a config file may set it."""
+"""Gives a command the options that it names, as `Options` defines them."""
 
-from pathlib import Path
-from typing import Annotated
+import functools
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from inspect import Parameter, Signature, signature
+from typing import Annotated, Any
 
-from typer import Argument, Option
+import typer
 
-Inputs = Annotated[
-    list[str],
-    Argument(
-        metavar="INPUT",
-        help="A model (.mlir, .mlirbc, .onnx), an executable that IREE dumped, suite:NAME, or a "
-        "shape such as gemm:512x1536x384,f32,nn, conv:2x32x32x640,filters=640,kernel=3x3,pad=1 "
-        "or attention:20x4096x4096x64,causal.",
-    ),
-]
-Output = Annotated[
-    Path | None,
-    Option(
-        "--output", "-o", metavar="SPEC", help="The spec to write.", show_default="tuning_spec.mlir"
-    ),
-]
-Report = Annotated[Path | None, Option(metavar="FILE", help="Also write the results as JSON.")]
-Trials = Annotated[
-    int | None,
-    Option(
-        metavar="N",
-        help="Trials per dispatch, stored ones included.",
-        show_default="256 on a GPU, 128 on the CPU, unlimited with --time",
-    ),
-]
-Time = Annotated[float | None, Option(metavar="SECONDS", help="Time for the whole run.")]
-MinGain = Annotated[
-    str | None,
-    Option(
-        metavar="SHARE",
-        help="Stop once more trials are unlikely to save this share of an input's time.",
-        show_default="0.2%, or 0 with --trials",
-    ),
-]
-Top = Annotated[int | None, Option(metavar="N", help="Only the N costliest dispatches.")]
-Devices = Annotated[
-    list[str] | None,
-    Option(
-        metavar="URI",
-        help="cuda://0, hip://1, local-task or local-sync. Repeats.",
-        show_default="every GPU of one model, else the CPU",
-    ),
-]
-Cluster = Annotated[
-    str | None,
-    Option(metavar="ADDRESS", help="Compile and measure on the Ray cluster at HOST:PORT, or auto."),
-]
-Target = Annotated[
-    str | None,
-    Option(metavar="T", help="sm_80, gfx942, host and so on.", show_default="the device's"),
-]
-Flags = Annotated[
-    list[str] | None,
-    Option(metavar="FLAG", help="One of your iree-compile flags, as --flag=--name=value. Repeats."),
-]
-FlagsFile = Annotated[Path | None, Option(metavar="FILE", help="A file of iree-compile flags.")]
-Db = Annotated[
-    Path | None,
-    Option(metavar="FILE", help="The results store.", show_default="~/.cache/iree-tune/results.db"),
-]
-Seed = Annotated[
-    int | None, Option(metavar="N", help="Seeds the test inputs and the search.", show_default="0")
-]
-Jobs = Annotated[int | None, Option(metavar="N", help="Compile workers.", show_default="all cores")]
-CompileTimeout = Annotated[
-    float | None,
-    Option(metavar="SECONDS", help="Limit on compiling one candidate.", show_default="60"),
-]
-RetryFailed = Annotated[
-    bool | None,
-    Option("--retry-failed", help="Forget stored timeouts, hangs, faults and crashes."),
-]
-NoRecipes = Annotated[
-    bool | None, Option("--no-recipes", help="Only plain configs, for IREE's own pipelines.")
-]
-AllowTf32 = Annotated[
-    bool | None,
-    Option("--allow-tf32", help="Let NVIDIA's tensor cores round f32 inputs to 11 bits."),
-]
-AllowTf32x3 = Annotated[
-    bool | None,
-    Option("--allow-tf32x3", help="Let them multiply f32 in three TF32 passes, nearly exactly."),
-]
-Exact = Annotated[
-    bool | None, Option("--exact", help="Only winners that give the default's very bits.")
-]
-SplitK = Annotated[
-    bool | None, Option("--split-k", help="Try split-K on every static GEMM and convolution.")
-]
-Pad = Annotated[
-    bool | None, Option("--pad", help="Try padding the inputs of every unaligned static GEMM.")
-]
-NoRewrites = Annotated[
-    bool | None,
-    Option("--no-rewrites", help="Never split or pad, so that one flag applies the spec."),
-]
-Dims = Annotated[
-    list[str] | None,
-    Option(
-        metavar="[NAME=]SIZES",
-        help="The sizes to tune dynamic dimensions for, such as 1,128,2048. Repeats.",
-        show_default="32,128,512",
-    ),
-]
-Function = Annotated[
-    str | None, Option(metavar="NAME", help="The model's entry point.", show_default="all")
-]
-ModelInputs = Annotated[
-    list[str] | None,
-    Option(
-        "--input",
-        metavar="VALUE",
-        help="An input of the model, as iree-run-module takes it. Repeats.",
-        show_default="seeded",
-    ),
-]
-Parameters = Annotated[
-    list[str] | None,
-    Option(metavar="[SCOPE=]FILE", help="The model's weights. Repeats.", show_default="seeded"),
-]
-StartSpec = Annotated[
-    Path | None, Option(metavar="SPEC", help="A spec to beat, whose other entries are kept.")
-]
-NoModelRun = Annotated[
-    bool | None,
-    Option(
-        "--no-model-run/--model-run",
-        help="Compile the model with the spec, but do not run it.",
-        show_default=False,
-    ),
-]
-NoCache = Annotated[
-    bool | None, Option("--no-cache", help="Find the dispatches afresh, and keep nothing of that.")
-]
-# Scripts pass one set of options to every command, so those with no use for these take them too.
-UnusedDb = Annotated[Path | None, Option(hidden=True)]
-UnusedSeed = Annotated[int | None, Option(hidden=True)]
-UnusedTrials = Annotated[int | None, Option(hidden=True)]
-UnusedTime = Annotated[float | None, Option(hidden=True)]
-Config = Annotated[
-    Path | None,
-    Option(
-        metavar="FILE",
-        help="These options from a TOML file, or a preset: quick, default or thorough.",
-    ),
-]
-Json = Annotated[bool, Option("--json", help="Print JSON alone on standard output.")]
-Verbose = Annotated[bool, Option("--verbose", "-v", help="Show a traceback on errors.")]
+from tuner.cli.exits import reporting_errors
+from tuner.options import CONFIG, OPTIONS, Option, Options, flag_of, load_options
+
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show a traceback on errors.")]
+_JSON = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
+
+_Command = Callable[..., None]
+
+
+def with_options(
+    names: Collection[str] = (), unlisted: Collection[str] = (), **own_help: str
+) -> Callable[[_Command], _Command]:
+    """The command gets them as `options`, with those of --config, and gets --json as `as_json`.
+
+    Scripts pass one set of options to every command, so it also accepts `unlisted` ones.
+    """
+    taken = {
+        name: replace(option, help=own_help[name], default="") if name in own_help else option
+        for name, option in (OPTIONS | {"config": CONFIG}).items()
+        if name in (*names, *unlisted)
+    }
+
+    def decorate(command: _Command) -> _Command:
+        own = signature(command).parameters
+
+        @functools.wraps(command, assigned=["__name__", "__doc__"])
+        def run(context: typer.Context, verbose: bool, **arguments: Any) -> None:
+            given = {name: arguments.pop(name) for name in taken}
+            with reporting_errors(verbose or context.obj):
+                if "options" in own:
+                    arguments["options"] = load_options(given)
+                command(**arguments)
+
+        parameters = [
+            _keyword("context", typer.Context),
+            *(
+                _keyword(name, parameter.annotation, parameter.default)
+                for name, parameter in own.items()
+                if name not in ("options", "as_json")
+            ),
+            *(_parameter(name, option, name in unlisted) for name, option in taken.items()),
+            *([_keyword("as_json", _JSON, False)] if "as_json" in own else []),
+            _keyword("verbose", Verbose, False),
+        ]
+        run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate
+
+
+def _parameter(name: str, option: Option, is_hidden: bool) -> Parameter:
+    """It defaults to None, for "not given", so that a config file may set it."""
+    default = getattr(Options, name, None)
+    is_told = default not in (None, ()) and not isinstance(default, bool)
+    declaration = typer.Option(
+        *option.flags or [flag_of(name)],
+        metavar=option.kind.metavar,
+        help=option.help,
+        show_default=option.default or (is_told and str(default)),
+        hidden=is_hidden,
+    )
+    return _keyword(name, Annotated[option.kind.parsed_as | None, declaration], None)
+
+
+def _keyword(name: str, annotation: object, default: object = Parameter.empty) -> Parameter:
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)

@@ -70,7 +70,7 @@ def test_rivals_keep_the_best_of_equally_many_batches(own_us, rival_us):
 
 @pytest.mark.parametrize("given", ["5%", " 5 %", "5", "0.05", ".05", 5, 0.05])
 def test_a_tolerance_may_be_a_percentage_or_a_fraction(given):
-    assert load_options(None, {"tolerance": given}).tolerance == 0.05
+    assert load_options({"tolerance": given}).tolerance == 0.05
 
 
 def test_a_fingerprint_tells_what_a_dispatch_computes():

@@ -44,7 +44,7 @@ def test_they_keep_to_a_models_promises_and_to_the_machines_memory(monkeypatch):
     assert min(rows) < 256 < max(rows) and all(each % 32 == 0 for each in rows)
 
     monkeypatch.setattr(host, "memory_bytes", lambda: 2**31)
-    options = Options(("local-sync",), dim=("16384",))
+    options = Options(device=("local-sync",), dim=("16384",))
     with make_plan(["gemm:?x1024x64,f32"], options, to_measure=True) as plan:
         assert other_rows(plan.inventory.dispatches[0]) == [1, 31, 4095]
 

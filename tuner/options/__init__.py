@@ -1,0 +1,218 @@
+"""Defines each option once, for the command line, for config files and for the API."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+from candidates.allowed import Allowed, Precision
+from tuner.errors import InputError, suggestion
+from tuner.options.kinds import SECONDS, SIZES, SWITCH, Kind, path, share, text, texts, whole_number
+from tuner.system import host
+from tuner.system.files import read_text
+from tuner.system.shipped import read_toml, shipped_files
+
+DEFAULT_MIN_GAIN = 0.002
+# What a shell drops, outside quotes. shlex keeps a continued line's end, and cuts `--flag=#map`.
+_NOT_FLAGS = re.compile(r"""\\ *$|(?<!\S)#.*|('[^']*'|"(?:\\.|[^"\\])*"|\\.)""", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Option:
+    kind: Kind
+    help: str
+    default: str = ""  # in words, where the field's own default does not tell
+    flags: tuple[str, ...] = ()  # where the name does not give them
+
+    def read(self, value: object, where: str) -> Any:
+        if (kept := self.kind.read(value)) is None:
+            raise InputError(f"{where} must be {self.kind.expected}, not {value!r}.")
+        return kept
+
+
+def _switch(help: str, *flags: str) -> Option:
+    return Option(SWITCH, help, flags=flags)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """A field's name is also its flag, its key in a config file and its keyword in the API."""
+
+    output: Annotated[
+        Path, Option(path("SPEC"), "The spec to write.", flags=("--output", "-o"))
+    ] = Path("tuning_spec.mlir")
+    report: Annotated[Path | None, Option(path(), "Also write the results as JSON.")] = None
+    baseline: Annotated[
+        Path | None,
+        Option(path("REPORT"), "Measure, and hold each gain to that in a saved report."),
+    ] = None
+    tolerance: Annotated[
+        float | None,
+        Option(
+            share(may_be_zero=False),
+            "The slowdown that still passes, such as 5% or 0.05.",
+            "5% on a GPU, 10% on the CPU",
+        ),
+    ] = None
+    trials: Annotated[
+        int | None,
+        Option(
+            whole_number(),
+            "Trials per dispatch, stored ones included.",
+            "256 on a GPU, 128 on the CPU, unlimited with --time",
+        ),
+    ] = None
+    time: Annotated[float | None, Option(SECONDS, "Time for the whole run.")] = None
+    min_gain: Annotated[
+        float | None,
+        Option(
+            share(may_be_zero=True),
+            "Stop once more trials are unlikely to save this share of an input's time.",
+            f"{DEFAULT_MIN_GAIN:.1%}, or 0 with --trials",
+        ),
+    ] = None
+    top: Annotated[int | None, Option(whole_number(), "Only the N costliest dispatches.")] = None
+    device: Annotated[
+        tuple[str, ...],
+        Option(
+            texts("URI"),
+            "cuda://0, hip://1, local-task or local-sync. Repeats.",
+            "every GPU of one model, else the CPU",
+        ),
+    ] = ()
+    cluster: Annotated[
+        str | None,
+        Option(text("ADDRESS"), "Compile and measure on the Ray cluster at HOST:PORT, or auto."),
+    ] = None
+    target: Annotated[
+        str | None, Option(text("T"), "sm_80, gfx942, host and so on.", "the device's")
+    ] = None
+    flag: Annotated[
+        tuple[str, ...],
+        Option(texts("FLAG"), "One of your iree-compile flags, as --flag=--name=value. Repeats."),
+    ] = ()
+    flags_file: Annotated[Path | None, Option(path(), "A file of iree-compile flags.")] = None
+    db: Annotated[Path, Option(path(), "The results store.", "~/.cache/iree-tune/results.db")] = (
+        field(default_factory=lambda: host.cache_folder() / "results.db")
+    )
+    seed: Annotated[int, Option(whole_number(0), "Seeds the test inputs and the search.")] = 0
+    jobs: Annotated[int, Option(whole_number(most=1024), "Compile workers.", "all cores")] = field(
+        default_factory=host.core_count
+    )
+    compile_timeout: Annotated[float, Option(SECONDS, "Limit on compiling one candidate.")] = 60
+    retry_failed: Annotated[bool, _switch("Forget stored timeouts, hangs, faults and crashes.")] = (
+        False
+    )
+    no_recipes: Annotated[bool, _switch("Only plain configs, for IREE's own pipelines.")] = False
+    allow_tf32: Annotated[
+        bool, _switch("Let NVIDIA's tensor cores round f32 inputs to 11 bits.")
+    ] = False
+    allow_tf32x3: Annotated[
+        bool, _switch("Let them multiply f32 in three TF32 passes, nearly exactly.")
+    ] = False
+    dim: Annotated[
+        tuple[str, ...],
+        Option(
+            SIZES,
+            "The sizes to tune dynamic dimensions for, such as 1,128,2048. Repeats.",
+            "32,128,512",
+        ),
+    ] = ()
+    function: Annotated[str | None, Option(text("NAME"), "The model's entry point.", "all")] = None
+    input: Annotated[
+        tuple[str, ...],
+        Option(
+            texts("VALUE"), "An input of the model, as iree-run-module takes it. Repeats.", "seeded"
+        ),
+    ] = ()
+    no_cache: Annotated[bool, _switch("Find the dispatches afresh, and keep nothing of that.")] = (
+        False
+    )
+    parameters: Annotated[
+        tuple[str, ...], Option(texts("[SCOPE=]FILE"), "The model's weights. Repeats.", "seeded")
+    ] = ()
+    no_model_run: Annotated[
+        bool,
+        _switch(
+            "Compile the model with the spec, but do not run it.", "--no-model-run/--model-run"
+        ),
+    ] = False
+    start_spec: Annotated[
+        Path | None, Option(path("SPEC"), "A spec to beat, whose other entries are kept.")
+    ] = None
+    exact: Annotated[bool, _switch("Only winners that give the default's very bits.")] = False
+    split_k: Annotated[bool, _switch("Try split-K on every static GEMM and convolution.")] = False
+    pad: Annotated[bool, _switch("Try padding the inputs of every unaligned static GEMM.")] = False
+    no_rewrites: Annotated[
+        bool, _switch("Never split or pad, so that one flag applies the spec.")
+    ] = False
+
+    @property
+    def allowed(self) -> Allowed:
+        precision = Precision.tf32x3 if self.allow_tf32x3 else Precision.native
+        return Allowed(not self.no_recipes, Precision.tf32 if self.allow_tf32 else precision)
+
+    @property
+    def worthwhile_gain(self) -> float:
+        """Whoever names a number of trials gets them all, unless they also name a gain."""
+        if self.min_gain is None:
+            return 0 if self.trials else DEFAULT_MIN_GAIN
+        return self.min_gain
+
+    def user_flags(self) -> list[str]:
+        return [*(read_flags(self.flags_file) if self.flags_file else ()), *self.flag]
+
+
+OPTIONS: dict[str, Option] = {
+    name: hint.__metadata__[0] for name, hint in Options.__annotations__.items()
+}
+CONFIG = Option(path(), "These options from a TOML file, or a preset: quick, default or thorough.")
+_PLURALS = {f"{name}s": name for name in ("device", "flag", "dim", "input")}
+
+
+def flag_of(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def load_options(given: Mapping[str, Any], **defaults: Any) -> Options:
+    """Those given win over those in their `config`, except that flags add up. None is not given."""
+    values, config = defaults, given.get("config")
+    if config is not None:
+        values |= _read_config(CONFIG.read(config, "--config"))
+    for name, option in OPTIONS.items():
+        if (value := given.get(name)) not in (None, [], ()):
+            kept = option.read(value, flag_of(name))
+            values[name] = (*values.get(name, ()), *kept) if name == "flag" else kept
+    options = Options(**values)
+    if options.no_recipes and (options.allow_tf32 or options.allow_tf32x3):
+        raise InputError("Only a recipe can use TF32. Remove --no-recipes, or the TF32 option.")
+    if (options.split_k or options.pad) and (options.no_rewrites or options.exact):
+        asked = "--split-k" if options.split_k else "--pad"
+        other = "--exact, as a rewrite sums in another order" if options.exact else "--no-rewrites"
+        raise InputError(f"{asked} contradicts {other}. Remove one of them.")
+    return options
+
+
+def read_flags(file: Path) -> list[str]:
+    try:
+        return shlex.split(_NOT_FLAGS.sub(r"\1", read_text(file)))
+    except ValueError as error:
+        raise InputError(f"Cannot read {file}: {error}.") from error
+
+
+def _read_config(file: Path) -> dict[str, Any]:
+    if not file.is_file():
+        file = shipped_files("presets").get(str(file).lower(), file)
+    values: dict[str, Any] = {}
+    for key, value in read_toml(file).items():
+        name = key.strip().lower().replace("-", "_")
+        name = _PLURALS.get(name, name)
+        if name not in OPTIONS:
+            raise InputError(f"{file} has an unknown option '{key}'. {suggestion(name, OPTIONS)}")
+        if name in values:
+            raise InputError(f"{file} sets '{name}' twice.")
+        kept = OPTIONS[name].read(value, f"'{key}' in {file}")
+        values[name] = file.parent / kept if isinstance(kept, Path) else kept
+    return values
