@@ -32,7 +32,7 @@ from tuner.rewrites.tuned import Tuned
 from tuner.rewrites.wiring import pieces_for
 from tuner.stats.gain import Gain
 from tuner.store import Conditions, StoredDispatch, StoredRewrite, Win
-from tuner.store.restoring import restore_rewrites, why_refused_for
+from tuner.store.restore import restore_rewrites, why_refused_for
 from tuner.workspace.front_end import FrontEnd
 from tuner.workspace.plan import Plan
 from tuner.workspace.run_log import log_if_possible

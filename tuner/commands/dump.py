@@ -14,9 +14,9 @@ from tuner.extraction.stages import Stages
 from tuner.failures import Failure
 from tuner.results.trial import Trial
 from tuner.store import StoredDispatch
-from tuner.store.restoring import restore_dispatches
-from tuner.store.vetting.flags import require_harmless
-from tuner.store.vetting.programs import why_unsafe_config, why_unsafe_dispatch
+from tuner.store.restore import restore_dispatches
+from tuner.store.untrusted.flags import require_harmless
+from tuner.store.untrusted.programs import why_unsafe_config, why_unsafe_dispatch
 from tuner.system.files import make_folder, write_atomically
 
 

@@ -12,6 +12,7 @@ from iree.compiler.dialects import arith, util
 
 from candidates import mlir
 from tuner.compiler.iree_compile import Compiler
+from tuner.compiler.layout import laid_out
 from tuner.compiler.standalone import as_in_model
 from tuner.compiler.toolchain import Toolchain
 from tuner.failures import Cause, Failure
@@ -19,7 +20,10 @@ from tuner.program.ranges import Range
 
 # The harness is already at this stage, so a trial repeats none of the front end's work.
 STAGE = "executable-sources"
+_AFFINITY = "stream.affinity.default"
 
+# The spacing and comments of these templates are free. Any other edit changes every binary, and
+# so orphans every stored win: see `layout`.
 _RUN = """
 util.func public @run(%launches: i32{parameters}) attributes {{iree.abi.stub}} {{
   %zero = arith.constant 0 : index
@@ -108,11 +112,12 @@ def _replace_callers(lowered: bytes, wiring: Wiring | None) -> str | Failure:
     _unpack_results(module)
     buffers = len(calls[0].attributes["resource_accesses"])
     operands = _Operands(module, calls[0])
-    affinity = module.operation.attributes["stream.affinity.default"]
+    affinity = module.operation.attributes[_AFFINITY]
     run = _run(calls, wiring or Wiring(buffers, [range(buffers)]), operands, affinity)
     kept = [op.operation for op in module.body.operations if op.operation.name != "util.func"]
-    parts = (op.get_asm(use_local_scope=True) for op in (*kept, *operands.functions))
-    return f"module attributes {_attributes(module)} {{\n" + "\n".join([*parts, run]) + "\n}\n"
+    parts = [op.get_asm(use_local_scope=True) for op in (*kept, *operands.functions)]
+    header = f"module attributes {{{_AFFINITY} = {affinity}}} {{"
+    return "\n".join([header, *parts, laid_out(run), "}"])
 
 
 def _run(
@@ -127,7 +132,7 @@ def _run(
     constants = f"constants([{operands.constants}]) " if operands.constants else ""
     look_ups, launches = [], []
     for position, (call, bound) in enumerate(zip(calls, wiring.bindings, strict=True)):
-        i = position or ""  # a binary holds each op's line and column, and stored wins its digest
+        i = position or ""  # the first kernel's values have no number
         entry = call.attributes["entry_points"][0]
         executable = ir.FlatSymbolRefAttr.get(entry.value[0])
         look_ups.append(_LOOK_UP.format(i=i, entry=entry, executable=executable, workload=workload))
@@ -196,8 +201,3 @@ def _unpack_results(module: ir.Module) -> None:
         if Range.of(binding.operands[0]).most:
             with ir.InsertionPoint(binding):
                 binding.operands[0] = arith.constant(ir.IndexType.get(), 0)
-
-
-def _attributes(module: ir.Module) -> ir.DictAttr:
-    name = "stream.affinity.default"
-    return ir.DictAttr.get({name: module.operation.attributes[name]})

@@ -11,7 +11,7 @@ from tuner.rewrites.proposals import Proposer
 from tuner.rewrites.sequence import launched
 from tuner.rewrites.wiring import fitting_chains
 from tuner.store import StoredRewrite
-from tuner.store.restoring import WITHOUT_DIGESTS, restore_rewrites
+from tuner.store.restore import WITHOUT_DIGESTS, restore_rewrites
 
 
 def recall_rewrite(

@@ -7,7 +7,7 @@ from optuna.trial import TrialState
 
 from candidates.space import Knobs, Space
 from tuner.search.sampler import RANK, SurrogateSampler
-from tuner.search.similar_tasks import Relatives
+from tuner.search.warm_start import WarmStart
 
 _FIRST_IN_FLIGHT = 4
 _RESULTS_PER_PENDING = 2
@@ -18,10 +18,10 @@ _FORESIGHT = 4  # what all further trials gain, over what the next may be expect
 class Search:
     """Proposes each point of a space at most once, by its rank."""
 
-    def __init__(self, space: Space, seed: int, relatives: Relatives = list) -> None:
+    def __init__(self, space: Space, seed: int, warm_start: WarmStart = list) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._space = space
-        self._sampler = SurrogateSampler(space, seed, relatives)
+        self._sampler = SurrogateSampler(space, seed, warm_start)
         self._study = optuna.create_study(sampler=self._sampler)
         self._tried: set[int] = set()
         self._in_flight: dict[int, optuna.Trial] = {}

@@ -19,13 +19,13 @@ from candidates.space import Space
 from candidates.space.points import Column, Floats, Points
 from tuner.search.embedding import Embedded, embed
 from tuner.search.pool import Codes, Pool
-from tuner.search.similar_tasks import Relatives, Result
 from tuner.search.surrogate import Evidence, Surrogate
+from tuner.search.warm_start import PriorResult, WarmStart
 
 RANK = "rank"  # the user attribute that holds a trial's position in the space
 
 _LEADERS = 3
-_OWN_RESULTS, _RELATIVE_RESULTS = 300, 32  # the most that the surrogate is given of one space
+_OWN_RESULTS, _PRIOR_RESULTS = 300, 32  # the most that the surrogate is given of one space
 _RESULTS_PER_PICK = 8  # the more is known, the less one result changes, and the more are picked
 _MOST_PICKS = 32
 
@@ -35,8 +35,8 @@ def knob_distributions(space: Space) -> dict[str, BaseDistribution]:
 
 
 class SurrogateSampler(BaseSampler):
-    def __init__(self, space: Space, seed: int, relatives: Relatives) -> None:
-        self._space, self._relatives = space, relatives
+    def __init__(self, space: Space, seed: int, warm_start: WarmStart) -> None:
+        self._space, self._warm_start = space, warm_start
         self._pool, self._picks = Pool(space, seed), deque[int]()
         self._origin = embed(space.knobs, space.points.select(np.array([0])), np.ones(1)).rest
         self.distributions = knob_distributions(space)
@@ -76,31 +76,33 @@ class SurrogateSampler(BaseSampler):
         finished, pending = ranks[is_finished], ranks[~is_finished]
 
         own = space.points.select(finished), space.estimate_us[finished], times_us
-        evidence, leaders = self._digest(*own, space.estimate_us[0], _OWN_RESULTS)
-        relatives = [found for each in self._relatives() if (found := self._digest_relative(each))]
+        evidence, leaders = self._evidence(*own, space.estimate_us[0], _OWN_RESULTS)
+        similar = [found for each in self._warm_start() if (found := self._prior_evidence(each))]
         is_untried = np.ones(len(space), bool)
         is_untried[ranks] = False
-        pool = self._pool.draw(is_untried, [*leaders, *(each[0] for _, each in relatives)])
+        pool = self._pool.draw(is_untried, [*leaders, *(each[0] for _, each in similar)])
 
         scored = np.concatenate([pending, pool])
         estimates_us = space.estimate_us[scored]
         where = self._embed(space.points.select(scored), estimates_us / space.estimate_us[0])
         count = min(math.ceil((len(finished) + 1) / _RESULTS_PER_PICK), _MOST_PICKS)
-        surrogate = Surrogate(evidence, [each for each, _ in relatives])
+        surrogate = Surrogate(evidence, [each for each, _ in similar])
         forecast = surrogate.forecast(where, estimates_us, len(pending), count)
         self._picks = deque(scored[forecast.picks].tolist())
         self.expected_gain = forecast.expected_gain
 
-    def _digest_relative(self, results: Sequence[Result]) -> tuple[Evidence, list[Codes]] | None:
+    def _prior_evidence(
+        self, results: Sequence[PriorResult]
+    ) -> tuple[Evidence, list[Codes]] | None:
         usable = [(codes, e) for e in results if (codes := self._space.codes_of(e.knobs))]
         if not any(each.time_us for _, each in usable):
             return None
         points = Points.of_rows(list(self._space.points.columns), (codes for codes, _ in usable))
         estimates_us = np.array([each.estimate_us for _, each in usable])
         times_us = np.array([each.time_us or np.nan for _, each in usable])
-        return self._digest(points, estimates_us, times_us, estimates_us.min(), _RELATIVE_RESULTS)
+        return self._evidence(points, estimates_us, times_us, estimates_us.min(), _PRIOR_RESULTS)
 
-    def _digest(
+    def _evidence(
         self, points: Points, estimates_us: Floats, times_us: Floats, least_us: float, most: int
     ) -> tuple[Evidence, list[Codes]]:
         """The results that the surrogate should see, and the fastest points."""

@@ -20,7 +20,7 @@ _LINEAR = 0.035
 _NOISE = 0.015
 _TRUST = 4  # in those, as a number of results
 
-_KINSHIP = 0.6  # the correlation of the errors in two similar spaces
+_CORRELATION = 0.6  # of the errors in two similar spaces
 _OPTIMISM = 0.8  # standard deviations
 _WORST_ERROR = 0.35  # above the usual one. A spill or a failure says little of its neighbours
 _DOUBT_OF_SLOW = 0.1  # the noise of a result, as a share of how far it is behind the best
@@ -52,8 +52,8 @@ class Forecast:
 
 
 class Surrogate:
-    def __init__(self, own: Evidence, relatives: Sequence[Evidence]) -> None:
-        parts = [own, *relatives]
+    def __init__(self, own: Evidence, similar: Sequence[Evidence]) -> None:
+        parts = [own, *similar]
         self._where = where = Embedded.joined([each.where for each in parts])
         spaces = np.repeat(np.arange(len(parts)), [len(each.times_us) for each in parts])
         self._is_own, is_same = spaces == 0, spaces[:, None] == spaces
@@ -111,7 +111,7 @@ def _variance(where: Embedded) -> Floats:
 
 
 def _across_spaces(covariance: Floats, is_same_space: np.ndarray) -> Floats:
-    return np.where(is_same_space, covariance + _OFFSET**2, _KINSHIP * covariance)
+    return np.where(is_same_space, covariance + _OFFSET**2, _CORRELATION * covariance)
 
 
 def _squared_distances(a: Floats, b: Floats) -> Floats:

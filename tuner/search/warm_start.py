@@ -1,35 +1,49 @@
-"""Finds the stored searches of shapes that are like a given one, this run's included."""
+"""Finds the stored results of tasks that are similar to a given one, this run's included."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from candidates.mlir import bit_width
 from candidates.problem import Problem
-from tuner.search.similar_tasks import Result
-from tuner.store import Kin, Store
+from candidates.space import Knobs
+from tuner.store import Store, TaskFeatures
 
 _NEAREST = 3
 _RESULTS = 64  # of each: its fastest
 
 
-def kin_of(problem: Problem) -> Kin:
-    """Within a family, the cost model errs in much the same ways."""
+@dataclass(frozen=True)
+class PriorResult:
+    knobs: Knobs
+    estimate_us: float  # the cost model's, in its own space
+    time_us: float | None  # None after a failure
+
+
+# Gives the results of each similar task. They may grow from one call to the next.
+WarmStart = Callable[[], Sequence[Sequence[PriorResult]]]
+
+
+def features_of(problem: Problem) -> TaskFeatures:
+    """Within a family, the cost model errs in much the same ways. Stores hold its name."""
     nest = problem.nest
-    layout = "".join("k" if nest.is_k_contiguous(each) else "x" for each in (0, 1))
+    layout = "".join("k" if nest.is_k_contiguous(operand) else "x" for operand in (0, 1))
     family = f"{problem.kind} {bit_width(problem.types.lhs)} {layout}"
-    return Kin(family, tuple(nest.volume(role) for role in ("batch", "m", "n", "k")))
+    return TaskFeatures(family, tuple(nest.volume(role) for role in ("batch", "m", "n", "k")))
 
 
-def relatives_in(store: Store, dispatch_id: int, kin: Kin) -> list[Sequence[Result]]:
+def similar_results(
+    store: Store, dispatch_id: int, features: TaskFeatures
+) -> list[Sequence[PriorResult]]:
     """On the same target and model of device."""
-    others = store.searched_beside(dispatch_id)
-    nearest = sorted(others, key=lambda each: _distance(kin, others[each]))[:_NEAREST]
+    others = store.similar_tasks(dispatch_id)
+    nearest = sorted(others, key=lambda other: _distance(features, others[other]))[:_NEAREST]
     return [
-        [Result(t.knobs, t.estimate_us, t.time_us) for t in trials if t.estimate_us]
-        for trials in (store.fastest_trials(each, _RESULTS) for each in nearest)
+        [PriorResult(t.knobs, t.estimate_us, t.time_us) for t in trials if t.estimate_us]
+        for trials in (store.fastest_trials(other, _RESULTS) for other in nearest)
     ]
 
 
-def _distance(ours: Kin, theirs: Kin) -> float:
+def _distance(ours: TaskFeatures, theirs: TaskFeatures) -> float:
     """In doublings."""
     return sum(abs(math.log2(a / b)) for a, b in zip(ours.volumes, theirs.volumes, strict=True))

@@ -19,9 +19,15 @@ class Database:
     def close(self) -> None:
         self._connection.close()
 
-    def execute(self, statement: str, values: Mapping[str, object]) -> list[sqlite3.Row]:
+    def execute(self, statement: str, *values: object) -> list[sqlite3.Row]:
         with self._explaining_errors():
             return self._connection.execute(statement, values).fetchall()
+
+    def insert(self, table: str, row: Mapping[str, object], on_conflict: str = "") -> None:
+        """`on_conflict` may name the row's values, as in `:column`."""
+        statement = f"INSERT INTO {table} ({', '.join(row)}) VALUES (:{', :'.join(row)})"
+        with self._explaining_errors():
+            self._connection.execute(f"{statement} {on_conflict}", row)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

@@ -3,9 +3,8 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from tuner.store.database import Database, storable
 
@@ -53,28 +52,27 @@ def content_key(ir: str) -> str:
 
 
 _Part = TypeVar("_Part", Measurement, ModelTime)
-_TABLES = {Measurement: "measurements", ModelTime: "model_times"}
+_TABLES = {Measurement: "measurements", ModelTime: "model_times"}  # with a column for each field
 
 
 class RunLog:
     def __init__(self, database: Database) -> None:
-        self._database = database
+        self._db = database
 
     def add(self, run: LoggedRun) -> None:
-        row = {"command": run.command, "inputs": json.dumps(run.inputs), "at": run.finished_at}
-        with self._database.transaction():
-            self._database.execute(
-                """INSERT INTO runs (command, inputs, finished_at, contents)
-                   VALUES (:command, :inputs, coalesce(:at, CURRENT_TIMESTAMP), :contents)""",
-                row | {"contents": json.dumps(sorted(run.contents))},
-            )
-            ((run_id,),) = self._database.execute("SELECT last_insert_rowid()", {})
-            self._insert(run_id, run.measurements)
-            self._insert(run_id, run.model_times)
+        statement = """INSERT INTO runs (command, inputs, contents, finished_at)
+                       VALUES (?, ?, ?, coalesce(?, CURRENT_TIMESTAMP))"""
+        inputs, contents = json.dumps(run.inputs), json.dumps(sorted(run.contents))
+        with self._db.transaction():
+            self._db.execute(statement, run.command, inputs, contents, run.finished_at)
+            ((run_id,),) = self._db.execute("SELECT last_insert_rowid()")
+            for part in run.measurements + run.model_times:
+                row = asdict(part) | {"run_id": run_id, "name": storable(part.name)}
+                self._db.insert(_TABLES[type(part)], row)
 
     def all(self) -> list[LoggedRun]:
         """The earliest first."""
-        runs = self._database.execute("SELECT * FROM runs ORDER BY finished_at, id", {})
+        runs = self._db.execute("SELECT * FROM runs ORDER BY finished_at, id")
         measurements, model_times = self._by_run(Measurement), self._by_run(ModelTime)
         return [
             LoggedRun(
@@ -88,17 +86,10 @@ class RunLog:
             for row in runs
         ]
 
-    def _insert(self, run_id: int, parts: Sequence[_Part]) -> None:
-        for each in parts:
-            row: dict[str, Any] = asdict(each) | {"run_id": run_id, "name": storable(each.name)}
-            columns, values = ", ".join(row), ", ".join(f":{name}" for name in row)
-            statement = f"INSERT INTO {_TABLES[type(each)]} ({columns}) VALUES ({values})"
-            self._database.execute(statement, row)
-
     def _by_run(self, kind: type[_Part]) -> dict[int, list[_Part]]:
-        columns = ", ".join(each.name for each in fields(kind))
+        columns = ", ".join(field.name for field in fields(kind))
         query = f"SELECT run_id, {columns} FROM {_TABLES[kind]} ORDER BY rowid"
         parts = defaultdict(list)
-        for run_id, *values in self._database.execute(query, {}):
+        for run_id, *values in self._db.execute(query):
             parts[run_id].append(kind(*values))
         return parts

@@ -21,9 +21,9 @@ from tuner.results.timings import Timings
 from tuner.results.trial import Score, Trial, count_failures
 from tuner.search import Search
 from tuner.search.history import History, standing_trials
-from tuner.search.warm_start import kin_of, relatives_in
+from tuner.search.warm_start import features_of, similar_results
 from tuner.store import Piece, Store, StoredRewrite
-from tuner.store.restoring import why_refused, why_refused_for
+from tuner.store.restore import why_refused, why_refused_for
 from tuner.tuning.campaign import Campaign, Prepared
 from tuner.tuning.finals import Finals, NoWin
 from tuner.tuning.other_sizes import OtherSizes
@@ -126,14 +126,16 @@ class GroupTuner:
 
     def begin(self, prepared: Prepared) -> Campaign:
         lead, space, options = prepared.benchmarks[0].dispatch, prepared.space, self.options
-        key, kin = self._id(lead), kin_of(lead.problem)
-        self.store.set_kin(key, kin)
+        key, features = self._id(lead), features_of(lead.problem)
+        self.store.set_features(key, features)
         for each in prepared.benchmarks:
             self._mark_default(
                 each.dispatch, each.dispatch in self.measurer.reference.witness.condemned
             )
         history = History(self.store, key, space, options.retry_failed)
-        search = Search(space, options.seed, functools.partial(relatives_in, self.store, key, kin))
+        search = Search(
+            space, options.seed, functools.partial(similar_results, self.store, key, features)
+        )
         campaign = Campaign(prepared, history, search, self.trial_limit)
         if self.previous_best:
             knobs = self.previous_best.knobs_of([each.dispatch for each in prepared.benchmarks])

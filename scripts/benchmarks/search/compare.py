@@ -18,15 +18,16 @@ from benchmarks.search import strategies
 from benchmarks.search.recording import Recording, read_recordings
 from benchmarks.search.replay import Replay, open_replay
 from tuner.options import DEFAULT_MIN_GAIN
-from tuner.search.similar_tasks import Result
-from tuner.search.warm_start import kin_of
+from tuner.search.warm_start import PriorResult, features_of
 from tuner.system import host
 
 BUDGETS = (8, 16, 32, 64)
 _NEAR_BEST = 0.95
 
 Strategy = Callable[[Replay, int], Iterator[int]]
-_Searches = Sequence[tuple[tuple[str, str], Sequence[Result]]]  # each with its device and family
+_Searches = Sequence[
+    tuple[tuple[str, str], Sequence[PriorResult]]
+]  # each with its device and family
 
 
 @dataclass(frozen=True)
@@ -56,10 +57,10 @@ def search(
     print(json.dumps(summary, indent=2) if as_json else _table(summary))
 
 
-def score(replay: Replay, seeds: int, relatives: Sequence[Sequence[Result]] = ()) -> Score:
+def score(replay: Replay, seeds: int, similar: Sequence[Sequence[PriorResult]] = ()) -> Score:
     all_: dict[str, Strategy] = {
         "default": strategies.default,
-        "warm": functools.partial(strategies.default, relatives=relatives),
+        "warm": functools.partial(strategies.default, similar=similar),
         "ranking": strategies.ranking,
         "tpe": strategies.tpe,
         "random": strategies.random,
@@ -110,21 +111,21 @@ def summarize(scores: Mapping[str, Score]) -> dict[str, Any]:
     }
 
 
-def _earlier_search(recording: Recording) -> tuple[tuple[str, str], Sequence[Result]]:
+def _earlier_search(recording: Recording) -> tuple[tuple[str, str], Sequence[PriorResult]]:
     """What the store would hold of it, for a warm start."""
     replay, rng = open_replay(recording, with_head=True), np.random.default_rng(0)
     space, ranks = replay.space, islice(strategies.default(replay, 0), max(BUDGETS))
     results = [
-        Result(space.knobs_at(r), space.estimate_us[r], replay.measure(r, rng)) for r in ranks
+        PriorResult(space.knobs_at(r), space.estimate_us[r], replay.measure(r, rng)) for r in ranks
     ]
-    return (recording.device, kin_of(replay.problem).family), results
+    return (recording.device, features_of(replay.problem).family), results
 
 
 def _score_recording(recording: Recording, seeds: int, head: bool, stored: _Searches) -> Score:
     replay = open_replay(recording, head)
-    own = recording.device, kin_of(replay.problem).family
+    own = recording.device, features_of(replay.problem).family
     with threadpool_limits(1):
-        return score(replay, seeds, [results for kin, results in stored if kin == own])
+        return score(replay, seeds, [results for features, results in stored if features == own])
 
 
 def _table(summary: Mapping[str, Any]) -> str:

@@ -12,16 +12,16 @@ from candidates.space import Knob
 from candidates.space.points import Floats, Points
 from tuner.search import Search, trial_state
 from tuner.search.sampler import knob_distributions
-from tuner.search.similar_tasks import Result
+from tuner.search.warm_start import PriorResult
 
 _JOBS = 16
 
 
 def default(
-    replay: Replay, seed: int, relatives: Sequence[Sequence[Result]] = (), min_gain: float = 0
+    replay: Replay, seed: int, similar: Sequence[Sequence[PriorResult]] = (), min_gain: float = 0
 ) -> Iterator[int]:
     """The tuner's own, with as many trials in flight as it would have on 16 cores."""
-    search, rng = Search(replay.space, seed, lambda: relatives), np.random.default_rng(seed)
+    search, rng = Search(replay.space, seed, lambda: similar), np.random.default_rng(seed)
     in_flight, untried = deque[int](), len(replay.space)
     while True:
         while untried and search.has_room and len(in_flight) < _JOBS:

@@ -14,7 +14,7 @@ from tests.support.specs import without_guards
 from tests.tuner.commands.test_export import TARGET, exported, save_win
 from tuner.compiler.toolchain import Toolchain
 from tuner.specs.header import spec_header
-from tuner.store.restoring import why_refused_for
+from tuner.store.restore import why_refused_for
 
 OTHERS = {
     "unsigned_gemm": (GEMM, bytes_body("extui", "extui")),

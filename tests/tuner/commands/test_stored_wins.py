@@ -201,6 +201,6 @@ def test_a_run_forgets_only_a_win_that_it_could_have_raced(run, timed, monkeypat
     assert stored_after_a_run() == 1
     timed(lambda benchmark, kernel: 3.0)
     with monkeypatch.context() as patch:  # the CPU has no recipes for an option to rule out
-        patch.setattr("tuner.store.restoring.why_not_allowed", lambda *_: "its win is a recipe")
+        patch.setattr("tuner.store.restore.why_not_allowed", lambda *_: "its win is a recipe")
         assert stored_after_a_run() == 1
     assert stored_after_a_run() == 0

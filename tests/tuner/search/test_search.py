@@ -15,8 +15,7 @@ from tests.support.programs import PLAIN, dispatch_of, ranks_with, space_of
 from tuner.failures import Cause
 from tuner.results.trial import Outcome, Trial
 from tuner.search import Search
-from tuner.search.similar_tasks import Result
-from tuner.search.warm_start import kin_of, relatives_in
+from tuner.search.warm_start import PriorResult, features_of, similar_results
 from tuner.store import Conditions, Store
 
 GEMM, SIMILAR = "gemm:2048x1280x1280", "gemm:1024x2560x1280"
@@ -90,11 +89,11 @@ def test_few_trials_start_together_until_there_are_results():
 def test_a_similar_shape_gives_it_a_head_start():
     other, replay = chip(favouring_n, SIMILAR), chip(favouring_n)
     earlier = [
-        Result(other.space.knobs_at(rank), other.space.estimate_us[rank], other.times_us[rank])
+        PriorResult(other.space.knobs_at(rank), other.space.estimate_us[rank], other.times_us[rank])
         for rank in explore(other, 32)
     ]
-    foreign = [Result({"pipeline": "Unknown"}, 1.0, 1.0)]  # as a later release might store
-    warm = explore(replay, 4, relatives=[earlier, foreign])
+    foreign = [PriorResult({"pipeline": "Unknown"}, 1.0, 1.0)]  # as a later release might store
+    warm = explore(replay, 4, similar=[earlier, foreign])
     assert replay.share_of_best(warm) > 1.1 * replay.share_of_best(explore(replay, 4))
 
 
@@ -105,10 +104,10 @@ def test_it_stops_sooner_where_the_cost_model_is_right_and_never_while_all_fails
     assert len(explore(chip(lambda space: space.estimate_us * np.nan), 20, min_gain=0.5)) == 20
 
 
-def test_relatives_are_the_nearest_of_the_family_on_the_same_device(tmp_path):
+def test_similar_tasks_are_the_nearest_of_the_family_on_the_same_device(tmp_path):
     def stored(shape, device="A", time_us=1.0):
         key = store.register(shape, Conditions(shape, "sm_80", (), device, "", ""))
-        store.set_kin(key, kin_of(dispatch_of(shape).problem))
+        store.set_features(key, features_of(dispatch_of(shape).problem))
         store.save(key, Trial({"shape": shape}, "", Outcome.MEASURED, time_us, estimate_us=2.0))
         return key
 
@@ -118,7 +117,9 @@ def test_relatives_are_the_nearest_of_the_family_on_the_same_device(tmp_path):
             stored(shape)
         stored("gemm:64x64x64,f32,nn", device="B")
         stored("gemm:32x64x16,f32,nn", time_us=None)
-        found = relatives_in(store, own, kin_of(dispatch_of("gemm:64x64x64,f32,nn").problem))
+        found = similar_results(
+            store, own, features_of(dispatch_of("gemm:64x64x64,f32,nn").problem)
+        )
     shapes = [result.knobs["shape"] for (result,) in found]
     assert shapes == ["gemm:64x64x32,f32,nn", "gemm:8x8x8,f32,nn"]
 

@@ -114,9 +114,9 @@ def test_however_many_trials_were_shared_the_larger_search_has_the_better_outloo
 @pytest.mark.slow
 @pytest.mark.usefixtures("as_if_on_a_gpu")
 def test_searches_overlap_beside_a_device_and_learn_from_one_another(invoke, monkeypatch):
-    find, found = group_tuning.relatives_in, []
+    find, found = group_tuning.similar_results, []
     monkeypatch.setattr(
-        group_tuning, "relatives_in", lambda *a: found.append(find(*a)) or found[-1]
+        group_tuning, "similar_results", lambda *a: found.append(find(*a)) or found[-1]
     )
     done = invoke("tune", LARGE, SIMILAR, CPU, "--trials=16", "--jobs=2", "--json")
     results = json.loads(done.stdout)["dispatches"]

@@ -21,7 +21,7 @@ from tuner.results.progress import Progress
 from tuner.results.timings import Timings
 from tuner.rewrites.tuned import Tuned
 from tuner.stats.gain import Gain, Rounds
-from tuner.store.allowed_features import why_not_allowed
+from tuner.store.restore import why_not_allowed
 from tuner.workspace.front_end import FrontEnd
 from tuner.workspace.plan import Plan
 from tuner.workspace.run_log import log_if_possible

@@ -23,9 +23,8 @@ from tuner.results.entry import Choice, Entry, RewriteEntry, entries_of, spec_of
 from tuner.specs.file import spec_digest
 from tuner.specs.header import spec_header
 from tuner.store import Store, StoredDispatch, StoredRewrite, Win
-from tuner.store.allowed_features import why_not_allowed
-from tuner.store.restoring import restore_dispatches
-from tuner.store.vetting.programs import why_unsafe_config
+from tuner.store.restore import restore_dispatches, why_not_allowed
+from tuner.store.untrusted.programs import why_unsafe_config
 from tuner.validation.proof import Faults, check_kernels, faults_of
 
 # The others may be a busy machine's doing, or matter only to --exact.

@@ -8,7 +8,7 @@ from pathlib import Path
 from tuner.compiler.toolchain import Toolchain
 from tuner.errors import InputError
 from tuner.store import StoredDispatch
-from tuner.store.vetting.flags import is_harmless, require_harmless
+from tuner.store.untrusted.flags import is_harmless, require_harmless
 
 _READ_FIRST = "  # only if you trust these flags, which may run programs or write files"
 

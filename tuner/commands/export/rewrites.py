@@ -13,7 +13,7 @@ from tuner.program.dispatch import Dispatch
 from tuner.results.entry import Entry, RewriteEntry
 from tuner.results.trial import Score
 from tuner.store import Piece, StoredDispatch, StoredRewrite
-from tuner.store.restoring import WITHOUT_DIGESTS, restore_dispatches, restore_rewrites
+from tuner.store.restore import WITHOUT_DIGESTS, restore_dispatches, restore_rewrites
 
 Reasons = dict[StoredDispatch, str]
 

@@ -1,10 +1,11 @@
-"""Makes dispatches and rewrites again from what a store holds, once that has been vetted."""
+"""Makes dispatches and rewrites again from what a store holds, if that is safe and allowed."""
 
 from collections.abc import Iterable
 
 from candidates.allowed import Allowed
 from candidates.errors import UntunableError
 from candidates.problem import Problem
+from candidates.recipes.lowering import recipe_in
 from candidates.rewrites.method import Rewrite
 from candidates.rewrites.reading import rewrites_in
 from candidates.spec.soundness import why_unsound
@@ -12,13 +13,24 @@ from tuner.extraction.problems import read_partial_sum, read_problems
 from tuner.extraction.stages import Stages
 from tuner.program.dispatch import Dispatch
 from tuner.store import StoredDispatch, StoredRewrite
-from tuner.store.allowed_features import why_not_allowed
-from tuner.store.vetting.programs import why_unsafe_config, why_unsafe_dispatch, why_unsafe_ir
+from tuner.store.untrusted.programs import why_unsafe_config, why_unsafe_dispatch, why_unsafe_ir
 
 WITHOUT_DIGESTS = (
     "an earlier iree-tune stored the rewrite without its kernels' digests; "
     "`iree-tune upgrade` on its input confirms it again"
 )
+
+
+def why_not_allowed(config: str, allowed: Allowed) -> str | None:
+    """Holds a stored win to the options of the command that would use it."""
+    recipe = recipe_in(config)
+    if recipe is None:
+        return None
+    if not allowed.recipes:
+        return "its win is a recipe; run `iree-tune tune --no-recipes` for a plain one"
+    if recipe.precision > allowed.precision:
+        return f"its win needs --allow-{recipe.precision.name}"
+    return None
 
 
 def why_refused(config: str, allowed: Allowed) -> str | None:

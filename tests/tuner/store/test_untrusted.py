@@ -25,8 +25,8 @@ from tuner.results.timings import Timings
 from tuner.results.trial import Outcome, Score, Trial
 from tuner.specs.header import read_origin
 from tuner.store import Conditions, Store
-from tuner.store.vetting.flags import HARMLESS_FLAGS, is_harmless
-from tuner.store.vetting.programs import why_unsafe_config, why_unsafe_dispatch
+from tuner.store.untrusted.flags import HARMLESS_FLAGS, is_harmless
+from tuner.store.untrusted.programs import why_unsafe_config, why_unsafe_dispatch
 
 SHAPE = "gemm:8x16x8,f32,nn"
 
