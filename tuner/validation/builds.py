@@ -11,7 +11,7 @@ from candidates.rewrites.preprocessing import has_rewrites
 from tuner.compiler.applied_configs import Build, build_with_spec
 from tuner.compiler.harness import STAGE
 from tuner.failures import Failure
-from tuner.measure.measurer import Measurer
+from tuner.measure.builder import Builder
 from tuner.program.source import Source
 from tuner.results.entry import Choice, spec_of
 
@@ -20,44 +20,42 @@ Kept = tuple[Choice, ...]
 
 
 class Builds:
+    """Each is compiled once. The sources `to_run` get binaries that load quickly on a GPU."""
+
     def __init__(
-        self, measurer: Measurer, choices: Sequence[Choice], to_run: Collection[Source] = ()
+        self, builder: Builder, choices: Sequence[Choice], to_run: Collection[Source] = ()
     ) -> None:
-        self._measurer, self._to_run = measurer, to_run
+        self.builder, self._to_run = builder, to_run
         self.start = functools.cache(self._start)
-        self.spec = functools.cache(
-            lambda kept: spec_of(kept, choices, measurer.builder.start_spec)
-        )
+        self.spec = functools.cache(lambda kept: spec_of(kept, choices, builder.start_spec))
 
     def _start(self, source: Source, kept: Kept) -> Future[Build | Failure]:
         """With none kept, it is the baseline."""
-        measurer, spec = self._measurer, self.spec(kept)
-        ptx_cache = measurer.builder.kernels.ptx_cache if source in self._to_run else None
-        builder = replace(measurer.builder.kernels, timeout_s=None, ptx_cache=ptx_cache)
+        builder, spec = self.builder, self.spec(kept)
+        ptx_cache = builder.kernels.ptx_cache if source in self._to_run else None
+        kernels = replace(builder.kernels, timeout_s=None, ptx_cache=ptx_cache)
         # Only a rewrite is read before that stage.
-        lowering = (
-            measurer.builder.lowered(source) if source.is_model and not has_rewrites(spec) else None
-        )
+        lowering = builder.lowered(source) if source.is_model and not has_rewrites(spec) else None
 
         def build() -> Build | Failure:
             if lowering and isinstance(lowered := lowering.result(), Path):
                 # What the spec changes has passed the verifier already, one executable at a time.
-                unverified = replace(builder, verify_ir=False)
+                unverified = replace(kernels, verify_ir=False)
                 built = build_with_spec(unverified, lowered, spec, f"--compile-from={STAGE}")
                 if isinstance(built, Build):
                     return built
             # Only the compile that the user will run may blame an entry, or the model.
-            return build_with_spec(builder, source.program, spec)
+            return build_with_spec(kernels, source.program, spec)
 
-        return measurer.builder.pool.submit(build)
+        return builder.pool.submit(build)
 
 
 def first_culprit(
-    entries: Sequence[Suspect], is_bad: Callable[[tuple[Suspect, ...]], bool]
+    suspects: Sequence[Suspect], is_bad: Callable[[tuple[Suspect, ...]], bool]
 ) -> Suspect:
     """All of them together are bad, and none is not. It halves their number until one is left."""
-    good, bad = 0, len(entries)
+    good, bad = 0, len(suspects)
     while bad - good > 1:
         middle = (good + bad) // 2
-        good, bad = (good, middle) if is_bad(tuple(entries[:middle])) else (middle, bad)
-    return entries[good]
+        good, bad = (good, middle) if is_bad(tuple(suspects[:middle])) else (middle, bad)
+    return suspects[good]

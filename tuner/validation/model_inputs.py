@@ -4,7 +4,6 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
 from pathlib import Path
 
 from tuner.device.expectation import Evidence
@@ -26,6 +25,7 @@ from tuner.workspace.plan import Plan
 
 TIMEOUT_S = 1800
 
+ModelWorker = Callee[ModelBench]
 Ranges = tuple[InputRanges | None, WeightRanges]  # with None, the user's inputs
 
 # For a signal that dies out; for one that overflows or saturates; and for logarithms and roots.
@@ -34,7 +34,7 @@ _SMALL = InputRanges((-1 / 16, 1 / 16), quantized=(-1, 2), counts=(1, 3), flags=
 _POSITIVE = InputRanges((0.25, 1), quantized=(1, 4), counts=(0, 2), flags=(0, 2))
 # Small factors also serve as offsets, where names do not tell the two apart.
 _SMALL_FACTORS = (1 / 8, 3 / 8)
-_OTHER_INPUTS = [(each, USUAL_WEIGHTS) for each in (_LARGE, _SMALL, _POSITIVE)]
+_OTHER_INPUTS = [(inputs, USUAL_WEIGHTS) for inputs in (_LARGE, _SMALL, _POSITIVE)]
 _OTHER_WEIGHTS = [
     (_POSITIVE, WeightRanges(2, _SMALL_FACTORS, quantized=(0, 2))),
     (_SMALL, WeightRanges(1 / 2, (1 / 16, 1 / 8), quantized=(-1, 2))),
@@ -51,28 +51,33 @@ class NotRunError(Exception):
     """The baseline cannot be run, so nothing can be said of the spec."""
 
 
-@dataclass(frozen=True)
-class Chosen:
-    draws: Sequence[DataSet]  # the first is the one to time
-    notes: Sequence[str]  # for each call: what was seeded, and which outputs show too little
-
-
-class Draws:
-    def __init__(self, plan: Plan, model: Model, seed: int, pool: Executor) -> None:
+class ModelInputs:
+    def __init__(self, plan: Plan, model: Model, pool: Executor) -> None:
         """It starts on the usual weights at once."""
-        self._plan, self._model, self._seed = plan, model, seed
+        self._plan, self._model, self._seed = plan, model, plan.checks.seed
         self._missing = missing_weights(model.weights, plan.parameters)
         self._usual = pool.submit(self._write_weights, USUAL_WEIGHTS, self._new_folder())
+        self.data_sets: Sequence[DataSet] = ()  # the first is the one to time
+        self.notes: Sequence[str] = ()  # of each call: what was seeded, and what shows too little
 
-    def choose(self, worker: Callee[ModelBench]) -> Chosen:
+    def record(self, worker: ModelWorker) -> Sequence[BaselineRun]:
+        """Runs the baseline on the data sets, which it chooses once, and gives the first's runs."""
+        if not self.data_sets:
+            self._choose(worker)
+        first, *_ = (self._record(worker, data) for data in self.data_sets)
+        return first
+
+    def _choose(self, worker: ModelWorker) -> None:
         """Keeps the first draw that runs, and each in which some output shows more than before."""
         kept, failures, tried = list[DataSet](), list[NotRunError](), 0
-        best = [dict.fromkeys(e.outputs, Evidence.NOT_FINITE) for e in self._model.invocations]
+        best = [
+            dict.fromkeys(call.outputs, Evidence.NOT_FINITE) for call in self._model.invocations
+        ]
         for number, (inputs, weights) in enumerate(self._ranges(lambda: bool(kept))):
             folder = self._new_folder()
             try:
                 draw = self._draw(number, inputs, weights, folder)
-                recordings, tried = self.record(worker, draw), tried + 1
+                recordings, tried = self._record(worker, draw), tried + 1
             except NotRunError as error:  # seeded data may hold a divisor of 0, for one
                 if not kept and (inputs is None or isinstance(error.__cause__, WorkerTimeoutError)):
                     raise
@@ -87,9 +92,9 @@ class Draws:
             shutil.rmtree(folder)
         if not kept:
             raise failures[0]
-        return Chosen(kept, [self._note(kept, each, tried) for each in best])
+        self.data_sets, self.notes = kept, [self._note(kept, own, tried) for own in best]
 
-    def record(self, worker: Callee[ModelBench], draw: DataSet) -> Sequence[BaselineRun]:
+    def _record(self, worker: ModelWorker, draw: DataSet) -> Sequence[BaselineRun]:
         try:
             return worker.call(TIMEOUT_S, ModelBench.record, draw)
         except WorkerKilledError:
@@ -111,10 +116,10 @@ class Draws:
         try:
             is_usual = weights == USUAL_WEIGHTS
             seeded = self._usual.result() if is_usual else self._write_weights(weights, folder)
-            calls = [self._call(each, inputs) for each in self._model.invocations]
+            calls = [self._call(invocation, inputs) for invocation in self._model.invocations]
         except (OSError, RuntimeError, MemoryError) as error:
             raise NotRunError(f"its seeded data cannot be written ({error})") from error
-        given = [(each.scope, each.path) for each in self._plan.parameters]
+        given = [(file.scope, file.path) for file in self._plan.parameters]
         return DataSet(number, [*given, *seeded], calls)
 
     def _call(self, invocation: Invocation, ranges: InputRanges | None) -> ModelCall:
@@ -126,9 +131,9 @@ class Draws:
         def seeded(seed: int) -> list[Input]:
             """The user's numbers stay, as they may be sizes."""
             drawn = enumerate(seeded_inputs(forms, seed, ranges))
-            return [given[i] if given and forms[i].shape is None else each for i, each in drawn]
+            return [given[i] if given and forms[i].shape is None else value for i, value in drawn]
 
-        can_vary = any(each.shape is not None and each.index_limit != 1 for each in forms)
+        can_vary = any(form.shape is not None and form.index_limit != 1 for form in forms)
         contrast = seeded(self._seed + 1) if can_vary else None
         return ModelCall(function, seeded(self._seed), outputs, contrast)
 
@@ -141,28 +146,31 @@ class Draws:
     def _note(
         self, kept: Sequence[DataSet], best: Mapping[OutputForm, Evidence], tried: int
     ) -> str:
-        seeded = [f"{len(self._missing)} weights"] * bool(self._missing)
-        seeded += ["inputs"] * (not self._plan.inputs)
-        parts = [f"with seeded {' and '.join(seeded)}"] * bool(seeded)
+        parts, seeded = [], [f"{len(self._missing)} weights"] if self._missing else []
+        if not self._plan.inputs:
+            seeded.append("inputs")
+        if seeded:
+            parts.append(f"with seeded {' and '.join(seeded)}")
         if self._plan.inputs and len(kept) > 1:
             parts.append("compared on seeded data too, as your inputs showed too little")
         if shortfalls := _shortfalls(best):
             lacks = []
             for evidence in sorted(set(shortfalls.values())):
-                first, *more = (form for form, each in shortfalls.items() if each is evidence)
-                like = f" (like {len(more)} more)" * bool(more)
+                first, *more = (form for form, shown in shortfalls.items() if shown is evidence)
+                like = f" (like {len(more)} more)" if more else ""
                 lacks.append(f"{first.label}{like} {_SHORTFALLS[evidence]}")
             parts.append(f"in the best of {tried} draws, {', and '.join(lacks)}{self._advice}")
         return "; ".join(parts)
 
     @property
     def _advice(self) -> str:
-        wanted = ["--input"] * (not self._plan.inputs) + ["--parameters"] * bool(self._missing)
-        return f"; it may need your own {' or '.join(wanted)}" if wanted else ""
+        is_lacking = {"--input": not self._plan.inputs, "--parameters": self._missing}
+        wanted = " or ".join(filter(is_lacking.get, is_lacking))
+        return f"; it may need your own {wanted}" if wanted else ""
 
 
 def _shortfalls(best: Mapping[OutputForm, Evidence]) -> dict[OutputForm, Evidence]:
-    return {form: each for form, each in best.items() if each < _wanted(form)}
+    return {form: shown for form, shown in best.items() if shown < _wanted(form)}
 
 
 def _wanted(form: OutputForm) -> Evidence:

@@ -13,7 +13,6 @@ from candidates.errors import UntunableError
 from tuner.compiler.applied_configs import Build
 from tuner.compiler.kernels import Kernel, KernelBuilder
 from tuner.failures import Failure
-from tuner.measure.measurer import Measurer
 from tuner.program.dispatch import Dispatch, Found, sources_of
 from tuner.program.source import Source
 from tuner.results.entry import Choice, Entry, RewriteEntry, entries_of
@@ -57,16 +56,10 @@ def check_kernels(
 
 
 class Proof:
-    def __init__(
-        self, measurer: Measurer, front_end: FrontEnd, builds: Builds, models: Sequence[Source] = ()
-    ) -> None:
+    def __init__(self, builds: Builds, front_end: FrontEnd, models: Sequence[Source] = ()) -> None:
         """A rewrite could change any of the `models`, even one that it is not meant for."""
-        self._measurer, self._front_end, self._builds, self._models = (
-            measurer,
-            front_end,
-            builds,
-            models,
-        )
+        self._builds, self._front_end, self._models = builds, front_end, models
+        self._builder = builds.builder
         self._rewritten = functools.cache(self._start_rewriting)
 
     def faults(self, kept: Kept) -> Faults:
@@ -80,23 +73,23 @@ class Proof:
         return next(({last: faults[last]} for last in reversed(rewrites) if last in faults), {})
 
     def _check(self, proven: Kept, suspects: Kept, models: Sequence[Source] = ()) -> Faults:
-        measurer, kept = self._measurer, proven + suspects
+        kept = proven + suspects
         reached = [dispatch for choice in suspects for dispatch in choice.scores]
         sources = dict.fromkeys([*sources_of(reached), *models])
         for source in sources:  # the longest compiles go first
             self._builds.start(source, kept)
             if rewrites := _rewrites_among(kept):
                 self._rewritten(source, rewrites)
-        builder = replace(measurer.builder.kernels, timeout_s=None, ptx_cache=None)
+        kernels = replace(self._builder.kernels, timeout_s=None, ptx_cache=None)
         spec, harnesses = self._builds.spec(kept), self._harnesses(suspects)
-        faults = check_kernels(builder, measurer.builder.pool, spec, suspects, harnesses)
+        faults = check_kernels(kernels, self._builder.pool, spec, suspects, harnesses)
         for source in sources:  # where an entry fails both ways, the source's reason says more
             faults |= self._blame(source, proven, suspects)
         return faults
 
     def _harnesses(self, choices: Kept) -> Harnesses:
         return {
-            dispatch: self._measurer.builder.default_of(dispatch).result()[0]
+            dispatch: self._builder.default_of(dispatch).result()[0]
             if isinstance(choice, Entry)
             else choice.launched[dispatch].harness
             for choice in choices
@@ -174,7 +167,7 @@ class Proof:
                 raise UntunableError(harm)
             return change.after
 
-        return self._measurer.builder.pool.submit(rewrite)
+        return self._builder.pool.submit(rewrite)
 
 
 def faults_of(choices: Sequence[Choice], faults: Mapping[Entry, Fault] | Faults) -> Faults:

@@ -97,7 +97,7 @@ def _striped(bounds: Bounds, shape: Sequence[int], rng: np.random.Generator) -> 
     """Noise with an offset for each row, channel and so on, as pooling averages mere noise away."""
     total = _uniform("f32", bounds, shape, rng)
     for axis in range(len(shape)):
-        along = [size if each == axis else 1 for each, size in enumerate(shape)]
+        along = [size if dim == axis else 1 for dim, size in enumerate(shape)]
         total += _uniform("f32", bounds, along, rng) / len(shape)
     return np.asarray(total / 2 if shape else total)
 

@@ -1,6 +1,7 @@
 """Drops a run's entries until its spec holds. Dropping one must not bring back a broken default."""
 
 from collections.abc import Collection, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 
 from candidates.errors import UntunableError
@@ -14,7 +15,8 @@ from tuner.results.run import ModelResult
 from tuner.tuning.budget import Budget
 from tuner.tuning.group_tuning import GroupTuner
 from tuner.validation.builds import Builds, Kept
-from tuner.validation.end_to_end import EndToEnd, without_result
+from tuner.validation.end_to_end import check_model, without_result
+from tuner.validation.model_run import ModelRun
 from tuner.validation.proof import Fault, Faults, Proof
 from tuner.workspace.front_end import FrontEnd
 from tuner.workspace.plan import Plan
@@ -115,29 +117,29 @@ class _Validator:
             return True
         self._progress.stage("compiling the input with the spec, to prove that it applies")
         to_run = [] if self._tuner.options.no_model_run or self._budget.interrupted else models
-        builds = Builds(measurer, self.kept, [model.source for model in to_run])
+        builds = Builds(measurer.builder, self.kept, [model.source for model in to_run])
         for model in models:  # the longest compiles go first
             builds.start(model.source, self.kept)
-        proof = Proof(measurer, self._front_end, builds, [model.source for model in models])
-        runs = [EndToEnd(plan, measurer, builds, model) for model in to_run]
-        while (kept := self.kept) and (faults := proof.faults(kept) or self._run(runs, kept)):
-            changes = [
-                self._keep(choice) or self._drop(choice, faults[choice]) for choice in faults
-            ]
-            if any(changes):
-                for run in runs:
-                    run.close()
-                return False
+        proof = Proof(builds, self._front_end, [model.source for model in models])
+        with ExitStack() as stack:
+            opening = (closing(ModelRun(plan, measurer.runner, builds, model)) for model in to_run)
+            runs = list(map(stack.enter_context, opening))
+            while (kept := self.kept) and (faults := proof.faults(kept) or self._run(runs, kept)):
+                changes = [
+                    self._keep(choice) or self._drop(choice, why) for choice, why in faults.items()
+                ]
+                if any(changes):
+                    return False
         if not kept:
             note = "every entry was dropped, so there is nothing to compare"
             self.models = without_result(to_run, note)
         return True
 
-    def _run(self, runs: Sequence[EndToEnd], kept: Kept) -> Faults:
+    def _run(self, runs: Sequence[ModelRun], kept: Kept) -> Faults:
         results: list[ModelResult] = []
         for run in runs:
             self._progress.stage("running the model with and without the spec")
-            found, faults = run.check(kept)
+            found, faults = check_model(run, kept)
             if faults := _sparing_fallbacks(faults):
                 return faults
             results += found

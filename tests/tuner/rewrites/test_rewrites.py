@@ -33,7 +33,7 @@ from tuner.rewrites.wiring import fitting_chains
 from tuner.store import Store
 from tuner.tuning import finals
 from tuner.tuning.budget import Budget
-from tuner.validation import end_to_end
+from tuner.validation import model_run
 from tuner.validation.builds import Builds
 from tuner.validation.proof import Proof
 from tuner.workspace.front_end import FrontEnd
@@ -143,14 +143,14 @@ def splits_win(monkeypatch):
 
     monkeypatch.setattr(Benchmark, "measure", favouring_splits)
     monkeypatch.setattr(finals, "_ROUNDS", (1, 9))
-    monkeypatch.setattr(end_to_end, "_race", lambda *_: (3.0, 1.0, False))
+    monkeypatch.setattr(model_run, "_race", lambda *_: (3.0, 1.0, False))
 
 
 def test_a_split_that_slows_the_model_is_dropped_and_the_report_says_so(
     invoke, monkeypatch, splits_win
 ):
     races = iter([True, False, True])  # with the spec, without it, and with it again
-    monkeypatch.setattr(end_to_end, "_race", lambda *_: (1.0, 3.0, next(races)))
+    monkeypatch.setattr(model_run, "_race", lambda *_: (1.0, 3.0, next(races)))
     common = saved(MODEL), "--device=local-sync", "--json"
     report = json.loads(invoke("tune", *common, "--split-k", "--trials=1").stdout)
     result, (model,) = report["dispatches"][0], report["models"]
@@ -293,7 +293,7 @@ def test_a_split_is_proven_with_a_recipe_and_each_kind_of_rot_is_not():
 
         def faults(**changes):
             split = replace(sound, **changes)
-            found = Proof(measurer, front_end, Builds(measurer, [split])).faults((split,))
+            found = Proof(Builds(measurer.builder, [split]), front_end).faults((split,))
             return " ".join(each.reason for each in found.values())
 
         assert faults() == ""

@@ -1,6 +1,7 @@
 """The model run catches one wrong kernel, on whatever data that takes, and blames no right one."""
 
 from concurrent.futures import Future
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,8 +14,9 @@ from tuner.compiler.applied_configs import Build
 from tuner.compiler.iree_compile import Compiler
 from tuner.compiler.toolchain import Toolchain
 from tuner.device.expectation import Evidence, Expectation
-from tuner.validation import end_to_end
-from tuner.validation.end_to_end import EndToEnd
+from tuner.validation import model_run
+from tuner.validation.end_to_end import check_model
+from tuner.validation.model_run import ModelRun
 
 DEPTH = 12
 
@@ -33,7 +35,7 @@ class Suspect:
 @pytest.fixture
 def confirm(open_measurer, monkeypatch):
     """Gives the result, or else the reason for dropping each entry that is blamed."""
-    monkeypatch.setattr(end_to_end, "_race", lambda *_: (2.0, 1.0, False))
+    monkeypatch.setattr(model_run, "_race", lambda *_: (2.0, 1.0, False))
 
     def run(model, other=None, choose=None, **options):
         plan, measurer = open_measurer(saved(model), **options)
@@ -48,8 +50,9 @@ def confirm(open_measurer, monkeypatch):
             built.set_result(Build(file, {}))
             return built
 
-        builds, (found,) = SimpleNamespace(start=start), plan.inventory.models
-        results, faults = EndToEnd(plan, measurer, builds, found).check(entries)
+        builds = SimpleNamespace(start=start, builder=measurer.builder)
+        with closing(ModelRun(plan, measurer.runner, builds, *plan.inventory.models)) as run:
+            results, faults = check_model(run, entries)
         return {each.name: fault.reason for each, fault in faults.items()} or results[0]
 
     return run
@@ -265,13 +268,13 @@ def test_no_entry_is_blamed_for_what_happens_without_the_spec_too(confirm):
 
 
 def test_a_slow_run_does_not_turn_the_search_for_a_wrong_entry(confirm, monkeypatch):
-    monkeypatch.setattr(end_to_end, "_race", lambda *_: (1.0, 2.0, True))
+    monkeypatch.setattr(model_run, "_race", lambda *_: (1.0, 2.0, True))
     assert list(confirm(PLAIN, WRONG)) == ["planted"]
 
 
 def test_a_model_that_fits_only_once_is_still_compared(confirm, monkeypatch):
-    usable = 1.5 * 32 * 32 * 4 / end_to_end.host.memory_bytes()
-    monkeypatch.setattr(end_to_end, "_USABLE_MEMORY", usable)
+    usable = 1.5 * 32 * 32 * 4 / model_run.host.memory_bytes()
+    monkeypatch.setattr(model_run, "_USABLE_MEMORY", usable)
     result = confirm(PLAIN)
     assert "not timed: two copies" in result.note
     assert (result.speedup, result.error.largest) == (None, 0)

@@ -20,7 +20,7 @@ from tuner.system.worker import WorkerError
 from tuner.validation import builds
 from tuner.validation import model_inputs as draws
 from tuner.validation.builds import first_culprit
-from tuner.validation.end_to_end import EndToEnd
+from tuner.validation.model_run import ModelRun
 
 CPU = "--device=local-sync"
 WEIGHT = 'util.global private @w = #flow.parameter.named<"model"::"w"> : tensor<128x96xf32>\n'
@@ -101,7 +101,7 @@ def test_an_interrupted_run_says_that_the_model_was_not_run(tune, monkeypatch):
     def interrupted(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(EndToEnd, "check", interrupted)
+    monkeypatch.setattr(ModelRun, "examine", interrupted)
     report = tune(saved(MODEL), SLOW_DEFAULT, "--top=1", code=ExitCode.INTERRUPTED)
     assert [each["note"] for each in report["models"]] == ["not run: the run was interrupted"]
 
@@ -255,7 +255,7 @@ def test_a_gpu_that_runs_out_of_memory_with_the_spec_costs_no_entry(tune, monkey
     def out_of_memory(*_):
         raise WorkerError("RESOURCE_EXHAUSTED; CUDA error 'CUDA_ERROR_OUT_OF_MEMORY' (2)")
 
-    monkeypatch.setattr(EndToEnd, "_compare", out_of_memory)
+    monkeypatch.setattr(ModelRun, "_compare", out_of_memory)
     report = tune(saved(MODEL), SLOW_DEFAULT, "--top=1")
     assert "not run: the device ran out of memory" in report["models"][0]["note"]
     assert statuses(report) == {96: "tuned"}
@@ -267,6 +267,6 @@ def test_a_harm_still_counts_if_memory_runs_out_in_the_search_for_its_cause(tune
     def failing(*_):
         raise next(errors, WorkerError("CUDA_ERROR_OUT_OF_MEMORY"))
 
-    monkeypatch.setattr(EndToEnd, "_compare", failing)
+    monkeypatch.setattr(ModelRun, "_compare", failing)
     (result,) = tune(saved(MODEL), SLOW_DEFAULT, "--top=1", code=1)["dispatches"]
     assert (result["status"], "illegal address" in result["reason"]) == ("failed", True)

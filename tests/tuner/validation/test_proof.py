@@ -20,9 +20,9 @@ from tuner.workspace.plan import make_plan
 
 
 def reasons(measurer, spec, entry):
-    builds = Builds(measurer, [entry])
+    builds = Builds(measurer.builder, [entry])
     builds.spec = lambda kept: spec if kept else render_spec([])
-    return " ".join(each.reason for each in Proof(measurer, None, builds).faults((entry,)).values())
+    return " ".join(each.reason for each in Proof(builds, None).faults((entry,)).values())
 
 
 @pytest.fixture(params=["host", "sm_80", "gfx942"])
