@@ -230,7 +230,7 @@ def test_a_1x1_nchw_filter_gets_a_fallback_for_its_wrong_default(options, invoke
     shape = "conv:2x16x16x64,filters=64,kernel=1,f16,nchw"
     report = json.loads(invoke("tune", shape, "--trials=4", "--json", *options).stdout)
     (result,) = report["dispatches"]
-    assert "CPU backend passes; a config that is right stands in" in result["reason"]
+    assert "CPU backend passes; a config that is right takes its place" in result["reason"]
     assert (result["failures"], report["wrong_results"]) == ({}, [])
 
 
@@ -239,7 +239,7 @@ def test_a_strided_1x1_filter_is_checked_and_tuned_as_its_model_has_it(invoke):
     report = json.loads(invoke("tune", shortcut(channels=512), "--trials=4", "--json").stdout)
     (result,) = (each for each in report["dispatches"] if each["kind"] == "gemm")
     assert (result["status"], result["failures"], report["wrong_results"]) == ("tuned", {}, [])
-    assert "stands in" in result["reason"]
+    assert "takes its place" in result["reason"]
 
 
 @on_nvidia

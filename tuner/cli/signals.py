@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 
 from tuner.cli.streams import discard_output
 from tuner.system.children import STOP_SIGNALS
-from tuner.tuning.budget import Budget
+from tuner.workspace.budget import Budget
 
 # `timeout` and some launchers deliver one request twice: to the process, and to its group.
 ECHO_S = 0.5
@@ -33,7 +33,7 @@ def stopping_gently(budget: Budget) -> AbstractContextManager[None]:
     def stop(number: int) -> None:
         if budget.interrupted and number != signal.SIGHUP:
             raise KeyboardInterrupt
-        budget.interrupted = True
+        budget.interrupt()
         with suppress(OSError):
             os.write(2, _STOPPING)  # a signal handler must not wait for the console's lock
 

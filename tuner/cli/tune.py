@@ -2,7 +2,7 @@
 
 import statistics
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import typer
@@ -13,8 +13,8 @@ from tuner.cli.outputs import check_outputs, count_entries, describe_models, pri
 from tuner.cli.signals import stopping_gently
 from tuner.cli.terminal import number, print_line, print_reasons, print_table
 from tuner.commands.spec_backup import write_spec
-from tuner.commands.tune import Run
-from tuner.commands.upgrade import Upgrade
+from tuner.commands.tune import tune
+from tuner.commands.upgrade import upgrade
 from tuner.errors import ExitCode
 from tuner.options import Options
 from tuner.report import json_output
@@ -23,23 +23,29 @@ from tuner.specs.file import count_rules
 from tuner.stats.difference import Difference
 from tuner.store import Store
 from tuner.system.files import is_blank, write_atomically
-from tuner.tuning.budget import Budget
+from tuner.workspace.budget import Budget
 from tuner.workspace.plan import make_plan
+from tuner.workspace.workspace import Workspace, open_workspace
 
 
 def run_tune(inputs: Sequence[str], options: Options, as_json: bool) -> None:
-    _conduct(Run, inputs, options, as_json)
+    _conduct(tune, inputs, options, as_json)
 
 
 def run_upgrade(inputs: Sequence[str], options: Options, as_json: bool) -> None:
     # A config file may be shared with `tune`, but every winner counts here, against IREE's default.
-    _conduct(Upgrade, inputs, replace(options, top=None, start_spec=None), as_json)
+    _conduct(upgrade, inputs, replace(options, top=None, start_spec=None), as_json)
 
 
-def _conduct(kind: type[Run], inputs: Sequence[str], options: Options, as_json: bool) -> None:
+def _conduct(
+    command: Callable[[Workspace], RunResult],
+    inputs: Sequence[str],
+    options: Options,
+    as_json: bool,
+) -> None:
     budget = Budget(options.time)
     check_outputs(options, inputs)
-    with Store(options.db, create=kind is Run) as store, LiveProgress() as progress:
+    with Store(options.db, create=command is tune) as store, LiveProgress() as progress:
         progress.stage("finding the dispatches")
         with (
             make_plan(inputs, options, to_measure=True, spec=options.output) as plan,
@@ -49,7 +55,8 @@ def _conduct(kind: type[Run], inputs: Sequence[str], options: Options, as_json: 
             progress.stage(f"tuning for {plan.toolchain.target} on {names}: {model}")
             for line in describe_models(plan.inventory.models):
                 progress.stage(line)
-            result = kind(plan, options, budget, progress).execute(store)
+            with open_workspace(plan, options, store, budget, progress) as workspace:
+                result = command(workspace)
             # A run that has nothing to show leaves an earlier spec alone.
             kept_old_spec = not (result.is_conclusive or is_blank(options.output))
             loss = None if kept_old_spec else write_spec(options.output, result.spec)

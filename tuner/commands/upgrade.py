@@ -1,115 +1,110 @@
 """A run after an IREE upgrade: it tries each stored winner, and searches only if that fails."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
-from tuner.commands.tune import Run
+from tuner.commands.run import Run
+from tuner.commands.run_result import log_run, result_of
 from tuner.errors import InputError
-from tuner.measure.profile import Weights
-from tuner.options import Options
-from tuner.program.dispatch import Dispatch, Found, across_sizes
-from tuner.results.progress import Progress
+from tuner.program.dispatch import Dispatch, across_sizes
 from tuner.results.regression import default_tolerance
 from tuner.results.run import DispatchResult, Review, RunResult, WinnerFate
-from tuner.results.timings import Timings
-from tuner.store import Store
-from tuner.tuning.budget import Budget
-from tuner.tuning.group_tuning import GroupTuner
 from tuner.tuning.previous_best import PreviousBest
-from tuner.tuning.prospect import Prospect
-from tuner.workspace.front_end import FrontEnd
-from tuner.workspace.plan import Plan
-
-_NEW = "the store does not know it; `iree-tune tune` tunes it"
-_NO_WINNER = "it had no winner"
+from tuner.tuning.survey import survey_models
+from tuner.tuning.task import Task
+from tuner.workspace.workspace import Workspace
 
 
-class Upgrade(Run):
-    _command = "upgrade"
-    _previous_best: PreviousBest
+@dataclass
+class _Reviews:
+    by_dispatch: dict[Dispatch, Review] = field(default_factory=dict)
+    settled: set[Dispatch] = field(default_factory=set)  # those that held, or have been retuned
 
-    def __init__(self, plan: Plan, options: Options, budget: Budget, progress: Progress) -> None:
-        super().__init__(plan, options, budget, progress)
-        self._tolerance = options.tolerance or default_tolerance(plan.toolchain.target)
-        self._reviews: dict[Dispatch, Review] = {}
-        self._settled: set[Dispatch] = set()
 
-    def execute(self, store: Store) -> RunResult:
-        self._previous_best = PreviousBest(store, self._plan)
-        winners = list(filter(self._previous_best.of, self._plan.inventory.dispatches))
-        if not winners:
-            raise InputError(
-                f"{self._options.db} has no winner for these inputs on "
-                f"{self._plan.devices[0].label}, with these flags, --dim and --exact. "
-                "Give the options that they were tuned with, or run `iree-tune tune`."
-            )
-        result = super().execute(store)
-        return replace(result, unreviewed=sum(each not in self._settled for each in winners))
+def upgrade(workspace: Workspace) -> RunResult:
+    """A `KeyboardInterrupt` ends it at once, with the wins that are confirmed so far."""
+    plan, previous = workspace.plan, PreviousBest(workspace.store, workspace.plan)
+    if not (winners := set(filter(previous.of, plan.inventory.dispatches))):
+        raise InputError(
+            f"{workspace.options.db} has no winner for these inputs on {plan.devices[0].label}, "
+            "with these flags, --dim and --exact. "
+            "Give the options that they were tuned with, or run `iree-tune tune`."
+        )
+    run, reviews = Run(workspace), _Reviews()
+    with workspace.budget.catching_interrupts(), workspace.measuring():
+        run.select_tasks()
+        run.select_tasks(survey_models(workspace))
+        tasks = _seeded(run.tasks, previous)
+        _verify(run, [task for task in tasks if task.seed], previous, reviews)
+        _retune(run, [task for task in tasks if task.dispatches[0] not in reviews.settled], reviews)
+        run.repair_wrong_defaults()
+        run.recall_rewrites()
+        run.validate()
+    # A logged win ends a dispatch's upgrade, so one that is still to be retuned gets none.
+    log_run(run, "upgrade", unsettled={*plan.inventory.tunable} - reviews.settled)
+    return replace(result_of(run, reviews.by_dispatch), unreviewed=len(winners - reviews.settled))
 
-    def _why_not_tuned(self, prospect: Prospect, weights: Weights) -> str | None:
-        if prospect.is_urgent or self._had_winner(prospect):
-            return None
-        return _NO_WINNER if self._previous_best.is_known(prospect.group[0]) else _NEW
 
-    def _tune(self, tuner: GroupTuner, front_end: FrontEnd, prospects: Sequence[Prospect]) -> None:
-        self._progress.stage("verifying the stored winners")
-        verified = list(filter(self._had_winner, prospects))
-        super()._tune(replace(tuner, previous_best=self._previous_best), front_end, verified)
-        self._gather()
-        results = super()._results()
-        for prospect in filter(self._was_reached, verified):
-            review = self._review(prospect, results)
-            self._reviews |= dict.fromkeys(prospect.group, review)
-            self._settled.update(prospect.group if review.fate is WinnerFate.HELD else ())
+def _seeded(tasks: Sequence[Task], previous: PreviousBest) -> list[Task]:
+    """Those that had a winner, or that need one. The others are skipped."""
+    for task in tasks:
+        task.seed = previous.seed_for(task.dispatches)
+        if not (task.seed or task.is_urgent):
+            is_known = previous.is_known(task.dispatches[0])
+            unknown = "the store does not know it; `iree-tune tune` tunes it"
+            task.skip("it had no winner" if is_known else unknown)
+    return [task for task in tasks if not task.result]
 
-        again = [each for each in prospects if each.group[0] not in self._settled]
-        if again and not self._budget.is_spent:
-            self._progress.stage("retuning those that broke or slowed")
-            again = [Prospect.of(each.group, self._profile, each.is_urgent) for each in again]
-            self._rewrites = [each for each in self._rewrites if each.group[0] in self._settled]
-            super()._tune(tuner, front_end, again)
-            self._settled.update(d for e in filter(self._was_reached, again) for d in e.group)
 
-    def _results(self) -> dict[Dispatch, DispatchResult]:
-        results = super()._results().items()
-        return {each: replace(result, review=self._reviews.get(each)) for each, result in results}
+def _verify(run: Run, tasks: Sequence[Task], previous: PreviousBest, reviews: _Reviews) -> None:
+    workspace = run.workspace
+    workspace.progress.stage("verifying the stored winners")
+    run.tune(tasks)
+    results = run.results()
+    tolerance = workspace.options.tolerance or default_tolerance(workspace.plan.toolchain.target)
+    for task in (task for task in tasks if task.was_reached):
+        review = _review(task, results, previous, tolerance)
+        reviews.by_dispatch |= dict.fromkeys(task.dispatches, review)
+        if review.fate is WinnerFate.HELD:
+            reviews.settled.update(task.dispatches)
 
-    def _times(self, results: Mapping[Dispatch, DispatchResult]) -> dict[Found, Timings]:
-        """A logged win ends a dispatch's upgrade, so one that is still to be retuned has none."""
-        times = super()._times(results)
-        return {d: own for d, own in times.items() if d in self._settled or not own.tuned_us}
 
-    def _had_winner(self, prospect: Prospect) -> bool:
-        return any(map(self._previous_best.of, prospect.group))
+def _retune(run: Run, tasks: Sequence[Task], reviews: _Reviews) -> None:
+    if not tasks or run.workspace.budget.is_spent:
+        return
+    run.workspace.progress.stage("retuning those that broke or slowed")
+    for task in tasks:
+        task.reset()
+    run.tune(tasks)
+    for task in (task for task in tasks if task.was_reached):
+        reviews.settled.update(task.dispatches)
 
-    def _was_reached(self, prospect: Prospect) -> bool:
-        result = prospect.result
-        return bool(result and result.results[prospect.group[0]].reason != self._budget.why_spent)
 
-    def _review(self, prospect: Prospect, results: Mapping[Dispatch, DispatchResult]) -> Review:
-        """By its gain over the default, which a faster or a busier machine does not change."""
-        earlier = {d: each for d in prospect.group if (each := self._previous_best.of(d))}
-        before = across_sizes([each.speedup for each in earlier.values()])
-        now = across_sizes([results[each].speedup or 1 for each in earlier])
-        version = next(iter(earlier.values())).iree_version
-        if fault := self._fault(prospect, results[prospect.group[0]]):
-            return Review(WinnerFate.BROKE, fault, version, before)
-        at_best = across_sizes([_speedup_at_best(results[each]) for each in earlier])
-        fate = WinnerFate.SLOWED if before > (1 + self._tolerance) * at_best else WinnerFate.HELD
-        return Review(fate, f"it now gives {now:.2f}x", version, before)
+def _review(
+    task: Task, results: Mapping[Dispatch, DispatchResult], previous: PreviousBest, tolerance: float
+) -> Review:
+    """By its gain over the default, which a faster or a busier machine does not change."""
+    winners = {key: winner for key in task.dispatches if (winner := previous.of(key))}
+    before = across_sizes([winner.speedup for winner in winners.values()])
+    version = next(iter(winners.values())).iree_version
+    if fault := _fault(task, results[task.dispatches[0]]):
+        return Review(WinnerFate.BROKE, fault, version, before)
+    now = across_sizes([results[dispatch].speedup or 1 for dispatch in winners])
+    at_best = across_sizes([_speedup_at_best(results[dispatch]) for dispatch in winners])
+    fate = WinnerFate.SLOWED if before > (1 + tolerance) * at_best else WinnerFate.HELD
+    return Review(fate, f"it now gives {now:.2f}x", version, before)
 
-    def _fault(self, prospect: Prospect, result: DispatchResult) -> str | None:
-        campaign, knobs = prospect.campaign, self._previous_best.knobs_of(prospect.group)
-        if campaign is None or result.timings is None:
-            return result.reason
-        if knobs is None:
-            return None
-        space = campaign.prepared.space
-        if (rank := space.rank_of(knobs)) is None:
-            return "its knobs are not in the space, with this IREE and these options"
-        config = space.candidate(rank).config
-        failed = (e for e in campaign.history.trials if e.config == config and e.time_us is None)
-        return next((f"{each.status}: {each.detail}" for each in failed), None)
+
+def _fault(task: Task, result: DispatchResult) -> str | None:
+    if task.search is None or result.timings is None:
+        return result.reason
+    if task.seed is None or task.seed.knobs is None:
+        return None
+    space = task.search.setup.space
+    if (rank := space.rank_of(task.seed.knobs)) is None:
+        return "its knobs are not in the space, with this IREE and these options"
+    trial = task.search.trial_of(space.candidate(rank))
+    return f"{trial.status}: {trial.detail}" if trial and trial.time_us is None else None
 
 
 def _speedup_at_best(result: DispatchResult) -> float:

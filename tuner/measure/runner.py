@@ -32,6 +32,7 @@ class Runner:
         self._jobs, self._strikes = Counter[DeviceWorker](), Counter[DeviceWorker]()
         self._drifting: set[DeviceWorker] = set()
         self._lock = threading.RLock()
+        self.timer = ""  # until it is opened
 
     def open(self) -> str:
         """Starts the workers, and returns the name of the timer that they use."""
@@ -46,6 +47,7 @@ class Runner:
         ((usual, _),) = Counter(timers.values()).most_common(1)
         for worker in (each for each in timers if timers[each] != usual):
             self._retire(worker, f"its timer is {timers[worker]}, and the others' is {usual}")
+        self.timer = usual
         return usual
 
     def close(self) -> None:

@@ -66,6 +66,10 @@ class Found:
     def flops(self) -> int:
         return round(self.typical(lambda case: case.flops))
 
+    @property
+    def is_in_model(self) -> bool:
+        return any(site.source.is_model for site in self.sites)
+
     def executables_in(self, source: Source) -> list[str]:
         return [site.executable for site in self.sites if site.source == source]
 
@@ -127,7 +131,7 @@ class Inventory:
                 skipped.append(Skipped.of(each, reason))
             elif isinstance(each, Dispatch):
                 tunable.append(each)
-        groups = groups_reached(tunable, tunable)
+        groups = by_matcher(tunable, tunable)
         tunable = [_among(each, groups[each.problem]) for each in tunable]
         return Inventory(
             tuple(each for each in tunable if each.calls),
@@ -140,6 +144,11 @@ class Inventory:
     @property
     def tunable(self) -> tuple[Dispatch, ...]:
         return *self.dispatches, *self.bystanders
+
+    @property
+    def everything(self) -> tuple[Found, ...]:
+        """All that the inputs call."""
+        return *self.dispatches, *self.skipped
 
     def top(self, count: int | None) -> Sequence[Dispatch]:
         return self.dispatches if count is None else by_cost(self.dispatches)[:count]
@@ -167,7 +176,7 @@ def sources_of(dispatches: Sequence[Found]) -> list[Source]:
     return list(dict.fromkeys(site.source for found in dispatches for site in found.sites))
 
 
-def groups_reached(
+def by_matcher(
     chosen: Sequence[Dispatch], among: Sequence[Dispatch]
 ) -> dict[Problem, list[Dispatch]]:
     """For each chosen dispatch, all that its entry would reach. Both orders are kept."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from candidates.errors import UntunableError
 from candidates.spec.writer import render_spec
 from tuner.compiler.kernels import Kernel, KernelBuilder
-from tuner.program.dispatch import Dispatch, Found, groups_reached
+from tuner.program.dispatch import Dispatch, Found, by_matcher
 from tuner.results.entry import Entry, Launched, RewriteEntry
 from tuner.rewrites.proposals import Proposer
 from tuner.rewrites.sequence import launched
@@ -45,7 +45,7 @@ def _entries(pieces: Sequence[Found], stored: Sequence[StoredRewrite]) -> tuple[
     tuned = [each for each in pieces if isinstance(each, Dispatch) and each.ir in wins]
     return tuple(
         Entry(wins[group[0].ir][0], {each: wins[each.ir][1] for each in group})
-        for group in groups_reached(tuned, tuned).values()
+        for group in by_matcher(tuned, tuned).values()
     )
 
 

@@ -16,18 +16,15 @@ from tuner.measure.profile import Weights, share_of
 from tuner.program.dispatch import Dispatch, sources_of
 from tuner.program.roofline import roofline_us
 from tuner.results.entry import RewriteEntry
-from tuner.results.progress import Progress
 from tuner.results.run import DispatchResult, RewriteResult, TaskResult, Verdict
 from tuner.rewrites.proposals import Proposal, Proposer
 from tuner.rewrites.race import race
 from tuner.rewrites.recall import recall_rewrite
 from tuner.rewrites.search import TunedPieces, tune_pieces
-from tuner.tuning.budget import Budget
-from tuner.tuning.group_tuning import GroupTuner
 from tuner.tuning.over_default import NotStored, Scores, over_default
-from tuner.tuning.prospect import Prospect
+from tuner.tuning.task import Task
 from tuner.validation.proof import Faults
-from tuner.workspace.front_end import FrontEnd
+from tuner.workspace.workspace import Workspace
 
 _LEAST_SHARE = 0.01  # of an input's time
 _PIECES_SHARE = 0.6  # of the time that a group would get
@@ -60,48 +57,48 @@ class RewriteOutcome:
 
 
 class Rewriter:
-    def __init__(
-        self, tuner: GroupTuner, front_end: FrontEnd, budget: Budget, progress: Progress
-    ) -> None:
-        self._tuner, self._budget, self._progress = tuner, budget, progress
-        self._plan, self._options, self._measurer = tuner.plan, tuner.options, tuner.measurer
-        self._front_end = front_end
-        self._chosen: dict[Prospect, list[type[Method]]] = {}
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._plan, self._options = workspace, workspace.plan, workspace.options
+        self._budget, self._progress = workspace.budget, workspace.progress
+        self._measurer, self._front_end = workspace.measurer, workspace.front_end
+        self._chosen: dict[Task, list[type[Method]]] = {}
         self._is_forced: dict[type[Method], bool] = {
-            SplitK: tuner.options.split_k,
-            Padding: tuner.options.pad,
+            SplitK: workspace.options.split_k,
+            Padding: workspace.options.pad,
         }
 
-    def choose(self, prospects: Sequence[Prospect], weights: Weights) -> float:
+    def choose(self, tasks: Sequence[Task], weights: Weights) -> float:
         """Notes those to consider, and returns the seconds that the searches should leave them."""
-        shares = {each: share_of(each.default_us, weights) for each in prospects}
-        in_order = sorted(prospects, key=shares.__getitem__, reverse=True)
+        shares = {each: share_of(each.default_us, weights) for each in tasks}
+        in_order = sorted(tasks, key=shares.__getitem__, reverse=True)
         chosen = {each: kinds for each in in_order if (kinds := self._kinds(each, shares[each]))}
         self._chosen = chosen
         if not (chosen and self._budget.is_limited) or self._plan.toolchain.why_no_rewrites:
             return 0
         share = _PIECES_SHARE * sum(shares[each] for each in chosen) / sum(shares.values())
         seconds = share * self._budget.remaining_s
-        return seconds if seconds > self._least_s(next(iter(chosen)).group) else 0
+        return seconds if seconds > self._least_s(next(iter(chosen)).dispatches) else 0
 
-    def tune(self) -> Iterator[RewriteOutcome]:
-        """After the searches of the prospects."""
+    def tune(self) -> Iterator[tuple[Task, RewriteOutcome]]:
+        """After the searches of the tasks."""
         proposed: list[tuple[TaskResult, list[Proposal]]] = []
-        for prospect, kinds in self._chosen.items():
-            if not ((whole := prospect.result) and self._leaves_room(whole, kinds)):
+        tasks = []
+        for task, kinds in self._chosen.items():
+            if not ((whole := task.result) and self._leaves_room(task, whole, kinds)):
                 continue
             try:
-                proposals = self._propose(list(whole.results), kinds, len(proposed))
+                proposals = self._propose(task, kinds, len(proposed))
                 proposed.append((whole, proposals))
+                tasks.append(task)
             except UntunableError as reason:
-                yield RewriteOutcome(list(whole.results), reason=str(reason))
+                yield task, RewriteOutcome(list(whole.results), reason=str(reason))
         if proposed:
-            yield from self._decide(proposed, self._search(proposed))
+            yield from zip(tasks, self._decide(proposed, self._search(proposed)), strict=True)
 
     def recall(self, whole: TaskResult) -> RewriteOutcome | None:
         """The group's stored rewrite, if that gained as much as its single kernel does."""
         group = list(whole.results)
-        stored = {} if self._options.no_rewrites else self._tuner.recall_rewrites(group)
+        stored = {} if self._options.no_rewrites else self._workspace.records.recall_rewrites(group)
         if len(stored) < len(group) or any(
             each.verdict is Verdict.FAILED or stored[dispatch].speedup < (each.speedup or 1)
             for dispatch, each in whole.results.items()
@@ -118,12 +115,12 @@ class Rewriter:
         results = {d: _result(each, entry, d, tuned) for d, each in whole.results.items()}
         return RewriteOutcome(group, entry, TaskResult(results).recalled().results)
 
-    def _kinds(self, prospect: Prospect, share: float) -> list[type[Method]]:
-        options, problem = self._options, prospect.problem
-        if options.no_rewrites or options.exact or any(each.is_dynamic for each in prospect.group):
+    def _kinds(self, task: Task, share: float) -> list[type[Method]]:
+        options, problem = self._options, task.problem
+        if options.no_rewrites or options.exact or any(each.is_dynamic for each in task.dispatches):
             return []
-        if previous_best := self._tuner.previous_best:
-            had_one = previous_best.rewrite_of(prospect.group)
+        if task.seed:
+            had_one = task.seed.rewrite
             return [kind for kind in self._is_forced if had_one and kind.applies_to(problem)]
         return [
             kind
@@ -132,15 +129,15 @@ class Rewriter:
             and (is_forced or (share >= _LEAST_SHARE and kind.may_pay(problem, self._plan.target)))
         ]
 
-    def _leaves_room(self, whole: TaskResult, kinds: _Kinds) -> bool:
+    def _leaves_room(self, task: Task, whole: TaskResult, kinds: _Kinds) -> bool:
         """Whether the best single kernel is far enough from the roofline to pay for a second."""
         dispatch, result = next(iter(whole.results.items()))
         least_us = roofline_us(dispatch.cases[0], self._plan.target) + _KERNEL_US
-        is_forced = any(map(self._is_forced.get, kinds)) or bool(self._tuner.previous_best)
+        is_forced = any(map(self._is_forced.get, kinds)) or bool(task.seed)
         return result.tuned_us is not None and (is_forced or result.tuned_us > least_us)
 
-    def _propose(self, group: Sequence[Dispatch], kinds: _Kinds, begun: int) -> list[Proposal]:
-        plan, budget = self._plan, self._budget
+    def _propose(self, task: Task, kinds: _Kinds, begun: int) -> list[Proposal]:
+        plan, budget, group = self._plan, self._budget, task.dispatches
         if obstacle := plan.toolchain.why_no_rewrites:
             raise UntunableError(obstacle)
         if budget.interrupted or budget.remaining_s < self._least_s(group) + begun * _RACE_S:
@@ -151,7 +148,7 @@ class Rewriter:
         proposals = Proposer(plan, self._front_end, self._measurer.builder.pool).propose(
             group, kinds
         )
-        earlier = self._tuner.previous_best and self._tuner.previous_best.rewrite_of(group)
+        earlier = task.seed and task.seed.rewrite
         return [each for each in proposals if each.method.label == earlier] or proposals
 
     def _search(self, proposed: _Proposed) -> TunedPieces:
@@ -160,7 +157,7 @@ class Rewriter:
         self._budget.reserve(_PROVING_IN_FRONT_ENDS * front_end_s + races * _RACE_S)
         pieces = [piece for _, some in proposed for each in some for piece in each.pieces]
         rivals = max(len(some) for _, some in proposed)
-        return tune_pieces(self._tuner, pieces, rivals, self._budget, self._progress)
+        return tune_pieces(self._workspace, pieces, rivals)
 
     def _decide(self, proposed: _Proposed, tuned: TunedPieces) -> Iterator[RewriteOutcome]:
         self._progress.stage("racing the rewrites against the best single kernels")
@@ -169,9 +166,9 @@ class Rewriter:
         for (_, proposals), chore in zip(proposed, running, strict=True):
             outcome = chore.result()
             if outcome.entry:
-                self._tuner.save_rewrite(outcome.entry, outcome.over_default)
+                self._workspace.records.save_rewrite(outcome.entry, outcome.over_default)
             elif self._disproves_stored(proposals, tuned):
-                self._tuner.forget_rewrite(outcome.group)
+                self._workspace.records.forget_rewrites(outcome.group)
             for each in outcome.results.values():
                 self._progress.finished(each)
             yield outcome

@@ -5,15 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tuner.measure.profile import Profile
-from tuner.program.dispatch import Dispatch, Found, Inventory, Skipped, groups_reached
+from tuner.program.dispatch import Dispatch, Found, Inventory, Skipped, by_matcher
 from tuner.results.entry import Entry
-from tuner.results.progress import Progress
 from tuner.results.run import DispatchResult, TaskResult, Verdict
-from tuner.tuning.budget import Budget
-from tuner.tuning.group_tuning import GroupTuner
-from tuner.tuning.preparation import Preparer
-from tuner.tuning.prospect import Prospect
-from tuner.tuning.scheduler import Scheduler
+from tuner.tuning.scheduler import tune_tasks
+from tuner.tuning.task import Task
+from tuner.workspace.workspace import Workspace
 
 _NOT_CALLED = "the entry point does not call it, although the rewrite's time counts it"
 
@@ -39,22 +36,17 @@ class TunedPieces:
         return DispatchResult.of(piece, Verdict.SKIPPED, reason if piece.calls else _NOT_CALLED)
 
 
-def tune_pieces(
-    tuner: GroupTuner, pieces: Sequence[Found], rivals: int, budget: Budget, progress: Progress
-) -> TunedPieces:
+def tune_pieces(workspace: Workspace, pieces: Sequence[Found], rivals: int) -> TunedPieces:
     """The rewrites of one dispatch, `rivals` in number, share the trials of one."""
     by_calls = sorted(pieces, key=lambda each: each.calls)
     distinct = {each.ir: each for each in by_calls if isinstance(each, Dispatch)}
     inventory = Inventory.of(list(distinct.values()))
-    groups = groups_reached(inventory.dispatches, inventory.tunable)
-    plan, limit = replace(tuner.plan, inventory=inventory), tuner.trial_limit
-    options = replace(tuner.options, trials=limit and math.ceil(limit / rivals))
-    tuner = replace(tuner, plan=plan, options=options, are_pieces=True)
+    groups = by_matcher(inventory.dispatches, inventory.tunable)
+    plan, limit = replace(workspace.plan, inventory=inventory), workspace.trial_limit
+    workspace = workspace.with_trials(limit and math.ceil(limit / rivals))
     profile = Profile(plan.target)
-    prospects = [Prospect.of(group, profile, is_urgent=False) for group in groups.values()]
-    preparer = Preparer(plan, tuner.measurer, plan.checks, progress, {})
-    Scheduler(
-        prospects, profile.spent_us(inventory.dispatches), tuner, preparer, budget, progress
-    ).run()
-    results = (each.result for each in prospects if each.result)
+    tasks = [Task.of(group, profile) for group in groups.values()]
+    totals_us = profile.spent_us(inventory.dispatches)
+    tune_tasks(replace(workspace, plan=plan, are_pieces=True), tasks, totals_us)
+    results = (task.result for task in tasks if task.result)
     return TunedPieces({piece.ir: each for each in results for piece in each.results})

@@ -11,25 +11,23 @@ from contextlib import suppress
 from candidates.errors import UntunableError
 from tuner.errors import DispatchError
 from tuner.program.dispatch import Dispatch
-from tuner.results.progress import Progress
-from tuner.tuning.group_tuning import GroupTuner
+from tuner.workspace.workspace import Workspace
 
 
-def wrong_among(tuner: GroupTuner, rest: Sequence[Dispatch], progress: Progress) -> list[Dispatch]:
-    """`rest` are the dispatches that have no verdict. Only those of models count."""
-    rest = [each for each in rest if any(site.source.is_model for site in each.sites)]
-    if not (rest and any(map(tuner.has_wrong_default, tuner.plan.inventory.dispatches))):
+def wrong_among(workspace: Workspace, unchecked: Sequence[Dispatch]) -> list[Dispatch]:
+    """Only the dispatches of models count."""
+    plan, measurer = workspace.plan, workspace.measurer
+    is_wrong = workspace.records.has_wrong_default
+    rest = [dispatch for dispatch in unchecked if dispatch.is_in_model]
+    if not (rest and any(map(is_wrong, plan.inventory.dispatches))):
         return []
-    progress.stage(f"a default is wrong, so checking those of {len(rest)} more dispatches")
+    workspace.progress.stage(f"a default is wrong, so checking {len(rest)} more dispatches")
 
     def check(dispatch: Dispatch) -> None:
-        with (
-            suppress(UntunableError, DispatchError),
-            tuner.measurer.prepare(dispatch, tuner.checks),
-        ):
+        with suppress(UntunableError, DispatchError), measurer.prepare(dispatch, plan.checks):
             pass  # the witness keeps its verdict
 
-    unknown = (each for each in rest if not tuner.has_wrong_default(each))
-    for chore in [tuner.measurer.submit(functools.partial(check, each)) for each in unknown]:
-        chore.result()
-    return list(filter(tuner.has_wrong_default, rest))
+    unknown = (dispatch for dispatch in rest if not is_wrong(dispatch))
+    for job in [measurer.submit(functools.partial(check, dispatch)) for dispatch in unknown]:
+        job.result()
+    return list(filter(is_wrong, rest))

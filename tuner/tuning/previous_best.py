@@ -14,11 +14,12 @@ from tuner.program.dispatch import Dispatch
 from tuner.program.fingerprint import fingerprint
 from tuner.store import Conditions, Store, StoredDispatch
 from tuner.store.runs import LoggedRun
+from tuner.tuning.task import Seed
 from tuner.workspace.plan import Plan
 
 
 @dataclass(frozen=True)
-class Incumbent:
+class PreviousWinner:
     iree_version: str
     knobs: Knobs | None = None  # of the best single kernel, if that beat the default
     rewrite: str | None = None  # the label of one that beat that kernel
@@ -39,18 +40,18 @@ class PreviousBest:
 
         self._winners = {each: found[each] for each in sorted(found, key=rank)}
 
-    def of(self, dispatch: Dispatch) -> Incumbent | None:
+    def of(self, dispatch: Dispatch) -> PreviousWinner | None:
         known = self._known_as(dispatch)
         return next((found for each, found in self._winners.items() if each in known), None)
 
     def is_known(self, dispatch: Dispatch) -> bool:
         return bool(self._known_as(dispatch))
 
-    def knobs_of(self, group: Sequence[Dispatch]) -> Knobs | None:
-        return next((e.knobs for e in map(self.of, group) if e and e.knobs is not None), None)
-
-    def rewrite_of(self, group: Sequence[Dispatch]) -> str | None:
-        return next((each.rewrite for each in map(self.of, group) if each and each.rewrite), None)
+    def seed_for(self, dispatches: Sequence[Dispatch]) -> Seed | None:
+        winners = list(filter(None, map(self.of, dispatches)))
+        knobs = next((winner.knobs for winner in winners if winner.knobs is not None), None)
+        rewrite = next((winner.rewrite for winner in winners if winner.rewrite), None)
+        return Seed(knobs, rewrite) if winners else None
 
     def _known_as(self, dispatch: Dispatch) -> set[StoredDispatch]:
         """Its name serves for a release whose store has nothing else to tell it by."""
@@ -71,16 +72,16 @@ def _unnumbered(name: str) -> str:
     return re.sub(r"dispatch_\d+", "dispatch", name)
 
 
-def _winners(store: Store, runs: Sequence[LoggedRun]) -> Mapping[StoredDispatch, Incumbent]:
+def _winners(store: Store, runs: Sequence[LoggedRun]) -> Mapping[StoredDispatch, PreviousWinner]:
     """The latest first."""
     found = {}
     for win in store.wins():
         speedup = win.score.timings.speedup
         version = win.dispatch.conditions.iree_version
-        found[win.dispatch] = Incumbent(version, win.trial.knobs, speedup=speedup)
+        found[win.dispatch] = PreviousWinner(version, win.trial.knobs, speedup=speedup)
     rewrites, logged = store.rewrites(), _logged_speedups(runs)
     for dispatch, rewrite in rewrites.items():
-        single = found.get(dispatch, Incumbent(dispatch.conditions.iree_version))
+        single = found.get(dispatch, PreviousWinner(dispatch.conditions.iree_version))
         speedup = rewrite.speedup if rewrite.score else logged.get(dispatch.id, single.speedup)
         found[dispatch] = replace(single, rewrite=rewrite.label, speedup=speedup)
     # A piece of a rewrite is in no run's log, and has no win of its own.
@@ -88,7 +89,7 @@ def _winners(store: Store, runs: Sequence[LoggedRun]) -> Mapping[StoredDispatch,
     for piece in (piece for each in rewrites.values() for piece in each.pieces):
         if piece.trial and piece.dispatch.id not in logged_ids:
             version = piece.dispatch.conditions.iree_version
-            found.setdefault(piece.dispatch, Incumbent(version, piece.trial.knobs))
+            found.setdefault(piece.dispatch, PreviousWinner(version, piece.trial.knobs))
     return found
 
 

@@ -10,16 +10,13 @@ from tuner.errors import DefaultError, DispatchError
 from tuner.options import Options
 from tuner.program.dispatch import Dispatch, Model
 from tuner.results.entry import Choice, Entry
-from tuner.results.progress import Progress
 from tuner.results.run import ModelResult
-from tuner.tuning.budget import Budget
-from tuner.tuning.group_tuning import GroupTuner
 from tuner.validation.builds import Builds, Kept
 from tuner.validation.end_to_end import check_model, without_result
 from tuner.validation.model_run import ModelRun
 from tuner.validation.proof import Fault, Faults, Proof
-from tuner.workspace.front_end import FrontEnd
 from tuner.workspace.plan import Plan
+from tuner.workspace.workspace import Workspace
 
 # How many times as long as its front end a model takes to lower, to compile from there, and to run.
 _LOWERING, _COMPILING, _RUNNING = 2, 1.2, 3
@@ -50,10 +47,7 @@ def validation_s(plan: Plan, options: Options) -> float:
 
 
 def validate(
-    tuner: GroupTuner,
-    front_end: FrontEnd,
-    budget: Budget,
-    progress: Progress,
+    workspace: Workspace,
     choices: Sequence[Choice],
     *,
     recalled: Collection[Choice | None],
@@ -64,31 +58,26 @@ def validate(
     The `recalled` choices are an earlier run's, and the `broken` dispatches' defaults do not
     compile in their models. A `KeyboardInterrupt` interrupts the budget and ends it at once.
     """
-    validator, is_proven = _Validator(tuner, front_end, budget, progress, choices, recalled), False
-    try:
+    validator, is_proven = _Validator(workspace, choices, recalled), False
+    with workspace.budget.catching_interrupts():
         validator.screen(broken)
         while not is_proven:
             is_proven = validator.prove()
-    except KeyboardInterrupt:
-        budget.interrupted = True
     models = validator.models
-    if budget.interrupted and not models:
-        models = Validation.interrupted(tuner.plan, tuner.options, ()).models
+    if workspace.budget.interrupted and not models:
+        models = Validation.interrupted(workspace.plan, workspace.options, ()).models
     return Validation(validator.kept, validator.dropped, models, is_proven)
 
 
 class _Validator:
     def __init__(
         self,
-        tuner: GroupTuner,
-        front_end: FrontEnd,
-        budget: Budget,
-        progress: Progress,
+        workspace: Workspace,
         choices: Sequence[Choice],
         recalled: Collection[Choice | None],
     ) -> None:
-        self._tuner, self._front_end, self._recalled = tuner, front_end, recalled
-        self._budget, self._progress = budget, progress
+        self._workspace, self._recalled = workspace, recalled
+        self._budget, self._progress = workspace.budget, workspace.progress
         # What the spec holds for each choice: itself, its fallback, or nothing.
         self._in_spec: dict[Choice, Choice | None] = {choice: choice for choice in choices}
         self.dropped: Faults = {}
@@ -100,11 +89,14 @@ class _Validator:
 
     def screen(self, broken: Collection[Dispatch]) -> None:
         """Drops what passed a disputed reference, and makes fallbacks for broken defaults."""
-        tuner = self._tuner
+        workspace = self._workspace
         for choice in self.kept:
-            is_broken = any(d in broken or tuner.has_wrong_default(d) for d in choice.scores)
+            is_broken = any(
+                d in broken or workspace.records.has_wrong_default(d) for d in choice.scores
+            )
             if doubt := next(
-                filter(None, map(tuner.measurer.reference.witness.disputed.get, choice.scores)), ""
+                filter(None, map(workspace.measurer.reference.witness.disputed.get, choice.scores)),
+                "",
             ):
                 self._drop(choice, Fault(doubt))
             elif isinstance(choice, Entry) and is_broken and not choice.fallback:
@@ -112,15 +104,19 @@ class _Validator:
 
     def prove(self) -> bool:
         """False if the fallbacks have changed, and with them the baseline of every build."""
-        plan, measurer, models = self._tuner.plan, self._tuner.measurer, _models(self._tuner.plan)
+        plan, measurer, models = (
+            self._workspace.plan,
+            self._workspace.measurer,
+            _models(self._workspace.plan),
+        )
         if not self.kept:
             return True
         self._progress.stage("compiling the input with the spec, to prove that it applies")
-        to_run = [] if self._tuner.options.no_model_run or self._budget.interrupted else models
+        to_run = [] if self._workspace.options.no_model_run or self._budget.interrupted else models
         builds = Builds(measurer.builder, self.kept, [model.source for model in to_run])
         for model in models:  # the longest compiles go first
             builds.start(model.source, self.kept)
-        proof = Proof(builds, self._front_end, [model.source for model in models])
+        proof = Proof(builds, self._workspace.front_end, [model.source for model in models])
         with ExitStack() as stack:
             opening = (closing(ModelRun(plan, measurer.runner, builds, model)) for model in to_run)
             runs = list(map(stack.enter_context, opening))
@@ -151,7 +147,7 @@ class _Validator:
         if not (
             isinstance(choice, Entry)
             and choice in self._recalled
-            and _is_needed(self._tuner, choice)
+            and _is_needed(self._workspace, choice)
         ):
             return False
         self._progress.stage(f"keeping {choice.name}: it is right, and its default is not")
@@ -166,7 +162,7 @@ class _Validator:
             successor = fallback.as_fallback()
             fault = replace(fault, reason=f"{fault.reason}; its fallback stays")
         self._progress.stage(f"dropping {choice.name}: {fault.reason}")
-        self._tuner.drop(choice, successor)
+        self._workspace.records.drop(choice, successor)
         self._in_spec[original], self.dropped[original] = successor, fault
         return bool(fallback)
 
@@ -193,12 +189,12 @@ def _sparing_fallbacks(faults: Faults) -> Faults:
     return others or {choice: fault for choice, fault in faults.items() if fault.is_defect}
 
 
-def _is_needed(tuner: GroupTuner, entry: Entry) -> bool:
+def _is_needed(workspace: Workspace, entry: Entry) -> bool:
     """Whether it is right on all its dispatches, and the default of one of them is broken."""
-    measurer, spec, is_needed = tuner.measurer, render_spec([entry.for_spec()]), False
+    measurer, spec, is_needed = workspace.measurer, render_spec([entry.for_spec()]), False
     try:
         for dispatch in entry.scores:
-            with measurer.draw(dispatch, tuner.checks) as drawn:
+            with measurer.draw(dispatch, workspace.plan.checks) as drawn:
                 try:
                     with measurer.benchmark(drawn):
                         pass

@@ -1,7 +1,6 @@
 """Files what a run measured in the store's log, from which `report` draws its page."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from tuner.errors import TunerError
@@ -16,44 +15,30 @@ from tuner.store.runs import LoggedRun, Measurement, ModelTime, content_key
 from tuner.workspace.plan import Plan
 
 
-@dataclass(frozen=True)
-class RunLog:
-    store: Store
-    plan: Plan
-    timer: str
+def register(store: Store, plan: Plan, timer: str, dispatch: Found) -> int:
+    """Its id in the store."""
+    return store.register(dispatch.name, plan.conditions(dispatch, timer), fingerprint(dispatch))
 
-    def id_of(self, dispatch: Found) -> int:
-        conditions = self.plan.conditions(dispatch, self.timer)
-        return self.store.register(dispatch.name, conditions, fingerprint(dispatch))
 
-    def add(
-        self, command: str, times: Mapping[Found, Timings], models: Sequence[ModelResult] = ()
-    ) -> None:
-        if self.plan.start_spec is not None:  # the log's defaults are IREE's
-            return
-        model_times = tuple(
-            ModelTime(each.name, each.default_ms, each.tuned_ms)
-            for each in models
-            if each.default_ms and each.tuned_ms
-        )
-        if measurements := tuple(map(self._measurement, times, times.values())):
-            parts = command, self.plan.names, measurements, model_times
-            self.store.runs.add(LoggedRun(*parts, contents=self._contents()))
+def log_times(
+    store: Store,
+    plan: Plan,
+    timer: str,
+    command: str,
+    times: Mapping[Found, Timings],
+    models: Sequence[ModelResult] = (),
+) -> None:
+    if plan.start_spec is not None or not times:  # the log's defaults are IREE's
+        return
 
-    def _contents(self) -> frozenset[str]:
-        """Shapes that were left without a compile have no IR to be known by."""
-        inventory = self.plan.inventory
-        found = () if self.plan.deferred else (*inventory.tunable, *inventory.skipped)
-        return frozenset(content_key(each.ir) for each in found if each.ir)
-
-    def _measurement(self, dispatch: Found, times: Timings) -> Measurement:
-        limits = peaks(dispatch.cases[0], self.plan.target)
+    def measurement(dispatch: Found, timings: Timings) -> Measurement:
+        limits = peaks(dispatch.cases[0], plan.target)
         return Measurement(
-            self.id_of(dispatch),
+            register(store, plan, timer, dispatch),
             dispatch.name,
-            times.default_us,
-            times.tuned_us,
-            times.vendor_us,
+            timings.default_us,
+            timings.tuned_us,
+            timings.vendor_us,
             dispatch.calls,
             dispatch.kind,
             dispatch.flops,
@@ -61,6 +46,17 @@ class RunLog:
             limits.tflops,
             limits.gb_per_s,
         )
+
+    measurements = tuple(map(measurement, times, times.values()))
+    model_times = tuple(
+        ModelTime(model.name, model.default_ms, model.tuned_ms)
+        for model in models
+        if model.default_ms and model.tuned_ms
+    )
+    # Shapes that were left without a compile have no IR to be known by.
+    known = () if plan.deferred else (*plan.inventory.tunable, *plan.inventory.skipped)
+    contents = frozenset(content_key(found.ir) for found in known if found.ir)
+    store.runs.add(LoggedRun(command, plan.names, measurements, model_times, contents=contents))
 
 
 def log_if_possible(
@@ -74,6 +70,6 @@ def log_if_possible(
     """For a command whose own result must not depend on the store."""
     try:
         with Store(db) as store:
-            RunLog(store, plan.for_one_device(), timer).add(command, times)
+            log_times(store, plan.for_one_device(), timer, command, times)
     except TunerError as error:
         progress.stage(f"These times were not stored. {error}")

@@ -19,7 +19,7 @@ from tuner.options import Options
 from tuner.results.timings import Timings
 from tuner.store import Piece, Store
 from tuner.tuning import finals
-from tuner.tuning.budget import Budget
+from tuner.workspace.budget import Budget
 
 GEMM, SPEC = "gemm:32x64x16,f32,nn", Path("tuning_spec.mlir")
 

@@ -32,10 +32,10 @@ from tuner.rewrites.sequence import Verified, first_right, launched
 from tuner.rewrites.wiring import fitting_chains
 from tuner.store import Store
 from tuner.tuning import finals
-from tuner.tuning.budget import Budget
 from tuner.validation import model_run
 from tuner.validation.builds import Builds
 from tuner.validation.proof import Proof
+from tuner.workspace.budget import Budget
 from tuner.workspace.front_end import FrontEnd
 from tuner.workspace.plan import make_plan
 

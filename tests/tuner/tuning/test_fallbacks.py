@@ -133,12 +133,12 @@ def test_a_wrong_default_without_a_right_config_is_the_runs_last_word(tune, monk
             assert f"// Wrong results: {name}" in Path("tuning_spec.mlir").read_text()
             run_out_of_time(patches)
     report = tune("--no-model-run")  # what is stored condemns nothing by itself
-    assert report["wrong_results"] == [] and "stands in" not in report["own"]["reason"]
+    assert report["wrong_results"] == [] and "takes its place" not in report["own"]["reason"]
 
 
 def test_a_second_run_keeps_a_recalled_fallback(tune, monkeypatch):
     miscompile(monkeypatch)
-    assert "stands in for it" in tune()["own"]["reason"]
+    assert "takes its place" in tune()["own"]["reason"]
     run_out_of_time(monkeypatch)
     for is_marked in True, False:  # a store of format 5 has no marks
         with closing(sqlite3.connect("db")) as connection, connection:
@@ -168,7 +168,7 @@ def test_one_wrong_default_has_the_others_checked_whatever_the_limits(tune, monk
     miscompile(monkeypatch, lambda spec: "match_" not in spec)
     monkeypatch.setattr(Scheduler, "run", first_alone)
     report = tune(limit, "--no-model-run")
-    assert ["stands in" in each["reason"] for each in report["dispatches"]] == [True, True]
+    assert ["takes its place" in each["reason"] for each in report["dispatches"]] == [True, True]
 
 
 def test_a_recalled_entry_that_is_wrong_itself_is_dropped(tune, monkeypatch):
@@ -215,7 +215,10 @@ def test_a_default_that_is_wrong_only_in_the_finals_gets_a_fallback(tune, monkey
     monkeypatch.setattr(Measurer, "redraw", noting)
     monkeypatch.setattr(DeviceWorker, "measure", failing)
     report = tune("--no-model-run")
-    assert "on fresh inputs" in report["own"]["reason"] and "stands in" in report["own"]["reason"]
+    assert (
+        "on fresh inputs" in report["own"]["reason"]
+        and "takes its place" in report["own"]["reason"]
+    )
     assert is_in_spec()
 
 

@@ -17,8 +17,8 @@ from tuner.results.trial import Outcome, count_failures
 from tuner.search import Search
 from tuner.search.history import History
 from tuner.store import Conditions, Store
-from tuner.tuning.campaign import Campaign, Prepared
 from tuner.tuning.loop import TrialLoop
+from tuner.tuning.task_search import Campaign, Prepared
 
 GEMM = "gemm:32x64x16,f32,nn"
 

@@ -16,11 +16,12 @@ from tuner.measure.profile import Profile, weights_of
 from tuner.program.invocation import Invocation
 from tuner.program.source import Source
 from tuner.search import Search
-from tuner.tuning import group_tuning, time_reserve
-from tuner.tuning.budget import Budget
-from tuner.tuning.campaign import FIRST_TRIALS, Campaign
+from tuner.tuning import decision as group_tuning
+from tuner.tuning import time_reserve
 from tuner.tuning.loop import TrialLoop
-from tuner.tuning.prospect import Prospect
+from tuner.tuning.task import Prospect
+from tuner.tuning.task_search import FIRST_TRIALS, Campaign
+from tuner.workspace.budget import Budget
 
 CPU = "--device=local-sync"
 LARGE, SIMILAR = "gemm:192x192x192,f32,nn", "gemm:192x192x96,f32,nn"

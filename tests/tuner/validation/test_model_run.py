@@ -207,7 +207,7 @@ def test_a_default_that_does_not_compile_in_the_model_gets_a_fallback(tune, monk
     monkeypatch.setattr(Profile, "time_us", lambda _, case: case.flops)  # the other one is the top
     report = tune(saved(MODEL), "--top=1", "--no-model-run")
     assert list(statuses(report)) == [96, 64] and statuses(report)[64] == "tuned"
-    assert "stands in for it" in report["dispatches"][1]["reason"]
+    assert "takes its place" in report["dispatches"][1]["reason"]
     assert report["models"] == []
 
 

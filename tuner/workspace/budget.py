@@ -1,25 +1,35 @@
 """A run's time, and the user's request to stop."""
 
 import math
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 
 class Budget:
-    def __init__(self, seconds: float | None) -> None:
-        self._start = time.monotonic()
+    def __init__(
+        self,
+        seconds: float | None,
+        stop: threading.Event | None = None,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._stop, self._clock, self._start = stop, clock, clock()
         self._end = self._start + (seconds or math.inf)
+        self._interrupted = False
         self.is_limited = seconds is not None
-        self.interrupted = False
+
+    @property
+    def interrupted(self) -> bool:
+        return self._interrupted or bool(self._stop and self._stop.is_set())
 
     @property
     def elapsed_s(self) -> float:
-        return time.monotonic() - self._start
+        return self._clock() - self._start
 
     @property
     def remaining_s(self) -> float:
-        return self._end - time.monotonic()
+        return self._end - self._clock()
 
     @property
     def is_spent(self) -> bool:
@@ -29,18 +39,20 @@ class Budget:
     def why_spent(self) -> str:
         return "the run was interrupted" if self.interrupted else "the time ran out"
 
+    def interrupt(self) -> None:
+        self._interrupted = True
+
     def reserve(self, seconds: float) -> None:
         """Sets time aside for the end of the run, but never most of what is left."""
         self._end -= min(seconds, max(0, self.remaining_s) / 2)
 
     @contextmanager
-    def overtime(self) -> Iterator[None]:
-        """Within the block, only an interruption stops the run."""
-        end, self._end = self._end, math.inf
+    def catching_interrupts(self) -> Iterator[None]:
+        """A `KeyboardInterrupt` ends the block at once, and leaves the budget spent."""
         try:
             yield
-        finally:
-            self._end = end
+        except KeyboardInterrupt:
+            self.interrupt()
 
     @contextmanager
     def holding_back(self, seconds: float) -> Iterator[None]:
@@ -50,3 +62,12 @@ class Budget:
             yield
         finally:
             self._end += seconds
+
+    @contextmanager
+    def overtime(self) -> Iterator[None]:
+        """Within the block, only an interruption stops the run."""
+        end, self._end = self._end, math.inf
+        try:
+            yield
+        finally:
+            self._end = end

@@ -1,0 +1,62 @@
+"""All that a tuning run works with."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from threadpoolctl import threadpool_limits
+
+from tuner.device.timers import timer_warning
+from tuner.measure.measurer import Measurer
+from tuner.options import Options
+from tuner.results.progress import Progress
+from tuner.store import Store
+from tuner.workspace.budget import Budget
+from tuner.workspace.front_end import FrontEnd
+from tuner.workspace.plan import Plan
+from tuner.workspace.records import Records
+
+
+@dataclass(frozen=True)
+class Workspace:
+    plan: Plan
+    options: Options
+    measurer: Measurer
+    front_end: FrontEnd
+    store: Store
+    budget: Budget
+    progress: Progress
+    are_pieces: bool = False  # whether the plan's dispatches are the pieces of rewrites
+
+    @property
+    def records(self) -> Records:
+        timer, witness = self.measurer.runner.timer, self.measurer.reference.witness
+        return Records(self.store, self.plan, timer, witness, self.are_pieces)
+
+    @property
+    def trial_limit(self) -> int | None:
+        """For each task."""
+        if self.options.trials or self.options.time:
+            return self.options.trials
+        return self.measurer.runner.policy.trials
+
+    def with_trials(self, trials: int | None) -> "Workspace":
+        return replace(self, options=replace(self.options, trials=trials))
+
+    @contextmanager
+    def measuring(self) -> Iterator[None]:
+        """Opens the devices. After the block, every worker has ended."""
+        # Idle BLAS threads spin, taking cores from the compilers and from CPU kernels.
+        with self.measurer, threadpool_limits(1):
+            if warning := timer_warning(self.plan.devices[0].uri, self.measurer.runner.open()):
+                self.progress.stage(warning)
+            yield
+
+
+@contextmanager
+def open_workspace(
+    plan: Plan, options: Options, store: Store, budget: Budget, progress: Progress
+) -> Iterator[Workspace]:
+    with plan.open_measurer(options, progress.stage) as measurer:
+        front_end = FrontEnd(plan, options, measurer.builder.kernels.compiler)
+        yield Workspace(plan, options, measurer, front_end, store, budget, progress)
