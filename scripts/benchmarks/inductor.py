@@ -5,8 +5,7 @@ import time
 from dataclasses import dataclass
 
 from tuner.device.timers import best_timer
-from tuner.device.vendor.call import VendorCall
-from tuner.device.vendor.routines import Routine
+from tuner.device.vendor.routines import Routine, VendorCall
 
 _SAMPLES = 11
 

@@ -1,9 +1,8 @@
 """Times IREE's default, the tuned kernel and the vendor's library in turn, with one timer."""
 
-import functools
 import itertools
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import median
 
@@ -14,13 +13,12 @@ from candidates.spec.writer import SpecEntry, render_spec
 from tuner.compiler.iree_compile import iree_version
 from tuner.compiler.kernels import Kernel
 from tuner.device.timers import timer_warning
-from tuner.device.vendor.call import VendorTime
-from tuner.device.vendor.routines import NoVendor
+from tuner.device.vendor.routines import NoVendor, Routine
 from tuner.device.vendor.translation import routine_for_dispatch
-from tuner.device.workload import KernelTime
 from tuner.errors import DispatchError, InputError
-from tuner.failures import Failure
+from tuner.failures import Cause, Failure
 from tuner.measure.benchmark import Benchmark
+from tuner.measure.device_worker import DeviceWorker
 from tuner.measure.measurer import Measurer
 from tuner.measure.reference import Checks
 from tuner.options import Options
@@ -31,6 +29,7 @@ from tuner.results.timings import Timings
 from tuner.rewrites.tuned import Tuned
 from tuner.rewrites.wiring import pieces_for
 from tuner.stats.gain import Gain
+from tuner.stats.interleave import interleave, shuffled
 from tuner.store import Conditions, StoredDispatch, StoredRewrite, Win
 from tuner.store.restore import restore_rewrites, why_refused_for
 from tuner.workspace.front_end import FrontEnd
@@ -63,19 +62,6 @@ class GivenSpec:
 
 
 Tuning = GivenSpec | Stored
-# A time, or why there is none.
-_Result = KernelTime | VendorTime | Failure | NoVendor | _NotTuned
-# Takes one sample of one contender.
-_Lane = Callable[[], _Result]
-
-
-@dataclass(frozen=True)
-class _Finisher:
-    times_us: Sequence[float]  # in each round
-    last: KernelTime | VendorTime
-
-
-_Outcome = _Finisher | Failure | NoVendor | _NotTuned
 
 
 def compare(plan: Plan, options: Options, tuning: Tuning, progress: Progress) -> Comparisons:
@@ -86,17 +72,19 @@ def compare(plan: Plan, options: Options, tuning: Tuning, progress: Progress) ->
         )
     found = []
     with plan.for_one_device().open_measurer(options, progress.stage) as measurer:
-        timer, front_end = (
-            measurer.runner.open(),
-            FrontEnd(plan, options, measurer.builder.kernels.compiler),
-        )
+        timer = measurer.runner.open()
         if warning := timer_warning(device.uri, timer):
             progress.stage(warning)
-        for position, dispatch in enumerate(selected):
-            progress.stage(f"[{position + 1}/{len(selected)}] {dispatch.name}")
-            conditions = plan.conditions(dispatch, timer)
-            choose = functools.partial(_tuned, front_end, dispatch, conditions, tuning, plan)
-            found.append(_compare_dispatch(measurer, dispatch, choose, plan.checks))
+        front_end = FrontEnd(plan, options, measurer.builder.kernels.compiler)
+        for position, dispatch in enumerate(selected, 1):
+            progress.stage(f"[{position}/{len(selected)}] {dispatch.name}")
+            try:
+                tuned = _tuned(front_end, dispatch, plan.conditions(dispatch, timer), tuning, plan)
+                found.append(_compare_dispatch(measurer, dispatch, tuned, plan.checks))
+            except UntunableError as reason:
+                found.append(Comparison(dispatch, ComparisonStatus.SKIPPED, str(reason)))
+            except DispatchError as error:
+                found.append(Comparison(dispatch, ComparisonStatus.FAILED, str(error)))
     times: dict[Found, Timings] = {
         row.dispatch: row.timings for row in found if row.timings and row.speedup
     }
@@ -144,97 +132,53 @@ def _rewritten(
 
 
 def _compare_dispatch(
-    measurer: Measurer, dispatch: Dispatch, choose: Callable[[], Tuned | _NotTuned], checks: Checks
+    measurer: Measurer, dispatch: Dispatch, tuned: Tuned | _NotTuned, checks: Checks
 ) -> Comparison:
-    try:
-        tuned = choose()
-        with measurer.prepare(dispatch, checks) as benchmark:
-            lanes = (
-                _kernel_lane(measurer, benchmark, benchmark.default),
-                _kernel_lane(measurer, benchmark, _build_tuned(measurer, benchmark, tuned)),
-                _vendor_lane(measurer, dispatch, allow_tf32=checks.precision is Precision.tf32),
-            )
-            found = _conclude(dispatch, *_race(lanes, checks.seed))
-        return replace(found, is_rewritten=isinstance(tuned, Tuned) and bool(tuned.pieces))
-    except UntunableError as reason:
-        return Comparison(dispatch, ComparisonStatus.SKIPPED, str(reason))
-    except DispatchError as error:
-        return Comparison(dispatch, ComparisonStatus.FAILED, str(error))
+    with measurer.prepare(dispatch, checks) as benchmark:
+        kernel = tuned.build(measurer, benchmark) if isinstance(tuned, Tuned) else tuned
+        if kernel == benchmark.default:
+            kernel = _NotTuned(_UNCHANGED)
+        routine = routine_for_dispatch(dispatch, allow_tf32=checks.precision is Precision.tf32)
+        found = _race(measurer.runner.workers[0], benchmark, kernel, routine, checks.seed)
+    return replace(found, is_rewritten=isinstance(tuned, Tuned) and bool(tuned.pieces))
 
 
-def _build_tuned(
-    measurer: Measurer, benchmark: Benchmark, tuned: Tuned | _NotTuned
-) -> Kernel | Failure | _NotTuned:
-    if isinstance(tuned, _NotTuned):
-        return tuned
-    kernel = tuned.build(measurer, benchmark)
-    return _NotTuned(_UNCHANGED) if kernel == benchmark.default else kernel
-
-
-def _kernel_lane(
-    measurer: Measurer, benchmark: Benchmark, kernel: Kernel | Failure | _NotTuned
-) -> _Lane:
-    if not isinstance(kernel, Kernel):
-        return lambda: kernel
-
-    def sample() -> KernelTime | Failure:
-        result = benchmark.measure(measurer.runner.workers[0], kernel, samples=1)
-        if isinstance(result, Failure):
-            return result
-        return KernelTime(across_sizes([each.time_us for each in result]))
-
-    return sample
-
-
-def _vendor_lane(measurer: Measurer, dispatch: Dispatch, allow_tf32: bool) -> _Lane:
-    routine = routine_for_dispatch(dispatch, allow_tf32)
-    if isinstance(routine, NoVendor):
-        return lambda: routine
-    return lambda: measurer.runner.workers[0].measure_vendor(routine)
-
-
-def _race(lanes: Sequence[_Lane], seed: int) -> list[_Outcome]:
-    """Each lane's times, or what put it out. The order changes, so drift touches all alike."""
-    order = random.Random(seed)
-    running: dict[_Lane, list[KernelTime | VendorTime]] = {lane: [] for lane in lanes}
-    out: dict[_Lane, _Outcome] = {}
-    for _ in range(_ROUNDS):
-        for lane in order.sample(list(running), len(running)):
-            result = lane()
-            if isinstance(result, KernelTime | VendorTime):
-                running[lane].append(result)
-            else:
-                out[lane] = result
-                del running[lane]
-    for lane, timings in running.items():
-        out[lane] = _Finisher([each.time_us for each in timings], timings[-1])
-    return [out[lane] for lane in lanes]
-
-
-def _conclude(
-    dispatch: Dispatch, default: _Outcome, tuned: _Outcome, vendor: _Outcome
+def _race(
+    worker: DeviceWorker,
+    benchmark: Benchmark,
+    tuned: Kernel | Failure | _NotTuned,
+    routine: Routine | NoVendor,
+    seed: int,
 ) -> Comparison:
     """Only the default's time is a median. Each other follows from its gain over the one before."""
-    if not isinstance(default, _Finisher):
-        return Comparison(
-            dispatch, ComparisonStatus.FAILED, f"IREE's default failed its check ({default})"
-        )
-    own_times_us, timings = default.times_us, Timings(median(default.times_us))
-    found = Comparison(dispatch, ComparisonStatus.TUNED)
-    match tuned:
-        case _Finisher(times_us):
-            own_times_us = times_us
-            timings = replace(timings, tuned_us=Gain.between(default.times_us, times_us).tuned_us)
-        case _NotTuned(reason):
-            found = replace(found, status=ComparisonStatus.NOT_TUNED, reason=reason)
-        case failure:
-            reason = f"the tuned kernel failed ({failure})"
-            found = replace(found, status=ComparisonStatus.FAILED, reason=reason)
-    match vendor:
-        case _Finisher(times_us, VendorTime(library=library)):
-            vendor_us = timings.current_us * Gain.between(times_us, own_times_us).speedup
-            timings = replace(timings, vendor_us=vendor_us)
-            found = replace(found, vendor_library=library)
-        case NoVendor(reason):
-            found = replace(found, vendor_reason=reason)
-    return replace(found, timings=timings)
+    default, found = benchmark.default, Comparison(benchmark.dispatch, ComparisonStatus.TUNED)
+    libraries = []
+
+    def sample(contender: object) -> float | Failure:
+        if isinstance(contender, Kernel):
+            times_us = benchmark.sample(worker, contender)
+            return times_us if isinstance(times_us, Failure) else across_sizes(times_us)
+        time = worker.measure_vendor(routine) if isinstance(routine, Routine) else routine
+        if isinstance(time, NoVendor):
+            return Failure(Cause.DEVICE_FAULT, time.reason)
+        libraries.append(time.library)
+        return time.time_us
+
+    sides: list[object] = [default, tuned] if isinstance(tuned, Kernel) else [default]
+    race = interleave([*sides, routine], sample, shuffled(random.Random(seed), _ROUNDS))
+    if default in race.failures:
+        raise DispatchError(f"IREE's default failed its check ({race.failures[default]})")
+    default_us, tuned_us = race.samples[default], race.samples.get(tuned)
+    timings = Timings(median(default_us))
+    if tuned_us:
+        timings = Timings.of(Gain.between(default_us, tuned_us))
+    elif isinstance(tuned, _NotTuned):
+        found = replace(found, status=ComparisonStatus.NOT_TUNED, reason=tuned.reason)
+    else:
+        reason = f"the tuned kernel failed ({race.failures.get(tuned) or tuned})"
+        found = replace(found, status=ComparisonStatus.FAILED, reason=reason)
+    if routine in race.failures:
+        return replace(found, timings=timings, vendor_reason=race.failures[routine].detail)
+    share = Gain.between(race.samples[routine], tuned_us or default_us).speedup
+    timings = replace(timings, vendor_us=timings.current_us * share)
+    return replace(found, timings=timings, vendor_library=libraries[-1])

@@ -4,18 +4,19 @@ import functools
 import statistics
 from collections.abc import Callable, Collection, Sequence
 
-from tuner.device.buffers import DeviceBuffers, Snapshot
+from tuner.device.buffers import DeviceBuffers
 from tuner.device.runtime import Runtime
-from tuner.device.timers import Launch, Submission, Timer, best_timer, take_glimpse, take_sample
+from tuner.device.timers import Launch, Submission, Timer, best_timer, take_batch, take_sample
 from tuner.device.vendor import prepare_call
-from tuner.device.vendor.call import VendorTime
-from tuner.device.vendor.routines import NoVendor, Routine
+from tuner.device.vendor.routines import NoVendor, Routine, VendorTime
 from tuner.device.workload import KernelTime, Workload
 from tuner.failures import Cause, Failure
 from tuner.stats.difference import Difference
+from tuner.stats.gain import Rounds
+from tuner.stats.interleave import interleave, swapped
 
 _LOADED_PROGRAMS = 32  # enough for the finals, which come back to each kernel many times
-# A first launch meets cold caches, so it must be much worse than the cutoff to condemn a kernel.
+# A first launch meets cold caches, so it must be much worse than the cutoff to abandon a kernel.
 _COLD_FACTOR = 2
 _COLD_US = 200
 
@@ -30,19 +31,17 @@ class Bench:
         self._vendor_call = functools.lru_cache(1)(functools.partial(prepare_call, uri=uri))
         self._timer = make_timer(uri)
         self._buffers: dict[int, DeviceBuffers] = {}
-        self._exact: dict[int, Snapshot] = {}
 
     def timer_name(self) -> str:
         return self._timer.name
 
     def load(self, workload: Workload, keep: Collection[int] = ()) -> None:
-        self._buffers = {key: each for key, each in self._buffers.items() if key in keep}
-        self._exact = {key: each for key, each in self._exact.items() if key in keep}
+        self._buffers = {key: buffers for key, buffers in self._buffers.items() if key in keep}
         self._vendor_call.cache_clear()
-        checkers = {name: self._load_checker(each) for name, each in workload.checkers.items()}
-        self._buffers[workload.key] = DeviceBuffers(self._runtime, workload, checkers)
+        checkers = {name: self._load_checker(binary) for name, binary in workload.checkers.items()}
+        self._buffers[workload.key] = buffers = DeviceBuffers(self._runtime, workload, checkers)
         if workload.exactly_as:
-            self._exact[workload.key] = self._run_once(workload.key, workload.exactly_as).snapshot()
+            buffers.exact = self._run_once(workload.key, workload.exactly_as).snapshot()
 
     def measure(
         self, key: int, binary: bytes, samples: int, cutoff_us: float, rival_us: float | None = None
@@ -63,18 +62,17 @@ class Bench:
 
     def race(
         self, key: int, default: bytes, tuned: bytes, swaps: Sequence[bool]
-    ) -> list[tuple[float, float]] | Failure:
+    ) -> Rounds | Failure:
         """Verifies the tuned kernel, and times both in a round for each of `swaps`."""
         launches = self._launcher(key, default), self._launcher(key, tuned)
         if isinstance(failure := self._verified_run(key, launches[1]), Failure):
             return failure
-        estimates_us = [min(self._timer.time_us(each, 1) for _ in range(2)) for each in launches]
-        rounds = []
-        for is_swapped in swaps:
-            order = (1, 0) if is_swapped else (0, 1)
-            times_us = {i: take_glimpse(self._timer, launches[i], estimates_us[i]) for i in order}
-            rounds.append((times_us[0], times_us[1]))
-        return rounds
+        timer = self._timer
+        about_us = {launch: min(timer.time_us(launch, 1) for _ in range(2)) for launch in launches}
+        race = interleave(
+            launches, lambda own: take_batch(timer, own, about_us[own]), swapped(swaps)
+        )
+        return list(zip(race.samples[launches[0]], race.samples[launches[1]], strict=True))
 
     def check_repeatable(self, key: int, binary: bytes, runs: int) -> Failure | None:
         """A race can hide within the tolerance, but hardly in every bit of every run."""
@@ -111,6 +109,6 @@ class Bench:
         time_us = self._timer.time_us(launch, 1)
         if wrong := buffers.count_wrong_elements():
             return Failure(Cause.WRONG_RESULT, f"{wrong:,} elements differ from the reference")
-        if key in self._exact and (changed := buffers.count_changed_elements(self._exact[key])):
+        if changed := buffers.count_changed_elements(buffers.exact):
             return Failure(Cause.INEXACT, f"{changed:,} elements differ from the default's")
         return time_us

@@ -3,11 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import iree.runtime as rt
 import numpy as np
-from numpy.typing import NDArray
 
 from tuner.device.runtime import Program, Runtime, Value
 from tuner.device.workload import (
@@ -18,7 +16,7 @@ from tuner.device.workload import (
     Workload,
     checked_rows,
 )
-from tuner.program.element_types import BUFFER_TYPES
+from tuner.program.element_types import BUFFER_TYPES, Array
 
 
 @dataclass(frozen=True)
@@ -39,6 +37,7 @@ class DeviceBuffers:
     ) -> None:
         self._runtime, self._checkers = runtime, checkers
         self._outputs: list[_Output] = []
+        self.exact: Snapshot = []  # the very bits that every kernel must give, if any
         self.arguments: list[Value] = list(workload.scalars)
         for data in workload.buffers:
             if data.expected is None:
@@ -68,12 +67,12 @@ class DeviceBuffers:
     def count_changed_elements(self, snapshot: Snapshot) -> int:
         return sum(self._count_wrong_in(each, to_the_bit=True) for each in snapshot)
 
-    def download_outputs(self) -> list[NDArray[Any]]:
-        def elements(output: _Output) -> NDArray[Any]:
-            bits = self._runtime.download(output.current).ravel()[: output.data.elements]
-            return bits.view(BUFFER_TYPES[output.data.element_type])
+    def download_outputs(self) -> list[Array]:
+        return list(map(self._download, self._outputs))
 
-        return list(map(elements, self._outputs))
+    def _download(self, output: _Output) -> Array:
+        bits = self._runtime.download(output.current).ravel()[: output.data.elements]
+        return bits.view(BUFFER_TYPES[output.data.element_type])
 
     def _count_wrong_in(self, output: _Output, to_the_bit: bool = False) -> int:
         (by_row,) = self._checkers[output.data.element_type].call(
@@ -82,12 +81,12 @@ class DeviceBuffers:
         return int(self._runtime.download(by_row).sum())
 
 
-def _repeated(data: BufferData) -> NDArray[Any]:
+def _repeated(data: BufferData) -> Array:
     contents, size = np.fromfile(str(data.initial), np.uint8), data.elements * data.element_bytes
     return contents if len(contents) == size else np.resize(contents, size)
 
 
-def _in_rows(file: Path | None, elements: int, element_type: str) -> NDArray[Any]:
+def _in_rows(file: Path | None, elements: int, element_type: str) -> Array:
     size = np.dtype(BUFFER_TYPES[element_type]).itemsize
     rows = np.full((checked_rows(elements), ROW_ELEMENTS * size), POISON, np.uint8)
     if file is not None:

@@ -17,13 +17,13 @@ _QUANTIZED = (np.int8, np.int16)
 
 
 class Evidence(IntEnum):
-    """From the least to the most."""
+    """How much it would show that an output agrees, from the least to the most."""
 
     NOT_FINITE = 0
-    ALIKE = 1
+    CONSTANT = 1
     # Other inputs give about the same, so a wrong kernel near the inputs would too.
-    UNMOVED = 2
-    TELLING = 3
+    INSENSITIVE = 2
+    SENSITIVE = 3
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Expectation:
             return Agreement(None)
         is_wrong = _worst_gap(self.runs, found, self.may_round) > self.limit
         difference = Difference.worst(map(Difference.between, self.runs, found))
-        is_shown = is_wrong or self.evidence is not Evidence.ALIKE
+        is_shown = is_wrong or self.evidence is not Evidence.CONSTANT
         return Agreement(difference if is_shown else None, is_wrong)
 
 
@@ -70,8 +70,8 @@ def _evidence(runs: Sequence[Array], response: float | None, limit: float) -> Ev
     if response is None:
         response = float(is_varied or runs[0].size == 1)
     if _RESPONSE_ROOM * limit < response < math.inf:
-        return Evidence.TELLING
-    return Evidence.UNMOVED if is_varied else Evidence.ALIKE
+        return Evidence.SENSITIVE
+    return Evidence.INSENSITIVE if is_varied else Evidence.CONSTANT
 
 
 def _worst_gap(expected: Sequence[Array], found: Sequence[Array], may_round: bool) -> float:

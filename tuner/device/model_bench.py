@@ -13,6 +13,7 @@ from tuner.device.expectation import Agreement, Evidence, Expectation
 from tuner.device.runtime import Program, Runtime, Value
 from tuner.program.element_types import FLOAT_TYPES, Array, Input
 from tuner.program.invocation import OutputForm
+from tuner.stats.interleave import alternating, interleave, swapped
 
 _SAMPLE_S = 0.02
 
@@ -66,27 +67,27 @@ class ModelBench:
         self._programs: list[Program] = []
         self._recorded: dict[int, tuple[list[BaselineRun], list[list[Expectation]]]] = {}
 
-    def record(self, draw: DataSet) -> list[BaselineRun]:
-        if draw.number not in self._recorded:
-            self._recorded[draw.number] = self._record(draw)
-        return self._recorded[draw.number][0]
+    def record(self, data: DataSet) -> list[BaselineRun]:
+        if data.number not in self._recorded:
+            self._recorded[data.number] = self._record(data)
+        return self._recorded[data.number][0]
 
     def forget(self, number: int) -> None:
         self._programs.clear()
         del self._recorded[number]
 
-    def compare(self, build: Path, draw: DataSet) -> list[list[Agreement]]:
+    def compare(self, build: Path, data: DataSet) -> list[list[Agreement]]:
         """How each output of each call agrees with the baseline's, which must be recorded."""
-        _, expectations = self._recorded[draw.number]
+        _, expectations = self._recorded[data.number]
         return [
             list(map(Expectation.judge, expected, runs.outputs))
-            for expected, runs in zip(expectations, self._start(build, draw), strict=True)
+            for expected, runs in zip(expectations, self._start(build, data), strict=True)
         ]
 
-    def add_baseline(self, draw: DataSet) -> None:
+    def add_baseline(self, data: DataSet) -> None:
         """Loads it beside the build that was last compared, to race that."""
-        self._programs.insert(0, self._runtime.load(self._baseline, draw.parameters))
-        for call in draw.calls:
+        self._programs.insert(0, self._runtime.load(self._baseline, data.parameters))
+        for call in data.calls:
             self._outputs(call, call.inputs)
 
     def race(self, call: ModelCall, rounds: int) -> list[list[float]]:
@@ -99,24 +100,24 @@ class ModelBench:
                 program.call(call.function, *arguments)
             return (time.perf_counter() - start) / calls
 
-        calls = [math.ceil(_SAMPLE_S / seconds(each, 1)) for each in self._programs]
-        times: list[list[float]] = [[], []]
-        for turn in range(rounds):
-            for side in (turn % 2, 1 - turn % 2):
-                times[side].append(1000 * seconds(self._programs[side], calls[side]))
-        return times
+        calls = {program: math.ceil(_SAMPLE_S / seconds(program, 1)) for program in self._programs}
+        orders = swapped(alternating(rounds))
+        race = interleave(calls, lambda program: 1000 * seconds(program, calls[program]), orders)
+        return list(race.samples.values())
 
-    def _record(self, draw: DataSet) -> tuple[list[BaselineRun], list[list[Expectation]]]:
-        first = second = self._start(self._baseline, draw)
-        # Some models magnify rounding errors, and nudged inputs show by how much.
-        is_nudged = self._tolerance and any(_is_float(x) for c in draw.calls for x in c.inputs)
-        if is_nudged:
-            calls = [replace(each, inputs=list(map(_nudged, each.inputs))) for each in draw.calls]
-            draw = replace(draw, calls=calls)
-        if is_nudged or not all(each.is_repeated for each in first):
-            second = self._start(self._baseline, draw)  # only a fresh start tells noise from state
+    def _record(self, data: DataSet) -> tuple[list[BaselineRun], list[list[Expectation]]]:
+        first = second = self._start(self._baseline, data)
+        # Some models magnify rounding errors, and perturbed inputs show by how much.
+        is_perturbed = self._tolerance and any(_is_float(x) for c in data.calls for x in c.inputs)
+        if is_perturbed:
+            calls = [
+                replace(each, inputs=list(map(_perturbed, each.inputs))) for each in data.calls
+            ]
+            data = replace(data, calls=calls)
+        if is_perturbed or not all(each.is_repeated for each in first):
+            second = self._start(self._baseline, data)  # only a fresh start tells noise from state
         recordings, expectations = [], []
-        for call, runs, again in zip(draw.calls, first, second, strict=True):
+        for call, runs, again in zip(data.calls, first, second, strict=True):
             contrasts: Sequence[Array | None] = [None] * len(call.outputs)
             if call.contrast is not None:
                 contrasts = self._outputs(call, call.contrast)
@@ -126,10 +127,10 @@ class ModelBench:
             expectations.append(expected)
         return recordings, expectations
 
-    def _start(self, build: Path, draw: DataSet) -> list[_Runs]:
+    def _start(self, build: Path, data: DataSet) -> list[_Runs]:
         self._programs.clear()  # frees their weights first
-        self._programs.append(self._runtime.load(build, draw.parameters))
-        return list(map(self._run_twice, draw.calls))
+        self._programs.append(self._runtime.load(build, data.parameters))
+        return list(map(self._run_twice, data.calls))
 
     def _run_twice(self, call: ModelCall) -> _Runs:
         first, start = self._outputs(call, call.inputs), time.perf_counter()
@@ -163,7 +164,7 @@ def _is_float(value: Input) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.type in FLOAT_TYPES.values()
 
 
-def _nudged(value: Input) -> Input:
+def _perturbed(value: Input) -> Input:
     """With each float's last bit flipped. Whole numbers stay, as they may be masks or positions."""
     if not _is_float(value):
         return value

@@ -10,7 +10,8 @@ from typing import Any, TypeAlias
 import iree.runtime as rt
 import ml_dtypes
 import numpy as np
-from numpy.typing import NDArray
+
+from tuner.program.element_types import Array
 
 _ELEMENT_TYPES = {
     np.dtype(np.bool_): rt.HalElementType.BOOL_8,
@@ -44,7 +45,7 @@ class Runtime:
             module = rt.VmModule.copy_buffer(self._instance, binary)
         return Program(module, rt.VmContext(self._instance, [*modules, module]))
 
-    def upload(self, array: NDArray[Any]) -> rt.HalBufferView:
+    def upload(self, array: Array) -> rt.HalBufferView:
         """Other types go as plain bits."""
         bits = np.require(array, requirements="C").view(f"i{array.itemsize}")
         return self._device.allocator.allocate_buffer_copy(
@@ -55,7 +56,7 @@ class Runtime:
             element_type=_ELEMENT_TYPES.get(array.dtype, _ELEMENT_TYPES[bits.dtype]),
         )
 
-    def download(self, view: rt.HalBufferView) -> NDArray[Any]:
+    def download(self, view: rt.HalBufferView) -> Array:
         if view.element_type == int(rt.HalElementType.BFLOAT_16):  # which the bindings cannot map
             bits = rt.HalBufferView(view.get_buffer(), view.shape, rt.HalElementType.INT_16)
             return np.asarray(self.download(bits).view(ml_dtypes.bfloat16))

@@ -22,7 +22,7 @@ Launch = Callable[[int], object]
 
 @dataclass(frozen=True)
 class Submission:
-    """Launches from one of IREE's command buffers, where a program too would wait out each gap."""
+    """Launches from one of IREE's command buffers. A model has the same gaps between kernels."""
 
     launch: Launch
 
@@ -48,26 +48,32 @@ class HostTimer:
     name = "host"
     sample_us = 12_000.0
 
-    def __init__(self) -> None:
+    def __init__(self, clock_ns: Callable[[], int] = time.perf_counter_ns) -> None:
+        self._clock_ns = clock_ns
         # By the kind of launch, because IREE's submission and a library's call differ in cost.
         self._overheads_us: dict[type, float] = {}
 
     def time_us(self, launch: Launch, launches: int, batches: int = _HOST_BATCHES) -> float:
         least_us = self._overheads_us.get(type(launch), math.inf)
-        overhead_us = min(least_us, _elapsed_us(launch, 0), _elapsed_us(launch, 0))
+        overhead_us = min(least_us, self._batch_us(launch, 0), self._batch_us(launch, 0))
         self._overheads_us[type(launch)] = overhead_us
         batches = min(batches, launches)
         size = math.ceil(launches / batches)
-        elapsed = min(_elapsed_us(launch, size) for _ in range(batches))
+        elapsed = min(self._batch_us(launch, size) for _ in range(batches))
         return max(elapsed - overhead_us, elapsed / 10) / size
+
+    def _batch_us(self, launch: Launch, launches: int) -> float:
+        start = self._clock_ns()
+        launch(launches)
+        return (self._clock_ns() - start) / 1000
 
 
 class CuptiTimer:
     """The GPU's own timestamps for each kernel, which a busy host cannot disturb.
 
     A launch may run several kernels. In a `Submission`, its time is from the first one's start to
-    the last one's end. In a library's call, whose gaps are Python's, it is the sum of theirs. So it
-    is in any run's first launch, whose gaps are those of an idle GPU that waits for the host.
+    the last one's end. Gaps in which the GPU waits for the host do not count: those of a library's
+    call, which come from Python, and those of any first launch.
     """
 
     name = "cupti"
@@ -81,8 +87,8 @@ class CuptiTimer:
         kernels, stray = divmod(len(spans), launches)
         if stray or not kernels:
             raise RuntimeError(f"CUPTI saw {len(spans)} kernels in {launches} launches")
-        paced_by_host = kernels if isinstance(launch, Submission) else len(spans)
-        spans = [*_without_gaps(spans[:paced_by_host]), *spans[paced_by_host:]]
+        host_bound = kernels if isinstance(launch, Submission) else len(spans)
+        spans = [*_without_gaps(spans[:host_bound]), *spans[host_bound:]]
         starts = range(0, len(spans), kernels)
         return statistics.median(_elapsed_ns(spans[at : at + kernels]) for at in starts) / 1000
 
@@ -125,16 +131,10 @@ def take_sample(
     return timer.time_us(launch, max(launches, batches), batches)
 
 
-def take_glimpse(timer: Timer, launch: Launch, estimate_us: float) -> float:
+def take_batch(timer: Timer, launch: Launch, estimate_us: float) -> float:
     """One batch alone. Against noise, many of these tell more than a few samples do."""
     return timer.time_us(launch, _launches(timer.sample_us / _HOST_BATCHES, estimate_us), batches=1)
 
 
 def _launches(duration_us: float, estimate_us: float) -> int:
     return min(math.ceil(duration_us / estimate_us), _MAX_LAUNCHES)
-
-
-def _elapsed_us(launch: Launch, launches: int) -> float:
-    start = time.perf_counter_ns()
-    launch(launches)
-    return (time.perf_counter_ns() - start) / 1000

@@ -1,15 +1,18 @@
 """A dispatch whose default has been compiled, found right, and timed."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tuner.compiler.kernels import Kernel
+from tuner.device.bench import Bench
 from tuner.device.workload import KernelTime, Workload
 from tuner.errors import DispatchError
 from tuner.failures import Failure
 from tuner.measure.device_worker import USUAL_SAMPLES, DeviceWorker
 from tuner.program.dispatch import Case, Dispatch, across_sizes
+from tuner.stats.difference import Difference
 from tuner.stats.gain import Rounds
 
 _LEAST_RUN_TIMEOUT_S = 10
@@ -31,7 +34,7 @@ class FailedCheckError(DispatchError):
 
 
 @dataclass(frozen=True)
-class Drawn:
+class Fixtures:
     """Inputs and the outputs that they should give: at each size, and then at awkward ones."""
 
     dispatch: Dispatch
@@ -41,7 +44,7 @@ class Drawn:
 
 
 @dataclass(frozen=True, eq=False)
-class Sized:
+class BenchmarkSize:
     case: Case
     workload: Workload
     default_us: float
@@ -52,7 +55,7 @@ class Benchmark:
     dispatch: Dispatch
     harness: str
     default: Kernel
-    sizes: tuple[Sized, ...]
+    sizes: tuple[BenchmarkSize, ...]
     timed_on: DeviceWorker
     awkward: tuple[Workload, ...] = ()
     reference_s: float = 0.0
@@ -62,10 +65,13 @@ class Benchmark:
         return across_sizes([each.default_us for each in self.sizes])
 
     @property
+    def slowest_us(self) -> float:
+        return max(size.default_us for size in self.sizes)
+
+    @property
     def timeout_s(self) -> float:
         """A kernel that takes longer than this to verify and time counts as hung."""
-        slowest_us = max(each.default_us for each in self.sizes)
-        return _LEAST_RUN_TIMEOUT_S + _RUN_TIMEOUT_IN_DEFAULTS * slowest_us / 1e6
+        return _LEAST_RUN_TIMEOUT_S + _RUN_TIMEOUT_IN_DEFAULTS * self.slowest_us / 1e6
 
     def measure(
         self,
@@ -75,22 +81,24 @@ class Benchmark:
         samples: int = USUAL_SAMPLES,
     ) -> list[KernelTime] | Failure:
         """Verifies and times a kernel at each size. A lone sample is one of a race's rounds."""
-        timings = []
-        for size, cutoff in zip(
-            self.sizes, cutoffs_us or [math.inf] * len(self.sizes), strict=True
-        ):
+        times = []
+        for size, cutoff in zip(self.sizes, cutoffs_us or itertools.repeat(math.inf), strict=False):
             limits = self.timeout_s, cutoff, samples, size.default_us if samples == 1 else None
             result = worker.measure(size.workload, kernel.binary, *limits)
             if isinstance(result, Failure):
                 return _at(size.workload, result)
-            timings.append(result)
-        return timings
+            times.append(result)
+        return times
+
+    def sample(self, worker: DeviceWorker, kernel: Kernel) -> list[float] | Failure:
+        """A kernel's time at each size, in one round of a race."""
+        times = self.measure(worker, kernel, samples=1)
+        return times if isinstance(times, Failure) else [time.time_us for time in times]
 
     def race(self, worker: DeviceWorker, kernel: Kernel, swaps: Sequence[bool]) -> Rounds | Failure:
         """Verifies a kernel, and times it and the default in quick turns. A swap puts it first."""
         binaries, by_size = (self.default.binary, kernel.binary), []
-        slowest_s = max(each.default_us for each in self.sizes) / 1e6
-        timeout_s = self.timeout_s + _RUN_TIMEOUT_IN_DEFAULTS * slowest_s * len(swaps)
+        timeout_s = self.timeout_s + _RUN_TIMEOUT_IN_DEFAULTS * self.slowest_us / 1e6 * len(swaps)
         for size in self.sizes:
             rounds = worker.race(size.workload, binaries, timeout_s, swaps)
             if isinstance(rounds, Failure):
@@ -100,6 +108,16 @@ class Benchmark:
             (across_sizes([us for us, _ in pairs]), across_sizes([us for _, us in pairs]))
             for pairs in zip(*by_size, strict=True)
         ]
+
+    def difference(self, worker: DeviceWorker, kernel: Kernel) -> Difference | Failure:
+        """The worst at any size, from the default's output."""
+        binaries, differences = (self.default.binary, kernel.binary), []
+        for size in self.sizes:
+            found = worker.call(size.workload, 2 * self.timeout_s, Bench.difference, *binaries)
+            if isinstance(found, Failure):
+                return found
+            differences.append(found)
+        return Difference.worst(differences)
 
     def check_awkward_sizes(self, worker: DeviceWorker, kernel: Kernel) -> Failure | None:
         for workload in self.awkward:

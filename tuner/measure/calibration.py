@@ -1,7 +1,8 @@
 """Times a search's kernels on any device, against the default on that same device."""
 
+import operator
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from tuner.compiler.kernels import Kernel
@@ -19,7 +20,7 @@ _READINGS = 3  # that must agree on a drift
 
 
 @dataclass(frozen=True)
-class _Pace:
+class _Drift:
     slowdowns: Sequence[float]  # at each size, of the default here against its first time
     holds_until: float
 
@@ -27,47 +28,45 @@ class _Pace:
 class Calibration:
     """Its times are on the scale of the benchmark's `default_us`. Any thread may call it."""
 
-    def __init__(self, benchmark: Benchmark, runner: Runner) -> None:
-        self._benchmark, self._runner = benchmark, runner
-        self._paces = {
-            benchmark.timed_on: _Pace([1.0] * len(benchmark.sizes), time.monotonic() + RECHECK_S)
-        }
+    def __init__(
+        self, benchmark: Benchmark, runner: Runner, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._benchmark, self._runner, self._clock = benchmark, runner, clock
+        self._drifts = {benchmark.timed_on: _Drift([1] * len(benchmark.sizes), clock() + RECHECK_S)}
 
     def measure(self, kernel: Kernel, cutoffs_us: Sequence[float]) -> list[KernelTime] | Failure:
         """Verifies it first. It fails only on a device where the default still passes."""
-        return self._runner.run(lambda each: self._measure(each, kernel, cutoffs_us), kernel.node)
 
-    def _measure(
-        self, worker: DeviceWorker, kernel: Kernel, cutoffs_us: Sequence[float]
-    ) -> list[KernelTime] | Failure:
-        benchmark = self._benchmark
-        with worker.turn:
-            slowdowns = self._pace(worker).slowdowns
-            cutoffs_us = [us * each for us, each in zip(cutoffs_us, slowdowns, strict=True)]
-            failure = benchmark.check_awkward_sizes(worker, kernel)
-            result = failure or benchmark.measure(worker, kernel, cutoffs_us)
-            if isinstance(result, Failure):
-                if result.cause is not Cause.INEXACT:
-                    self._read(worker)
-                return result
-        pairs = zip(result, slowdowns, strict=True)
-        return [replace(timing, time_us=timing.time_us / each) for timing, each in pairs]
+        def on(worker: DeviceWorker) -> list[KernelTime] | Failure:
+            with worker.turn:
+                slowdowns = self._slowdowns(worker)
+                scaled_us = list(map(operator.mul, cutoffs_us, slowdowns))
+                failure = self._benchmark.check_awkward_sizes(worker, kernel)
+                result = failure or self._benchmark.measure(worker, kernel, scaled_us)
+                if isinstance(result, Failure):
+                    if result.cause is not Cause.INEXACT:
+                        self._read(worker)
+                    return result
+            pairs = zip(result, slowdowns, strict=True)
+            return [replace(own, time_us=own.time_us / slowdown) for own, slowdown in pairs]
 
-    def _pace(self, worker: DeviceWorker) -> _Pace:
-        known, start = self._paces.get(worker), time.monotonic()
+        return self._runner.run(on, kernel.node)
+
+    def _slowdowns(self, worker: DeviceWorker) -> Sequence[float]:
+        known, start = self._drifts.get(worker), self._clock()
         if known and start < known.holds_until:
-            return known
+            return known.slowdowns
         slowdowns = self._read(worker)
-        interval_s = max(RECHECK_S, _RECHECK_IN_READINGS * (time.monotonic() - start))
+        interval_s = max(RECHECK_S, _RECHECK_IN_READINGS * (self._clock() - start))
         if known:
-            slowdowns = self._followed(worker, known.slowdowns, slowdowns)
-        self._paces[worker] = pace = _Pace(slowdowns, time.monotonic() + interval_s)
-        return pace
+            slowdowns = self._confirmed(worker, known.slowdowns, slowdowns)
+        self._drifts[worker] = _Drift(slowdowns, self._clock() + interval_s)
+        return slowdowns
 
-    def _followed(
+    def _confirmed(
         self, worker: DeviceWorker, before: Sequence[float], reading: Sequence[float]
     ) -> Sequence[float]:
-        """The old slowdowns stand unless several readings have left them. Noise only adds."""
+        """The old slowdowns stay unless several readings differ from them. Noise only adds."""
         limit = self._runner.policy.drift
         for taken in range(1, _READINGS + 1):
             change = across_sizes(reading) / across_sizes(before)
@@ -79,9 +78,8 @@ class Calibration:
         return reading
 
     def _read(self, worker: DeviceWorker) -> Sequence[float]:
-        benchmark = self._benchmark
-        timings = benchmark.measure(worker, benchmark.default)
-        if isinstance(timings, Failure):
-            raise DeviceError(f"its default no longer passes on {worker.device.name} ({timings})")
-        pairs = zip(timings, benchmark.sizes, strict=True)
-        return [timing.time_us / size.default_us for timing, size in pairs]
+        times = self._benchmark.measure(worker, self._benchmark.default)
+        if isinstance(times, Failure):
+            raise DeviceError(f"its default no longer passes on {worker.device.name} ({times})")
+        pairs = zip(times, self._benchmark.sizes, strict=True)
+        return [own.time_us / size.default_us for own, size in pairs]

@@ -11,12 +11,11 @@ from tuner.backends.machines import Machines
 from tuner.device.bench import Bench
 from tuner.device.discovery import Device
 from tuner.device.vendor.blas import BLAS_ENVIRONMENT
-from tuner.device.vendor.call import VendorTime
-from tuner.device.vendor.routines import NoVendor, Routine
+from tuner.device.vendor.routines import NoVendor, Routine, VendorTime
 from tuner.device.workload import KernelTime, Workload
 from tuner.errors import DeviceError
 from tuner.failures import Cause, Failure
-from tuner.stats.difference import Difference
+from tuner.stats.gain import Rounds
 from tuner.system import host
 from tuner.system.worker import (
     WorkerError,
@@ -29,6 +28,7 @@ Result = TypeVar("Result")
 
 USUAL_SAMPLES = 3
 _LOAD_TIMEOUT_S = 600
+_DEFAULTS_TIMEOUT_S = 1800  # for a default, of whose time nothing is known
 _USABLE_MEMORY = 0.2  # for workloads that may be wanted again
 
 
@@ -55,31 +55,22 @@ class DeviceWorker:
         self,
         workload: Workload,
         binary: bytes,
-        timeout_s: float,
+        timeout_s: float = _DEFAULTS_TIMEOUT_S,
         cutoff_us: float = math.inf,
         samples: int = USUAL_SAMPLES,
         rival_us: float | None = None,
     ) -> KernelTime | Failure:
-        return self._try(workload, timeout_s, Bench.measure, binary, samples, cutoff_us, rival_us)
+        return self.call(workload, timeout_s, Bench.measure, binary, samples, cutoff_us, rival_us)
 
     def race(
-        self,
-        workload: Workload,
-        binaries: tuple[bytes, bytes],
-        timeout_s: float,
-        swaps: Sequence[bool],
-    ) -> list[tuple[float, float]] | Failure:
-        return self._try(workload, timeout_s, Bench.race, *binaries, swaps)
+        self, workload: Workload, binaries: Sequence[bytes], timeout_s: float, swaps: Sequence[bool]
+    ) -> Rounds | Failure:
+        return self.call(workload, timeout_s, Bench.race, *binaries, swaps)
 
     def check_repeatable(
         self, workload: Workload, binary: bytes, timeout_s: float, runs: int
     ) -> Failure | None:
-        return self._try(workload, timeout_s, Bench.check_repeatable, binary, runs)
-
-    def difference(
-        self, workload: Workload, expected: bytes, found: bytes, timeout_s: float
-    ) -> Difference | Failure:
-        return self._try(workload, timeout_s, Bench.difference, expected, found)
+        return self.call(workload, timeout_s, Bench.check_repeatable, binary, runs)
 
     def forget(self, workload: Workload) -> None:
         """Its buffers are freed when the next workload is loaded. It never waits for a turn."""
@@ -102,17 +93,15 @@ class DeviceWorker:
     def close(self) -> None:
         self._worker.close()
 
-    def _try(
-        self,
-        workload: Workload,
-        timeout_s: float,
-        method: Callable[..., Result],
-        *arguments: object,
+    def call(
+        self, workload: Workload, timeout_s: float, method: Callable[..., Result], *rest: object
     ) -> Result | Failure:
+        """Calls a method of `Bench` with the workload's key, once its buffers are loaded."""
+
         def attempt() -> Result:
             try:
                 self._load(workload)
-                return self._worker.call(timeout_s, method, workload.key, *arguments)
+                return self._worker.call(timeout_s, method, workload.key, *rest)
             except WorkerError:
                 self._loaded.clear()  # the buffers went with the worker
                 raise

@@ -13,7 +13,7 @@ from tuner.compiler.kernels import Kernel
 from tuner.device.workload import Workload
 from tuner.errors import DefaultError, DispatchError
 from tuner.failures import Cause, Failure
-from tuner.measure.benchmark import Benchmark, Drawn, FailedCheckError, Sized
+from tuner.measure.benchmark import Benchmark, BenchmarkSize, FailedCheckError, Fixtures
 from tuner.measure.builder import Builder
 from tuner.measure.device_worker import USUAL_SAMPLES, DeviceWorker
 from tuner.measure.reference import Checks, Reference
@@ -21,8 +21,6 @@ from tuner.measure.runner import Runner
 from tuner.program.dispatch import Dispatch
 
 Result = TypeVar("Result")
-
-DEFAULT_RUN_TIMEOUT_S = 1800
 
 
 class Measurer:
@@ -58,7 +56,7 @@ class Measurer:
             yield benchmark
 
     @contextmanager
-    def draw(self, dispatch: Dispatch, checks: Checks, awkward: bool = True) -> Iterator[Drawn]:
+    def draw(self, dispatch: Dispatch, checks: Checks, awkward: bool = True) -> Iterator[Fixtures]:
         """Its files last for the block. Raises `UntunableError` if results cannot be checked."""
         builder = self.builder
         default = builder.default_of(dispatch)
@@ -81,10 +79,10 @@ class Measurer:
                 if fixture.buffers  # an awkward size may tell nothing, as a softmax of one element
             ]
             seconds = sum(fixture.seconds for fixture in timed)
-            yield Drawn(dispatch, workloads, checks.exact, seconds)
+            yield Fixtures(dispatch, workloads, checks.exact, seconds)
 
     @contextmanager
-    def benchmark(self, drawn: Drawn, fallback: str | None = None) -> Iterator[Benchmark]:
+    def benchmark(self, drawn: Fixtures, fallback: str | None = None) -> Iterator[Benchmark]:
         """Raises `DefaultError` unless the default, or a spec that takes its place, is right.
 
         If the witness does not bear out that the default is wrong, it is a plain `DispatchError`.
@@ -105,7 +103,7 @@ class Measurer:
                 _time_default(worker, dispatch, workload, default, USUAL_SAMPLES)
                 for workload in workloads
             ]
-            sizes = tuple(map(Sized, dispatch.cases, workloads, times_us))
+            sizes = tuple(map(BenchmarkSize, dispatch.cases, workloads, times_us))
             awkward = tuple(workloads[len(sizes) :])
             return Benchmark(dispatch, harness, default, sizes, worker, awkward, drawn.reference_s)
 
@@ -145,7 +143,7 @@ class Measurer:
 def _time_default(
     worker: DeviceWorker, dispatch: Dispatch, workload: Workload, default: Kernel, samples: int
 ) -> float:
-    timing = worker.measure(workload, default.binary, DEFAULT_RUN_TIMEOUT_S, samples=samples)
+    timing = worker.measure(workload, default.binary, samples=samples)
     if isinstance(timing, Failure):
         raise FailedCheckError(dispatch, default, [workload], timing)
     return timing.time_us

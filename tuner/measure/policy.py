@@ -1,5 +1,6 @@
 """What differs between measuring on a GPU and measuring on the CPU that also compiles."""
 
+import math
 from dataclasses import dataclass
 
 from tuner.device.discovery import Device
@@ -7,16 +8,30 @@ from tuner.device.discovery import Device
 
 @dataclass(frozen=True)
 class Policy:
-    overlaps: bool  # whether kernels may be timed while others compile
-    trials: int  # for each task, where the user sets no limit
-    least_finalists: int
-    finalist_margin: float  # how many times the best's time any further finalist may take
-    drift: float  # a smaller change in a default's time is noise
+    """The defaults are a GPU's."""
+
+    overlaps: bool = True  # whether kernels may be timed while others compile
+    trials: int = 256  # for each task, where the user sets no limit
+    least_finalists: int = 2
+    usual_finalists: int = 3
+    finalist_margin: float = 1.02  # how many times the best's time any further finalist may take
+    clear_gain: float = 1.5  # so far beyond any noise that the finals take fewer rounds
+    drift: float = 1.03  # a smaller change in a default's time is noise
+    sample_s: float = 0.012  # what one sample costs beside its kernel
 
     @staticmethod
     def of(device: Device) -> "Policy":
         return CPU if device.is_cpu else GPU
 
 
-CPU = Policy(overlaps=False, trials=128, least_finalists=4, finalist_margin=1.1, drift=1.15)
-GPU = Policy(overlaps=True, trials=256, least_finalists=2, finalist_margin=1.02, drift=1.03)
+GPU = Policy()
+CPU = Policy(
+    overlaps=False,
+    trials=128,
+    least_finalists=4,
+    usual_finalists=6,
+    finalist_margin=1.1,
+    clear_gain=math.inf,
+    drift=1.15,
+    sample_s=0.02,
+)

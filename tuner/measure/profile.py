@@ -14,8 +14,7 @@ from tuner.compiler.kernels import Kernel
 from tuner.device.workload import BufferData, KernelTime, Workload
 from tuner.errors import DispatchError
 from tuner.failures import Failure
-from tuner.measure.device_worker import DeviceWorker
-from tuner.measure.measurer import DEFAULT_RUN_TIMEOUT_S, Measurer
+from tuner.measure.measurer import Measurer
 from tuner.program.dispatch import Case, Found
 from tuner.program.element_types import BUFFER_TYPES, FLOAT_TYPES
 from tuner.program.invocation import Invocation
@@ -112,47 +111,37 @@ def measure_profile(
     should_stop: Callable[[], bool],
 ) -> Profile:
     """Results are not checked here, but every operand that indexes memory is valid."""
-    defaults = {each: measurer.builder.default_of(each) for each in dispatches if each.cases}
-    while (
-        not measurer.runner.policy.overlaps
-        and not should_stop()
-        and wait(defaults.values(), 0.1).not_done
-    ):
+    builder, runner = measurer.builder, measurer.runner
+    defaults = {found: builder.default_of(found) for found in dispatches if found.cases}
+    while not (runner.policy.overlaps or should_stop()) and wait(defaults.values(), 0.1).not_done:
         pass  # compiling would disturb the timings
-    measured_us, failures, rng = {}, {}, np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
+
+    def measure(case: Case, kernel: Kernel) -> KernelTime | Failure | DispatchError:
+        with tempfile.TemporaryDirectory(dir=builder.kernels.scratch) as folder:
+            buffers = tuple(
+                _pattern(argument, case.index_limits.get(i), Path(folder, str(i)), rng)
+                for i, argument in enumerate(case.arguments)
+            )
+            workload = Workload(buffers, {}, case.scalars)
+            try:
+                with runner.unloading([workload]):
+                    return runner.run(lambda worker: worker.measure(workload, kernel.binary))
+            except DispatchError as error:
+                return error
+
+    measured_us, failures = {}, {}
     for found, default in defaults.items():
         if should_stop():
             break
         _, kernel = default.result()
         for case in found.cases:
-            result = (
-                kernel if isinstance(kernel, Failure) else _measure(measurer, case, kernel, rng)
-            )
+            result = kernel if isinstance(kernel, Failure) else measure(case, kernel)
             if isinstance(result, KernelTime):
                 measured_us[case] = result.time_us
             else:
                 failures[found] = str(result)
     return Profile(target, measured_us, failures)
-
-
-def _measure(
-    measurer: Measurer, case: Case, kernel: Kernel, rng: np.random.Generator
-) -> KernelTime | Failure | str:
-    with tempfile.TemporaryDirectory(dir=measurer.builder.kernels.scratch) as folder:
-        buffers = tuple(
-            _pattern(each, case.index_limits.get(i), Path(folder, str(i)), rng)
-            for i, each in enumerate(case.arguments)
-        )
-        workload = Workload(buffers, {}, case.scalars)
-
-        def measure(worker: DeviceWorker) -> KernelTime | Failure:
-            return worker.measure(workload, kernel.binary, DEFAULT_RUN_TIMEOUT_S)
-
-        try:
-            with measurer.runner.unloading([workload]):
-                return measurer.runner.run(measure)
-        except DispatchError as error:
-            return str(error)
 
 
 def _pattern(

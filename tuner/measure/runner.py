@@ -1,9 +1,10 @@
 """Shares work among a run's devices, and retires those that are lost or that keep failing."""
 
 import itertools
+import statistics
 import threading
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
@@ -16,9 +17,9 @@ from tuner.measure.policy import Policy
 
 Result = TypeVar("Result")
 
-STRIKES = 3  # failures in a row, at work that another device then did
-_OPINIONS = 2  # devices that must fail at a job before the job is to blame
-_DOUBTFUL = (Cause.DEVICE_FAULT, Cause.HANG)  # a wrong result never gets a second chance
+MAX_FAILURES = 3  # of a device in a row, at work that another device then did
+_DEVICES_TO_BLAME_JOB = 2
+_RETRIED = (Cause.DEVICE_FAULT, Cause.HANG)  # a wrong result never gets a second chance
 
 
 class Runner:
@@ -29,25 +30,24 @@ class Runner:
     ) -> None:
         self.workers, self.policy, self._notify = workers, policy, notify
         self.in_service, self.pool = list(workers), ThreadPoolExecutor(len(workers))
-        self._jobs, self._strikes = Counter[DeviceWorker](), Counter[DeviceWorker]()
+        self._jobs, self._failures = Counter[DeviceWorker](), Counter[DeviceWorker]()
         self._drifting: set[DeviceWorker] = set()
         self._lock = threading.RLock()
         self.timer = ""  # until it is opened
 
     def open(self) -> str:
         """Starts the workers, and returns the name of the timer that they use."""
-        with ThreadPoolExecutor(len(self.in_service)) as pool:
-            opened = {each: pool.submit(each.open) for each in self.in_service}
+        opening = {worker: self.pool.submit(worker.open) for worker in self.in_service}
         timers = {}
-        for worker, timer in opened.items():
+        for worker, timer in opening.items():
             try:
                 timers[worker] = timer.result()
             except (DeviceError, DeviceLostError) as error:
                 self._retire(worker, f"it cannot be opened ({error})")
-        ((usual, _),) = Counter(timers.values()).most_common(1)
-        for worker in (each for each in timers if timers[each] != usual):
-            self._retire(worker, f"its timer is {timers[worker]}, and the others' is {usual}")
-        self.timer = usual
+        self.timer = usual = statistics.mode(timers.values())
+        for worker, name in timers.items():
+            if name != usual:
+                self._retire(worker, f"its timer is {name}, and the others' is {usual}")
         return usual
 
     def close(self) -> None:
@@ -69,28 +69,30 @@ class Runner:
 
         A job fails by raising a `DispatchError`, or by returning a fault or a hang.
         """
-        setbacks: dict[DeviceWorker, Result | DispatchError] = {}
-        while len(_opinions(setbacks.values())) < _OPINIONS:
-            with self._lending(setbacks, near) as worker:
-                if worker is None:
-                    break
-                try:
-                    result = job(worker)
-                except DeviceLostError as error:
-                    self._retire(worker, str(error))
-                except DispatchError as error:
-                    setbacks[worker] = error
-                else:
-                    if not (isinstance(result, Failure) and result.cause in _DOUBTFUL):
-                        self._settle(worker, {each: str(why) for each, why in setbacks.items()})
-                        return result
-                    setbacks[worker] = result
-        if not setbacks:
+        failed: dict[DeviceWorker, Result | DispatchError] = {}
+        of_job: list[Result | DispatchError] = []  # those that may be the job's own fault
+        while len(of_job) < _DEVICES_TO_BLAME_JOB and (worker := self._take(failed, near)):
+            try:
+                result = job(worker)
+            except DeviceLostError as error:
+                self._retire(worker, str(error))
+            except DispatchError as error:
+                failed[worker] = error
+            else:
+                if not (isinstance(result, Failure) and result.cause in _RETRIED):
+                    self._count_failures(worker, failed)
+                    return result
+                failed[worker] = result
+            finally:
+                with self._lock:
+                    self._jobs[worker] -= 1
+            of_job = [why for why in failed.values() if not isinstance(why, DeviceError)]
+        if not failed:
             raise MachineError("No device is left. The same command resumes the run.")
-        verdict, *_ = *_opinions(setbacks.values()), *setbacks.values()
-        if isinstance(verdict, DispatchError):
-            raise verdict
-        return verdict
+        outcome, *_ = *of_job, *failed.values()
+        if isinstance(outcome, DispatchError):
+            raise outcome
+        return outcome
 
     def note_drift(self, worker: DeviceWorker, slowdown: float) -> None:
         with self._lock:
@@ -101,28 +103,23 @@ class Runner:
                     f"{slowdown - 1:+.0%}. Trials are scaled to make up for that."
                 )
 
-    @contextmanager
-    def _lending(self, tried: Collection[DeviceWorker], near: str) -> Iterator[DeviceWorker | None]:
-        def drawbacks(each: DeviceWorker) -> tuple[bool, bool, int]:
-            is_poor_witness = bool(tried and self._strikes[each])
-            return is_poor_witness, bool(near) and each.device.node != near, self._jobs[each]
+    def _take(self, tried: Collection[DeviceWorker], near: str) -> DeviceWorker | None:
+        def drawbacks(worker: DeviceWorker) -> tuple[bool, bool, int]:
+            is_unfit_to_retry = bool(tried and self._failures[worker])
+            return is_unfit_to_retry, bool(near) and worker.device.node != near, self._jobs[worker]
 
         with self._lock:
-            untried = (each for each in self.in_service if each not in tried)
-            worker = min(untried, key=drawbacks, default=None)
-            self._jobs.update(filter(None, [worker]))
-        try:
-            yield worker
-        finally:
-            with self._lock:
-                self._jobs.subtract(filter(None, [worker]))
+            untried = (worker for worker in self.in_service if worker not in tried)
+            if chosen := min(untried, key=drawbacks, default=None):
+                self._jobs[chosen] += 1
+            return chosen
 
-    def _settle(self, sound: DeviceWorker, failed: dict[DeviceWorker, str]) -> None:
+    def _count_failures(self, passed: DeviceWorker, failed: Mapping[DeviceWorker, object]) -> None:
         with self._lock:
-            self._strikes[sound] = 0
-            self._strikes.update(failed.keys())
+            self._failures[passed] = 0
             for worker, why in failed.items():
-                if self._strikes[worker] >= STRIKES and self.in_service != [worker]:
+                self._failures[worker] += 1
+                if self._failures[worker] >= MAX_FAILURES and self.in_service != [worker]:
                     self._retire(worker, f"it keeps failing where others do not ({why})")
 
     def _retire(self, worker: DeviceWorker, why: str) -> None:
@@ -135,8 +132,3 @@ class Runner:
                     f"No device is left to use. The last was {worker.device.name}: {why}."
                 )
             self._notify(f"Going on without {worker.device.name}: {why}. No trial is lost.")
-
-
-def _opinions(setbacks: Collection[Result | DispatchError]) -> list[Result | DispatchError]:
-    """Those that may be the job's own fault."""
-    return [each for each in setbacks if not isinstance(each, DeviceError)]

@@ -35,20 +35,20 @@ class Witness:
         self._worker = DeviceWorker(threaded_cpu(), machine)
         self._checker = functools.cache(functools.partial(build_checker, compiler, HOST))
         self._one_at_a_time = threading.Lock()  # each holds all of a workload in memory
-        self.condemned: dict[Dispatch, str] = {}  # those whose default is wrong, and how
-        self.disputed: dict[Dispatch, str] = {}  # those whose reference is in doubt, and why
+        self.wrong_defaults: dict[Dispatch, str] = {}  # those whose default is wrong, and how
+        self.doubted_references: dict[
+            Dispatch, str
+        ] = {}  # those whose reference is in doubt, and why
 
     def close(self) -> None:
         self._worker.close()
 
-    def judge(
-        self, dispatch: Dispatch, workloads: Sequence[Workload], accusation: str
-    ) -> DispatchError:
+    def judge(self, dispatch: Dispatch, workloads: Sequence[Workload], fault: str) -> DispatchError:
         """A `DefaultError` only if the witness passes the checks that the default failed."""
-        failure = next(filter(None, (self.failure(dispatch, each) for each in workloads)), None)
+        failure = self.failure(dispatch, workloads)
         if failure is None:
-            verdict = f"{accusation}, which IREE's CPU backend passes"
-            self.condemned.setdefault(dispatch, verdict)
+            verdict = f"{fault}, which IREE's CPU backend passes"
+            self.wrong_defaults.setdefault(dispatch, verdict)
             return DefaultError(verdict, Failure(Cause.WRONG_RESULT, verdict))
         if failure.cause is Cause.WRONG_RESULT:
             why = f"so does IREE's CPU backend ({failure.detail}). The fault is iree-tune's"
@@ -57,25 +57,26 @@ class Witness:
                 f"IREE's CPU backend gives no second opinion ({failure}). "
                 "The fault is taken to be iree-tune's"
             )
-        verdict = f"{accusation}, but {why}, so nothing is written for this dispatch"
-        self.disputed[dispatch] = verdict
-        return DispatchError(verdict)
+        self.doubted_references[dispatch] = (
+            f"{fault}, but {why}, so nothing is written for this dispatch"
+        )
+        return DispatchError(self.doubted_references[dispatch])
 
-    def failure(self, dispatch: Dispatch, workload: Workload) -> Failure | None:
-        """None if one of the witness's kernels gives what the workload expects."""
-        failures = []
+    def failure(self, dispatch: Dispatch, workloads: Sequence[Workload]) -> Failure | None:
+        """None if, for each workload, one of the witness's kernels gives what it expects."""
         with self._one_at_a_time:
-            for binary in self.binaries(dispatch):
-                failure = (
-                    binary if isinstance(binary, Failure) else self._run(dispatch, workload, binary)
-                )
-                if failure is None:
-                    return None
-                failures.append(failure)
-        return min(failures, key=lambda each: each.cause is not Cause.WRONG_RESULT)
+            for workload in workloads:
+                failures = []
+                for binary in self.binaries(dispatch):
+                    if not (failure := self._run(dispatch, workload, binary)):
+                        break
+                    failures.append(failure)
+                else:
+                    return min(failures, key=lambda found: found.cause is not Cause.WRONG_RESULT)
+        return None
 
     def binaries(self, dispatch: Dispatch) -> Iterator[bytes | Failure]:
-        """The CPU's default, unless that is the accused, and then scalar loops."""
+        """The CPU's default, unless that is the kernel in doubt, and then scalar loops."""
         harness = build_harness(dispatch.ir, _TOOLCHAIN, self._compiler)
         if isinstance(harness, Failure):
             yield harness
@@ -88,7 +89,11 @@ class Witness:
         flags = [*_TOOLCHAIN.flags, f"--compile-from={stage}", ONE_THREAD, *more]
         return self._compiler.run(program, flags, _COMPILE_TIMEOUT_S)
 
-    def _run(self, dispatch: Dispatch, workload: Workload, binary: bytes) -> Failure | None:
+    def _run(
+        self, dispatch: Dispatch, workload: Workload, binary: bytes | Failure
+    ) -> Failure | None:
+        if isinstance(binary, Failure):
+            return binary
         work = max(case.work for case in (*dispatch.cases, *dispatch.awkward_cases))
         timeout_s = min(_LEAST_TIMEOUT_S + work / _WORK_PER_S, _MOST_TIMEOUT_S)
         try:

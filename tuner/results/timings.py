@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from tuner.stats.gain import Gain
+
 
 @dataclass(frozen=True)
 class Timings:
@@ -10,6 +12,10 @@ class Timings:
     default_us: float
     tuned_us: float | None = None  # None if it has no tuned kernel
     vendor_us: float | None = None
+
+    @staticmethod
+    def of(gain: Gain) -> "Timings":
+        return Timings(gain.default_us, gain.tuned_us)
 
     @property
     def current_us(self) -> float:

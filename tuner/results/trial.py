@@ -54,6 +54,11 @@ class Score:
     error: Difference | None = field(default=None, compare=False)  # against the default's output
     gain: Gain | None = field(default=None, compare=False)  # by paired rounds
 
+    @staticmethod
+    def without_gain(time_us: float, digest: str) -> "Score":
+        """Of a fallback, since a broken default has no time to gain on."""
+        return Score(Timings(time_us, time_us), digest)
+
     def saved_us(self, dispatch: Dispatch, invocation: Invocation) -> float:
         """In all the dispatch's calls within one call of a model."""
         by_size = [size.timings for size in self.sizes] or [self.timings] * len(dispatch.cases)

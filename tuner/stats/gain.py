@@ -13,6 +13,9 @@ from dataclasses import dataclass
 from statistics import median
 
 CONFIDENCE = 0.95
+NOISE = 1.02  # a smaller ratio of two times counts as none
+ATTEMPTS = 4  # at the sign test, each with more rounds
+_FALSE_WIN_RATE = 0.01  # over all attempts
 
 # Each with the default's time and the tuned kernel's.
 Rounds = Sequence[tuple[float, float]]
@@ -58,12 +61,20 @@ class Gain:
         return slowdown / below, slowdown * above
 
 
+def is_real_gain(default_us: Sequence[float], tuned_us: Sequence[float]) -> bool:
+    """A sign test on paired rounds."""
+    pairs = list(zip(default_us, tuned_us, strict=True))
+    losses = sum(before < NOISE * after for before, after in pairs)
+    by_chance = sum(math.comb(len(pairs), fewer) for fewer in range(losses + 1)) / 2 ** len(pairs)
+    return bool(by_chance <= _FALSE_WIN_RATE / ATTEMPTS)
+
+
 @functools.cache
 def _outside_interval(count: int) -> int:
     """How many of the sorted values lie beyond each end of the interval for their median."""
     # The ways for none of them to be below the median, for one to be, and so on.
     ways = itertools.accumulate(range(count), lambda n, k: n * (count - k) // (k + 1), initial=1)
-    tails = (each / 2**count for each in itertools.accumulate(ways))
+    tails = (total / 2**count for total in itertools.accumulate(ways))
     return max(sum(2 * tail <= 1 - CONFIDENCE for tail in tails) - 1, 0)
 
 

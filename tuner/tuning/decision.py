@@ -72,7 +72,7 @@ def conclude(records: Records, search: TaskSearch, decision: Decision) -> TaskRe
 def _result(records: Records, search: TaskSearch, decision: Decision) -> TaskResult:
     setup, trials, outcome = search.setup, search.history.trials, decision.outcome
     defaults_us = {benchmark.dispatch: benchmark.default_us for benchmark in setup.benchmarks}
-    verdicts = filter(None, map(records.witness.condemned.get, defaults_us))
+    verdicts = filter(None, map(records.witness.wrong_defaults.get, defaults_us))
     fault, trial = setup.fault or next(verdicts, ""), _fallback_trial(search)
     fallback = _as_entry(trial, setup.benchmarks) if trial and trial.time_us else None
     notes = [f"{fault}; a config that is right takes its place"] if fault else []

@@ -6,8 +6,11 @@ leader must then beat the default again in fresh rounds, which played no part in
 
 import math
 import random
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from candidates.spec.writer import SpecEntry, render_spec
 from tuner.compiler.kernels import Kernel
@@ -16,27 +19,20 @@ from tuner.failures import Failure
 from tuner.measure.benchmark import Benchmark, FailedCheckError, repeats_s
 from tuner.measure.device_worker import DeviceWorker
 from tuner.measure.measurer import Measurer
+from tuner.measure.policy import Policy
 from tuner.program.dispatch import Dispatch, across_sizes
 from tuner.results.entry import Entry
 from tuner.results.timings import SizeResult, Timings
 from tuner.results.trial import Score, Trial
-from tuner.stats.difference import Difference
-from tuner.stats.gain import Gain
+from tuner.stats.gain import ATTEMPTS, NOISE, Gain, is_real_gain
+from tuner.stats.interleave import interleave, shuffled
 
 FINALISTS = 8
-NOISE = 1.02  # a smaller ratio of two times counts as none
-ATTEMPTS = 4
-_FALSE_WIN_RATE = 0.01  # over all attempts
-_ROUNDS = (7, 21)  # of the heats, and of each attempt to confirm the leader
+_ROUNDS = (7, 21)  # of the race for the lead, and of each attempt to confirm the leader
 _FEW_ROUNDS = (2, 9)  # the fewest in which the sign test can pass
-_CLEAR_GAIN = 1.5  # on a GPU, far beyond any noise
 _SLOW_US = 100_000
-
-# How many finalists there are, and the seconds that one measurement costs beside its kernel.
-_USUAL_ON_HOST, _USUAL_ON_DEVICE = (6, 0.02), (3, 0.012)
 _COMPILE_S = 1.0
 
-_Rounds = list[list[float]]  # for each round, the time at each size
 _RaceAtOtherSizes = Callable[[Benchmark, DeviceWorker, Kernel], tuple[SizeResult, ...] | Failure]
 
 
@@ -52,77 +48,57 @@ class Contender:
     kernels: Mapping[Benchmark, Kernel]
 
 
-@dataclass(frozen=True)
-class _Lane:
-    """A finalist's kernel for one benchmark, with its times and the default's."""
+@dataclass
+class _Samples:
+    """The default's times on a benchmark, and a finalist's: for each round, at each size."""
 
-    kernel: Kernel
-    default_us: _Rounds = field(default_factory=list)
-    tuned_us: _Rounds = field(default_factory=list)
-    other_sizes: tuple[SizeResult, ...] = ()
+    default_us: list[list[float]] = field(default_factory=list)
+    tuned_us: list[list[float]] = field(default_factory=list)
 
     @property
     def by_size(self) -> list[Gain]:
-        sides = (zip(*each, strict=True) for each in (self.default_us, self.tuned_us))
-        return [Gain.between(*times) for times in zip(*sides, strict=True)]
+        sides = (zip(*rounds, strict=True) for rounds in (self.default_us, self.tuned_us))
+        return list(map(Gain.between, *sides))
+
+    @property
+    def across_sizes(self) -> list[list[float]]:
+        return [list(map(across_sizes, rounds)) for rounds in (self.default_us, self.tuned_us)]
 
     @property
     def gain(self) -> Gain:
-        return Gain.between(map(across_sizes, self.default_us), map(across_sizes, self.tuned_us))
+        return Gain.between(*self.across_sizes)
 
     @property
     def is_slower(self) -> bool:
-        return self.gain.speedup < 1 or any(NOISE * each.speedup < 1 for each in self.by_size)
+        return self.gain.speedup < 1 or any(NOISE * gain.speedup < 1 for gain in self.by_size)
 
 
 @dataclass(frozen=True, eq=False)
-class _Entrant:
-    trial: Trial
-    spec: str
-    lanes: dict[Benchmark, _Lane]
-
-    @staticmethod
-    def of(contender: Contender) -> "_Entrant":
-        lanes = {benchmark: _Lane(kernel) for benchmark, kernel in contender.kernels.items()}
-        return _Entrant(contender.trial, contender.spec, lanes)
-
-    def afresh(self) -> "_Entrant":
-        lanes = {s: replace(lane, default_us=[], tuned_us=[]) for s, lane in self.lanes.items()}
-        return _Entrant(self.trial, self.spec, lanes)
+class _Finalist:
+    contender: Contender
+    samples: dict[Benchmark, _Samples] = field(default_factory=lambda: defaultdict(_Samples))
+    other_sizes: dict[Benchmark, tuple[SizeResult, ...]] = field(default_factory=dict)
 
     @property
-    def default_us(self) -> list[float]:
-        return self._totals(lambda lane: lane.default_us)
-
-    @property
-    def tuned_us(self) -> list[float]:
-        return self._totals(lambda lane: lane.tuned_us)
+    def totals_us(self) -> list[list[float]]:
+        """The time of all the benchmarks' calls in each round: the default's, and then its own."""
+        calls = [benchmark.dispatch.calls for benchmark in self.samples]
+        times_us = [samples.across_sizes for samples in self.samples.values()]
+        return list(np.tensordot(calls, times_us, axes=1).tolist())
 
     @property
     def speedup(self) -> float:
-        return Gain.between(self.default_us, self.tuned_us).speedup
-
-    @property
-    def gains(self) -> bool:
-        return self.speedup >= NOISE
+        return Gain.between(*self.totals_us).speedup
 
     @property
     def slowed(self) -> list[str]:
-        return [benchmark.dispatch.name for benchmark, lane in self.lanes.items() if lane.is_slower]
+        return [benchmark.dispatch.name for benchmark, own in self.samples.items() if own.is_slower]
 
     @property
-    def harm(self) -> float:
-        """Its worst slowdown at a size that it was not tuned for, or 1."""
-        sizes = (each for lane in self.lanes.values() for each in lane.other_sizes)
-        return max((1 / each.timings.speedup for each in sizes if each.is_slower), default=1)
-
-    def _totals(self, rounds: Callable[[_Lane], _Rounds]) -> list[float]:
-        """The time of all the benchmarks' calls together, in each round."""
-        weighted = (
-            [benchmark.dispatch.calls * across_sizes(times) for times in rounds(lane)]
-            for benchmark, lane in self.lanes.items()
-        )
-        return list(map(sum, zip(*weighted, strict=True)))
+    def worst_speedup(self) -> float:
+        """At a size that it was not tuned for and that it slows, or 1."""
+        sizes = (size for sizes in self.other_sizes.values() for size in sizes)
+        return min((size.timings.speedup for size in sizes if size.is_slower), default=1)
 
 
 class Finals:
@@ -133,20 +109,16 @@ class Finals:
         measurer: Measurer,
         benchmarks: Sequence[Benchmark],
         seed: int,
-        failure_in_model: Callable[[Dispatch, str], Failure | None],
+        failure_in_model: Callable[[Dispatch, str], Failure | None] = lambda *_: None,
         race_at_other_sizes: _RaceAtOtherSizes = lambda *_: (),
     ) -> None:
-        self._race_at_other_sizes = race_at_other_sizes
-        self._measurer, self._benchmarks, self._failure_in_model = (
-            measurer,
-            benchmarks,
-            failure_in_model,
-        )
+        self._measurer, self._benchmarks = measurer, benchmarks
+        self._failure_in_model, self._race_at_other_sizes = failure_in_model, race_at_other_sizes
         self._worker, self._random = benchmarks[0].timed_on, random.Random(seed)
         self.disqualified: list[tuple[Trial, Failure]] = []
 
-    def decide(self, finalists: Sequence[Trial]) -> Entry | NoWin:
-        return self.choose(self._compile(finalists))
+    def decide(self, trials: Sequence[Trial]) -> Entry | NoWin:
+        return self.choose(list(self._compile(trials)))
 
     def choose(self, contenders: Sequence[Contender]) -> Entry | NoWin:
         """All on one device. If that fails, nothing that it found counts."""
@@ -158,179 +130,156 @@ class Finals:
 
         return self._measurer.run_checked(on)
 
-    def _choose(self, contenders: Sequence[Contender]) -> Entry | NoWin:
-        best_us = min((each.trial.time_us or math.inf for each in contenders), default=math.inf)
-        heats, final = _rounds(self._benchmarks, best_us / self._benchmarks[0].default_us)
-        entrants = self._race(list(map(_Entrant.of, contenders)), heats)
-        entrants.sort(key=lambda each: -each.speedup)
-        harmful: list[_Entrant] = []
-        outcome = self._confirm_first(self._harmless(entrants, harmful), final)
-        if not isinstance(outcome, Entry):
-            harmful.sort(key=lambda each: each.harm / each.speedup)
-            outcome = self._confirm_first(harmful, final) or outcome
-        return outcome or (_why_not(entrants[0]) if entrants else NoWin())
-
-    def _harmless(self, entrants: list[_Entrant], harmful: list[_Entrant]) -> Iterator[_Entrant]:
-        """Those that slow no size at all. One that slows only other sizes joins `harmful`."""
-        for entrant in (each for each in entrants if not each.slowed):
-            for benchmark, lane in entrant.lanes.items():
-                raced = self._race_at_other_sizes(benchmark, self._worker, lane.kernel)
-                if isinstance(raced, Failure):
-                    self._disqualify(entrant.trial, benchmark, raced)
+    def _compile(self, trials: Sequence[Trial]) -> Iterator[Contender]:
+        builder, problem = self._measurer.builder, self._benchmarks[0].dispatch.problem
+        specs = [render_spec([SpecEntry(problem, trial.config)]) for trial in trials]
+        harnesses = [benchmark.harness for benchmark in self._benchmarks]
+        builds = [builder.pool.map(builder.build, harnesses, [s] * len(harnesses)) for s in specs]
+        # Each is awaited, as none may still be running when the race starts.
+        for trial, spec, built in zip(trials, specs, map(list, builds), strict=True):
+            kernels = {}
+            for benchmark, kernel in zip(self._benchmarks, built, strict=True):
+                if isinstance(kernel, Failure):
+                    self._disqualify(trial, benchmark, kernel)
                     break
-                entrant.lanes[benchmark] = replace(lane, other_sizes=raced)
+                kernels[benchmark] = kernel
             else:
-                if entrant.harm == 1:
-                    yield entrant
-                elif entrant.gains:
-                    harmful.append(entrant)
+                yield Contender(trial, spec, kernels)
 
-    def _confirm_first(self, entrants: Iterable[_Entrant], rounds: int) -> Entry | NoWin | None:
-        outcomes = (self._confirm(e.afresh(), rounds) for e in entrants if self._is_sound(e))
+    def _choose(self, contenders: Sequence[Contender]) -> Entry | NoWin:
+        """One that slows a size that it was not tuned for wins only if no other does."""
+        best_us = min((own.trial.time_us or math.inf for own in contenders), default=math.inf)
+        policy, share = self._measurer.runner.policy, best_us / self._benchmarks[0].default_us
+        ranking_rounds, rounds = _rounds(policy, self._benchmarks, share)
+        finalists = self._race(list(map(_Finalist, contenders)), ranking_rounds)
+        finalists.sort(key=lambda finalist: -finalist.speedup)
+        harmful = []
+
+        def harmless() -> Iterator[_Finalist]:
+            for finalist in finalists:
+                if not finalist.slowed and self._passes_other_sizes(finalist):
+                    if finalist.worst_speedup == 1:
+                        yield finalist
+                    elif finalist.speedup >= NOISE:
+                        harmful.append(finalist)
+
+        outcome = self._confirm_first(harmless(), rounds)
+        if not isinstance(outcome, Entry):
+            harmful.sort(key=lambda finalist: -finalist.worst_speedup * finalist.speedup)
+            outcome = self._confirm_first(harmful, rounds) or outcome
+        return outcome or (_why_not(finalists[0]) if finalists else NoWin())
+
+    def _passes_other_sizes(self, finalist: _Finalist) -> bool:
+        for benchmark, kernel in finalist.contender.kernels.items():
+            raced = self._race_at_other_sizes(benchmark, self._worker, kernel)
+            if isinstance(raced, Failure):
+                self._disqualify(finalist.contender.trial, benchmark, raced)
+                return False
+            finalist.other_sizes[benchmark] = raced
+        return True
+
+    def _confirm_first(self, finalists: Iterable[_Finalist], rounds: int) -> Entry | NoWin | None:
+        outcomes = (self._confirm(leader, rounds) for leader in filter(self._is_sound, finalists))
         return next(filter(None, outcomes), None)
 
-    def _confirm(self, leader: _Entrant, rounds: int) -> Entry | NoWin | None:
-        """Races the default, and again while the lead is unclear. None if the leader fails."""
+    def _confirm(self, finalist: _Finalist, rounds: int) -> Entry | NoWin | None:
+        """Races the default afresh, and again while the lead is unclear. None if it fails."""
+        leader = replace(finalist, samples=defaultdict(_Samples))
         for _ in range(ATTEMPTS):
             if not self._race([leader], rounds):
                 return None
-            if not leader.gains:
+            if leader.speedup < NOISE:
                 break
-            if is_real_gain(leader.default_us, leader.tuned_us) and not leader.slowed:
-                lanes = leader.lanes.items()
-                return Entry(leader.trial, {s.dispatch: self._score(s, lane) for s, lane in lanes})
+            if is_real_gain(*leader.totals_us) and not leader.slowed:
+                scores = {
+                    own.dispatch: self._score(leader, own) for own in leader.contender.kernels
+                }
+                return Entry(leader.contender.trial, scores)
         return _why_not(leader)
 
-    def _is_sound(self, entrant: _Entrant) -> bool:
-        for benchmark, lane in entrant.lanes.items():
-            times_us = [each.tuned_us for each in lane.by_size]
+    def _is_sound(self, finalist: _Finalist) -> bool:
+        for benchmark, kernel in finalist.contender.kernels.items():
+            times_us = [gain.tuned_us for gain in finalist.samples[benchmark].by_size]
             if failure := (
-                self._failure_in_model(benchmark.dispatch, entrant.spec)
-                or benchmark.check_awkward_sizes(self._worker, lane.kernel)
-                or benchmark.check_repeatable(self._worker, lane.kernel, times_us)
+                self._failure_in_model(benchmark.dispatch, finalist.contender.spec)
+                or benchmark.check_awkward_sizes(self._worker, kernel)
+                or benchmark.check_repeatable(self._worker, kernel, times_us)
             ):
-                self._disqualify(entrant.trial, benchmark, failure)
+                self._disqualify(finalist.contender.trial, benchmark, failure)
                 return False
         return True
 
-    def _score(self, benchmark: Benchmark, lane: _Lane) -> Score:
-        errors = []
-        for size in benchmark.sizes:
-            binaries = benchmark.default.binary, lane.kernel.binary
-            error = self._worker.difference(size.workload, *binaries, 2 * benchmark.timeout_s)
-            if isinstance(error, Failure):
-                raise DispatchError(f"its winner failed after the finals ({error})")
-            errors.append(error)
+    def _score(self, winner: _Finalist, benchmark: Benchmark) -> Score:
+        kernel, samples = winner.contender.kernels[benchmark], winner.samples[benchmark]
+        if isinstance(error := benchmark.difference(self._worker, kernel), Failure):
+            raise DispatchError(f"its winner failed after the finals ({error})")
         sizes = tuple(
-            SizeResult(size.case.scalars, Timings(gain.default_us, gain.tuned_us))
-            for size, gain in zip(benchmark.sizes, lane.by_size, strict=True)
+            SizeResult(size.case.scalars, Timings.of(gain))
+            for size, gain in zip(benchmark.sizes, samples.by_size, strict=True)
         )
-        gain, error = lane.gain, Difference.worst(errors)
-        timings = Timings(gain.default_us, gain.tuned_us)
-        return Score(timings, lane.kernel.digest, sizes, lane.other_sizes, error, gain)
+        gain, other_sizes = samples.gain, winner.other_sizes[benchmark]
+        return Score(Timings.of(gain), kernel.digest, sizes, other_sizes, error, gain)
 
-    def _compile(self, finalists: Sequence[Trial]) -> list[Contender]:
-        problem, measurer, benchmarks = (
-            self._benchmarks[0].dispatch.problem,
-            self._measurer,
-            self._benchmarks,
-        )
-        specs = [render_spec([SpecEntry(problem, each.config)]) for each in finalists]
-        builds = [
-            {
-                each: measurer.builder.pool.submit(measurer.builder.build, each.harness, spec)
-                for each in benchmarks
-            }
-            for spec in specs
-        ]
-        contenders = []
-        for trial, spec, own in zip(finalists, specs, builds, strict=True):
-            # Each is awaited, as none may still be running when the race starts.
-            built = {benchmark: build.result() for benchmark, build in own.items()}
-            kernels = {
-                benchmark: each for benchmark, each in built.items() if isinstance(each, Kernel)
-            }
-            for benchmark, each in built.items():
-                if isinstance(each, Failure):
-                    self._disqualify(trial, benchmark, each)
-                    break
-            else:
-                contenders.append(Contender(trial, spec, kernels))
-        return contenders
-
-    def _race(self, entrants: list[_Entrant], rounds: int) -> list[_Entrant]:
-        """Returns the entrants that were right in every round."""
+    def _race(self, finalists: list[_Finalist], rounds: int) -> list[_Finalist]:
+        """Returns those that were right in every round."""
         for benchmark in self._benchmarks:
-            with self._worker.turn:
-                for _ in range(rounds):
-                    entrants = entrants and self._round(benchmark, entrants)
-        return entrants
+            finalists = self._race_on(benchmark, finalists, rounds)
+        return finalists
 
-    def _round(self, benchmark: Benchmark, entrants: list[_Entrant]) -> list[_Entrant]:
-        """Each kernel runs in turn, in a new order every time, so that drift touches all alike."""
-        results = {
-            each: self._time(benchmark, each.lanes[benchmark].kernel if each else benchmark.default)
-            for each in self._random.sample([None, *entrants], len(entrants) + 1)
-        }
-        default = results[None]
-        if isinstance(default, Failure):
-            workloads = [each.workload for each in benchmark.sizes]
-            failure = Failure(default.cause, f"in the finals, {default.detail}")
+    def _race_on(
+        self, benchmark: Benchmark, finalists: list[_Finalist], rounds: int
+    ) -> list[_Finalist]:
+        def sample(finalist: _Finalist | None) -> list[float] | Failure:
+            kernel = finalist.contender.kernels[benchmark] if finalist else benchmark.default
+            return benchmark.sample(self._worker, kernel)
+
+        with self._worker.turn:
+            race = interleave(
+                [None, *finalists],  # None is the default
+                sample,
+                shuffled(self._random, rounds),
+                until=lambda race: None in race.failures or len(race.samples) == 1,
+            )
+        if failure := race.failures.get(None):
+            workloads = [size.workload for size in benchmark.sizes]
+            failure = Failure(failure.cause, f"in the finals, {failure.detail}")
             raise FailedCheckError(benchmark.dispatch, benchmark.default, workloads, failure)
-        for entrant in entrants:
-            result = results[entrant]
-            if isinstance(result, Failure):
-                self._disqualify(entrant.trial, benchmark, result)
+        for finalist in finalists:
+            if failure := race.failures.get(finalist):
+                self._disqualify(finalist.contender.trial, benchmark, failure)
             else:
-                entrant.lanes[benchmark].default_us.append(default)
-                entrant.lanes[benchmark].tuned_us.append(result)
-        return [each for each in entrants if not isinstance(results[each], Failure)]
-
-    def _time(self, benchmark: Benchmark, kernel: Kernel) -> list[float] | Failure:
-        result = benchmark.measure(self._worker, kernel, samples=1)
-        return result if isinstance(result, Failure) else [each.time_us for each in result]
+                finalist.samples[benchmark].default_us += race.samples[None]
+                finalist.samples[benchmark].tuned_us += race.samples[finalist]
+        return [finalist for finalist in finalists if finalist in race.samples]
 
     def _disqualify(self, trial: Trial, benchmark: Benchmark, failure: Failure) -> None:
         detail = f"in the finals, on {benchmark.dispatch.name}: {failure.detail}"
         self.disqualified.append((trial, Failure(failure.cause, detail)))
 
 
-def is_real_gain(default_us: Sequence[float], tuned_us: Sequence[float]) -> bool:
-    """A sign test on paired rounds. It assumes nothing about the shape of the noise."""
-    pairs = list(zip(default_us, tuned_us, strict=True))
-    losses = sum(before < NOISE * after for before, after in pairs)
-    by_chance = sum(math.comb(len(pairs), fewer) for fewer in range(losses + 1)) / 2 ** len(pairs)
-    return bool(by_chance <= _FALSE_WIN_RATE / ATTEMPTS)
-
-
-def expected_seconds(
-    measurer: Measurer, benchmarks: Sequence[Benchmark], tuned_share: float
-) -> float:
+def expected_seconds(measurer: Measurer, benchmarks: Sequence[Benchmark], share: float) -> float:
     """What the finals add to a run, if the finalists take this share of the default's time."""
-    heats, final = _rounds(benchmarks, tuned_share)
-    finalists, sample_s = _USUAL_ON_DEVICE if measurer.runner.policy.overlaps else _USUAL_ON_HOST
-    total = len(benchmarks) * finalists * _COMPILE_S / measurer.builder.jobs
+    policy = measurer.runner.policy
+    first, final = _rounds(policy, benchmarks, share)
+    total = len(benchmarks) * policy.usual_finalists * _COMPILE_S / measurer.builder.jobs
     total += benchmarks[0].reference_s / measurer.reference.workers
     device_s = 0.0
-    for size in (size for each in benchmarks for size in each.sizes):
+    for size in (size for benchmark in benchmarks for size in benchmark.sizes):
         default_s = 2 * size.default_us / 1e6  # once to verify it, and once to time it
-        device_s += (heats + final) * (sample_s + default_s)
-        device_s += (heats * finalists + final) * (sample_s + default_s * tuned_share)
-        device_s += repeats_s(default_s * tuned_share)
-    return total + device_s / (
-        len(measurer.runner.workers) if measurer.runner.policy.overlaps else 1
-    )
+        device_s += (first + final) * (policy.sample_s + default_s)
+        device_s += (first * policy.usual_finalists + final) * (policy.sample_s + default_s * share)
+        device_s += repeats_s(default_s * share)
+    return total + device_s / (len(measurer.runner.workers) if policy.overlaps else 1)
 
 
-def _rounds(benchmarks: Sequence[Benchmark], tuned_share: float) -> tuple[int, int]:
-    """`tuned_share` must not come from the rounds themselves."""
-    is_clear = tuned_share * _CLEAR_GAIN < 1 and not benchmarks[0].timed_on.device.is_cpu
-    slowest_us = max(size.default_us for benchmark in benchmarks for size in benchmark.sizes)
-    return _FEW_ROUNDS if slowest_us > _SLOW_US or is_clear else _ROUNDS
+def _rounds(policy: Policy, benchmarks: Sequence[Benchmark], share: float) -> tuple[int, int]:
+    """`share`, of the default's time, must not come from the rounds themselves."""
+    slowest_us = max(benchmark.slowest_us for benchmark in benchmarks)
+    return _FEW_ROUNDS if slowest_us > _SLOW_US or share * policy.clear_gain < 1 else _ROUNDS
 
 
-def _why_not(leader: _Entrant) -> NoWin:
-    if leader.gains and leader.slowed:
-        where = "at some size" if len(leader.lanes) == 1 else "which its entry would reach"
+def _why_not(leader: _Finalist) -> NoWin:
+    if leader.speedup >= NOISE and leader.slowed:
+        where = "at some size" if len(leader.samples) == 1 else "which its entry would reach"
         return NoWin(f"the best config slows {leader.slowed[0]}, {where}")
     return NoWin()

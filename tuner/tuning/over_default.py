@@ -8,11 +8,11 @@ from candidates.errors import UntunableError
 from candidates.spec.writer import render_spec
 from tuner.compiler.kernels import Kernel
 from tuner.errors import DefaultError, DispatchError
-from tuner.failures import Cause
+from tuner.failures import Cause, Failure
+from tuner.measure.builder import Builder
 from tuner.measure.measurer import Measurer
 from tuner.measure.reference import Checks
 from tuner.program.dispatch import Dispatch
-from tuner.results.timings import Timings
 from tuner.results.trial import Outcome, Score, Trial
 from tuner.tuning.finals import Contender, Finals, NoWin
 
@@ -32,53 +32,48 @@ def over_default(
     measurer: Measurer, checks: Checks, won: Scores, spec: str, harnesses: Mapping[Dispatch, str]
 ) -> Scores | NotStored:
     """`spec` must give each harness its winning kernel, without the start spec."""
-    if measurer.builder.start_spec is None:
+    builder = measurer.builder
+    if builder.start_spec is None:
         return won
-    kernels = {each: measurer.builder.build(harnesses[each], spec) for each in won}
-    own = {d: k for d, k in kernels.items() if isinstance(k, Kernel) and k.digest == won[d].digest}
-    if len(own) < len(won):
-        return NotStored("its kernels depend on the start spec")
-    if all(_is_left_alone(measurer, each) for each in won):
+    kernels = {}
+    for dispatch, score in won.items():
+        kernel = builder.build(harnesses[dispatch], spec)
+        if isinstance(kernel, Failure) or kernel.digest != score.digest:
+            return NotStored("its kernels depend on the start spec")
+        kernels[dispatch] = kernel
+    if all(_is_left_alone(builder, dispatch) for dispatch in won):
         return won
+    trial = Trial({}, spec, Outcome.MEASURED, next(iter(won.values())).timings.tuned_us)
     try:
-        return _race(measurer, replace(checks, exact=False), won, spec, own)
-    except DefaultError:  # as for any config that stands in for a broken default, no gain is told
-        return {
-            d: Score(Timings(*[each.timings.current_us] * 2), each.digest)
-            for d, each in won.items()
-        }
+        return _race(measurer, replace(checks, exact=False), trial, kernels)
+    except DefaultError:  # as for any fallback for a broken default, no gain is reported
+        return {d: Score.without_gain(won[d].timings.current_us, won[d].digest) for d in won}
     except (UntunableError, DispatchError) as error:
         return NotStored(str(error))
 
 
-def _is_left_alone(measurer: Measurer, dispatch: Dispatch) -> bool:
-    harness, baseline = measurer.builder.default_of(dispatch).result()
-    return isinstance(harness, str) and measurer.builder.build(harness, None) == baseline
+def _is_left_alone(builder: Builder, dispatch: Dispatch) -> bool:
+    harness, baseline = builder.default_of(dispatch).result()
+    return isinstance(harness, str) and builder.build(harness, None) == baseline
 
 
 def _race(
-    measurer: Measurer, checks: Checks, won: Scores, spec: str, kernels: Mapping[Dispatch, Kernel]
+    measurer: Measurer, checks: Checks, trial: Trial, kernels: Mapping[Dispatch, Kernel]
 ) -> Scores | NotStored:
-    with ExitStack() as test_data:
-        drawn = [
-            test_data.enter_context(measurer.draw(each, checks, awkward=False)) for each in won
-        ]
+    with ExitStack() as stack:
+        drawn = [stack.enter_context(measurer.draw(d, checks, awkward=False)) for d in kernels]
         try:
             benchmarks = [
-                test_data.enter_context(measurer.benchmark(e, render_spec([]))) for e in drawn
+                stack.enter_context(measurer.benchmark(d, render_spec([]))) for d in drawn
             ]
         except DefaultError as broken:
-            doubts = (
-                measurer.reference.witness.failure(e.dispatch, one)
-                for e in drawn
-                for one in e.workloads
-            )
+            witness = measurer.reference.witness
+            doubts = (witness.failure(own.dispatch, own.workloads) for own in drawn)
             if broken.failure.cause is Cause.WRONG_RESULT and any(doubts):
                 return NotStored("neither IREE's default nor its CPU backend passes the check")
             raise
-        trial = Trial({}, spec, Outcome.MEASURED, won[benchmarks[0].dispatch].timings.tuned_us)
-        contender = Contender(trial, spec, {each: kernels[each.dispatch] for each in benchmarks})
-        outcome = Finals(measurer, benchmarks, checks.seed, lambda *_: None).choose([contender])
+        contender = Contender(trial, trial.config, {b: kernels[b.dispatch] for b in benchmarks})
+        outcome = Finals(measurer, benchmarks, checks.seed).choose([contender])
     if isinstance(outcome, NoWin):
         return NotStored("it does not beat IREE's own default")
     return outcome.scores

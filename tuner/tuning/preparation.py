@@ -14,7 +14,7 @@ from candidates.spec.writer import SpecEntry, render_spec
 from tuner.compiler.in_model import failure_in_model
 from tuner.compiler.iree_compile import iree_version
 from tuner.errors import DefaultError, DispatchError
-from tuner.measure.benchmark import Benchmark, Drawn
+from tuner.measure.benchmark import Benchmark, Fixtures
 from tuner.measure.measurer import Measurer
 from tuner.program.dispatch import Dispatch
 from tuner.tuning.fallbacks import fallbacks
@@ -68,8 +68,8 @@ def prepare(
         return Setup(benchmarks, space, test_data.pop_all(), fault, fallback)
 
 
-def _default_or_fault(measurer: Measurer, drawn: Drawn, test_data: ExitStack) -> Benchmark | str:
-    if verdict := measurer.reference.witness.condemned.get(drawn.dispatch):
+def _default_or_fault(measurer: Measurer, drawn: Fixtures, test_data: ExitStack) -> Benchmark | str:
+    if verdict := measurer.reference.witness.wrong_defaults.get(drawn.dispatch):
         return verdict
     try:
         return test_data.enter_context(measurer.benchmark(drawn))
@@ -79,7 +79,7 @@ def _default_or_fault(measurer: Measurer, drawn: Drawn, test_data: ExitStack) ->
 
 def _find_fallback(
     workspace: Workspace,
-    draws: Sequence[Drawn],
+    draws: Sequence[Fixtures],
     candidates: Iterable[Candidate],
     fault: str,
     test_data: ExitStack,
@@ -94,7 +94,7 @@ def _find_fallback(
 
 
 def _sound_benchmarks(
-    workspace: Workspace, draws: Sequence[Drawn], fallback: str, test_data: ExitStack
+    workspace: Workspace, draws: Sequence[Fixtures], fallback: str, test_data: ExitStack
 ) -> list[Benchmark] | None:
     """A fallback stays in the spec without winning any finals, so it gets their checks here."""
     measurer, models, benchmarks = workspace.measurer, workspace.plan.inventory.models, []

@@ -187,7 +187,7 @@ class Scheduler:
 
     def _restart_if_broken(self, task: Task, search: TaskSearch) -> bool:
         """To find a fallback, or another one. The store keeps its trials."""
-        wrong = self._measurer.reference.witness.condemned
+        wrong = self._measurer.reference.witness.wrong_defaults
         is_broken = search.setup.fault or any(dispatch in wrong for dispatch in task.dispatches)
         if not is_broken or self._restarts[task] == _MOST_RESTARTS:
             return False

@@ -10,7 +10,8 @@ from tuner.measure.policy import Policy
 from tuner.results.trial import Outcome, Trial
 from tuner.search import Search
 from tuner.search.history import History
-from tuner.tuning.finals import FINALISTS, NOISE
+from tuner.stats.gain import NOISE
+from tuner.tuning.finals import FINALISTS
 from tuner.tuning.preparation import Setup
 
 FIRST_TRIALS = 4  # what a search gets once it is begun, so that beginning it was worth while

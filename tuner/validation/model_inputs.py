@@ -42,8 +42,8 @@ _OTHER_WEIGHTS = [
 ]
 _SHORTFALLS = {
     Evidence.NOT_FINITE: "was not compared, as the default's is not finite",
-    Evidence.ALIKE: "shows little, as the default's is all alike",
-    Evidence.UNMOVED: "may hide a wrong kernel, as other inputs barely change it",
+    Evidence.CONSTANT: "shows little, as the default's is all alike",
+    Evidence.INSENSITIVE: "may hide a wrong kernel, as other inputs barely change it",
 }
 
 
@@ -176,7 +176,7 @@ def _shortfalls(best: Mapping[OutputForm, Evidence]) -> dict[OutputForm, Evidenc
 def _wanted(form: OutputForm) -> Evidence:
     if not form.is_computed:
         return Evidence.NOT_FINITE
-    return Evidence.TELLING if form.reads_inputs else Evidence.UNMOVED
+    return Evidence.SENSITIVE if form.reads_inputs else Evidence.INSENSITIVE
 
 
 def _improves(best: Sequence[dict[OutputForm, Evidence]], found: Sequence[BaselineRun]) -> bool:

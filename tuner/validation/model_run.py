@@ -17,11 +17,10 @@ from tuner.program.dispatch import Model
 from tuner.program.invocation import OutputForm
 from tuner.results.run import ModelResult
 from tuner.stats.difference import Difference
-from tuner.stats.gain import Gain
+from tuner.stats.gain import ATTEMPTS, NOISE, Gain, is_real_gain
 from tuner.system import host
 from tuner.system.out_of_memory import is_out_of_memory
 from tuner.system.worker import WorkerError, WorkerKilledError, once_more_if_killed
-from tuner.tuning.finals import ATTEMPTS, NOISE, is_real_gain
 from tuner.validation.builds import Builds, Kept
 from tuner.validation.model_inputs import TIMEOUT_S, ModelInputs, ModelWorker, NotRunError
 from tuner.workspace.plan import Plan

@@ -95,7 +95,10 @@ class _Validator:
                 d in broken or workspace.records.has_wrong_default(d) for d in choice.scores
             )
             if doubt := next(
-                filter(None, map(workspace.measurer.reference.witness.disputed.get, choice.scores)),
+                filter(
+                    None,
+                    map(workspace.measurer.reference.witness.doubted_references.get, choice.scores),
+                ),
                 "",
             ):
                 self._drop(choice, Fault(doubt))

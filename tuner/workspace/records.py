@@ -91,7 +91,7 @@ class Records:
 
     def has_wrong_default(self, dispatch: Dispatch) -> bool:
         """As this run found or, unless it has checked that default itself, an earlier one."""
-        return dispatch in self.witness.condemned or (
+        return dispatch in self.witness.wrong_defaults or (
             self.plan.start_spec is None
             and self.store.has_wrong_default(self.plan.conditions(dispatch, self.timer))
         )
@@ -99,14 +99,16 @@ class Records:
     def mark_default(self, dispatch: Dispatch) -> None:
         """As right or wrong, once this run has checked it."""
         if self.plan.start_spec is None:
-            self.store.mark_default(self.id_of(dispatch), dispatch in self.witness.condemned)
+            self.store.mark_default(self.id_of(dispatch), dispatch in self.witness.wrong_defaults)
 
     def save_verdicts(self) -> None:
         """All that the witness found, for a run that does not get as far as those dispatches."""
         for dispatch in self.plan.inventory.tunable:
-            if dispatch in self.witness.condemned:
+            if dispatch in self.witness.wrong_defaults:
                 self.mark_default(dispatch)
-            elif dispatch in self.witness.disputed:  # its wins passed a reference in doubt
+            elif (
+                dispatch in self.witness.doubted_references
+            ):  # its wins passed a reference in doubt
                 self.mark_default(dispatch)
                 self.store.forget_win(self.id_of(dispatch))
                 self.forget_rewrites([dispatch])

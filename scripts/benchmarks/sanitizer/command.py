@@ -20,7 +20,7 @@ from benchmarks.sanitizer.report import PROGRAM, Report, run_tool
 from benchmarks.sanitizer.watched import Batch
 from tuner.compiler.kernels import Kernel
 from tuner.errors import ExitCode
-from tuner.measure.benchmark import Drawn
+from tuner.measure.benchmark import Fixtures
 from tuner.measure.measurer import Measurer
 from tuner.options import Options
 from tuner.program.dispatch import Dispatch
@@ -134,7 +134,7 @@ def _outcomes(
         yield from (each.result() for each in as_completed(runs))
 
 
-def _save(measurer: Measurer, case: _Case, drawn: Drawn) -> Path:
+def _save(measurer: Measurer, case: _Case, drawn: Fixtures) -> Path:
     harness, _ = measurer.builder.default_of(case.dispatch).result()
     assert isinstance(harness, str), harness
 

@@ -121,14 +121,13 @@ def test_the_default_is_checked_too(open_measurer, monkeypatch):
         pass
 
 
-def test_the_host_timer_leaves_out_submission_overhead_and_stalls(monkeypatch):
+def test_the_host_timer_leaves_out_submission_overhead_and_stalls():
     clock_ns, stalls_ns = [0], iter([0, 3_000_000, 0, 5_000_000, 0])
-    monkeypatch.setattr(timers.time, "perf_counter_ns", lambda: clock_ns[0])
 
     def launch(count):
         clock_ns[0] += 30_000 + 20_000 * count + next(stalls_ns)
 
-    assert timers.HostTimer().time_us(launch, 12) == 20
+    assert timers.HostTimer(lambda: clock_ns[0]).time_us(launch, 12) == 20
 
 
 def test_a_change_in_the_last_bits_between_runs_is_caught(open_measurer, monkeypatch):

@@ -17,8 +17,7 @@ from tuner.device import timers
 from tuner.device.cupti import Cupti
 from tuner.device.discovery import find_devices
 from tuner.device.vendor import blas, prepare_call
-from tuner.device.vendor.call import VendorCall
-from tuner.device.vendor.routines import Matmul, Matrices, NoVendor
+from tuner.device.vendor.routines import Matmul, Matrices, NoVendor, VendorCall
 from tuner.device.vendor.translation import routine_for, routine_for_dispatch
 from tuner.measure.device_worker import DeviceWorker
 from tuner.program.slicing import read_program
@@ -240,14 +239,13 @@ def test_a_devices_worker_starts_without_pytorch_or_the_compiler():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
-def test_the_host_timer_keeps_irees_overhead_apart_from_a_librarys(monkeypatch):
+def test_the_host_timer_keeps_irees_overhead_apart_from_a_librarys():
     clock_ns = [0]
-    monkeypatch.setattr(timers.time, "perf_counter_ns", lambda: clock_ns[0])
 
     def spend(ns):
         clock_ns[0] += ns
 
-    timer, call = timers.HostTimer(), VendorCall("", spend, (5_000,))
+    timer, call = timers.HostTimer(lambda: clock_ns[0]), VendorCall("", spend, (5_000,))
     for _ in range(2):
         assert timer.time_us(lambda count: spend(30_000 + 20_000 * count), 12) == 20
         assert timer.time_us(call, 12) == 5

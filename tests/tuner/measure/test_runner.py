@@ -4,6 +4,8 @@ import json
 import os
 import signal
 from collections import Counter
+from contextlib import nullcontext
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -15,11 +17,10 @@ from tuner.compiler.kernels import Kernel
 from tuner.device.workload import KernelTime
 from tuner.errors import DeviceError, DeviceLostError, DispatchError, MachineError
 from tuner.failures import Cause, Failure
-from tuner.measure import calibration
-from tuner.measure.calibration import Calibration
+from tuner.measure.calibration import RECHECK_S, Calibration
 from tuner.measure.device_worker import DeviceWorker
 from tuner.measure.policy import CPU
-from tuner.measure.runner import STRIKES, Runner
+from tuner.measure.runner import MAX_FAILURES, Runner
 from tuner.system import host
 
 GEMM = "gemm:32x64x16,f32,nn"
@@ -50,7 +51,7 @@ def answering(answers, asked):
 def test_work_gets_past_any_number_of_bad_devices_and_they_are_retired(faults):
     answers = dict(enumerate([*faults, "done"]))
     runner, notices = fleet_of(answers)
-    for _ in range(STRIKES * len(answers)):
+    for _ in range(MAX_FAILURES * len(answers)):
         assert runner.run(answering(answers, [])) == "done"
     assert [each.device.name for each in runner.in_service] == [len(faults)]
     assert len(notices) == len(faults)
@@ -72,7 +73,7 @@ def test_a_fault_gets_a_second_opinion_and_a_wrong_result_none(answers, result, 
 
 def test_a_job_that_fails_everywhere_retires_nothing_and_losing_all_ends_the_run():
     runner, _ = fleet_of("ab")
-    for _ in range(2 * STRIKES):
+    for _ in range(2 * MAX_FAILURES):
         with pytest.raises(DispatchError, match="too large"):
             runner.run(answering(dict.fromkeys("ab", DeviceError("too large")), []))
     assert len(runner.in_service) == 2
@@ -93,24 +94,26 @@ def two_workers(open_measurer):
         yield measurer, benchmark
 
 
-def test_times_are_on_one_scale_whatever_the_device_and_its_drift(two_workers, monkeypatch):
+def test_times_are_on_one_scale_whatever_the_device_and_its_drift(two_workers):
     measurer, benchmark = two_workers
-    (first, second), notices, kernel = measurer.runner.workers, [], Kernel(b"twice as fast")
-    paces = {first: iter([1, 1, 3, 1, 1, 1.5, 1.6, 1.5, 1.5]), second: iter([2, 2])}
+    notices, kernel, now_s = [], Kernel(b"twice as fast"), [0]
 
-    def paced(worker, _, binary, *__):
-        return KernelTime(
-            benchmark.default_us * next(paces[worker]) / (1 + (binary == kernel.binary))
-        )
+    class Drifting(Named):
+        def __init__(self, *slowdowns):
+            super().__init__("drifting")
+            self.turn, self._slowdowns = nullcontext(), iter(slowdowns)
 
-    monkeypatch.setattr(DeviceWorker, "measure", paced)
-    monkeypatch.setattr(calibration, "RECHECK_S", 0)
-    monkeypatch.setattr(calibration, "_RECHECK_IN_READINGS", 0)
-    runner = Runner(measurer.runner.workers, CPU, notices.append)
-    shared = Calibration(benchmark, runner)
+        def measure(self, _, binary, *__):
+            time_us = benchmark.default_us * next(self._slowdowns)
+            return KernelTime(time_us / 2 if binary == kernel.binary else time_us)
+
+    first, second = Drifting(1, 1, 3, 1, 1, 1.5, 1.6, 1.5, 1.5), Drifting(2, 2)
+    runner = Runner([first, second], measurer.runner.policy, notices.append)
+    shared = Calibration(replace(benchmark, timed_on=first), runner, clock=lambda: now_s[0])
     # As before; after one slow reading; after a lasting change; and on a slower device.
     for worker, noticed in (first, 0), (first, 0), (first, 1), (second, 1):
         runner.in_service = [worker]
+        now_s[0] += RECHECK_S
         (timing,) = shared.measure(kernel, [float("inf")])
         assert (timing.time_us, len(notices)) == (pytest.approx(benchmark.default_us / 2), noticed)
     assert "+50%" in notices[0]

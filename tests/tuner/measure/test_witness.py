@@ -94,7 +94,9 @@ def test_without_a_witness_the_fault_is_ours(open_measurer, monkeypatch):
         measurer.prepare(*plan.inventory.dispatches, plan.checks),
     ):
         pass
-    assert not isinstance(raised.value, DefaultError) and not measurer.reference.witness.condemned
+    assert (
+        not isinstance(raised.value, DefaultError) and not measurer.reference.witness.wrong_defaults
+    )
 
 
 @pytest.mark.parametrize(
@@ -144,13 +146,13 @@ def test_both_witnesses_of_a_gpus_dispatch_agree_with_the_reference(
     assert len(set(binaries)) == 2
     for binary in binaries:
         monkeypatch.setattr(gpu_witness, "binaries", lambda _, binary=binary: [binary])
-        assert gpu_witness.failure(dispatch, workload) is None
+        assert gpu_witness.failure(dispatch, [workload]) is None
 
 
 def test_scalar_loops_testify_where_the_cpus_default_cannot(gpu_witness, monkeypatch):
     dispatch = dispatch_of(GEMM, "sm_80")
     workload, (_, scalar) = workload_of(dispatch), gpu_witness.binaries(dispatch)
     monkeypatch.setattr(gpu_witness, "binaries", lambda _: [Failure.of_compile("no"), scalar])
-    assert gpu_witness.failure(dispatch, workload) is None
+    assert gpu_witness.failure(dispatch, [workload]) is None
     np.zeros(32 * 48, "f").tofile(workload.buffers[-1].expected.file)
-    assert gpu_witness.failure(dispatch, replace(workload)).cause is Cause.WRONG_RESULT
+    assert gpu_witness.failure(dispatch, [replace(workload)]).cause is Cause.WRONG_RESULT

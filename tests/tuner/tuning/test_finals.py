@@ -14,8 +14,9 @@ from tuner.failures import Cause, Failure
 from tuner.measure.device_worker import DeviceWorker
 from tuner.options import Options
 from tuner.results.trial import Outcome, Trial
+from tuner.stats.gain import is_real_gain
 from tuner.store import Store
-from tuner.tuning.finals import Finals, NoWin, is_real_gain
+from tuner.tuning.finals import Finals, NoWin
 
 GEMM = "gemm:128x128x128,f32,nn"
 
@@ -159,7 +160,9 @@ def test_under_drift_every_output_gives_the_median_ratio(shape, invoke, monkeypa
     def drifted(timing, side, *key):
         return replace(timing, time_us=DRIFT[side][next(turns[side, *key]) % 3])
 
-    def drifting(worker, workload, binary, timeout_s, cutoff_us=np.inf, samples=3, rival_us=None):
+    def drifting(
+        worker, workload, binary, timeout_s=60, cutoff_us=np.inf, samples=3, rival_us=None
+    ):
         binaries.append(binary)
         timing = measure(worker, workload, binary, timeout_s, cutoff_us, samples, rival_us)
         side = "default" if binary == binaries[0] else "tuned"

@@ -294,8 +294,8 @@ def test_an_outputs_noise_excuses_only_that_output():
 
 
 def test_an_output_tells_only_if_other_inputs_change_it():
-    assert expecting(VALUES, contrast=VALUES[::-1]).evidence is Evidence.TELLING
-    assert expecting(VALUES, contrast=VALUES * 1.0001).evidence is Evidence.UNMOVED
+    assert expecting(VALUES, contrast=VALUES[::-1]).evidence is Evidence.SENSITIVE
+    assert expecting(VALUES, contrast=VALUES * 1.0001).evidence is Evidence.INSENSITIVE
 
 
 def test_a_masks_infinities_are_no_overflow():

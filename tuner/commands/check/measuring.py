@@ -13,7 +13,7 @@ from tuner.compiler.kernels import Kernel
 from tuner.device.timers import timer_warning
 from tuner.errors import DefaultError, DispatchError
 from tuner.failures import TRANSIENT_CAUSES, Failure
-from tuner.measure.benchmark import Benchmark, Drawn
+from tuner.measure.benchmark import Benchmark, Fixtures
 from tuner.measure.measurer import Measurer
 from tuner.options import Options
 from tuner.program.dispatch import Dispatch, Found, Skipped, by_cost
@@ -99,7 +99,7 @@ class _Examiner:
         names = tuple(each.name for each in entries)
         return replace(found, entries=names, expected=self.gate.expected_of(dispatch))
 
-    def _examine(self, drawn: Drawn) -> DispatchFinding:
+    def _examine(self, drawn: Fixtures) -> DispatchFinding:
         dispatch = drawn.dispatch
         try:
             with self.measurer.benchmark(drawn) as benchmark:
