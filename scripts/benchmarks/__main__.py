@@ -1,23 +1,19 @@
 import typer
 
-from benchmarks import chart, deadlock, families, headline, screenshot, soak, triton
+from benchmarks.deadlock import deadlock
+from benchmarks.llama_layer import llama_layer
+from benchmarks.release.command import families, release, tables
 from benchmarks.sanitizer.command import sanitizer
-from benchmarks.search import compare, record
+from benchmarks.screenshot import screenshot
+from benchmarks.search.compare import search
+from benchmarks.search.record import record
+from benchmarks.soak import soak
 
 app = typer.Typer(no_args_is_help=True, add_completion=False)
-for passing_on in headline.headline, families.families:
-    app.command(context_settings={"ignore_unknown_options": True})(passing_on)
-for command in (
-    triton.triton,
-    chart.chart,
-    compare.search,
-    record.record,
-    sanitizer,
-    soak.soak,
-    deadlock.deadlock,
-    screenshot.screenshot,
-):
+for command in release, tables, families, search, record, llama_layer, screenshot:
     app.command()(command)
+for check in sanitizer, soak, deadlock:
+    app.command(rich_help_panel="Checks")(check)
 
 if __name__ == "__main__":
     app(prog_name="scripts/bench")

@@ -112,6 +112,11 @@ class _Graph:
         return result
 
 
+def llama_layer() -> None:
+    """Prints a decoder layer of LLaMA 3 8B as MLIR, with a dynamic number of tokens."""
+    print(layer_module(Layer()), end="")
+
+
 def layer_module(layer: Layer) -> str:
     """`prefill` takes the tokens' states, and the cosines and sines of their positions."""
     graph = _Graph()
@@ -125,11 +130,11 @@ def layer_module(layer: Layer) -> str:
     most = layer.max_tokens // layer.token_multiple
     body = [
         f'%pages = torch.symbolic_int "s0" {{min_val = 1, max_val = {most}}} : !torch.int',
-        *(_bind_tokens(each, layer.token_multiple) for each in (x, *angles)),
+        *(_bind_tokens(value, layer.token_multiple) for value in (x, *angles)),
         *graph.lines,
         f"return {result.name} : {result.type}",
     ]
-    arguments = ", ".join(f"{each.name}: {each.type}" for each in (x, *angles))
+    arguments = ", ".join(f"{value.name}: {value.type}" for value in (x, *angles))
     return "\n".join(
         [
             *graph.globals,

@@ -33,7 +33,7 @@ class Soak:
 
     def __init__(self, folder: Path, seed: int) -> None:
         self._folder, self._random = folder, random.Random(seed)
-        self._db, self._spec, self._temporary = (folder / e for e in ("db", "spec.mlir", "tmp"))
+        self._db, self._spec, self._temporary = map(folder.joinpath, ("db", "spec.mlir", "tmp"))
         self._temporary.mkdir()
         self._finished: set[tuple[object, ...]] = set()
         self._run_s = 0.0
@@ -77,7 +77,7 @@ class Soak:
                     file.write(bytes(1024))
             messages = self._expect(run, 0, ExitCode.ENVIRONMENT)
         filler.unlink(missing_ok=True)
-        is_clear = any(each in messages for each in ("disk is full", "No space left"))
+        is_clear = any(words in messages for words in ("disk is full", "No space left"))
         _require(is_clear or not run.returncode, f"a full disk was not named: {messages}")
         return bool(run.returncode)
 
@@ -115,7 +115,7 @@ class Soak:
             _require(time.monotonic() < deadline, f"processes {left} were left behind")
             time.sleep(0.05)
         self._note_trials()
-        failed = [each for each in self._finished if each[-1] is None]
+        failed = [trial for trial in self._finished if trial[-1] is None]
         _require(not failed, f"a fault was stored as a candidate's failure: {failed}")
         if self._spec.exists():
             try:
@@ -161,7 +161,7 @@ class Soak:
 
     def _expect(self, run: subprocess.Popen[str], *codes: int) -> str:
         _, messages = run.communicate(timeout=_TIMEOUT_S)
-        is_clean = not any(each in messages for each in ("Traceback", "This is a bug"))
+        is_clean = not any(words in messages for words in ("Traceback", "This is a bug"))
         _require(run.returncode in codes and is_clean, f"exit code {run.returncode}: {messages}")
         return messages
 
@@ -170,7 +170,8 @@ class Soak:
         mark, found = f"TMPDIR={self._temporary}\0".encode(), []
         for environment in Path("/proc").glob("[0-9]*/environ"):
             with suppress(OSError):
-                found += [int(environment.parent.name)] * (mark in environment.read_bytes())
+                if mark in environment.read_bytes():
+                    found.append(int(environment.parent.name))
         return found
 
 

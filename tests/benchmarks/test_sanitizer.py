@@ -42,19 +42,21 @@ def accesses(ptx):
 
 
 @pytest.mark.parametrize("family", Family)
+@pytest.mark.slow
 def test_each_planted_fault_reaches_the_kernel_that_the_sanitizer_watches(family, tmp_path):
     problem, ptx = builder_for(cases.FAULTY_SHAPES[family], tmp_path)
     spec = cases.spec_of(problem, cases.faulty_recipe(problem))
-    kernels = [ptx(spec), *(ptx(each.planted_in(spec)) for each in cases.FAULTS)]
-    assert len({tuple(accesses(each)) for each in kernels}) == len(kernels)
-    assert all(".entry kernel" in each for each in kernels)
+    kernels = [ptx(spec), *(ptx(fault.planted_in(spec)) for fault in cases.FAULTS)]
+    assert len({tuple(accesses(kernel)) for kernel in kernels}) == len(kernels)
+    assert all(".entry kernel" in kernel for kernel in kernels)
 
 
 @pytest.mark.parametrize("family", Family)
+@pytest.mark.slow
 def test_a_drawn_recipe_of_each_family_builds(family, tmp_path):
     problem, ptx = builder_for(cases.SHAPES[family][-1], tmp_path)
     recipes = cases.drawn_recipes(problem, target_of("sm_80"), random.Random(0))
-    assert {2, 3} <= {each.stages for each in recipes}
+    assert {2, 3} <= {recipe.stages for recipe in recipes}
     assert "mma.sync" in ptx(cases.spec_of(problem, recipes[-1]))
 
 

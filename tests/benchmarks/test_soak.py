@@ -16,8 +16,8 @@ from tuner.store import Conditions, Store
 def filled(path, trials):
     with Store(path) as store:
         key = store.register("x", Conditions("", "", (), "", "", ""))
-        for each in range(trials):
-            store.save(key, Trial({}, f"{each}" * 99, Outcome.MEASURED, 1.0))
+        for trial in range(trials):
+            store.save(key, Trial({}, f"{trial}" * 99, Outcome.MEASURED, 1.0))
 
 
 @pytest.fixture
@@ -36,6 +36,7 @@ def fill(disk):
         (disk / "filler").write_bytes(bytes(shutil.disk_usage(disk).total + 1))
 
 
+@pytest.mark.slow
 def test_a_killed_worker_and_a_full_disk_lose_nothing(disk):
     soak = Soak(disk, seed=1)
     for fault in soak.kill_worker, soak.fill_disk:

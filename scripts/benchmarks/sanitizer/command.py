@@ -5,6 +5,7 @@ import random
 import shutil
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
@@ -70,40 +71,42 @@ def sanitizer(
     if not shutil.which(PROGRAM):
         raise SystemExit(f"{PROGRAM} is not on the PATH.")
     tools, families, start = tool or list(Tool), family or list(Family), time.monotonic()
-    shapes = [(each, cases.FAULTY_SHAPES[each]) for each in families]
-    shapes += [(e, shape) for e in families for shape in cases.SHAPES[e] if not planted_only]
+    shapes = {cases.FAULTY_SHAPES[family]: family for family in families}
+    if not planted_only:
+        shapes |= {shape: family for family in families for shape in cases.SHAPES[family]}
     sizes = (str(cases.DYNAMIC_SIZE),)
     options = Options(device=(device,), allow_tf32=True, seed=seed, dim=sizes)
-    with make_plan([shape for _, shape in shapes], options, to_measure=True) as plan:
+    with make_plan(list(shapes), options, to_measure=True) as plan:
         print(f"on {plan.devices[0].label}", flush=True)
-        chosen = [e for pair in shapes for e in _cases(plan, *pair, tools, seed)]
+        chosen = [case for pair in shapes.items() for case in _cases(plan, *pair, tools, seed)]
         outcomes = []
         for outcome in _outcomes(plan, options, chosen, tools):
             outcomes.append(outcome)
-            details = [outcome.report.output] * (verbose or not outcome.is_right)
-            print(outcome, *details, sep="\n", flush=True)
+            print(outcome, flush=True)
+            if verbose or not outcome.is_right:
+                print(outcome.report.output, flush=True)
     _print_totals(outcomes)
     print(f"in {time.monotonic() - start:.0f} s")
-    if not all(each.is_right for each in outcomes):
+    if not all(outcome.is_right for outcome in outcomes):
         raise typer.Exit(ExitCode.CHECK_FAILED)
 
 
 def _cases(
-    plan: Plan, family: Family, shape: str, tools: Sequence[Tool], seed: int
+    plan: Plan, shape: str, family: Family, tools: Sequence[Tool], seed: int
 ) -> Iterator[_Case]:
-    parsed = parse_shape(shape)
-    (dispatch,) = (e for e in plan.inventory.dispatches if e.sites[0].source.shape == parsed)
+    parsed, found = parse_shape(shape), plan.inventory.dispatches
+    (dispatch,) = (dispatch for dispatch in found if dispatch.sites[0].source.shape == parsed)
     problem = dispatch.problem
     if shape == cases.FAULTY_SHAPES[family]:
         spec = cases.spec_of(problem, cases.faulty_recipe(problem))
         yield _Case(family, shape, dispatch, {"without a fault": spec})
-        for fault in (each for each in cases.FAULTS if each.tool in tools):
-            yield _Case(family, shape, dispatch, {fault.name: fault.planted_in(spec)}, fault)
+        for fault in cases.FAULTS:
+            if fault.tool in tools:
+                yield _Case(family, shape, dispatch, {fault.name: fault.planted_in(spec)}, fault)
     else:  # a shape has the same recipes in any part of the benchmark
         recipes = cases.drawn_recipes(problem, plan.target, random.Random(f"{seed} {shape}"))
-        yield _Case(
-            family, shape, dispatch, {f"{e.knobs}": cases.spec_of(problem, e) for e in recipes}
-        )
+        specs = {str(recipe.knobs): cases.spec_of(problem, recipe) for recipe in recipes}
+        yield _Case(family, shape, dispatch, specs)
 
 
 def _outcomes(
@@ -116,12 +119,12 @@ def _outcomes(
         ThreadPoolExecutor(options.jobs) as building,
         ThreadPoolExecutor(options.jobs) as running,
     ):
-        dispatches = list(dict.fromkeys(each.dispatch for each in chosen))
+        dispatches = list(dict.fromkeys(case.dispatch for case in chosen))
         draws = building.map(
-            lambda e: data.enter_context(measurer.draw(e, plan.checks)), dispatches
+            lambda dispatch: data.enter_context(measurer.draw(dispatch, plan.checks)), dispatches
         )
         drawn = dict(zip(dispatches, draws, strict=True))
-        batches = [building.submit(_save, measurer, each, drawn[each.dispatch]) for each in chosen]
+        batches = [building.submit(_save, measurer, case, drawn[case.dispatch]) for case in chosen]
 
         def run(case: _Case, tool: Tool, batch: Future[Path]) -> _Outcome:
             return _Outcome(case, run_tool(tool, plan.devices[0].uri, batch.result()))
@@ -131,7 +134,7 @@ def _outcomes(
             for case, batch in zip(chosen, batches, strict=True)
             for tool in ([case.fault.tool] if case.fault else tools)
         ]
-        yield from (each.result() for each in as_completed(runs))
+        yield from (future.result() for future in as_completed(runs))
 
 
 def _save(measurer: Measurer, case: _Case, drawn: Fixtures) -> Path:
@@ -153,11 +156,14 @@ def _save(measurer: Measurer, case: _Case, drawn: Fixtures) -> Path:
 def _print_totals(outcomes: Sequence[_Outcome]) -> None:
     print("\n| Tool | Recipes | Kernels | Errors | Failed runs | Planted faults caught |")
     print("|---|---|---:|---:|---:|---:|")
-    for tool, family in sorted({(each.report.tool, each.case.family) for each in outcomes}):
-        own = [e for e in outcomes if (e.report.tool, e.case.family) == (tool, family)]
-        sound = [each for each in own if not each.case.fault]
-        caught = [each.is_right for each in own if each.case.fault]
-        kernels = sum(len(each.case.specs) for each in sound)
-        errors = sum(each.report.errors or 0 for each in sound)
-        failed, share = sum(not e.is_right for e in sound), f"{sum(caught)} of {len(caught)}"
+    groups = defaultdict(list)
+    for outcome in outcomes:
+        groups[outcome.report.tool, outcome.case.family].append(outcome)
+    for (tool, family), own in sorted(groups.items()):
+        sound = [outcome for outcome in own if not outcome.case.fault]
+        caught = [outcome.is_right for outcome in own if outcome.case.fault]
+        kernels = sum(len(outcome.case.specs) for outcome in sound)
+        errors = sum(outcome.report.errors or 0 for outcome in sound)
+        failed = sum(not outcome.is_right for outcome in sound)
+        share = f"{sum(caught)} of {len(caught)}"
         print(f"| {tool} | {family} | {kernels} | {errors} | {failed} | {share} |")

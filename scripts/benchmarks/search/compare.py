@@ -21,13 +21,11 @@ from tuner.options import DEFAULT_MIN_GAIN
 from tuner.search.warm_start import PriorResult, features_of
 from tuner.system import host
 
-BUDGETS = (8, 16, 32, 64)
-_NEAR_BEST = 0.95
+_BUDGETS = (8, 16, 32, 64)
+_SEEDS = 10
 
 Strategy = Callable[[Replay, int], Iterator[int]]
-_Searches = Sequence[
-    tuple[tuple[str, str], Sequence[PriorResult]]
-]  # each with its device and family
+_Search = tuple[tuple[str, str], Sequence[PriorResult]]  # with its device and family
 
 
 @dataclass(frozen=True)
@@ -35,30 +33,36 @@ class Score:
     """On one dispatch, over all the seeds."""
 
     shares: Mapping[str, Mapping[int, float]]  # of the best speed, by strategy and by trials
-    trials_to_near_best: Mapping[str, float]
     trials_at_stop: float
     share_at_stop: float
 
 
 def search(
-    seeds: int = 20,
-    head: Annotated[bool, Option(help="Also offer the points drawn from the best-ranked.")] = False,
+    seeds: int = _SEEDS,
+    head: Annotated[bool, Option(help="Also offer the points drawn from the best-ranked.")] = True,
     fit: Annotated[bool, Option(help="Score on the recordings that may be fitted to.")] = False,
-    as_json: Annotated[bool, Option("--json")] = False,
 ) -> None:
     """The share of the best recorded speed that each strategy reaches in so many trials."""
+    print(json.dumps(score_recordings(seeds, head, fit), indent=2))
+
+
+def score_recordings(seeds: int = _SEEDS, head: bool = True, fit: bool = False) -> dict[str, Any]:
+    """A summary for the GPU's recordings, and one for the CPU's."""
     recordings = read_recordings()
-    chosen = {name: each for name, each in recordings.items() if each.is_held_out != fit}
-    others = [each for each in recordings.values() if not (fit or each.is_held_out)]
+    chosen = {name: saved for name, saved in recordings.items() if saved.is_held_out != fit}
+    others = [saved for saved in recordings.values() if not (fit or saved.is_held_out)]
     with ProcessPoolExecutor(host.core_count(), get_context("spawn")) as pool:
         stored = list(pool.map(_earlier_search, others))
         work = functools.partial(_score_recording, seeds=seeds, head=head, stored=stored)
-        summary = summarize(dict(zip(chosen, pool.map(work, chosen.values()), strict=True)))
-    print(json.dumps(summary, indent=2) if as_json else _table(summary))
+        scores = dict(zip(chosen, pool.map(work, chosen.values()), strict=True))
+    return {
+        device: summarize({name: scores[name] for name in chosen if chosen[name].is_cpu == is_cpu})
+        for device, is_cpu in (("GPU", False), ("CPU", True))
+    }
 
 
 def score(replay: Replay, seeds: int, similar: Sequence[Sequence[PriorResult]] = ()) -> Score:
-    all_: dict[str, Strategy] = {
+    compared: dict[str, Strategy] = {
         "default": strategies.default,
         "warm": functools.partial(strategies.default, similar=similar),
         "ranking": strategies.ranking,
@@ -67,18 +71,12 @@ def score(replay: Replay, seeds: int, similar: Sequence[Sequence[PriorResult]] =
     }
 
     def shares(strategy: Strategy) -> dict[int, float]:
-        runs = [list(islice(strategy(replay, seed), max(BUDGETS))) for seed in range(seeds)]
-        return {n: geometric_mean(replay.share_of_best(run[:n]) for run in runs) for n in BUDGETS}
-
-    def trials_to_near_best(strategy: Strategy) -> float:
-        is_near = np.nanmin(replay.times_us) / replay.times_us >= _NEAR_BEST
-        runs = (enumerate(strategy(replay, seed), 1) for seed in range(seeds))
-        return fmean(next(count for count, rank in run if is_near[rank]) for run in runs)
+        runs = [list(islice(strategy(replay, seed), max(_BUDGETS))) for seed in range(seeds)]
+        return {n: geometric_mean(replay.share_of_best(run[:n]) for run in runs) for n in _BUDGETS}
 
     stopped = [list(strategies.default(replay, s, (), DEFAULT_MIN_GAIN)) for s in range(seeds)]
     return Score(
-        {name: shares(each) for name, each in all_.items()},
-        {name: trials_to_near_best(all_[name]) for name in ("default", "random")},
+        {name: shares(strategy) for name, strategy in compared.items()},
         fmean(map(len, stopped)),
         geometric_mean(map(replay.share_of_best, stopped)),
     )
@@ -90,58 +88,38 @@ def summarize(scores: Mapping[str, Score]) -> dict[str, Any]:
     def mean(figures: Iterable[float]) -> float:
         return round(geometric_mean(figures), 4)
 
-    first, *_ = all_ = list(scores.values())
+    found = list(scores.values())
     return {
         "share_of_best": {
-            name: {str(n): mean(each.shares[name][n] for each in all_) for n in BUDGETS}
-            for name in first.shares
-        },
-        "trials_to_95_percent": {
-            name: mean(each.trials_to_near_best[name] for each in all_)
-            for name in first.trials_to_near_best
+            name: {str(n): mean(score.shares[name][n] for score in found) for n in _BUDGETS}
+            for name in found[0].shares
         },
         "stop": {
-            "trials": mean(each.trials_at_stop for each in all_),
-            "share_of_best": mean(each.share_at_stop for each in all_),
+            "trials": mean(score.trials_at_stop for score in found),
+            "share_of_best": mean(score.share_at_stop for score in found),
         },
         "dispatches": {
-            name: {str(n): round(share, 4) for n, share in each.shares["default"].items()}
-            for name, each in scores.items()
+            name: {str(n): round(share, 4) for n, share in score.shares["default"].items()}
+            for name, score in scores.items()
         },
     }
 
 
-def _earlier_search(recording: Recording) -> tuple[tuple[str, str], Sequence[PriorResult]]:
+def _earlier_search(recording: Recording) -> _Search:
     """What the store would hold of it, for a warm start."""
     replay, rng = open_replay(recording, with_head=True), np.random.default_rng(0)
-    space, ranks = replay.space, islice(strategies.default(replay, 0), max(BUDGETS))
+    space, ranks = replay.space, islice(strategies.default(replay, 0), max(_BUDGETS))
     results = [
-        PriorResult(space.knobs_at(r), space.estimate_us[r], replay.measure(r, rng)) for r in ranks
+        PriorResult(space.knobs_at(rank), space.estimate_us[rank], replay.measure(rank, rng))
+        for rank in ranks
     ]
     return (recording.device, features_of(replay.problem).family), results
 
 
-def _score_recording(recording: Recording, seeds: int, head: bool, stored: _Searches) -> Score:
+def _score_recording(
+    recording: Recording, seeds: int, head: bool, stored: Sequence[_Search]
+) -> Score:
     replay = open_replay(recording, head)
     own = recording.device, features_of(replay.problem).family
     with threadpool_limits(1):
-        return score(replay, seeds, [results for features, results in stored if features == own])
-
-
-def _table(summary: Mapping[str, Any]) -> str:
-    def rows(title: str, figures: Mapping[str, Mapping[str, float]]) -> Iterator[str]:
-        yield f"{title:20}" + "".join(f"{n:>8}" for n in BUDGETS)
-        for name, shares in figures.items():
-            yield f"{name:20}" + "".join(f"{each:8.1%}" for each in shares.values())
-        yield ""
-
-    ours, theirs = summary["trials_to_95_percent"].values()
-    trials, share = summary["stop"].values()
-    return "\n".join(
-        [
-            *rows("Trials", summary["share_of_best"]),
-            *rows("default, on", summary["dispatches"]),
-            f"To reach 95%: {ours:.1f} trials, and {theirs:.0f} at random ({theirs / ours:.0f}x)",
-            f"By itself it stops after {trials:.0f} trials, at {share:.1%}",
-        ]
-    )
+        return score(replay, seeds, [results for key, results in stored if key == own])

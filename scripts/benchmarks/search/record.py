@@ -71,9 +71,11 @@ def record(only: list[str] | None = None, device: str = "", folder: Path = FOLDE
         ThreadPoolExecutor(1 if is_cpu else _GPU_SHAPES_AT_ONCE) as pool,
     ):
         print(f"on {plan.devices[0].label}, timed by {measurer.runner.open()}")
-        by_shape = {each.sites[0].source.name: each for each in plan.inventory.dispatches}
+        by_shape = {
+            dispatch.sites[0].source.name: dispatch for dispatch in plan.inventory.dispatches
+        }
         record_one = functools.partial(_record, plan, measurer, builder, folder)
-        list(pool.map(record_one, shapes, [by_shape[each] for each in shapes.values()]))
+        list(pool.map(record_one, shapes, [by_shape[shape] for shape in shapes.values()]))
 
 
 def _record(
@@ -131,23 +133,18 @@ def _measure(
         entry = SpecEntry(benchmark.dispatch.problem, space.candidate(rank).config)
         return builder.build(benchmark.harness, entry)
 
-    def time_us(kernel: Kernel | Failure) -> float:
-        found = (
-            kernel
-            if isinstance(kernel, Failure)
-            else benchmark.measure(measurer.runner.workers[0], kernel)
-        )
+    def measure(kernel: Kernel | Failure) -> float:
+        worker = measurer.runner.workers[0]
+        found = kernel if isinstance(kernel, Failure) else benchmark.measure(worker, kernel)
         return np.nan if isinstance(found, Failure) else found[0].time_us
 
     kernels = measurer.builder.trial_pool.map(build, ranks)
-    if (
-        not measurer.runner.policy.overlaps
-    ):  # whose other load comes in spells, and only ever adds to a time
+    if measurer.runner.policy.overlaps:
+        times_us = np.array(list(map(measure, kernels)))
+    else:  # the host's other load comes in spells, and only ever adds to a time
         built = list(kernels)
-        times_us = np.min([list(map(time_us, built)) for _ in range(_HOST_PASSES)], axis=0)
-    else:
-        times_us = np.array(list(map(time_us, kernels)))
+        times_us = np.min([list(map(measure, built)) for _ in range(_HOST_PASSES)], axis=0)
     return [
-        [*space.knobs_at(rank).values(), None if np.isnan(each) else round(float(each), 3)]
-        for rank, each in zip(ranks, times_us, strict=True)
+        [*space.knobs_at(rank).values(), None if np.isnan(time_us) else round(float(time_us), 3)]
+        for rank, time_us in zip(ranks, times_us, strict=True)
     ]

@@ -31,6 +31,10 @@ class Recording:
     uniform: Sequence[Row]  # the whole space, or points drawn from it without bias
     head: Sequence[Row]  # other points, drawn mostly from the best-ranked
 
+    @property
+    def is_cpu(self) -> bool:
+        return bool(self.vectors)
+
     def save(self, folder: Path, name: str) -> None:
         text = json.dumps({"format": _FORMAT, **asdict(self)}, separators=(",", ":"))
         write_atomically(folder / f"{name}{_SUFFIX}", gzip.compress(text.encode(), mtime=0))

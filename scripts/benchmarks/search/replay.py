@@ -13,7 +13,7 @@ from candidates.space.points import Column, Floats
 from candidates.spaces import build_space
 from candidates.target import CpuTarget, Target
 from tuner.compiler.iree_compile import Compiler
-from tuner.compiler.toolchain import HOST, Toolchain, describe_target
+from tuner.compiler.toolchain import Toolchain, describe_target
 from tuner.options import Options
 from tuner.workspace.plan import make_plan
 
@@ -48,11 +48,11 @@ def open_replay(recording: Recording, with_head: bool) -> Replay:
     rows = [*recording.uniform, *(recording.head if with_head else ())]
     ranks = _ranks(whole, recording, rows)
     times_us = np.array([row[-1] for row in rows], dtype=float)[np.argsort(ranks)]
-    return Replay(problem, whole.subset(np.sort(ranks)), times_us, recording.arch == HOST)
+    return Replay(problem, whole.subset(np.sort(ranks)), times_us, recording.is_cpu)
 
 
 def _target(recording: Recording) -> Target:
-    if recording.arch == HOST:
+    if recording.is_cpu:
         vector_bytes, registers = recording.vectors
         return CpuTarget(vector_bytes, registers, recording.units)
     with Compiler() as compiler:
