@@ -4,7 +4,7 @@ import statistics
 import time
 
 from tuner.device.timers import best_timer
-from tuner.device.vendor.routines import Routine
+from tuner.device.vendor.routines import Routine, VendorCall
 
 _SAMPLES = 11
 
