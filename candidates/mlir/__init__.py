@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -63,6 +63,10 @@ def printed(op: ir.Operation) -> str:
 
 def symbol_name(op: ir.Operation) -> str:
     return str(ir.StringAttr(op.attributes["sym_name"]).value)
+
+
+def signature(inputs: Sequence[ir.Type], results: Sequence[ir.Value] = ()) -> ir.Attribute:
+    return ir.TypeAttr.get(ir.FunctionType.get(inputs, [result.type for result in results]))
 
 
 def elements_of(constant: ir.DenseElementsAttr) -> NDArray[Any]:

@@ -143,6 +143,10 @@ def unrolled_by(count: int) -> ir.Attribute:
     return _without_binding("llvm.loop_annotation", f"unroll = <count = {count} : i32>")
 
 
+def integer(value: int, width: int = 64) -> ir.Attribute:
+    return ir.IntegerAttr.get(ir.IntegerType.get_signless(width), value)
+
+
 def flag() -> ir.Attribute:
     return ir.UnitAttr.get()
 
@@ -179,7 +183,7 @@ def _without_binding(mnemonic: str, *parameters: object) -> ir.Attribute:
 
 def _attribute(entry: Entry) -> ir.Attribute:
     if isinstance(entry, int):
-        return ir.IntegerAttr.get(ir.IntegerType.get_signless(64), entry)
+        return integer(entry)
     if isinstance(entry, str):
         return ir.StringAttr.get(entry)
     if isinstance(entry, list | tuple):

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from iree.compiler import ir
-from iree.compiler.dialects import arith, linalg, tensor
+from iree.compiler.dialects import arith, linalg, tensor, util
 
+from candidates import mlir
 from candidates.mlir.indexing import Subscript
 
 
@@ -72,3 +73,14 @@ def generic(
     with ir.InsertionPoint(block):
         linalg.YieldOp([body(*block.arguments)])
     return op.result
+
+
+def private_function(
+    name: str, inputs: Sequence[ir.Type], body: Callable[..., Sequence[ir.Value]]
+) -> ir.Operation:
+    """A `util.func`, whose results are what `body` returns for its arguments."""
+    made = util.FuncOp(name, mlir.signature(inputs), sym_visibility="private")
+    with ir.InsertionPoint(block := made.body.blocks.append(*inputs)):
+        util.ReturnOp(results := body(*block.arguments))
+    made.attributes["function_type"] = mlir.signature(inputs, results)
+    return made.operation

@@ -16,6 +16,7 @@ from candidates.problem.outline import OpForm, Outline
 from candidates.problem.slices import Slice
 
 Role = Literal["batch", "m", "n", "k"]
+INPUT_ROLES: tuple[Role, Role] = ("m", "n")  # that each input has beside k
 Description = dict[str, int | str]
 
 
@@ -64,6 +65,10 @@ class ElementTypes:
     lhs: str
     rhs: str
     accumulator: str
+
+    @property
+    def inputs(self) -> tuple[str, str]:
+        return self.lhs, self.rhs
 
     @property
     def is_fp8(self) -> bool:

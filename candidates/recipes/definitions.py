@@ -1,7 +1,7 @@
 """Builds the definitions that a spec must hold for its recipes."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from iree.compiler import ir
 from iree.compiler.dialects import transform
@@ -17,21 +17,16 @@ from candidates.mlir.sequences import (
     named_sequence,
 )
 from candidates.recipes import guards, steps, widening
-from candidates.recipes.attention.geometry import AttentionGeometry
-from candidates.recipes.attention.main_loop import build_attention
-from candidates.recipes.attention.recipe import AttentionRecipe
-from candidates.recipes.geometry import Geometry
 from candidates.recipes.lowering import Lowering
-from candidates.recipes.main_loop import build_main_loop
-from candidates.recipes.recipe import WARP_SIZE, Recipe
 
 _PIECE = 8  # elements
 
 
 def define(lowerings: Iterable[Lowering]) -> Iterator[Definition]:
     """Builds each distinct step, recipe and main loop once, at the insertion point."""
-    distinct = list(dict.fromkeys(lowerings))
-    for step in {step.name: step for each in distinct for step in each.steps}.values():
+    distinct = {lowering.name: lowering for lowering in lowerings}.values()
+    used = (step for lowering in distinct for step in steps.for_order(lowering.launch.order))
+    for step in {step.name: step for step in used}.values():
         yield Definition(_build_step(step), step.purpose)
     yield from widening.define()
     yield from guards.define()
@@ -39,15 +34,7 @@ def define(lowerings: Iterable[Lowering]) -> Iterator[Definition]:
         main_loop = f"{each.name}_main_loop"
         knobs = ", ".join(f"{name}={value}" for name, value in each.recipe.knobs.items())
         yield Definition(_build_recipe(each, main_loop), knobs)
-        yield Definition(_build_main_loop(each, main_loop))
-
-
-def _build_main_loop(lowering: Lowering, name: str) -> ir.Operation:
-    recipe, geometry = lowering.recipe, lowering.geometry
-    if isinstance(recipe, Recipe) and isinstance(geometry, Geometry):
-        return build_main_loop(name, geometry, recipe)
-    assert isinstance(recipe, AttentionRecipe) and isinstance(geometry, AttentionGeometry)
-    return build_attention(name, geometry, recipe)
+        yield Definition(each.family.emit(main_loop, each.recipe, each.geometry))
 
 
 def _build_step(step: steps.Step) -> ir.Operation:
@@ -76,7 +63,8 @@ def _apply(action: steps.Pass | steps.Patterns, function: ir.Value) -> ir.Value:
 
 def _build_recipe(lowering: Lowering, main_loop: str) -> ir.Operation:
     sequence = named_sequence(lowering.name, [transform.AnyOpType.get()], [])
-    (tile, *rest), geometry = lowering.steps, lowering.geometry
+    (threads, lanes, order), geometry = lowering.launch, lowering.geometry
+    tile, *rest = steps.for_order(order)
     with ir.InsertionPoint(sequence.body):
         function = structured.MatchOp.match_op_names(sequence.bodyTarget, ["func.func"]).result
         counts = guards.count_unaligned(function)
@@ -85,16 +73,14 @@ def _build_recipe(lowering: Lowering, main_loop: str) -> ir.Operation:
         annotate(_root(function), "lowering_config", config)
         (function,) = include(tile.name, [function], [function.type])
         _substitute(_root(function), main_loop)
-        _share_out_relayouts(function, geometry.result_rank)
-        if isinstance(geometry, Geometry) and geometry.columns.ragged_axis is not None:
-            _share_out_ragged_rows(function, geometry, lowering.recipe.threads)
+        _share_out_relayouts(function, len(geometry.result_tile))
+        if geometry.has_ragged_rows:
+            _share_out_ragged_rows(function, geometry.result_tile, threads)
         for step in rest:
             (function,) = include(step.name, [function], [function.type])
         include(guards.REQUIRE_ALIGNED, [function], [])
         (function,) = include(widening.NAME, [function, *counts], [function.type])
-        annotate(
-            function, "translation_info", attributes.lowered(lowering.recipe.threads, WARP_SIZE)
-        )
+        annotate(function, "translation_info", attributes.lowered(threads, lanes))
         transform.YieldOp([])
     return sequence.operation
 
@@ -106,12 +92,12 @@ def _share_out_relayouts(function: ir.Value, rank: int) -> None:
     annotate(stores, "lowering_config", piece)
 
 
-def _share_out_ragged_rows(function: ir.Value, geometry: Geometry, threads: int) -> None:
+def _share_out_ragged_rows(function: ir.Value, tile: Sequence[int], threads: int) -> None:
     """Each thread goes down part of a column. By itself, IREE would divide for every element."""
-    *sizes, width = (size for size, *_ in geometry.result_axes)
+    *sizes, width = tile
     down = sizes.index(max(sizes))
     strip = math.ceil(sizes[down] / max(threads * sizes[down] // (math.prod(sizes) * width), 1))
-    axes = range(geometry.result_rank)
+    axes = range(len(tile))
     tiles = {
         "thread": [strip if axis == down else 1 for axis in axes],
         "reduction": [int(axis == down) for axis in axes],

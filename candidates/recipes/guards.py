@@ -25,7 +25,7 @@ from candidates.mlir.sequences import (
 )
 from candidates.problem import Attention, Conv, Problem, Tensor, row_major_strides
 from candidates.problem.slices import SUBVIEW, Slice
-from candidates.recipes.recipe import CHUNK_BYTES
+from candidates.recipes.geometry import CHUNK_BYTES
 
 REQUIRE_ALIGNED = f"require_buffers_aligned_to_{CHUNK_BYTES}_bytes"
 _FIND_SLICES = "find_slices_behind"
@@ -155,13 +155,13 @@ def _build_find_slices() -> ir.Operation:
         transform.MatchOperationNameOp(sequence.bodyTarget, ["iree_codegen.load_from_buffer"])
         # Past the binding there may be no producer, and each further handle is then empty.
         suppress = transform.FailurePropagationMode.Suppress
-        walk = transform.SequenceOp(suppress, [handle], sequence.bodyTarget)
-        with ir.InsertionPoint(walk.body):
-            views = [walk.bodyTarget]
+        views_of = transform.SequenceOp(suppress, [handle], sequence.bodyTarget)
+        with ir.InsertionPoint(views_of.body):
+            views = [views_of.bodyTarget]
             for _ in range(_DEEPEST_VIEW):
                 views.append(_producer(views[-1], 0))
             transform.YieldOp([transform.MergeHandlesOp(views).result])
-        each_view = transform.ForeachOp([handle, handle], [walk.results[0]])
+        each_view = transform.ForeachOp([handle, handle], [views_of.results[0]])
         with ir.InsertionPoint(each_view.body):
             view, names = each_view.body.arguments[0], (SUBVIEW, "hal.interface.binding.subspan")
             transform.YieldOp([_named(view, [name]) for name in names])

@@ -6,6 +6,8 @@ The passes are those of `TileAndFuse` that a tile and its epilogue need, in that
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from candidates.space import Order
+
 
 @dataclass(frozen=True)
 class Pass:
@@ -112,3 +114,8 @@ AFTER_MAIN_LOOP = (
     DISTRIBUTE_EPILOGUE,
     STACK_TEMPORARIES,
 )
+
+
+def for_order(order: Order) -> tuple[Step, ...]:
+    """The first comes before the main loop."""
+    return TILE_TRANSPOSED if order is Order.transposed else TILE, *AFTER_MAIN_LOOP

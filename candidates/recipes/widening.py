@@ -14,8 +14,8 @@ from iree.compiler.dialects.transform import structured
 
 from candidates.mlir import attributes
 from candidates.mlir.sequences import Definition, annotate, if_equal, named_sequence, number_type
-from candidates.recipes.emit import size_in_bytes
-from candidates.recipes.recipe import CHUNK_BYTES
+from candidates.recipes.geometry import CHUNK_BYTES
+from candidates.recipes.kernel.emit import size_in_bytes
 
 NAME = "widen_epilogue"
 

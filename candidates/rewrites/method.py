@@ -9,6 +9,7 @@ from iree.compiler import ir
 
 from candidates.problem import Problem
 from candidates.rewrites.products import Product
+from candidates.space import Knobs
 from candidates.target import Target
 
 
@@ -34,6 +35,11 @@ class Method(ABC):
     @property
     @abstractmethod
     def label(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def knobs(self) -> Knobs:
+        """As its trials are stored."""
 
     @abstractmethod
     def build(self, op: ir.Operation, operands: Sequence[ir.Value], loop: int) -> ir.Value:

@@ -18,6 +18,7 @@ from candidates.mlir.linalg_builder import constant, generic, tensor_type
 from candidates.problem import Gemm, Problem
 from candidates.rewrites.copying import copy_onto
 from candidates.rewrites.method import Method
+from candidates.space import Knobs
 from candidates.target import GpuTarget, Target
 
 _LINE_BYTES = 128
@@ -61,6 +62,10 @@ class Padding(Method):
     @property
     def label(self) -> str:
         return f"K padded to {self.k}"
+
+    @property
+    def knobs(self) -> Knobs:
+        return {"k": self.k}
 
     def build(self, op: ir.Operation, operands: Sequence[ir.Value], loop: int) -> ir.Value:
         *inputs, init = operands

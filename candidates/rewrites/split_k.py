@@ -13,6 +13,7 @@ from candidates.mlir.linalg_builder import add, generic, tensor_type, zeros
 from candidates.problem import Contraction, Problem
 from candidates.rewrites.copying import with_other_loops
 from candidates.rewrites.method import Method
+from candidates.space import Knobs
 from candidates.target import GpuTarget, Target
 
 _TILE = 128  # along m and n. Smaller tiles fill a chip too, but load each input more often
@@ -56,6 +57,10 @@ class SplitK(Method):
     @property
     def label(self) -> str:
         return f"split-K in {self.parts} parts"
+
+    @property
+    def knobs(self) -> Knobs:
+        return {"parts": self.parts}
 
     def build(self, op: ir.Operation, operands: Sequence[ir.Value], loop: int) -> ir.Value:
         *inputs, init = operands

@@ -1,6 +1,6 @@
 """Chooses the space for a problem on a target."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from candidates.allowed import Allowed
 from candidates.errors import UntunableError
@@ -29,6 +29,12 @@ from candidates.target import CpuTarget, GpuTarget, Intrinsic, Target
 
 # With more filters to a group than this, matrix cores are faster for all their padding.
 _MAX_SCALAR_FILTERS = 16
+_OUTLINED_SPACES: dict[type[Problem], Callable[..., Space]] = {
+    Attention: attention_space,
+    Elementwise: elementwise_space,
+    PartialSum: sum_space,
+    Reduction: reduction_space,
+}
 
 
 def check_supported(problem: Problem, target: Target) -> None:
@@ -54,24 +60,24 @@ def check_supported(problem: Problem, target: Target) -> None:
 def build_space(problem: Problem, target: Target, allowed: Allowed) -> Space:
     check_supported(problem, target)
     if isinstance(target, CpuTarget):
-        space = cpu_space(problem, target)
-    elif isinstance(problem, Attention):
-        space = attention_space(problem, target, allowed.recipes)
-    elif isinstance(problem, Elementwise):
-        space = elementwise_space(problem, target)
-    elif isinstance(problem, PartialSum):
-        space = sum_space(problem, target)
-    elif isinstance(problem, Reduction):
-        space = reduction_space(problem, target)
-    elif isinstance(problem, Contraction) and (
-        spaces := list(_product_spaces(problem, target, allowed))
-    ):
-        space = Space.union(spaces)
+        spaces = [cpu_space(problem, target)]
     else:
-        raise UntunableError(f"IREE has no pipeline for these types on {target.arch}")
-    if not len(space):
+        spaces = list(_pipeline_spaces(problem, target, allowed))
+        if allowed.recipes and (recipes := recipe_space(problem, target, allowed.precision)):
+            spaces.append(recipes)
+        if not spaces:
+            raise UntunableError(f"IREE has no pipeline for these types on {target.arch}")
+    if not any(spaces):
         raise UntunableError("no legal tiling fits these sizes")
-    return space
+    return Space.union(spaces)
+
+
+def _pipeline_spaces(problem: Problem, target: GpuTarget, allowed: Allowed) -> Iterator[Space]:
+    """Those of IREE's own pipelines."""
+    if isinstance(problem, Contraction):
+        yield from _product_spaces(problem, target, allowed)
+    else:
+        yield _OUTLINED_SPACES[type(problem)](problem, target)
 
 
 def _product_spaces(problem: Contraction, target: GpuTarget, allowed: Allowed) -> Iterator[Space]:
@@ -87,8 +93,6 @@ def _product_spaces(problem: Contraction, target: GpuTarget, allowed: Allowed) -
             yield direct_space(problem, target)
         if is_skinny(problem):
             yield matvec_space(problem, target)
-    if allowed.recipes and (recipes := recipe_space(problem, target, allowed.precision)):
-        yield recipes
 
 
 def _is_matrix_product(problem: Problem) -> bool:

@@ -7,10 +7,9 @@ from iree.compiler import ir
 
 from candidates import mlir
 from candidates.mlir import attributes
-from candidates.problem import Attention, Contraction, Problem
-from candidates.recipes.attention.geometry import fits_a_recipe
-from candidates.recipes.lowering import Lowering, recipe_in
-from candidates.recipes.recipe import CHUNK_BYTES
+from candidates.problem import Contraction, Problem
+from candidates.recipes.geometry import CHUNK_BYTES
+from candidates.recipes.lowering import is_written_for, recipe_knobs
 
 
 @mlir.context()
@@ -19,9 +18,8 @@ def why_unsound(problem: Problem, config: str) -> str | None:
     if not isinstance(problem, Contraction) or problem.body.is_plain_and_signed:
         return None
     info, body = ir.Attribute.parse(config), problem.body
-    if recipe := recipe_in(config):
-        is_right = body.is_plain and Lowering.of(problem, recipe).name in config
-        way = None if is_right else "recipe"
+    if recipe_knobs(config):
+        way = None if body.is_plain and is_written_for(problem, config) else "recipe"
     elif attributes.config_entry(info, "mma_kind") is not None:
         way = "matrix instruction"
     elif "use_igemm_convolution = true" in config:
@@ -36,11 +34,9 @@ def why_unsound(problem: Problem, config: str) -> str | None:
 
 def why_it_may_fault(problem: Problem, config: str) -> str | None:
     """For a recipe whose entry does not check how its operands lie in memory."""
-    recipe = recipe_in(config)
-    if recipe is None:
+    if not recipe_knobs(config):
         return None
-    fits = fits_a_recipe(problem) if isinstance(problem, Attention) else problem.reads_from_buffers
-    if not fits or Lowering.of(problem, recipe).name not in config:
+    if not is_written_for(problem, config):
         return "its recipe was written for other inputs, or for ones that lie otherwise in memory"
     for each in problem.slices:
         has_vectors = each.sizes[-1] * mlir.bit_width(each.element_type) % (8 * CHUNK_BYTES) == 0

@@ -13,7 +13,7 @@ from iree.compiler.dialects import iree_codegen
 
 from candidates import mlir
 from candidates.mlir.sequences import APPLIED_MARK
-from candidates.recipes.recipe import CHUNK_BYTES
+from candidates.recipes.geometry import CHUNK_BYTES
 from tuner.compiler.kernels import KernelBuilder
 from tuner.failures import Failure
 from tuner.program.ranges import Range

@@ -99,7 +99,7 @@ def export(result: Export, apply_flags: Sequence[str]) -> str:
                 "default_us": score.timings.default_us,
                 "tuned_us": score.timings.tuned_us,
                 "kind": entry.method.kind,
-                "knobs": asdict(entry.method),
+                "knobs": entry.method.knobs,
             }
             for entry in result.rewrites
             for dispatch, score in entry.scores.items()
@@ -179,7 +179,7 @@ def _size(size: SizeResult) -> Json:
 def _rewrite(rewrite: RewriteResult) -> Json:
     return {
         "kind": rewrite.method.kind,
-        "knobs": asdict(rewrite.method),
+        "knobs": rewrite.method.knobs,
         "single_kernel_us": rewrite.single_kernel_us,
         "pieces": list(map(_result, rewrite.pieces)),
     }

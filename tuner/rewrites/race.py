@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 from candidates.errors import UntunableError
 from candidates.spec.writer import SpecEntry, render_spec
@@ -82,7 +82,7 @@ def _entrant(
             return found
         launched[benchmark.dispatch], kernels[benchmark] = found.launched, found.kernel
         times_us.append(found.time_us)
-    trial = Trial(asdict(proposal.method), spec, Outcome.MEASURED, times_us[0])
+    trial = Trial(proposal.method.knobs, spec, Outcome.MEASURED, times_us[0])
     return _Entrant(proposal, entries, launched, Contender(trial, spec, kernels))
 
 

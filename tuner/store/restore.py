@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from candidates.allowed import Allowed
+from candidates.allowed import Allowed, Precision
 from candidates.errors import UntunableError
 from candidates.problem import Problem
-from candidates.recipes.lowering import recipe_in
+from candidates.recipes.lowering import recipe_knobs
 from candidates.rewrites.method import Rewrite
 from candidates.rewrites.reading import rewrites_in
 from candidates.spec.soundness import why_unsound
@@ -23,13 +23,13 @@ WITHOUT_DIGESTS = (
 
 def why_not_allowed(config: str, allowed: Allowed) -> str | None:
     """Holds a stored win to the options of the command that would use it."""
-    recipe = recipe_in(config)
-    if recipe is None:
+    if (knobs := recipe_knobs(config)) is None:
         return None
     if not allowed.recipes:
         return "its win is a recipe; run `iree-tune tune --no-recipes` for a plain one"
-    if recipe.precision > allowed.precision:
-        return f"its win needs --allow-{recipe.precision.name}"
+    precision = Precision[str(knobs.get("precision", Precision.native.name))]
+    if precision > allowed.precision:
+        return f"its win needs --allow-{precision.name}"
     return None
 
 

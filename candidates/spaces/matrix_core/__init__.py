@@ -10,7 +10,7 @@ from iree.compiler import ir
 
 from candidates.mlir import attributes
 from candidates.mlir.attributes import Entry, GpuLaunch
-from candidates.problem import Conv, Problem, Role
+from candidates.problem import INPUT_ROLES, Conv, Problem, Role
 from candidates.space import Convolution, Knobs, Order, SharedLayout, Space
 from candidates.space.points import Points
 from candidates.space.tiling import (
@@ -22,7 +22,7 @@ from candidates.space.tiling import (
     spread_tile,
 )
 from candidates.spaces.matrix_core.estimate import estimate_us
-from candidates.spaces.matrix_core.family import INPUT_ROLES, Family
+from candidates.spaces.matrix_core.family import Family
 from candidates.spaces.matrix_core.knobs import Loads, Pipeline, Promote, has_groups, knobs_for
 from candidates.spaces.matrix_core.legality import legal_points
 from candidates.spaces.matrix_core.scheduling import with_scheduling_knobs

@@ -6,10 +6,10 @@ The constants were fitted to timings from a Hopper GPU.
 import numpy as np
 
 from candidates.cost import WorkgroupDemand, gpu_time_us
-from candidates.problem import Conv
+from candidates.problem import INPUT_ROLES, Conv
 from candidates.space import SharedLayout
 from candidates.space.points import Column, Floats, Points
-from candidates.spaces.matrix_core.family import BANK_ROW_BYTES, COPY_BYTES, INPUT_ROLES, Family
+from candidates.spaces.matrix_core.family import BANK_ROW_BYTES, COPY_BYTES, Family
 
 _ADDRESS_REGISTERS = 24
 _CACHE_LINE_BYTES = 128

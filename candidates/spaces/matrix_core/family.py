@@ -5,14 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from candidates.mlir import bit_width
-from candidates.problem import Conv, LoopNest, Problem, Role
+from candidates.problem import INPUT_ROLES, Conv, LoopNest, Problem, Role
 from candidates.space import Convolution, SharedLayout
 from candidates.space.points import Column, Floats, Mask, Points
 from candidates.spaces.matrix_core.knobs import Pipeline, Promote
 from candidates.target import GpuTarget, Intrinsic
 
-# The role that each input has beside k, by operand number.
-INPUT_ROLES: tuple[Role, Role] = ("m", "n")
 ROLES: tuple[Role, ...] = (*INPUT_ROLES, "k")
 BANK_ROW_BYTES = 128
 COPY_BYTES = 16

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from candidates.problem import Conv, Problem, Role
+from candidates.problem import INPUT_ROLES, Conv, Problem, Role
 from candidates.space import SharedLayout
 from candidates.space.points import Column, Mask, Points, divisors
 from candidates.space.tiling import split_points, tile_sizes
-from candidates.spaces.matrix_core.family import COPY_BYTES, INPUT_ROLES, ROLES, Family
+from candidates.spaces.matrix_core.family import COPY_BYTES, ROLES, Family
 from candidates.spaces.matrix_core.knobs import Promote, has_groups
 
 _MAX_TILE = 320

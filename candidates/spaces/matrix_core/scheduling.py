@@ -6,9 +6,10 @@ import math
 import numpy as np
 
 from candidates.cost import SCHEDULERS_PER_UNIT
+from candidates.problem import INPUT_ROLES
 from candidates.space import Order, SharedLayout
 from candidates.space.points import Column, Floats, Mask, Points, ceil_div
-from candidates.spaces.matrix_core.family import COPY_BYTES, INPUT_ROLES, Family
+from candidates.spaces.matrix_core.family import COPY_BYTES, Family
 from candidates.spaces.matrix_core.knobs import Loads, Promote
 
 # The cost model cannot judge these knobs, so each value carries a prior: a factor on the estimate

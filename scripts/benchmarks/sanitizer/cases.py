@@ -10,13 +10,13 @@ from enum import StrEnum
 import numpy as np
 
 from candidates import mlir
-from candidates.allowed import Precision
+from candidates.allowed import Allowed, Precision
 from candidates.problem import Attention, Problem
-from candidates.recipes.attention.recipe import AttentionRecipe, Queries
 from candidates.recipes.lowering import Lowering
-from candidates.recipes.recipe import Recipe, Schedule, Tail
+from candidates.recipes.mma_sync.attention.recipe import AttentionRecipe, Queries
+from candidates.recipes.mma_sync.product.recipe import ProductRecipe, Schedule, Tail
 from candidates.space import Order, SharedLayout
-from candidates.spaces.attention import attention_space
+from candidates.spaces import build_space
 from candidates.spaces.recipes import best_recipes, recipe_space
 from candidates.spec.writer import SpecEntry, render_spec
 from candidates.target import GpuTarget, Target
@@ -95,19 +95,19 @@ FAULTY_SHAPES = {
 }
 
 
-def faulty_recipe(problem: Problem) -> Recipe | AttentionRecipe:
+def faulty_recipe(problem: Problem) -> ProductRecipe | AttentionRecipe:
     """The one that faults are planted in. It is not drawn, so no seed can hide a fault."""
     if isinstance(problem, Attention):
         return AttentionRecipe(32, 16, 2, 1, 2, Queries.registers, SharedLayout.swizzled)
     loop = Schedule.sequential, Tail.unpeeled
-    return Recipe(
+    return ProductRecipe(
         32, 32, 32, 2, 2, 1, 2, *loop, SharedLayout.swizzled, Order.default, Precision.native
     )
 
 
 def drawn_recipes(
     problem: Problem, target: Target, rng: random.Random
-) -> list[Recipe | AttentionRecipe]:
+) -> list[ProductRecipe | AttentionRecipe]:
     assert isinstance(target, GpuTarget)
     if isinstance(problem, Attention):
         return list(dict.fromkeys(_attention_recipes(problem, target, rng)))
@@ -115,11 +115,13 @@ def drawn_recipes(
 
 
 @mlir.context()
-def spec_of(problem: Problem, recipe: Recipe | AttentionRecipe) -> str:
+def spec_of(problem: Problem, recipe: ProductRecipe | AttentionRecipe) -> str:
     return render_spec([SpecEntry(problem, str(Lowering.of(problem, recipe).config()))])
 
 
-def _product_recipes(problem: Problem, target: Target, rng: random.Random) -> Iterator[Recipe]:
+def _product_recipes(
+    problem: Problem, target: GpuTarget, rng: random.Random
+) -> Iterator[ProductRecipe]:
     """The space has no pipeline deeper than the k loop, so depths are set afterwards."""
     space = recipe_space(problem, target, Precision.tf32)
     assert space is not None
@@ -127,7 +129,7 @@ def _product_recipes(problem: Problem, target: Target, rng: random.Random) -> It
         if stages == 1 and (schedule, tail) != (Schedule.sequential, Tail.unpeeled):
             continue
         while True:
-            recipe = Recipe.of(space.knobs_at(rng.randrange(len(space))))
+            recipe = ProductRecipe.of(space.knobs_at(rng.randrange(len(space))))
             stage_bytes = (recipe.tile_m + recipe.tile_n) * (recipe.tile_k + 8) * 4
             if recipe.schedule is schedule and stages * stage_bytes < 2**17:
                 yield replace(recipe, stages=stages, tail=tail)
@@ -138,7 +140,7 @@ def _attention_recipes(
     problem: Attention, target: GpuTarget, rng: random.Random
 ) -> Iterator[AttentionRecipe]:
     """One for each value of each knob that changes how warps meet in shared memory."""
-    space = attention_space(problem, target, with_recipes=True)
+    space = build_space(problem, target, Allowed())
     ranks = np.array(best_recipes(space, len(space)))
     for knob in _ATTENTION_KNOBS:
         values = space.points[knob][ranks]

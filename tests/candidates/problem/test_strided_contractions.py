@@ -13,7 +13,7 @@ from hypothesis import given
 
 from candidates.spaces import build_space
 from candidates.spec.writer import SpecEntry, render_spec
-from tests.candidates.recipes.test_main_loop import (
+from tests.support.main_loops import (
     SEEDS,
     assert_a_drawn_workgroup_is_right,
     examples,

@@ -1,4 +1,4 @@
-"""Recipes as far as PTX. `test_main_loop` emulates what they compute, and `test_gpu` runs them."""
+"""Recipes as far as PTX. `mma_sync` emulates what they compute, and `test_gpu` runs them."""
 
 import functools
 import json
@@ -10,13 +10,15 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from iree.compiler import ir
 
 from candidates import mlir
 from candidates.allowed import Allowed, Precision
-from candidates.recipes import lowering, steps, tensor_cores
+from candidates.recipes import steps
 from candidates.recipes.lowering import Lowering, recipe_in
-from candidates.recipes.recipe import Cache, Misaligned, Recipe, Schedule, Tail
-from candidates.space import Order, SharedLayout
+from candidates.recipes.mma_sync.product.recipe import Misaligned, ProductRecipe, Schedule, Tail
+from candidates.recipes.mma_sync.tensor_cores import Cache
+from candidates.space import Order, SharedLayout, Space
 from candidates.spaces import build_space
 from candidates.spaces.recipes import best_recipes
 from candidates.spec.writer import SpecEntry, render_spec
@@ -29,6 +31,7 @@ from tests.support.programs import (
     harness_of,
     inventory,
     ranks_with,
+    replaced,
     saved,
     space_of,
     spec_of,
@@ -42,7 +45,7 @@ from tuner.tuning.recipe_check import recipe_fault
 
 TARGET = "sm_80"
 GEMM = "gemm:512x640x1280,bias"
-BASE = Recipe(
+BASE = ProductRecipe(
     64, 64, 32, 2, 2, 1, 3,
     Schedule.interleaved, Tail.unpeeled, SharedLayout.swizzled, Order.default, Precision.native,
 )  # fmt: skip
@@ -213,14 +216,6 @@ def test_a_spec_holds_each_distinct_recipe_once_and_names_its_iree():
     assert count(compiled(dispatch_of(shapes[1], TARGET).ir, spec), "ldmatrix")
 
 
-def test_a_new_revision_gives_new_configs_so_that_old_trials_are_not_reused(monkeypatch):
-    problem = dispatch_of(GEMM, TARGET).problem
-    before = config_of(problem)
-    assert recipe_in(before) == BASE
-    monkeypatch.setattr(lowering, "REVISION", lowering.REVISION + 1)
-    assert config_of(problem) != before
-
-
 def test_recipes_are_on_by_default_and_no_recipes_gives_plain_configs(invoke):
     def emitted(*options):
         arguments = "candidates", GEMM, f"--target={TARGET}", "--limit=1", "--emit=specs", "--json"
@@ -246,19 +241,18 @@ def test_no_recipe_is_offered_for_an_input_that_starts_within_its_buffer():
     assert best_recipes(build_space(dispatch.problem, target_of(TARGET), BY_DEFAULT), 1) == []
 
 
-def test_a_compiler_on_which_recipes_do_not_work_is_found_out(monkeypatch):
-    def fault():
-        builder = KernelBuilder(Toolchain(TARGET), Compiler(), Path.cwd())
+def test_a_compiler_on_which_recipes_do_not_work_is_found_out():
+    builder = KernelBuilder(Toolchain(TARGET), Compiler(), Path.cwd())
+    problem, space = dispatch_of(GEMM, TARGET).problem, space_of(GEMM, TARGET)
 
-        def try_spec(spec):
-            kernel = builder.build(harness_of(GEMM, TARGET), spec)
-            return kernel if isinstance(kernel, Failure) else None
+    def try_spec(spec):
+        kernel = builder.build(harness_of(GEMM, TARGET), spec)
+        return kernel if isinstance(kernel, Failure) else None
 
-        return recipe_fault(dispatch_of(GEMM, TARGET).problem, space_of(GEMM, TARGET), try_spec)
+    def without_a_pass(spec):
+        return try_spec(replaced(spec, "iree-eliminate-empty-tensors", "a-pass-that-is-gone"))
 
-    assert fault() is None
-    renamed = steps.Step("renamed", "", (steps.Pass("a-pass-that-is-gone"),))
-    monkeypatch.setattr(steps, "AFTER_MAIN_LOOP", (renamed,))
-    assert "a-pass-that-is-gone" in fault()
-    monkeypatch.delattr(tensor_cores, "vector")
-    assert "its bindings cannot write one" in fault()
+    assert recipe_fault(problem, space, try_spec) is None
+    assert "a-pass-that-is-gone" in recipe_fault(problem, space, without_a_pass)
+    unwritable = Space(space.knobs, space.points, space.estimate_us, lambda _: ir.NoSuchAttr)
+    assert "its bindings cannot write one" in recipe_fault(problem, unwritable, try_spec)

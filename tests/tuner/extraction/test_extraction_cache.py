@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from candidates.recipes.walks import Access
+from candidates.recipes.geometry.iterators import Access
 from candidates.space import Order
 from tests.support.programs import saved
 from tuner import extraction

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from candidates.problem import Problem
 from candidates.recipes.geometry import share_geometry
-from candidates.recipes.lowering import recipe_in
+from candidates.recipes.lowering import recipe_knobs
 from candidates.spec.soundness import why_unsound
 from tuner.commands.export.environment import Setup
 from tuner.commands.export.rewrites import Reasons, choose_rewrites
@@ -172,7 +172,7 @@ def _recipes_reaching_other_layouts(wins: dict[Dispatch, Win]) -> list[Dispatch]
     return [
         dispatch
         for dispatch, win in wins.items()
-        if recipe_in(win.trial.config)
+        if recipe_knobs(win.trial.config)
         and not share_geometry([each.problem for each in wins if each.problem == dispatch.problem])
     ]
 

@@ -1,1 +1,0 @@
-"""Flash attention on NVIDIA's tensor cores."""

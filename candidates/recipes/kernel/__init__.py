@@ -1,0 +1,1 @@
+"""The parts of a kernel's IR that are the same for any instruction set."""

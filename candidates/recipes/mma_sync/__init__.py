@@ -1,0 +1,1 @@
+"""Recipes that copy with `cp.async` and multiply with `mma.sync`."""

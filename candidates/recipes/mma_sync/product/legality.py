@@ -1,0 +1,135 @@
+"""Enumerates the recipes that fit a problem and a target, and that could be worth a trial."""
+
+import math
+
+import numpy as np
+
+from candidates.problem import Conv, Role
+from candidates.recipes.geometry import CHUNK_BYTES
+from candidates.recipes.geometry.iterators import Access
+from candidates.recipes.geometry.tiles import inner_extents, overhang_loop, tiled_loops
+from candidates.recipes.mma_sync.product.recipe import Schedule, Tail
+from candidates.recipes.mma_sync.product.variant import Variant
+from candidates.recipes.mma_sync.tensor_cores import MMA_COLUMNS, MMA_ROWS, Cache
+from candidates.space import Order, SharedLayout
+from candidates.space.points import Mask, Points, divisors, powers_of_two
+from candidates.space.tiling import split_points, tile_sizes
+
+_MAX_TILE = 320
+_AMPLE_TILE = 64  # where one this large is exact, padding others never pays
+_AMPLE_SLICES = 2
+_MAX_WARPS = 16
+_MAX_WARP_TILE = 128
+_MAX_WARPS_K = 8
+_MAX_SLICES = 9
+_MAX_MMAS_PER_STEP = 320  # for a warp; more would only take longer to compile
+_MAX_COPIES_PER_STEP = 24  # of 16 bytes, for a thread
+_STAGES = (1, 2, 3, 4, 5, 6, 8)
+# The compiler can shed a few registers by reordering, before it spills.
+_SPARE_REGISTERS = 16
+
+
+def legal_points(variant: Variant) -> Points:
+    """Without their tails and orders, which multiply them and hardly change an estimate."""
+    is_async = any(variant.route(role).copy_bytes for role in variant.roles)
+    stages = _STAGES if is_async else _STAGES[:2]  # registers are only ever one step ahead
+    points = _tilings(variant).vary(stages=stages, schedule=Schedule)
+    is_interleaved = points["schedule"] == Schedule.interleaved
+    points = points.select(
+        (points["stages"] <= variant.steps(points))
+        & (~is_interleaved | ((points["stages"] > 1) & (variant.slices(points) > 1)))
+        & (variant.registers(points) <= variant.register_limit(points) + _SPARE_REGISTERS)
+    ).vary(shared_layout=(SharedLayout.padded, SharedLayout.swizzled))
+    fits = variant.shared_memory_bytes(points) <= variant.target.max_shared_memory_bytes
+    return points.select(fits).vary(cache=_caches(variant))
+
+
+def orderings(variant: Variant, points: Points) -> Points:
+    """Each legal `tail` and `order` of each `row` of the points."""
+    has_grid, is_pipelined = _has_two_dimensional_grid(variant, points), points["stages"] > 1
+    found = Points({"row": np.arange(len(points))}).vary(tail=Tail, order=Order)
+    return found.select(
+        ((found["tail"] == Tail.unpeeled) | is_pipelined[found["row"]])
+        & ((found["order"] == Order.default) | has_grid[found["row"]])
+    )
+
+
+def _caches(variant: Variant) -> list[Cache]:
+    """L1 can pay only where something is read twice: a split sector, or a window's pixels."""
+    has_chunks = any(variant.route(role).copy_bytes == CHUNK_BYTES for role in variant.roles)
+    reads_twice = isinstance(variant.problem, Conv) or any(
+        map(variant.splits_sectors, variant.roles)
+    )
+    return list(Cache) if has_chunks and reads_twice else [Cache.l2]
+
+
+def _tilings(variant: Variant) -> Points:
+    rows, columns = variant.roles
+    points = _splits(variant, rows, MMA_ROWS).cross(_splits(variant, columns, MMA_COLUMNS))
+    points = points.vary(subgroups_k=powers_of_two(_MAX_WARPS_K))
+    warps, workgroups = variant.warps(points), variant.workgroups(points)
+    # Warps share out k only to fill a chip that the result's tiles leave idle.
+    needs_k = (
+        workgroups * points["subgroups_m"] * points["subgroups_n"] < variant.target.chip.units * 8
+    )
+    points = points.select(
+        (warps <= _MAX_WARPS)
+        & (variant.accumulator_registers(points) < variant.register_limit(points))
+        & ((points["subgroups_k"] == 1) | needs_k)
+    )
+
+    points = points.vary(tile_k=_k_tiles(variant))
+    mmas = variant.slices(points) * variant.accumulator_registers(points) // 4
+    copied = (points["tile_m"] + points["tile_n"]) * points["tile_k"] * variant.element_bytes
+    return points.select(
+        (points["tile_k"] % (points["subgroups_k"] * variant.slice) == 0)
+        & (variant.slices(points) <= _MAX_SLICES)
+        & (mmas <= _MAX_MMAS_PER_STEP)
+        & (copied <= _MAX_COPIES_PER_STEP * CHUNK_BYTES * variant.threads(points))
+    )
+
+
+def _splits(variant: Variant, role: Role, unit: int) -> Points:
+    points = split_points(role, _tiles(variant, role, unit), unit, _MAX_WARPS, "subgroups")
+    return points.select(variant.warp_tile(points, role) <= _MAX_WARP_TILE)
+
+
+def _k_tiles(variant: Variant) -> list[int]:
+    """A step with a remainder is slower, so there are such only where the others are poor."""
+    k, unit = variant.problem.nest.volume("k"), variant.slice
+    exact = divisors(k // unit, _MAX_SLICES * _MAX_WARPS_K) if k % unit == 0 else []
+    is_ample = k % (_AMPLE_SLICES * unit) == 0
+    others = [] if is_ample else powers_of_two(min(k // unit, _MAX_SLICES * _MAX_WARPS_K))
+    return [count * unit for count in sorted({*exact, *others})]
+
+
+def _tiles(variant: Variant, role: Role, unit: int) -> list[int]:
+    nest = variant.problem.nest
+    dividing = tile_sizes(inner_extents(nest, role), 1, _MAX_TILE)
+    exact = [tile for tile in dividing if tile % unit == 0]
+    if overhang_loop(nest, role) is not None:
+        outermost, *inner = (nest.sizes[loop] for loop in tiled_loops(nest, role))
+        if role == variant.roles[1] and outermost % _AMPLE_TILE == 0:
+            return exact  # a ragged row costs the epilogue more than a missing one
+        row = math.prod(inner)
+        whole = (tile for tile in _overhanging_tiles(outermost * row, unit) if tile % row == 0)
+        if tiles := sorted({*exact, *whole}):
+            return tiles
+    if variant.access(role) is Access.ACROSS_K or max(exact, default=0) >= _AMPLE_TILE:
+        return exact
+    # Such as the pixels of 14x14 images. Rounding up to two units lets two warps share the tile.
+    useful = [tile for tile in dividing if tile >= min(unit, dividing[-1])]
+    return sorted({math.ceil(tile / step) * step for tile in useful for step in (unit, 2 * unit)})
+
+
+def _overhanging_tiles(extent: int, unit: int) -> list[int]:
+    """Those that are the smallest to cover the extent in their number of tiles, and round ones."""
+    counts = {math.ceil(extent / tile) for tile in range(MMA_ROWS, _MAX_TILE + 1, MMA_ROWS)}
+    least = [math.ceil(extent / count / MMA_ROWS) * MMA_ROWS for count in counts]
+    round_ones = [tile for tile in powers_of_two(min(2 * extent - 1, _MAX_TILE)) if tile >= unit]
+    return [*least, *round_ones] if extent > unit else [unit]
+
+
+def _has_two_dimensional_grid(variant: Variant, points: Points) -> Mask:
+    m, n = (variant.tile_count(points, role) > 1 for role in variant.roles)
+    return np.asarray(m & n)

@@ -1,0 +1,280 @@
+"""Attention on a GPU by `VectorDistribute`. Queries are m, keys are k, and a value's head is n.
+
+The matrix form has an intrinsic for each of the two products. The scalar form is a reduction over
+the keys, with a workgroup for each query. It is IREE's form for decoding, and the only one of its
+own that takes any number of keys.
+"""
+
+import itertools
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from iree.compiler import ir
+
+from candidates.cost.attention import Demand, time_us
+from candidates.mlir import attributes, bit_width
+from candidates.mlir.attributes import Entry, GpuLaunch
+from candidates.problem import Attention, ElementTypes, Role
+from candidates.recipes.mma_sync.attention.recipe import Queries
+from candidates.space import PIPELINE, Knob, Knobs, SharedLayout, Space
+from candidates.space.points import Floats, Points, divisors, powers_of_two
+from candidates.space.tiling import per_loop, split_points, tile_sizes
+from candidates.target import GpuTarget, Intrinsic
+
+_MAX_TILE = 256
+_MAX_SUBGROUPS = 8
+_PADDING_BYTES = 8
+_MATRIX_SHARE = 0.2
+_NAMES = (
+    "intrinsic_qk",
+    "intrinsic_pv",
+    "tile_m",
+    "subgroups_m",
+    "subgroups_k",
+    "tile_n",
+    "tile_k",
+)
+
+_MAX_SCALAR_SUBGROUPS = 16
+_MAX_VECTOR_BITS = 128
+_MAX_VECTORS = 8  # of one key or one value, in a thread
+
+
+def attention_space(problem: Attention, target: GpuTarget) -> Space:
+    knobs = _knobs(target)
+    absent = Points.of_rows([knob.name for knob in knobs], [[knob.absent for knob in knobs]])
+    forms = _matrix_points(problem, target), _scalar_points(problem, target)
+    parts = [absent.cross(points.assign(pipeline=code)) for code, (points, _) in enumerate(forms)]
+
+    def lower(knobs: Knobs) -> ir.Attribute:
+        is_scalar = knobs[PIPELINE] == "VectorDistributeScalar"
+        return (_lower_scalar if is_scalar else _lower_matrix)(problem, target, knobs)
+
+    return Space(knobs, Points.concatenate(parts), np.concatenate([us for _, us in forms]), lower)
+
+
+def _knobs(target: GpuTarget) -> list[Knob]:
+    """Stored trials have a recipe's knobs too, whatever their pipeline and target."""
+    intrinsics = [*(each.name for each in target.intrinsics), "none"]
+    counts = ("subgroups_m", "subgroups_n", "subgroups_k", "lanes_head", "vector", "stages")
+    return [
+        Knob(PIPELINE, ["VectorDistribute", "VectorDistributeScalar", "Recipe"]),
+        *(Knob(name, intrinsics, len(intrinsics) - 1) for name in ("intrinsic_qk", "intrinsic_pv")),
+        *(Knob(name, absent=1) for name in ("tile_m", "tile_n", "tile_k", *counts)),
+        Knob.among("queries", Queries),
+        Knob.among("shared_layout", SharedLayout),
+        *([Knob("waves_per_eu")] if target.is_amd else []),
+    ]
+
+
+def _matrix_points(problem: Attention, target: GpuTarget) -> tuple[Points, Floats]:
+    found = Points.concatenate(
+        [
+            Points.of_rows(_NAMES, []),
+            *(_tilings(problem, target, *each) for each in _pairs(problem, target)),
+        ]
+    )
+    waves = {"waves_per_eu": (0, 2)} if target.is_amd else {}
+    found = found.vary(shared_layout=(SharedLayout.padded, SharedLayout.plain), **waves)
+    demand, chip = _matrix_demand(problem, target, found), target.chip
+    limit = np.minimum(chip.registers_per_thread, chip.register_file // demand.threads)
+    fits = (demand.registers <= 1.25 * limit) & _copies_divide(problem, found, demand)
+    fits &= demand.shared_memory_bytes <= target.max_shared_memory_bytes
+    prior = np.where(found["shared_layout"] == SharedLayout.plain, 1.5, 1)
+    return found.select(fits), (prior * time_us(problem, chip, found, demand))[fits]
+
+
+def _lower_matrix(problem: Attention, target: GpuTarget, knobs: Knobs) -> ir.Attribute:
+    nest, by_name = problem.nest, {each.name: each for each in target.intrinsics}
+    qk, pv = by_name[str(knobs["intrinsic_qk"])], by_name[str(knobs["intrinsic_pv"])]
+    # Transposed, the first product's result is the second's operand with no trip through memory.
+    column_major = qk.result_layout == pv.rhs_layout
+
+    def tile(role: Role) -> dict[int, int]:
+        return dict.fromkeys(nest.loops(role), 1) | {
+            nest.loops(role)[-1]: int(knobs[f"tile_{role}"])
+        }
+
+    def promoting(*operands: int) -> dict[str, attributes.Entry]:
+        copies = [attributes.plain_copy()] * len(operands)
+        return {"promote_operands": operands, "promotion_types": copies}
+
+    counts = {nest.m[-1]: int(knobs["subgroups_m"])}
+    products = [
+        {
+            "mma_kind": intrinsic.attribute(column_major),
+            "subgroup_basis": _basis(problem, counts, loops),
+            **promoting(*promoted),
+        }
+        for intrinsic, loops, promoted in zip(
+            (qk, pv), _product_loops(problem), ((0, 1), (1,)), strict=True
+        )
+    ]
+    config = {
+        "workgroup": per_loop(nest, dict.fromkeys(nest.batch, 1) | tile("m") | tile("n")),
+        "reduction": per_loop(nest, tile("k")),
+        **promoting(0, 1, 2),
+    }
+    return _compilation_info(target, knobs, config, products)
+
+
+def _pairs(problem: Attention, target: GpuTarget) -> list[tuple[Intrinsic, Intrinsic]]:
+    """This pipeline cannot pad, so the loops that intrinsics run along must be static."""
+    nest, types = problem.nest, problem.types
+    if not nest.m or nest.ends_dynamic("m") or nest.ends_dynamic("k"):
+        return []
+
+    def taking(element: str) -> list[Intrinsic]:
+        wanted = ElementTypes(element, element, "f32")
+        return [
+            each for each in target.intrinsics if each.types == wanted and not each.shares_lanes
+        ]
+
+    return [
+        (qk, pv)
+        for qk, pv in itertools.product(taking(types.lhs), taking(types.rhs))
+        if qk.result_layout == pv.result_layout and nest.sizes[problem.head[-1]] % qk.k == 0
+    ]
+
+
+def _tilings(problem: Attention, target: GpuTarget, qk: Intrinsic, pv: Intrinsic) -> Points:
+    def tiles(role: Role, unit: int) -> list[int]:
+        return tile_sizes(problem.nest.extents(role)[-1:], unit, _MAX_TILE)
+
+    rows = split_points("m", tiles("m", qk.m), qk.m, _MAX_SUBGROUPS, "subgroups")
+    return rows.vary(tile_n=tiles("n", pv.n), tile_k=tiles("k", max(qk.n, pv.k))).assign(
+        subgroups_k=1,
+        intrinsic_qk=target.intrinsics.index(qk),
+        intrinsic_pv=target.intrinsics.index(pv),
+    )
+
+
+def _matrix_demand(problem: Attention, target: GpuTarget, found: Points) -> Demand:
+    nest, head = problem.nest, problem.head_size
+    m, n, k = found["tile_m"], found["tile_n"], found["tile_k"]
+    threads, size = found["subgroups_m"] * target.subgroup_size, bit_width(problem.types.lhs) // 8
+    # IREE may also pass the scores, and the result, through shared memory.
+    staged = ((m + k) * head + k * n + m * k) * size + (2 * m + 2 * k + n) * _PADDING_BYTES
+    depth = np.array([each.k for each in target.intrinsics])
+    deeper_is_better = (depth[found["intrinsic_qk"]] * depth[found["intrinsic_pv"]] / 256) ** 0.02
+    return Demand(
+        workgroups=nest.volume("batch") * nest.volume("m") * nest.volume("n") // (m * n),
+        subgroups=found["subgroups_m"],
+        threads=threads,
+        registers=48 + m * (n + 1.5 * k + head * size / 4) / threads,
+        shared_memory_bytes=staged,
+        macs_per_cycle=target.chip.matrix_macs * _MATRIX_SHARE * deeper_is_better,
+        waiting_cycles=4.0 * target.chip.load_latency,
+    )
+
+
+def _copies_divide(problem: Attention, found: Points, demand: Demand) -> np.ndarray:
+    """Whether the threads can share each operand's tile out evenly."""
+    m, n, k = found["tile_m"], found["tile_n"], found["tile_k"]
+    sizes = m * problem.head_size, k * problem.head_size, k * n
+    is_power_of_two = demand.subgroups & (demand.subgroups - 1) == 0
+    return np.asarray(
+        np.logical_and.reduce([each % demand.threads == 0 for each in sizes]) & is_power_of_two
+    )
+
+
+def _scalar_points(problem: Attention, target: GpuTarget) -> tuple[Points, Floats]:
+    nest = problem.nest
+    head, value = nest.sizes[problem.head[-1]], nest.extents("n")[-1]
+    widths = powers_of_two(_MAX_VECTOR_BITS // bit_width(problem.types.lhs))
+    found = Points.of_rows(["tile_m", "subgroups_m"], [(1, 1)]).vary(
+        tile_n=divisors(value, value),
+        subgroups_k=powers_of_two(_MAX_SCALAR_SUBGROUPS),
+        lanes_head=powers_of_two(target.subgroup_size),
+        vector=widths[-2:],
+    )
+    span, threads = (
+        found["lanes_head"] * found["vector"],
+        found["subgroups_k"] * target.subgroup_size,
+    )
+    found = Points({**found.columns, "tile_k": threads // found["lanes_head"]})
+    found = found.select(
+        (head % span == 0)
+        & (found["tile_n"] % span == 0)
+        & (np.maximum(head, found["tile_n"]) <= _MAX_VECTORS * span)
+        & (threads <= target.max_threads)
+        # IREE merges the subgroups' sums wrongly unless each has a lane along the keys to itself.
+        & (found["subgroups_k"] * found["lanes_head"] <= target.subgroup_size)
+    )
+    return found, time_us(problem, target.chip, found, _scalar_demand(problem, target, found))
+
+
+def _lower_scalar(problem: Attention, target: GpuTarget, knobs: Knobs) -> ir.Attribute:
+    nest = problem.nest
+    lanes, keys = int(knobs["lanes_head"]), nest.k[-1]
+    subgroups = {keys: int(knobs["subgroups_k"])}
+
+    def product(loops: list[int], along: int) -> dict[str, Entry]:
+        # In both products, neighbouring lanes share a key and split the head.
+        order = sorted(range(len(nest.sizes)), key=lambda loop: (loop == along, loop == keys))
+        counts = {keys: target.subgroup_size // lanes, along: lanes}
+        return {
+            "lane_basis": [[counts.get(each, 1) for each in order], list(map(order.index, loops))],
+            "subgroup_basis": _basis(problem, subgroups, loops),
+            "thread": [int(knobs["vector"]) * (loop == along) for loop in loops],
+        }
+
+    workgroup = dict.fromkeys((*nest.batch, *nest.m, *nest.n), 1) | {
+        nest.n[-1]: int(knobs["tile_n"])
+    }
+    config = {
+        "workgroup": per_loop(nest, workgroup),
+        "partial_reduction": per_loop(
+            nest, dict.fromkeys(nest.k, 1) | {keys: int(knobs["tile_k"])}
+        ),
+    }
+    products = list(map(product, _product_loops(problem), (problem.head[-1], nest.n[-1])))
+    return _compilation_info(target, knobs, config, products)
+
+
+def _scalar_demand(problem: Attention, target: GpuTarget, found: Points) -> Demand:
+    nest = problem.nest
+    return Demand(
+        workgroups=nest.volume("batch") * nest.volume("m") * nest.volume("n") // found["tile_n"],
+        subgroups=found["subgroups_k"],
+        threads=found["subgroups_k"] * target.subgroup_size,
+        registers=32 + (problem.head_size + 2.0 * found["tile_n"]) / found["lanes_head"],
+        shared_memory_bytes=found["subgroups_k"] * found["tile_n"] * 4,
+        macs_per_cycle=target.chip.scalar_macs / (2 + 16 / found["vector"]),
+        waiting_cycles=2.0 * target.chip.load_latency,
+    )
+
+
+def _product_loops(problem: Attention) -> tuple[list[int], list[int]]:
+    """The loops of the product with the keys, and of that with the values."""
+    loops = range(len(problem.nest.sizes))
+    return (
+        [loop for loop in loops if loop not in problem.nest.n],
+        [loop for loop in loops if loop not in problem.head],
+    )
+
+
+def _basis(problem: Attention, counts: Mapping[int, int], loops: Sequence[int]) -> Entry:
+    """Shares subgroups or lanes out over all the loops, as one of the two products sees that."""
+    return [per_loop(problem.nest, counts, default=1), list(loops)]
+
+
+def _compilation_info(
+    target: GpuTarget,
+    knobs: Knobs,
+    config: Mapping[str, Entry],
+    products: Sequence[Mapping[str, Entry]],
+) -> ir.Attribute:
+    subgroups = int(knobs["subgroups_m"]) * int(knobs["subgroups_n"]) * int(knobs["subgroups_k"])
+    waves = knobs.get("waves_per_eu")
+    launch = GpuLaunch(
+        pipeline="VectorDistribute",
+        threads=subgroups * target.subgroup_size,
+        subgroup_size=target.subgroup_size,
+        implicit_gemm=False,
+        pad_shared_memory=knobs["shared_layout"] == SharedLayout.padded.name,
+        function_attributes={"amdgpu-waves-per-eu": str(waves)} if waves else {},
+        flush_denormals=True,  # as IREE's default does
+    )
+    decomposition = {attributes.DECOMPOSITION: attributes.attention_decomposition(*products)}
+    return attributes.gpu_compilation_info({**config, **decomposition}, launch)
