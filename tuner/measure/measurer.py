@@ -1,7 +1,7 @@
 """Makes benchmarks of dispatches, with a builder, a runner and the reference."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -97,18 +97,10 @@ class Measurer:
             raise DefaultError(f"{name} does not compile ({default})", default)
         if drawn.is_exact:
             workloads = [replace(workload, exactly_as=default.binary) for workload in workloads]
-
-        def timed_on(worker: DeviceWorker) -> Benchmark:
-            times_us = [
-                _time_default(worker, dispatch, workload, default, USUAL_SAMPLES)
-                for workload in workloads
-            ]
+        with self._timing(dispatch, default, workloads, USUAL_SAMPLES) as (worker, times_us):
             sizes = tuple(map(BenchmarkSize, dispatch.cases, workloads, times_us))
             awkward = tuple(workloads[len(sizes) :])
-            return Benchmark(dispatch, harness, default, sizes, worker, awkward, drawn.reference_s)
-
-        with self.runner.unloading(workloads):
-            yield self.run_checked(timed_on)
+            yield Benchmark(dispatch, harness, default, sizes, worker, awkward, drawn.reference_s)
 
     @contextmanager
     def redraw(self, benchmark: Benchmark, checks: Checks) -> Iterator[Benchmark]:
@@ -118,14 +110,9 @@ class Measurer:
                 replace(size, workload=replace(size.workload, buffers=fresh.buffers))
                 for size, fresh in zip(benchmark.sizes, drawn.workloads, strict=True)
             )
-
-            def checked_on(worker: DeviceWorker) -> Benchmark:
-                for size in sizes:
-                    _time_default(worker, benchmark.dispatch, size.workload, benchmark.default, 0)
-                return replace(benchmark, sizes=sizes)
-
-            with self.runner.unloading([size.workload for size in sizes]):
-                yield self.run_checked(checked_on)
+            workloads = [size.workload for size in sizes]
+            with self._timing(benchmark.dispatch, benchmark.default, workloads, samples=0):
+                yield replace(benchmark, sizes=sizes)
 
     def run_checked(self, job: Callable[[DeviceWorker], Result]) -> Result:
         """As the runner runs it. A default that gives wrong results goes before the witness."""
@@ -139,11 +126,18 @@ class Measurer:
                 raise witness.judge(error.dispatch, error.workloads, message) from error
             raise DefaultError(message, error.failure) from error
 
+    @contextmanager
+    def _timing(
+        self, dispatch: Dispatch, default: Kernel, workloads: Sequence[Workload], samples: int
+    ) -> Iterator[tuple[DeviceWorker, list[float]]]:
+        """Verifies a default, and gives its times on one device. The buffers last for the block."""
 
-def _time_default(
-    worker: DeviceWorker, dispatch: Dispatch, workload: Workload, default: Kernel, samples: int
-) -> float:
-    timing = worker.measure(workload, default.binary, samples=samples)
-    if isinstance(timing, Failure):
-        raise FailedCheckError(dispatch, default, [workload], timing)
-    return timing.time_us
+        def time_us(worker: DeviceWorker, workload: Workload) -> float:
+            if isinstance(
+                time := worker.measure(workload, default.binary, samples=samples), Failure
+            ):
+                raise FailedCheckError(dispatch, default, [workload], time)
+            return time.time_us
+
+        with self.runner.unloading(workloads):
+            yield self.run_checked(lambda on: (on, [time_us(on, own) for own in workloads]))

@@ -61,7 +61,7 @@ class Launched:
 
 @dataclass(frozen=True, eq=False)
 class RewriteEntry(_Win):
-    """A group of dispatches that are faster in pieces. Their own entry stays, but goes unused."""
+    """A task whose dispatches are faster in pieces. Their own entry stays, but goes unused."""
 
     rewrites: tuple[Rewrite, ...]  # one for each way in which the inputs spell the op
     entries: tuple[Entry, ...]  # of those pieces that beat their defaults

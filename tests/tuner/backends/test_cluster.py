@@ -15,9 +15,9 @@ from tests.tuner.cli.test_interruption import stored_trials, wait_until
 
 pytest.importorskip("ray")
 
-from tuner.backends.cluster import Cluster, file_transfer
+from tuner.backends.cluster import file_transfer
 from tuner.backends.cluster.file_transfer import Inbox, Outbox
-from tuner.backends.cluster.node_pool import Roster
+from tuner.backends.cluster.node_pool import NodePool
 from tuner.backends.cluster.nodes import Node
 from tuner.device.discovery import Device, find_devices
 
@@ -69,32 +69,32 @@ class Closable:
 
 
 def test_a_node_with_another_model_is_refused_and_one_with_no_gpu_compiles():
-    roster = Roster()
-    roster.nodes = [Node(name, name, 8, 1, Path()) for name in ("h100", "a10", "cores")]
+    pool = NodePool()
+    pool.nodes = [Node(name, name, 8, 1, Path()) for name in ("h100", "a10", "cores")]
     found = {
         Device("cuda://0", e, "sm_80", 1, 1, node=e, place=e): Closable() for e in ("h100", "a10")
     }
-    roster._keep(found, "h100")
-    assert [each.name for each in roster.nodes] == ["h100", "cores"]
+    pool._keep(found, "h100")
+    assert [each.name for each in pool.nodes] == ["h100", "cores"]
     assert [each.is_closed for each in found.values()] == [False, True]
-    assert roster.refusals == ["Refusing node a10: it has a10, and the run is for h100."]
+    assert pool.notes == ["Refusing node a10: it has a10, and the run is for h100."]
 
 
 def test_a_node_whose_cpu_is_unknown_compiles_nothing_for_the_cpu(monkeypatch):
     nodes = [Node(name, name, 8, 0, Path()) for name in ("alike", "silent")]
     own = replace(find_devices()[-1], node="alike")
-    monkeypatch.setattr(Roster, "_open_nodes", lambda _: nodes)
-    monkeypatch.setattr(Roster, "_open_stations", lambda *_: {own: Closable()})
-    roster = Roster()
-    roster.enlist([own.uri], None)
-    assert roster.nodes == nodes[:1]
+    monkeypatch.setattr(NodePool, "_open_nodes", lambda _: nodes)
+    monkeypatch.setattr(NodePool, "_open_actors", lambda *_: {own: Closable()})
+    pool = NodePool()
+    pool.choose_devices([own.uri], None)
+    assert pool.nodes == nodes[:1]
 
 
 @pytest.mark.parametrize("cores", [[1], [1, 1], [3, 0], [4], [16] * 8])
 def test_a_trial_is_queued_for_the_next_free_core_on_a_cluster_of_any_size(cores):
-    roster = Roster()
-    roster.nodes = [Node(str(i), str(i), count, 0, Path()) for i, count in enumerate(cores)]
-    assert sum(cores) < Cluster(roster).trial_jobs(1) <= 2 * sum(cores)
+    pool = NodePool()
+    pool.nodes = [Node(str(i), str(i), count, 0, Path()) for i, count in enumerate(cores)]
+    assert sum(cores) < pool.trial_jobs(1) <= 2 * sum(cores)
 
 
 def test_files_travel_once_in_pieces_and_their_copies_go_when_they_do(monkeypatch):

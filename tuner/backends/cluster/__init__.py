@@ -1,50 +1,64 @@
-"""The same workers on a Ray cluster. The store, the searches and the proof stay with the driver."""
+"""The same workers on a running Ray cluster, which this process joins as a driver.
 
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import TypeVar
+The store, the searches and the proof stay with the driver.
+"""
 
-from tuner.backends.cluster.builder import ClusterBuilder
-from tuner.backends.cluster.connection import connected
-from tuner.backends.cluster.device_actor import RemoteWorker
-from tuner.backends.cluster.node_pool import Roster
-from tuner.compiler.kernels import KernelBuilder
-from tuner.compiler.trial_builder import TrialBuilder
-from tuner.device.discovery import Device
-from tuner.system.worker import Callee
+import logging
+import signal
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, redirect_stdout
+from urllib.parse import urlsplit
 
-Hosted = TypeVar("Hosted")
+import ray
 
-_QUEUED_SHARE = 0.25  # beyond one trial for each core, so that none waits for the driver
+from tuner.backends.cluster.node_pool import NodePool
+from tuner.errors import InputError, MachineError
+from tuner.system.children import STOP_SIGNALS
 
-
-class Cluster:
-    def __init__(self, roster: Roster) -> None:
-        self._roster = roster
-
-    @property
-    def notes(self) -> Sequence[str]:
-        return self._roster.refusals
-
-    def choose_devices(self, uris: Sequence[str], target: str | None) -> Sequence[Device]:
-        self._roster.enlist(uris, target)
-        return list(self._roster.stations)
-
-    def trial_jobs(self, jobs: int) -> int:
-        cores = sum(each.cores for each in self._roster.nodes)
-        return cores + math.ceil(_QUEUED_SHARE * cores)
-
-    def open_trial_builder(self, stock: KernelBuilder, jobs: int) -> TrialBuilder:
-        return ClusterBuilder(self._roster.nodes, stock.toolchain, stock.timeout_s)
-
-    def open_worker(
-        self, device: Device, factory: Callable[[], Hosted], environment: Mapping[str, str]
-    ) -> Callee[Hosted]:
-        return RemoteWorker(self._roster.stations[device], factory, environment)
+_LATEST = "auto"  # Ray's word for the cluster that this machine last joined
+_CONNECT_TIMEOUT_S = 10
 
 
 @contextmanager
-def open_cluster(address: str) -> Iterator[Cluster]:
-    with connected(address), Roster() as roster:
-        yield Cluster(roster)
+def open_cluster(address: str) -> Iterator[NodePool]:
+    address = address.strip()
+    if address != _LATEST:
+        _require_listener(address)
+    handlers = {number: signal.getsignal(number) for number in STOP_SIGNALS}
+    try:
+        ray.init(address, log_to_driver=False, logging_level=logging.CRITICAL)
+    except (OSError, RuntimeError, ValueError) as error:
+        cause = " ".join(str(error).split()).rstrip(".")
+        raise MachineError(
+            f"Cannot join the Ray cluster at {address} ({cause}). "
+            "Run iree-tune on one of its nodes, with the same versions of Ray and Python."
+        ) from error
+    finally:
+        for number, handler in handlers.items():  # Ray's own would exit without a spec
+            if signal.getsignal(number) is not handler:  # as it is only on the main thread
+                signal.signal(number, handler)
+    with redirect_stdout(sys.stderr):  # Ray prints its news of nodes there, where JSON may go
+        try:
+            with closing(NodePool()) as pool:
+                yield pool
+        finally:
+            ray.shutdown()
+
+
+def _require_listener(address: str) -> None:
+    """Ray itself would try again for many minutes."""
+    try:
+        parts = urlsplit(f"//{address}")
+        host, port = parts.hostname, parts.port
+    except ValueError:
+        host = port = None
+    if not (host and port and parts.netloc == address):
+        raise InputError(f"--cluster must be the head node's HOST:PORT, or auto, not {address!r}.")
+    try:
+        socket.create_connection((host, port), _CONNECT_TIMEOUT_S).close()
+    except (OSError, UnicodeError) as error:
+        raise MachineError(
+            f"No Ray cluster answers at {address} ({error}). Start one with `ray start --head`."
+        ) from error

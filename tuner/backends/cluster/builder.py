@@ -11,7 +11,7 @@ import ray
 from ray.exceptions import RayError
 
 from candidates.spec.writer import SpecEntry
-from tuner.backends.cluster.nodes import Node, cause_of, living_nodes, own_node_id, placement_on
+from tuner.backends.cluster.nodes import Node, cause_of, living, own_node_id, placement_on
 from tuner.compiler.iree_compile import STOPPED, Compiler
 from tuner.compiler.kernels import Kernel, KernelBuilder
 from tuner.compiler.ptx_cache import PtxCache
@@ -28,7 +28,7 @@ class ClusterBuilder:
     def __init__(
         self, nodes: Sequence[Node], toolchain: Toolchain, timeout_s: float | None
     ) -> None:
-        self._nodes = {each.id: each for each in nodes if each.cores}
+        self._nodes = {node.id: node for node in nodes if node.cores}
         self._settings = self._nodes, toolchain, timeout_s
         placement = placement_on(self._nodes)
         self._task = ray.remote(
@@ -42,7 +42,7 @@ class ClusterBuilder:
             if self._closed.is_set():
                 ray.cancel(task)
                 return STOPPED
-            if self._nodes.keys().isdisjoint(living_nodes()):
+            if self._nodes.keys().isdisjoint(living()):
                 raise MachineError("Every node that could compile is lost.")
         try:
             result: Kernel | Failure = ray.get(task)

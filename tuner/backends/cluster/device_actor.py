@@ -12,7 +12,7 @@ import ray
 from ray.exceptions import RayError
 
 from tuner.backends.cluster.file_transfer import Inbox, Outbox
-from tuner.backends.cluster.nodes import Node, cause_of
+from tuner.backends.cluster.nodes import Node, cause_of, placement_on
 from tuner.compiler.ptx_cache import cache_environment
 from tuner.device.discovery import Device, choose_devices, find_devices
 from tuner.errors import DeviceLostError, MachineError
@@ -27,12 +27,12 @@ _CALLS_AT_ONCE = 8  # so that a worker can be stopped in the middle of a call
 _worker_keys = itertools.count()
 
 
-class _Actor:
+class _Host(Inbox):
     """Runs on the node. Its workers are processes of their own, so a kernel cannot end it."""
 
     def __init__(self, scratch: Path) -> None:
+        super().__init__(Path(tempfile.mkdtemp(dir=scratch)))
         self._environment = cache_environment(scratch)
-        self._inbox = Inbox(Path(tempfile.mkdtemp(dir=scratch)))
         self._workers: dict[int, Worker[Any]] = {}
 
     def describe(self, cpu_uri: str | None) -> Device:
@@ -42,18 +42,12 @@ class _Actor:
             raise MachineError("IREE's runtime finds no GPU")
         return device
 
-    def append(self, name: str, chunk: bytes) -> None:
-        self._inbox.append(name, chunk)
-
-    def remove(self, name: str) -> None:
-        self._inbox.remove(name)
-
-    def open(self, key: int, parcel: bytes) -> None:
-        factory, environment = self._inbox.unpack(parcel)
+    def open(self, key: int, packed: bytes) -> None:
+        factory, environment = self.unpack(packed)
         self._workers[key] = Worker(factory, self._environment | environment)
 
-    def call(self, key: int, parcel: bytes) -> object:
-        timeout_s, method, args, kwargs = self._inbox.unpack(parcel)
+    def call(self, key: int, packed: bytes) -> object:
+        timeout_s, method, args, kwargs = self.unpack(packed)
         try:
             return self._workers[key].call(timeout_s, method, *args, **kwargs)
         except WorkerError as error:
@@ -63,20 +57,17 @@ class _Actor:
         self._workers[key].stop()
 
 
-class Station:
+class DeviceActor:
     """The driver's end of an actor."""
 
     def __init__(self, node: Node, cpu_uri: str | None) -> None:
-        self.node, self._cpu_uri = node, cpu_uri
-        options = {"num_cpus": 0, "num_gpus": 0 if cpu_uri else 1, **node.placement}
-        actor: Any = ray.remote(_Actor)
+        options = {"num_cpus": 0, "num_gpus": 0 if cpu_uri else 1, **placement_on([node.id])}
+        actor: Any = ray.remote(_Host)
         self._actor = actor.options(max_concurrency=_CALLS_AT_ONCE, **options).remote(node.scratch)
-        append, remove = (functools.partial(self.request, each) for each in ("append", "remove"))
+        # A reference to the `Device`, which is not ready until Ray has a GPU free.
+        self.node, self.device = node, self._actor.describe.remote(cpu_uri)
+        append, remove = (functools.partial(self.request, name) for name in ("append", "remove"))
         self.outbox = Outbox(append, remove)
-
-    def describe(self) -> Any:
-        """A reference to the `Device`, which is not ready until Ray has a GPU free."""
-        return self._actor.describe.remote(self._cpu_uri)
 
     def request(self, method: str, *arguments: object) -> Any:
         try:
@@ -92,9 +83,9 @@ class RemoteWorker(Generic[Hosted]):
     """As a `Worker`, but a call raises `DeviceLostError` once the node is gone."""
 
     def __init__(
-        self, station: Station, factory: Callable[[], Hosted], environment: Mapping[str, str]
+        self, actor: DeviceActor, factory: Callable[[], Hosted], environment: Mapping[str, str]
     ) -> None:
-        self._station, self._key = station, next(_worker_keys)
+        self._actor, self._key = actor, next(_worker_keys)
         self._settings = factory, dict(environment)
         self._is_open = self._is_closed = False
 
@@ -118,11 +109,11 @@ class RemoteWorker(Generic[Hosted]):
     def stop(self) -> None:
         if self._is_open:
             with suppress(DeviceLostError):
-                self._station.request("stop", self._key)
+                self._actor.request("stop", self._key)
 
     def close(self) -> None:
         self._is_closed = True
         self.stop()
 
     def _request(self, method: str, message: object) -> Any:
-        return self._station.request(method, self._key, self._station.outbox.pack(message))
+        return self._actor.request(method, self._key, self._actor.outbox.pack(message))

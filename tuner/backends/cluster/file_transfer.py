@@ -27,13 +27,13 @@ class Outbox:
             def persistent_id(self, value: object) -> str | None:
                 return send(value) if isinstance(value, Path) else None
 
-        Packer(parcel := io.BytesIO()).dump(message)
-        return parcel.getvalue()
+        Packer(packed := io.BytesIO()).dump(message)
+        return packed.getvalue()
 
     def _send(self, path: Path) -> str:
         with self._lock:
             if path not in self._sent:
-                for gone in [each for each in self._sent if not each.exists()]:
+                for gone in [sent for sent in self._sent if not sent.exists()]:
                     self._remove(self._sent.pop(gone))
                 name = f"{next(self._numbers)}{path.suffix}"  # which tells IREE a file's format
                 with path.open("rb") as file:
@@ -55,11 +55,11 @@ class Inbox:
     def remove(self, name: str) -> None:
         (self._folder / name).unlink()
 
-    def unpack(self, parcel: bytes) -> Any:
+    def unpack(self, packed: bytes) -> Any:
         folder = self._folder
 
         class Unpacker(pickle.Unpickler):
             def persistent_load(self, name: str) -> Path:
                 return folder / name
 
-        return Unpacker(io.BytesIO(parcel)).load()
+        return Unpacker(io.BytesIO(packed)).load()

@@ -24,20 +24,16 @@ class Node:
     gpus: int
     scratch: Path  # on the node
 
-    @property
-    def placement(self) -> dict[str, Any]:
-        return placement_on([self.id])
-
 
 def placement_on(ids: Iterable[str]) -> dict[str, Any]:
     return {"label_selector": {_ID_LABEL: f"in({','.join(ids)})"}}
 
 
-def living_nodes() -> dict[str, dict[str, Any]]:
+def living() -> dict[str, dict[str, Any]]:
     """Ray's record of each one, by its id. The driver's own comes first."""
     own = own_node_id()
-    records = sorted(ray.nodes(), key=lambda each: each["NodeID"] != own)  # type: ignore[no-untyped-call]
-    return {each["NodeID"]: each for each in records if each["Alive"]}
+    records = sorted(ray.nodes(), key=lambda record: record["NodeID"] != own)  # type: ignore[no-untyped-call]
+    return {record["NodeID"]: record for record in records if record["Alive"]}
 
 
 def own_node_id() -> str:
