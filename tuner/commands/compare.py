@@ -90,7 +90,7 @@ def compare(plan: Plan, options: Options, tuning: Tuning, progress: Progress) ->
     }
     log_if_possible(options.db, plan, timer, "compare", times, progress)
     skipped = plan.inventory.skipped_beside(options.top)
-    found += [Comparison(each, ComparisonStatus.SKIPPED, each.reason) for each in skipped]
+    found += [Comparison(left, ComparisonStatus.SKIPPED, left.reason) for left in skipped]
     return Comparisons(iree_version(), plan.toolchain.target, device.label, timer, tuple(found))
 
 
@@ -99,10 +99,12 @@ def _tuned(
 ) -> Tuned | _NotTuned:
     if isinstance(tuning, GivenSpec):
         return Tuned.by(tuning.text, dispatch, front_end if tuning.is_rewriting else None)
-    stored = next((s for each, s in tuning.rewrites.items() if each.conditions == conditions), None)
-    if rewritten := stored and _rewritten(front_end, dispatch, stored, plan):
-        return rewritten
-    win = next((each for each in tuning.wins if each.dispatch.conditions == conditions), None)
+    for whole, stored in tuning.rewrites.items():
+        if whole.conditions == conditions and (
+            own := _rewritten(front_end, dispatch, stored, plan)
+        ):
+            return own
+    win = next((win for win in tuning.wins if win.dispatch.conditions == conditions), None)
     if win is None:
         return _NotTuned(_NO_WIN)
     if refusal := why_refused_for(dispatch.problem, win.trial.config, plan.allowed):
@@ -119,14 +121,14 @@ def _rewritten(
         return None
     # It may have won in an input that spells the op in another way.
     change = front_end.rewritten(dispatch.sites[0].source, rewrites)
-    alike = (each for each in plan.inventory.tunable if each.problem == dispatch.problem)
-    pieces = {each: pieces_for(change, each) for each in alike if change.removes(each)}
-    of_all = list(itertools.chain(*pieces.values()))
+    alike = (other for other in plan.inventory.tunable if other.problem == dispatch.problem)
+    pieces = {whole: pieces_for(change, whole) for whole in alike if change.removes(whole)}
     if not pieces.get(dispatch) or change.harm(pieces):
         return None
-    configs = {e.dispatch.conditions.ir: e.trial.config for e in stored.pieces if e.trial}
-    tuned = (front_end.tunable(each) for each in of_all if each.ir in configs)
-    entries = {e.problem: configs[e.ir] for e in tuned if isinstance(e, Dispatch)}
+    configs = {won.dispatch.conditions.ir: won.trial.config for won in stored.pieces if won.trial}
+    launched = itertools.chain(*pieces.values())
+    tuned = (front_end.tunable(piece) for piece in launched if piece.ir in configs)
+    entries = {piece.problem: configs[piece.ir] for piece in tuned if isinstance(piece, Dispatch)}
     spec = render_spec(list(itertools.starmap(SpecEntry, entries.items())))
     return Tuned(with_rewrites(spec, rewrites), pieces[dispatch])
 

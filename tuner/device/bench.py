@@ -87,7 +87,7 @@ class Bench:
 
     def difference(self, key: int, expected: bytes, found: bytes) -> Difference:
         """Between the outputs of two kernels."""
-        outputs = (self._run_once(key, each).download_outputs() for each in (expected, found))
+        outputs = (self._run_once(key, binary).download_outputs() for binary in (expected, found))
         return Difference.worst(map(Difference.between, *outputs))
 
     def measure_vendor(self, routine: Routine) -> VendorTime | NoVendor:

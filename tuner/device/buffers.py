@@ -20,7 +20,7 @@ from tuner.program.element_types import BUFFER_TYPES, Array
 
 
 @dataclass(frozen=True)
-class _Output:
+class _Checked:
     data: BufferData
     current: rt.HalBufferView
     initial: rt.HalBufferView
@@ -28,7 +28,7 @@ class _Output:
     bounds: rt.HalBufferView
 
 
-Snapshot = list[_Output]
+Snapshot = list[_Checked]
 
 
 class DeviceBuffers:
@@ -36,7 +36,7 @@ class DeviceBuffers:
         self, runtime: Runtime, workload: Workload, checkers: Mapping[str, Program]
     ) -> None:
         self._runtime, self._checkers = runtime, checkers
-        self._outputs: list[_Output] = []
+        self._outputs: list[_Checked] = []
         self.exact: Snapshot = []  # the very bits that every kernel must give, if any
         self.arguments: list[Value] = list(workload.scalars)
         for data in workload.buffers:
@@ -47,7 +47,7 @@ class DeviceBuffers:
             expected = _in_rows(data.expected.file, data.elements, data.element_type)
             bounds = _in_rows(data.expected.bounds, data.elements, BOUND_TYPE)
             current, *others = map(runtime.upload, (initial, initial, expected, bounds))
-            self._outputs.append(_Output(data, current, *others))
+            self._outputs.append(_Checked(data, current, *others))
             self.arguments.append(current)
         if self._outputs and not self.count_wrong_elements():
             raise RuntimeError("the result check passes outputs that no kernel has written")
@@ -62,19 +62,19 @@ class DeviceBuffers:
     def snapshot(self) -> Snapshot:
         """What the outputs hold now, as something to expect of them to the bit."""
         upload, download = self._runtime.upload, self._runtime.download
-        return [replace(each, expected=upload(download(each.current))) for each in self._outputs]
+        return [replace(out, expected=upload(download(out.current))) for out in self._outputs]
 
     def count_changed_elements(self, snapshot: Snapshot) -> int:
-        return sum(self._count_wrong_in(each, to_the_bit=True) for each in snapshot)
+        return sum(self._count_wrong_in(output, to_the_bit=True) for output in snapshot)
 
     def download_outputs(self) -> list[Array]:
         return list(map(self._download, self._outputs))
 
-    def _download(self, output: _Output) -> Array:
+    def _download(self, output: _Checked) -> Array:
         bits = self._runtime.download(output.current).ravel()[: output.data.elements]
         return bits.view(BUFFER_TYPES[output.data.element_type])
 
-    def _count_wrong_in(self, output: _Output, to_the_bit: bool = False) -> int:
+    def _count_wrong_in(self, output: _Checked, to_the_bit: bool = False) -> int:
         (by_row,) = self._checkers[output.data.element_type].call(
             "check", output.current, output.expected, output.bounds, int(to_the_bit)
         )

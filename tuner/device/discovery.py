@@ -62,7 +62,7 @@ def choose_devices(
     """The named devices, or else all of the first model that can run the target."""
     if uris:
         named = Counter(_named(found, uri) for uri in uris)
-        chosen = [each for device, count in named.items() for each in _workers(device, count)]
+        chosen = [worker for device, count in named.items() for worker in _workers(device, count)]
         if len({device.label for device in chosen}) > 1:
             names = " and ".join(device.uri for device in chosen)
             raise InputError(f"Timings from {names} cannot be compared. Name GPUs of one model.")
@@ -117,7 +117,7 @@ def _workers(device: Device, mentions: int) -> list[Device]:
             f"{mentions} workers of {_ONE_CORE} would disturb one another on "
             f"{host.core_count()} cores. Name it fewer times."
         )
-    return [replace(device, place=f"worker {each + 1}") for each in range(mentions)]
+    return [replace(device, place=f"worker {index + 1}") for index in range(mentions)]
 
 
 def _named(found: Sequence[Device], uri: str) -> Device:

@@ -60,13 +60,13 @@ class Expectation:
 
 def _evidence(runs: Sequence[Array], response: float | None, limit: float) -> Evidence:
     """`response` is the gap from the output for other inputs."""
-    numbers = [each[np.isfinite(each)] for each in runs]
+    numbers = [run[np.isfinite(run)] for run in runs]
     has_response = response is not None and math.isfinite(response)
     # Infinities that other inputs give in the same places, as a mask does, are no overflow.
     is_whole = all(a.size == b.size for a, b in zip(numbers, runs, strict=True))
     if math.isinf(limit) or not (is_whole or (has_response and numbers[0].size)):
         return Evidence.NOT_FINITE
-    is_varied = any((each != each[:1]).any() for each in numbers)
+    is_varied = any((finite != finite[:1]).any() for finite in numbers)
     if response is None:
         response = float(is_varied or runs[0].size == 1)
     if _RESPONSE_ROOM * limit < response < math.inf:

@@ -108,13 +108,14 @@ class ModelBench:
     def _record(self, data: DataSet) -> tuple[list[BaselineRun], list[list[Expectation]]]:
         first = second = self._start(self._baseline, data)
         # Some models magnify rounding errors, and perturbed inputs show by how much.
-        is_perturbed = self._tolerance and any(_is_float(x) for c in data.calls for x in c.inputs)
+        inputs = (value for call in data.calls for value in call.inputs)
+        is_perturbed = self._tolerance and any(map(_is_float, inputs))
         if is_perturbed:
             calls = [
-                replace(each, inputs=list(map(_perturbed, each.inputs))) for each in data.calls
+                replace(call, inputs=list(map(_perturbed, call.inputs))) for call in data.calls
             ]
             data = replace(data, calls=calls)
-        if is_perturbed or not all(each.is_repeated for each in first):
+        if is_perturbed or not all(runs.is_repeated for runs in first):
             second = self._start(self._baseline, data)  # only a fresh start tells noise from state
         recordings, expectations = [], []
         for call, runs, again in zip(data.calls, first, second, strict=True):
@@ -123,7 +124,9 @@ class ModelBench:
                 contrasts = self._outputs(call, call.contrast)
             tolerances = [0 if form.is_integral else self._tolerance for form in call.outputs]
             expected = list(map(Expectation.of, runs.outputs, again.outputs, contrasts, tolerances))
-            recordings.append(BaselineRun([each.evidence for each in expected], runs.milliseconds))
+            recordings.append(
+                BaselineRun([output.evidence for output in expected], runs.milliseconds)
+            )
             expectations.append(expected)
         return recordings, expectations
 

@@ -84,9 +84,7 @@ class Program:
                 arguments.push_ref(value)
         self._context.invoke(self._module.lookup_function(name), arguments, results)
         found = map(results.get_variant, range(len(results)))
-        return [
-            each.deref(rt.HalBufferView) if isinstance(each, rt.VmRef) else each for each in found
-        ]
+        return [out.deref(rt.HalBufferView) if isinstance(out, rt.VmRef) else out for out in found]
 
 
 def _stop_preempting_workers() -> None:

@@ -62,8 +62,8 @@ class Workload:
     @property
     def device_bytes(self) -> int:
         return sum(
-            device_bytes(each.elements, each.element_bytes, is_checked=bool(each.expected))
-            for each in self.buffers
+            device_bytes(buffer.elements, buffer.element_bytes, is_checked=bool(buffer.expected))
+            for buffer in self.buffers
         )
 
 

@@ -62,7 +62,7 @@ class Benchmark:
 
     @property
     def default_us(self) -> float:
-        return across_sizes([each.default_us for each in self.sizes])
+        return across_sizes([size.default_us for size in self.sizes])
 
     @property
     def slowest_us(self) -> float:

@@ -50,27 +50,24 @@ class Profile:
         return self.measured_us.get(case) or _USUAL_SLOWDOWN * roofline_us(case, self.target)
 
     def rates(self, dispatches: Sequence[Found]) -> dict[Found, Rates]:
-        measured = [
-            d for d in dispatches if d.cases and all(c in self.measured_us for c in d.cases)
-        ]
+        known = self.measured_us.keys()
+        measured = [found for found in dispatches if found.cases and known >= set(found.cases)]
         totals_us = self.spent_us(measured)
         weights = weights_of(totals_us)
-        # Shapes are parts of one workload here, each with its calls.
-        is_one_model = len({each.source for each in totals_us}) == 1
+        if len({call.source for call in totals_us}) > 1:  # as parts of one workload
+            weights = dict.fromkeys(totals_us, 1 / totals_us.total())
 
         def of(found: Found) -> Rates:
             time_us, spent_us = found.typical(self.time_us), self.spent_us([found])
             return Rates(
                 time_us=time_us,
-                share=share_of(spent_us, weights)
-                if is_one_model
-                else spent_us.total() / totals_us.total(),
+                share=share_of(spent_us, weights),
                 tflops=found.flops / time_us / 1e6 or None,
                 gb_per_s=found.typical(lambda case: case.traffic_bytes) / time_us / 1e3,
                 roofline_us=found.typical(lambda case: roofline_us(case, self.target)),
             )
 
-        return {each: of(each) for each in measured}
+        return {found: of(found) for found in measured}
 
     def spent_us(self, dispatches: Sequence[Found]) -> Counter[Invocation]:
         return by_invocation(dispatches, self.time_us)
@@ -81,26 +78,26 @@ def by_invocation(
 ) -> Counter[Invocation]:
     """The time that all the calls of these dispatches take, in each call of a model."""
     totals: Counter[Invocation] = Counter()
-    for case in (case for each in dispatches for case in each.cases):
-        totals.update({each: calls * time_us(case) for each, calls in case.calls.items()})
+    for case in (case for dispatch in dispatches for case in dispatch.cases):
+        totals.update({call: calls * time_us(case) for call, calls in case.calls.items()})
     return totals
 
 
 def weights_of(totals_us: Mapping[Invocation, float]) -> Weights:
     """Each input counts alike, and within it each way of calling it. A shape file is one input."""
-    ways, files_us = Counter(each.source for each in totals_us), defaultdict[str, float](float)
-    for each, time_us in totals_us.items():
-        files_us[each.source.file] += time_us / ways[each.source]
+    ways, files_us = Counter(call.source for call in totals_us), defaultdict[str, float](float)
+    for call, time_us in totals_us.items():
+        files_us[call.source.file] += time_us / ways[call.source]
 
-    def weight(each: Invocation) -> float:
-        whole_us = files_us[each.source.file] if each.source.file else totals_us[each]
-        return 1 / whole_us / ways[each.source] if whole_us else 0
+    def weight(call: Invocation) -> float:
+        whole_us = files_us[call.source.file] if call.source.file else totals_us[call]
+        return 1 / whole_us / ways[call.source] if whole_us else 0
 
-    return {each: weight(each) for each in totals_us}
+    return {call: weight(call) for call in totals_us}
 
 
 def share_of(part_us: Mapping[Invocation, float], weights: Weights) -> float:
-    return sum(time_us * weights.get(each, 0) for each, time_us in part_us.items())
+    return sum(time_us * weights.get(call, 0) for call, time_us in part_us.items())
 
 
 def measure_profile(

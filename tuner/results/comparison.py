@@ -49,11 +49,11 @@ class Comparisons:
 
     @property
     def mean_speedup(self) -> float | None:
-        return _geometric_mean(each.speedup for each in self.dispatches)
+        return _geometric_mean(row.speedup for row in self.dispatches)
 
     @property
     def mean_vendor_share(self) -> float | None:
-        return _geometric_mean(each.vendor_share for each in self.dispatches)
+        return _geometric_mean(row.vendor_share for row in self.dispatches)
 
 
 def _geometric_mean(ratios: Iterable[float | None]) -> float | None:

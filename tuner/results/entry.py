@@ -39,7 +39,7 @@ class Entry(_Win):
         return (self,)
 
     def for_spec(self) -> SpecEntry:
-        first, *others = (each.problem for each in self.scores)
+        first, *others = (dispatch.problem for dispatch in self.scores)
         return SpecEntry(first, self.trial.config, _gains(self.scores), others)
 
     def fallback_for_spec(self) -> SpecEntry | None:

@@ -238,7 +238,7 @@ class RunResult:
 
     @property
     def any_failed(self) -> bool:
-        verdicts = (each.verdict for each in self.dispatches)
+        verdicts = (result.verdict for result in self.dispatches)
         return bool(self.wrong_results) or Verdict.FAILED in verdicts
 
     @property

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ class Difference:
         largest = errors = squares = 0.0
         for start in range(0, expected.size, _CHUNK):
             a, b = (
-                each.ravel()[start : start + _CHUNK].astype(float) for each in (expected, found)
+                array.ravel()[start : start + _CHUNK].astype(float) for array in (expected, found)
             )
             is_finite = np.isfinite(a) & np.isfinite(b)
             if not np.array_equal(a[~is_finite], b[~is_finite], equal_nan=True):
@@ -39,5 +39,5 @@ class Difference:
 
     @staticmethod
     def worst(differences: Iterable["Difference"]) -> "Difference":
-        found = [Difference(), *differences]
-        return Difference(max(d.largest for d in found), max(d.relative for d in found))
+        figures = map(astuple, (Difference(), *differences))
+        return Difference(*map(max, zip(*figures, strict=True)))

@@ -9,6 +9,7 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import repeat
 
 import numpy as np
 
@@ -134,7 +135,7 @@ class Finals:
         builder, problem = self._measurer.builder, self._benchmarks[0].dispatch.problem
         specs = [render_spec([SpecEntry(problem, trial.config)]) for trial in trials]
         harnesses = [benchmark.harness for benchmark in self._benchmarks]
-        builds = [builder.pool.map(builder.build, harnesses, [s] * len(harnesses)) for s in specs]
+        builds = [builder.pool.map(builder.build, harnesses, repeat(spec)) for spec in specs]
         # Each is awaited, as none may still be running when the race starts.
         for trial, spec, built in zip(trials, specs, map(list, builds), strict=True):
             kernels = {}

@@ -74,8 +74,8 @@ def seconds_at_other_sizes(benchmarks: Sequence[Benchmark], tuned_share: float) 
     total = 0.0
     for benchmark in benchmarks:
         others, own = benchmark.dispatch.other_cases, benchmark.dispatch.cases
-        default_s = sum(each.default_us for each in benchmark.sizes) / 1e6
+        default_s = sum(size.default_us for size in benchmark.sizes) / 1e6
         race_s = (_FIRST_ROUNDS + _OTHER_LAUNCHES) * default_s * (1 + tuned_share)
-        scale = sum(each.work for each in others) / sum(each.work for each in own)
+        scale = sum(case.work for case in others) / sum(case.work for case in own)
         total += scale * (benchmark.reference_s + race_s)
     return total

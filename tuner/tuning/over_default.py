@@ -43,11 +43,14 @@ def over_default(
         kernels[dispatch] = kernel
     if all(_is_left_alone(builder, dispatch) for dispatch in won):
         return won
-    trial = Trial({}, spec, Outcome.MEASURED, next(iter(won.values())).timings.tuned_us)
+    time_us = next(iter(won.values())).timings.current_us
     try:
-        return _race(measurer, replace(checks, exact=False), trial, kernels)
+        return _race(measurer, replace(checks, exact=False), spec, time_us, kernels)
     except DefaultError:  # as for any fallback for a broken default, no gain is reported
-        return {d: Score.without_gain(won[d].timings.current_us, won[d].digest) for d in won}
+        return {
+            dispatch: Score.without_gain(score.timings.current_us, score.digest)
+            for dispatch, score in won.items()
+        }
     except (UntunableError, DispatchError) as error:
         return NotStored(str(error))
 
@@ -58,22 +61,26 @@ def _is_left_alone(builder: Builder, dispatch: Dispatch) -> bool:
 
 
 def _race(
-    measurer: Measurer, checks: Checks, trial: Trial, kernels: Mapping[Dispatch, Kernel]
+    measurer: Measurer,
+    checks: Checks,
+    spec: str,
+    time_us: float,
+    kernels: Mapping[Dispatch, Kernel],
 ) -> Scores | NotStored:
+    trial = Trial({}, spec, Outcome.MEASURED, time_us)
     with ExitStack() as stack:
-        drawn = [stack.enter_context(measurer.draw(d, checks, awkward=False)) for d in kernels]
+        keep = stack.enter_context
+        drawn = [keep(measurer.draw(dispatch, checks, awkward=False)) for dispatch in kernels]
         try:
-            benchmarks = [
-                stack.enter_context(measurer.benchmark(d, render_spec([]))) for d in drawn
-            ]
+            benchmarks = [keep(measurer.benchmark(fixtures, render_spec([]))) for fixtures in drawn]
         except DefaultError as broken:
             witness = measurer.reference.witness
-            doubts = (witness.failure(own.dispatch, own.workloads) for own in drawn)
+            doubts = (witness.failure(fixtures.dispatch, fixtures.workloads) for fixtures in drawn)
             if broken.failure.cause is Cause.WRONG_RESULT and any(doubts):
                 return NotStored("neither IREE's default nor its CPU backend passes the check")
             raise
-        contender = Contender(trial, trial.config, {b: kernels[b.dispatch] for b in benchmarks})
-        outcome = Finals(measurer, benchmarks, checks.seed).choose([contender])
+        own = {benchmark: kernels[benchmark.dispatch] for benchmark in benchmarks}
+        outcome = Finals(measurer, benchmarks, checks.seed).choose([Contender(trial, spec, own)])
     if isinstance(outcome, NoWin):
         return NotStored("it does not beat IREE's own default")
     return outcome.scores

@@ -4,6 +4,7 @@ import json
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,11 +16,12 @@ from tests.tuner.cli.test_interruption import stored_trials, wait_until
 
 pytest.importorskip("ray")
 
-from tuner.backends.cluster import file_transfer
+from tuner.backends.cluster import file_transfer, open_cluster
 from tuner.backends.cluster.file_transfer import Inbox, Outbox
 from tuner.backends.cluster.node_pool import NodePool
 from tuner.backends.cluster.nodes import Node
 from tuner.device.discovery import Device, find_devices
+from tuner.errors import MachineError
 
 # A node runs this as it starts, and so seems to have another release.
 OTHER_IREE = """
@@ -62,7 +64,8 @@ def test_a_run_refuses_a_stranger_outlives_a_node_and_leaves_nothing(monkeypatch
 
 
 class Closable:
-    is_closed = False
+    def __init__(self, node=None):
+        self.node, self.is_closed = node, False
 
     def close(self):
         self.is_closed = True
@@ -84,7 +87,7 @@ def test_a_node_whose_cpu_is_unknown_compiles_nothing_for_the_cpu(monkeypatch):
     nodes = [Node(name, name, 8, 0, Path()) for name in ("alike", "silent")]
     own = replace(find_devices()[-1], node="alike")
     monkeypatch.setattr(NodePool, "_open_nodes", lambda _: nodes)
-    monkeypatch.setattr(NodePool, "_open_actors", lambda *_: {own: Closable()})
+    monkeypatch.setattr(NodePool, "_open_actors", lambda *_: {own: Closable(nodes[0])})
     pool = NodePool()
     pool.choose_devices([own.uri], None)
     assert pool.nodes == nodes[:1]
@@ -129,3 +132,15 @@ def test_a_missing_cluster_or_a_missing_ray_is_named_at_once(invoke, monkeypatch
             monkeypatch.delitem(sys.modules, name)
         monkeypatch.setitem(sys.modules, "ray", None)
         assert "`cluster` extra" in invoke(*arguments, code=3).stderr
+
+
+def test_a_thread_that_cannot_join_a_cluster_hears_why(monkeypatch):
+    def refuse(*_, **__):
+        raise ConnectionError("no cluster is running")
+
+    monkeypatch.setattr("ray.init", refuse)
+    with (
+        ThreadPoolExecutor(1) as thread,
+        pytest.raises(MachineError, match="no cluster is running"),
+    ):
+        thread.submit(open_cluster("auto").__enter__).result()

@@ -39,9 +39,8 @@ class NodePool:
         for actor in self._actors.values():
             actor.close()
         living = nodes.living()
-        tasks = [
-            _start(nodes.remove_folder, n.id, n.scratch) for n in self._opened if n.id in living
-        ]
+        left = (node for node in self._opened if node.id in living)
+        tasks = [_start(nodes.remove_folder, node.id, node.scratch) for node in left]
         ray.wait(tasks, num_returns=len(tasks), timeout=_CLEANUP_TIMEOUT_S)
 
     def trial_jobs(self, jobs: int) -> int:
@@ -69,7 +68,7 @@ class NodePool:
             (own,) = choose_devices(find_devices(), uris or CPU_DRIVERS[:1], target)
             self._keep(self._open_actors(own.uri), own.label)
             # So does each node, and the CPU of one that did not answer may be another.
-            self.nodes = [n for n in self.nodes if any(n.id == d.node for d in self._actors)]
+            self.nodes = [actor.node for actor in self._actors.values()]
         else:
             found = self._open_actors(None)
             able = Counter(gpu.label for gpu in found if not target or can_run(gpu, target))
