@@ -26,7 +26,7 @@ from tuner.program.dispatch import Dispatch, Found, across_sizes
 from tuner.results.comparison import Comparison, Comparisons, ComparisonStatus
 from tuner.results.progress import Progress
 from tuner.results.timings import Timings
-from tuner.rewrites.tuned import Tuned
+from tuner.rewrites.sequence import Tuned
 from tuner.rewrites.wiring import pieces_for
 from tuner.stats.gain import Gain
 from tuner.stats.interleave import interleave, shuffled

@@ -7,8 +7,8 @@ from tuner.measure.profile import Profile, Weights, weights_of
 from tuner.program.dispatch import Dispatch, by_matcher
 from tuner.program.invocation import Invocation
 from tuner.results.entry import Choice
-from tuner.results.run import DispatchResult, TaskResult, Verdict
-from tuner.rewrites.rewriter import RewriteOutcome, Rewriter
+from tuner.results.run import DispatchResult, TaskResult
+from tuner.rewrites.rewriter import Rewriter
 from tuner.tuning.audit import wrong_among
 from tuner.tuning.scheduler import tune_tasks
 from tuner.tuning.survey import Survey
@@ -26,9 +26,9 @@ class Run:
         self.survey = Survey(Profile(workspace.plan.target))
         self.selected = self._inventory.top(workspace.options.top)
         self.tasks: list[Task] = []  # the costliest first
-        self._rewrites: dict[Task, RewriteOutcome] = {}
+        self._rewriter = Rewriter(workspace)
         self._validation: Validation | None = None
-        workspace.budget.reserve(validation_s(workspace.plan, workspace.options))
+        workspace.budget.reserve(validation_s(workspace))
 
     @property
     def weights(self) -> Weights:
@@ -36,8 +36,7 @@ class Run:
 
     @property
     def validation(self) -> Validation:
-        plan, options = self.workspace.plan, self.workspace.options
-        return self._validation or Validation.interrupted(plan, options, self._choices)
+        return self._validation or Validation.interrupted(self.workspace, self._choices)
 
     def select_tasks(self, survey: Survey | None = None) -> None:
         """Those of `--top`, and any whose default is broken. Each starts with its stored win."""
@@ -50,12 +49,9 @@ class Run:
 
     def tune(self, tasks: Sequence[Task]) -> None:
         """Searches their spaces, and then tries rewrites where those may pay."""
-        self._rewrites = {task: old for task, old in self._rewrites.items() if task not in tasks}
-        rewriter = Rewriter(self.workspace)
-        with self.workspace.budget.holding_back(rewriter.choose(tasks, self.weights)):
+        with self.workspace.budget.holding_back(self._rewriter.choose(tasks, self.weights)):
             tune_tasks(self.workspace, tasks, self._totals_us)
-        for task, outcome in rewriter.tune():  # one by one, in case the run is interrupted
-            self._rewrites[task] = outcome
+        self._rewriter.tune()
 
     def repair_wrong_defaults(self) -> None:
         """Finds a fallback for each one that no search has reached, however late that is."""
@@ -75,16 +71,8 @@ class Run:
             tune_tasks(workspace.with_trials(FIRST_TRIALS), repairs, self._totals_us)
 
     def recall_rewrites(self) -> None:
-        """For the tasks that have won no race of rewrites in this run."""
-        rewriter, why_spent = Rewriter(self.workspace), self.workspace.budget.why_spent
         for task in self.tasks:
-            if task in self._rewrites and self._rewrites[task].entry:
-                continue
-            whole = task.outcome or TaskResult.without_entry(
-                task.dispatches, Verdict.SKIPPED, why_spent
-            )
-            if outcome := rewriter.recall(whole):
-                task.earlier, self._rewrites[task] = whole, outcome
+            self._rewriter.recall(task)
 
     def validate(self) -> None:
         recalled = [outcome.entry for outcome in self._outcomes if outcome.is_recalled]
@@ -98,9 +86,7 @@ class Run:
             results |= (
                 outcome.withdrawn(fault.reason, fault.is_defect) if fault else outcome
             ).results
-        for rewrite in self._rewrites.values():
-            results |= rewrite.over(results, dropped)
-        return results
+        return self._rewriter.results(results, dropped)
 
     @property
     def _totals_us(self) -> Counter[Invocation]:
@@ -113,7 +99,7 @@ class Run:
     @property
     def _choices(self) -> list[Choice]:
         entries = [outcome.entry for outcome in self._outcomes if outcome.entry]
-        return [*entries, *(found.entry for found in self._rewrites.values() if found.entry)]
+        return [*entries, *self._rewriter.entries]
 
     def _tasks_for(self, chosen: Iterable[Dispatch], urgent: Collection[Dispatch]) -> list[Task]:
         """Each holds all that its entry would reach, whether that is chosen or not."""

@@ -67,6 +67,7 @@ class RewriteEntry(_Win):
     entries: tuple[Entry, ...]  # of those pieces that beat their defaults
     launched: Mapping[Dispatch, Launched]
     scores: Mapping[Dispatch, Score]  # of the pieces together, against the whole's default
+    fallback, is_own_fallback = None, False  # the single kernel's entry has any that is needed
 
     @property
     def method(self) -> Method:
@@ -87,10 +88,10 @@ def entries_of(choices: Sequence[Choice]) -> list[Entry]:
 
 
 def spec_of(
-    kept: Sequence[Choice], choices: Sequence[Choice], start: str | None, header: str = ""
+    kept: Sequence[Choice], start: str | None = None, header: str = "", among: Sequence[Choice] = ()
 ) -> str:
-    """An entry that is not kept leaves its fallback, if the default needs one."""
-    plain = (choice for choice in choices if isinstance(choice, Entry))
+    """Any other entry `among` those leaves its fallback, if the default needs one."""
+    plain = (choice for choice in among or kept if isinstance(choice, Entry))
     parts = (entry.for_spec() if entry in kept else entry.fallback_for_spec() for entry in plain)
     rewritten = [choice for choice in kept if isinstance(choice, RewriteEntry)]
     pieces = map(Entry.for_spec, entries_of(rewritten))

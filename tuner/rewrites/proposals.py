@@ -1,4 +1,4 @@
-"""Finds the rewrites of a group of dispatches that change nothing else in the inputs."""
+"""Finds the rewrites of a task that change nothing else in the inputs."""
 
 import itertools
 import math
@@ -20,7 +20,7 @@ from tuner.workspace.plan import Plan
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
-    """One method, for a whole group."""
+    """One method, for all the dispatches of a task."""
 
     rewrites: tuple[Rewrite, ...]
     pieces: tuple[Found, ...]
@@ -36,32 +36,28 @@ class Proposer:
     front_end: FrontEnd
     pool: Executor
 
-    def propose(self, group: Sequence[Dispatch], kinds: Sequence[type[Method]]) -> list[Proposal]:
+    def propose(self, wholes: Sequence[Dispatch], kinds: Sequence[type[Method]]) -> list[Proposal]:
         """At least one, or it raises `UntunableError`. Not for a thread of its own pool."""
-        found = (each for source in sources_of(group) for each in self._products(group, source))
-        products = list(dict.fromkeys(found))
-        size = math.gcd(*(each.size for each in products))
-        setting = group[0].problem, self.plan.target, size, _problems(self.plan.inventory)
-        if not (methods := [each for kind in kinds for each in kind.choices(*setting)]):
+        by_source = (self._products(wholes, source) for source in sources_of(wholes))
+        products = list(dict.fromkeys(itertools.chain(*by_source)))
+        size = math.gcd(*(product.size for product in products))
+        setting = wholes[0].problem, self.plan.target, size, _problems(self.plan.inventory)
+        if not (methods := [method for kind in kinds for method in kind.choices(*setting)]):
             raise UntunableError(f"its loop of {size} has no divisor that suits")
-        attempts = [
-            self.pool.submit(
-                self.proposal, group, tuple(Rewrite(each, method) for each in products)
-            )
-            for method in methods
-        ]
-        isolated = [each for each in attempts if not isinstance(each.exception(), UntunableError)]
-        return [each.result() for each in isolated or attempts]
+        rivals = (tuple(Rewrite(product, method) for product in products) for method in methods)
+        jobs = [self.pool.submit(self.proposal, wholes, rewrites) for rewrites in rivals]
+        isolated = [job for job in jobs if not isinstance(job.exception(), UntunableError)]
+        return [job.result() for job in isolated or jobs]
 
-    def _products(self, group: Sequence[Dispatch], source: Source) -> list[Product]:
-        """Among several that look alike, those whose rewrite takes one of the group away."""
-        found = products_like(group[0].problem, self.front_end.preprocessed(source))
+    def _products(self, wholes: Sequence[Dispatch], source: Source) -> list[Product]:
+        """Among several that look alike, those whose rewrite takes one of the wholes away."""
+        found = products_like(wholes[0].problem, self.front_end.preprocessed(source))
 
         def is_ours(product: Product) -> bool:
             """Any rewrite would tell, and a split suits any product."""
             parts = next(n for n in range(2, product.size + 1) if product.size % n == 0)
             probe = self.front_end.rewritten(source, [Rewrite(product, SplitK(parts))])
-            return any(map(probe.removes, group))
+            return any(map(probe.removes, wholes))
 
         if len(found) > 1:
             found = list(itertools.compress(found, self.pool.map(is_ours, found)))
@@ -71,24 +67,24 @@ class Proposer:
             )
         return found
 
-    def proposal(self, group: Sequence[Dispatch], rewrites: tuple[Rewrite, ...]) -> Proposal:
+    def proposal(self, wholes: Sequence[Dispatch], rewrites: tuple[Rewrite, ...]) -> Proposal:
         """Raises `UntunableError` if they change anything else."""
         pieces = {
-            each.ir: _named(self.front_end.tunable(each), group[0], rewrites[0].method)
-            for source in sources_of(group)
-            for each in self._pieces(group, source, rewrites)
+            piece.ir: _named(self.front_end.tunable(piece), wholes[0], rewrites[0].method)
+            for source in sources_of(wholes)
+            for piece in self._pieces(wholes, source, rewrites)
         }
         taken = _problems(self.plan.inventory)
-        if any(isinstance(each, Dispatch) and each.problem in taken for each in pieces.values()):
+        if any(isinstance(piece, Dispatch) and piece.problem in taken for piece in pieces.values()):
             raise UntunableError("the entry of a piece would also reach another dispatch")
         return Proposal(rewrites, tuple(pieces.values()))
 
     def _pieces(
-        self, group: Sequence[Dispatch], source: Source, rewrites: Sequence[Rewrite]
+        self, wholes: Sequence[Dispatch], source: Source, rewrites: Sequence[Rewrite]
     ) -> Sequence[Found]:
         change = self.front_end.rewritten(source, rewrites)
         pieces = {
-            whole: pieces_for(change, whole) for whole in group if whole.executables_in(source)
+            whole: pieces_for(change, whole) for whole in wholes if whole.executables_in(source)
         }
         if harm := change.harm(pieces):
             raise UntunableError(harm)
@@ -102,5 +98,5 @@ def _named(piece: Found, whole: Dispatch, method: Method) -> Found:
 
 
 def _problems(inventory: Inventory) -> set[Problem]:
-    of_skipped = (problem for each in inventory.skipped for problem in each.problems)
-    return {*(each.problem for each in inventory.tunable), *of_skipped}
+    of_skipped = (problem for skipped in inventory.skipped for problem in skipped.problems)
+    return {*(dispatch.problem for dispatch in inventory.tunable), *of_skipped}

@@ -1,9 +1,9 @@
-"""Races a group's rewrites, each as a whole, against its best single kernel."""
+"""Races a task's rewrites, each as a whole, against its best single kernel."""
 
 import functools
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 from candidates.errors import UntunableError
 from candidates.spec.writer import SpecEntry, render_spec
@@ -11,8 +11,7 @@ from tuner.failures import Failure
 from tuner.measure.benchmark import Benchmark
 from tuner.measure.measurer import Measurer
 from tuner.measure.reference import Checks
-from tuner.program.dispatch import Dispatch
-from tuner.results.entry import Entry, Launched, RewriteEntry
+from tuner.results.entry import Entry, RewriteEntry, spec_of
 from tuner.results.run import TaskResult
 from tuner.results.trial import Outcome, Trial
 from tuner.rewrites.proposals import Proposal
@@ -21,12 +20,10 @@ from tuner.tuning.finals import Contender, Finals, NoWin
 
 
 @dataclass(frozen=True)
-class _Entrant:
+class _Rival:
     """A proposal with its tuned pieces, which has passed the check once."""
 
-    proposal: Proposal
-    entries: tuple[Entry, ...]
-    launched: Mapping[Dispatch, Launched]
+    entry: RewriteEntry  # with no scores until it wins
     contender: Contender
 
 
@@ -37,68 +34,58 @@ def race(
     tuned: Mapping[Proposal, tuple[Entry, ...]],
 ) -> RewriteEntry:
     """Raises `UntunableError` if no rewrite wins, or `DispatchError`."""
-    entry, fresh = whole.entry, replace(checks, seed=checks.seed + 1)
-    with ExitStack() as test_data:
-        drawn = [test_data.enter_context(measurer.draw(each, fresh)) for each in whole.results]
+    single, fresh = whole.entry, replace(checks, seed=checks.seed + 1)
+    with ExitStack() as stack:
+        drawn = [stack.enter_context(measurer.draw(dispatch, fresh)) for dispatch in whole.results]
 
-        def benchmarks(default: SpecEntry | None) -> list[Benchmark]:
-            spec = render_spec([default]) if default else None
-            return [test_data.enter_context(measurer.benchmark(each, spec)) for each in drawn]
+        def benchmarks(baseline: SpecEntry | None) -> list[Benchmark]:
+            spec = render_spec([baseline]) if baseline else None
+            return [stack.enter_context(measurer.benchmark(data, spec)) for data in drawn]
 
-        rivals = benchmarks(entry.for_spec() if entry else None)
-        entrants = _entrants(measurer, rivals, tuned)
-        won = _win(measurer, checks, rivals, entrants)
-        winner = next(each for each in entrants if each.contender.trial is won.trial)
-        if entry:  # the report's times are against the default, and from one race
-            defaults = benchmarks(entry.fallback_for_spec())
+        best = benchmarks(single.for_spec() if single else None)
+        mapping = measurer.builder.pool.map if measurer.runner.policy.overlaps else map
+        found = list(mapping(functools.partial(_rival, measurer, best), tuned, tuned.values()))
+        if not (rivals := [rival for rival in found if isinstance(rival, _Rival)]):
+            raise UntunableError(f"its pieces fail together ({found[0]})")
+        winner = _winner(measurer, checks.seed, best, rivals)
+        if single:  # the report's times are against the default, and from one race
+            defaults = benchmarks(single.fallback_for_spec())
             kernels = dict(zip(defaults, winner.contender.kernels.values(), strict=True))
-            again = replace(winner, contender=replace(winner.contender, kernels=kernels))
-            won = _win(measurer, checks, defaults, [again])
-    return RewriteEntry(winner.proposal.rewrites, winner.entries, winner.launched, won.scores)
+            again = _Rival(winner.entry, replace(winner.contender, kernels=kernels))
+            winner = _winner(measurer, checks.seed, defaults, [again])
+    return winner.entry
 
 
-def _entrants(
-    measurer: Measurer, benchmarks: Sequence[Benchmark], tuned: Mapping[Proposal, tuple[Entry, ...]]
-) -> list[_Entrant]:
-    each_of = (
-        measurer.builder.pool.map if measurer.runner.policy.overlaps else map
-    )  # compiling disturbs the host
-    found = list(each_of(functools.partial(_entrant, measurer, benchmarks), tuned, tuned.values()))
-    if entrants := [each for each in found if isinstance(each, _Entrant)]:
-        return entrants
-    raise UntunableError(f"its pieces fail together ({found[0]})")
-
-
-def _entrant(
+def _rival(
     measurer: Measurer,
     benchmarks: Sequence[Benchmark],
     proposal: Proposal,
     entries: tuple[Entry, ...],
-) -> _Entrant | Failure:
-    spec = render_spec([each.for_spec() for each in entries], start=measurer.builder.start_spec)
+) -> _Rival | Failure:
+    spec = spec_of(entries, measurer.builder.start_spec)
     launched, kernels, times_us = {}, {}, []
     for benchmark in benchmarks:
         if isinstance(found := first_right(measurer, benchmark, proposal.pieces, spec), Failure):
             return found
         launched[benchmark.dispatch], kernels[benchmark] = found.launched, found.kernel
         times_us.append(found.time_us)
-    trial = Trial(proposal.method.knobs, spec, Outcome.MEASURED, times_us[0])
-    return _Entrant(proposal, entries, launched, Contender(trial, spec, kernels))
+    entry = RewriteEntry(proposal.rewrites, entries, launched, {})
+    trial = Trial(asdict(proposal.method), spec, Outcome.MEASURED, times_us[0])
+    return _Rival(entry, Contender(trial, spec, kernels))
 
 
-def _win(
-    measurer: Measurer,
-    checks: Checks,
-    benchmarks: Sequence[Benchmark],
-    entrants: Sequence[_Entrant],
-) -> Entry:
-    finals = Finals(
-        measurer, benchmarks, checks.seed, lambda *_: None
-    )  # the proof compiles the model
-    outcome = finals.choose([each.contender for each in entrants])
-    if not isinstance(outcome, NoWin):
-        return outcome
-    if len(finals.disqualified) == len(entrants):
+def _winner(
+    measurer: Measurer, seed: int, benchmarks: Sequence[Benchmark], rivals: Sequence[_Rival]
+) -> _Rival:
+    finals = Finals(measurer, benchmarks, seed)  # the proof compiles the model
+    won = finals.choose([rival.contender for rival in rivals])
+    if not isinstance(won, NoWin):
+        winner = next(rival for rival in rivals if rival.contender.trial is won.trial)
+        return _Rival(replace(winner.entry, scores=won.scores), winner.contender)
+    if len(finals.disqualified) == len(rivals):
         raise UntunableError(f"its pieces fail together ({finals.disqualified[0][1]})")
-    times = (f"{e.contender.trial.time_us:.1f} us with {e.proposal.method.label}" for e in entrants)
-    raise UntunableError(f"no rewrite was clearly faster ({', '.join(times)})")
+    times = ", ".join(
+        f"{rival.contender.trial.time_us:.1f} us with {rival.entry.method.label}"
+        for rival in rivals
+    )
+    raise UntunableError(f"no rewrite was clearly faster ({times})")

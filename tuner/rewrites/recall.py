@@ -1,15 +1,14 @@
-"""Takes up a rewrite that an earlier run confirmed, for a group that this run has not raced."""
+"""Takes up a rewrite that an earlier run confirmed, for a task that this run has not raced."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from candidates.errors import UntunableError
-from candidates.spec.writer import render_spec
-from tuner.compiler.kernels import Kernel, KernelBuilder
+from tuner.compiler.kernels import KernelBuilder
+from tuner.failures import Failure
 from tuner.program.dispatch import Dispatch, Found, by_matcher
-from tuner.results.entry import Entry, Launched, RewriteEntry
+from tuner.results.entry import Entry, Launched, RewriteEntry, spec_of
 from tuner.rewrites.proposals import Proposer
-from tuner.rewrites.sequence import launched
-from tuner.rewrites.wiring import fitting_chains
+from tuner.rewrites.sequence import build_chains
 from tuner.store import StoredRewrite
 from tuner.store.restore import WITHOUT_DIGESTS, restore_rewrites
 
@@ -18,43 +17,36 @@ def recall_rewrite(
     stored: Mapping[Dispatch, StoredRewrite], proposer: Proposer, builder: KernelBuilder
 ) -> RewriteEntry:
     """Raises `UntunableError` unless it gives these inputs the very kernels that were verified."""
-    group, allowed = list(stored), proposer.plan.allowed
-    scores = {whole: each.score for whole, each in stored.items() if each.score}
-    if len(scores) < len(group):
+    rows, allowed = stored.values(), proposer.plan.allowed
+    scores = {whole: row.score for whole, row in stored.items() if row.score}
+    if len(scores) < len(stored):
         raise UntunableError(WITHOUT_DIGESTS)
-    if len({each.label for each in stored.values()}) > 1:
+    if len({row.label for row in rows}) > 1:
         raise UntunableError("no stored rewrite was confirmed on all that its matcher reaches")
-    rewrites = (one for each in stored.values() for one in restore_rewrites(each, allowed))
-    proposal = proposer.proposal(group, tuple(dict.fromkeys(rewrites)))
-    entries = _entries(proposal.pieces, list(stored.values()))
-    spec = render_spec([each.for_spec() for each in entries])
-    launches = {
-        whole: _verified(builder, whole, proposal.pieces, spec, score.digest)
-        for whole, score in scores.items()
-    }
+    rewrites = dict.fromkeys(rewrite for row in rows for rewrite in restore_rewrites(row, allowed))
+    proposal = proposer.proposal(list(stored), tuple(rewrites))
+    entries = _entries(proposal.pieces, rows)
+    spec = spec_of(entries)
+
+    def launched(whole: Dispatch) -> Launched:
+        for built in build_chains(builder, whole, proposal.pieces, spec):
+            if not isinstance(built, Failure) and built[1].digest == scores[whole].digest:
+                return built[0]
+        raise UntunableError("its stored rewrite no longer gives the verified kernels")
+
+    launches = {whole: launched(whole) for whole in stored}
     return RewriteEntry(proposal.rewrites, entries, launches, scores)
 
 
-def _entries(pieces: Sequence[Found], stored: Sequence[StoredRewrite]) -> tuple[Entry, ...]:
+def _entries(pieces: Sequence[Found], stored: Iterable[StoredRewrite]) -> tuple[Entry, ...]:
     wins = {
         piece.dispatch.conditions.ir: (piece.trial, piece.score)
-        for each in stored
-        for piece in each.pieces
+        for row in stored
+        for piece in row.pieces
         if piece.trial and piece.score
     }
-    tuned = [each for each in pieces if isinstance(each, Dispatch) and each.ir in wins]
+    tuned = [piece for piece in pieces if isinstance(piece, Dispatch) and piece.ir in wins]
     return tuple(
-        Entry(wins[group[0].ir][0], {each: wins[each.ir][1] for each in group})
-        for group in by_matcher(tuned, tuned).values()
+        Entry(wins[alike[0].ir][0], {piece: wins[piece.ir][1] for piece in alike})
+        for alike in by_matcher(tuned, tuned).values()
     )
-
-
-def _verified(
-    builder: KernelBuilder, whole: Dispatch, pieces: Sequence[Found], spec: str, digest: str
-) -> Launched:
-    for chain in fitting_chains(whole, pieces):
-        if isinstance(together := launched(builder, chain), Launched):
-            kernel = builder.build(together.harness, spec)
-            if isinstance(kernel, Kernel) and kernel.digest == digest:
-                return together
-    raise UntunableError("its stored rewrite no longer gives the verified kernels")

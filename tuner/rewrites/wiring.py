@@ -22,10 +22,10 @@ def fitting_chains(whole: Found, pieces: Sequence[Found]) -> Iterator[Chain]:
 
     IREE orders a dispatch's buffers by their first use, so the pieces keep the whole's order.
     """
-    static = [each for each in pieces if each.cases and not each.is_dynamic]
-    others = [each for each in static if each.kind not in PRODUCTS]
-    for product in (each for each in static if each.kind in PRODUCTS):
-        yield from filter(None, (_then_summed(whole, product, each) for each in others))
+    static = [piece for piece in pieces if piece.cases and not piece.is_dynamic]
+    others = [piece for piece in static if piece.kind not in PRODUCTS]
+    for product in (piece for piece in static if piece.kind in PRODUCTS):
+        yield from filter(None, (_then_summed(whole, product, total) for total in others))
         yield from _after_copies(whole, product, others)
 
 
@@ -33,21 +33,20 @@ def pieces_for(change: Change, whole: Found) -> list[Found]:
     """All that could run in its place."""
     if not change.removes(whole):
         return []
-    chains = [*fitting_chains(whole, change.new)] or fitting_chains(
-        whole, [*change.new, *change.hoisted()]
-    )
+    chains = [*fitting_chains(whole, change.new)]
+    chains = chains or [*fitting_chains(whole, [*change.new, *change.hoisted()])]
     return list(dict.fromkeys(piece for chain in chains for piece in chain.pieces))
 
 
 def _then_summed(whole: Found, product: Found, total: Found) -> Chain | None:
     given, first, second = map(_arguments, (whole, product, total))
     *inputs, partial = first
-    takers = [i for i, each in enumerate(second) if _is_alike(each, partial)]
-    if not takers or any(each.is_output for each in inputs):
+    takers = [i for i, argument in enumerate(second) if _is_alike(argument, partial)]
+    if not takers or any(operand.is_output for operand in inputs):
         return None
     used: list[int] = []
     for argument in (*inputs, *second[: takers[0]], *second[takers[0] + 1 :]):
-        alike = [i for i, each in enumerate(given) if _is_alike(each, argument)]
+        alike = [i for i, buffer in enumerate(given) if _is_alike(buffer, argument)]
         alike = [i for i in alike if given[i].access in (argument.access, Access.UPDATE)]
         if not alike:
             return None
@@ -72,7 +71,7 @@ def _after_copies(whole: Found, product: Found, copies: Sequence[Found]) -> Iter
         bindings = [*map(list, enumerate(scratch)), [bound[i] for i in range(len(taken))]]
         wiring = Wiring(len(given), bindings, [_bytes(taken[i]) for i in places])
         fitting = (
-            [each for each in copies if _are_alike(_arguments(each), (given[i], taken[place]))]
+            [copy for copy in copies if _are_alike(_arguments(copy), (given[i], taken[place]))]
             for i, place in enumerate(places)
         )
         yield from (Chain((*pair, product), wiring) for pair in itertools.product(*fitting))

@@ -27,7 +27,7 @@ class Builds:
     ) -> None:
         self.builder, self._to_run = builder, to_run
         self.start = functools.cache(self._start)
-        self.spec = functools.cache(lambda kept: spec_of(kept, choices, builder.start_spec))
+        self.spec = functools.cache(lambda kept: spec_of(kept, builder.start_spec, among=choices))
 
     def _start(self, source: Source, kept: Kept) -> Future[Build | Failure]:
         """With none kept, it is the baseline."""

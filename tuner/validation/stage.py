@@ -1,5 +1,6 @@
 """Drops a run's entries until its spec holds. Dropping one must not bring back a broken default."""
 
+import functools
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
@@ -7,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from candidates.errors import UntunableError
 from candidates.spec.writer import render_spec
 from tuner.errors import DefaultError, DispatchError
-from tuner.options import Options
 from tuner.program.dispatch import Dispatch, Model
 from tuner.results.entry import Choice, Entry
 from tuner.results.run import ModelResult
@@ -15,7 +15,6 @@ from tuner.validation.builds import Builds, Kept
 from tuner.validation.end_to_end import check_model, without_result
 from tuner.validation.model_run import ModelRun
 from tuner.validation.proof import Fault, Faults, Proof
-from tuner.workspace.plan import Plan
 from tuner.workspace.workspace import Workspace
 
 # How many times as long as its front end a model takes to lower, to compile from there, and to run.
@@ -30,17 +29,18 @@ class Validation:
     is_proven: bool = False
 
     @staticmethod
-    def interrupted(plan: Plan, options: Options, choices: Sequence[Choice]) -> "Validation":
+    def interrupted(workspace: Workspace, choices: Sequence[Choice]) -> "Validation":
         """Of a run that was stopped before it got this far."""
-        models = [] if options.no_model_run else _models(plan)
+        models = [] if workspace.options.no_model_run else _models(workspace)
         note = "not run: the run was interrupted"
         return Validation(tuple(choices), models=without_result(models, note))
 
 
-def validation_s(plan: Plan, options: Options) -> float:
+def validation_s(workspace: Workspace) -> float:
     """About how long `validate` will take."""
+    plan, options = workspace.plan, workspace.options
     front_ends_s = [model.front_end_s for model in plan.inventory.models]
-    lowering = _LOWERING if plan.devices[0].is_cpu else 0  # else it is done beside the searches
+    lowering = 0 if workspace.measurer.runner.policy.overlaps else _LOWERING
     running = 0 if options.no_model_run else _RUNNING
     front_end_s = max(*front_ends_s, sum(front_ends_s) / options.jobs)
     return 1 + front_end_s * (lowering + _COMPILING + running)
@@ -65,19 +65,15 @@ def validate(
             is_proven = validator.prove()
     models = validator.models
     if workspace.budget.interrupted and not models:
-        models = Validation.interrupted(workspace.plan, workspace.options, ()).models
+        models = Validation.interrupted(workspace, ()).models
     return Validation(validator.kept, validator.dropped, models, is_proven)
 
 
 class _Validator:
     def __init__(
-        self,
-        workspace: Workspace,
-        choices: Sequence[Choice],
-        recalled: Collection[Choice | None],
+        self, workspace: Workspace, choices: Sequence[Choice], recalled: Collection[Choice | None]
     ) -> None:
-        self._workspace, self._recalled = workspace, recalled
-        self._budget, self._progress = workspace.budget, workspace.progress
+        self._workspace, self._progress, self._recalled = workspace, workspace.progress, recalled
         # What the spec holds for each choice: itself, its fallback, or nothing.
         self._in_spec: dict[Choice, Choice | None] = {choice: choice for choice in choices}
         self.dropped: Faults = {}
@@ -88,45 +84,33 @@ class _Validator:
         return tuple(filter(None, self._in_spec.values()))
 
     def screen(self, broken: Collection[Dispatch]) -> None:
-        """Drops what passed a disputed reference, and makes fallbacks for broken defaults."""
-        workspace = self._workspace
+        """Drops what passed a reference in doubt, and makes fallbacks for broken defaults."""
+        records = self._workspace.records
         for choice in self.kept:
-            is_broken = any(
-                d in broken or workspace.records.has_wrong_default(d) for d in choice.scores
-            )
-            if doubt := next(
-                filter(
-                    None,
-                    map(workspace.measurer.reference.witness.doubted_references.get, choice.scores),
-                ),
-                "",
-            ):
+            doubts = map(records.witness.doubted_references.get, choice.scores)
+            is_wrong = any(map(records.has_wrong_default, choice.scores))
+            is_broken = is_wrong or any(dispatch in broken for dispatch in choice.scores)
+            if doubt := next(filter(None, doubts), None):
                 self._drop(choice, Fault(doubt))
             elif isinstance(choice, Entry) and is_broken and not choice.fallback:
                 self._in_spec[choice] = choice.as_fallback()
 
     def prove(self) -> bool:
         """False if the fallbacks have changed, and with them the baseline of every build."""
-        plan, measurer, models = (
-            self._workspace.plan,
-            self._workspace.measurer,
-            _models(self._workspace.plan),
-        )
         if not self.kept:
             return True
         self._progress.stage("compiling the input with the spec, to prove that it applies")
-        to_run = [] if self._workspace.options.no_model_run or self._budget.interrupted else models
-        builds = Builds(measurer.builder, self.kept, [model.source for model in to_run])
+        workspace, models = self._workspace, _models(self._workspace)
+        to_run = [] if workspace.options.no_model_run or workspace.budget.interrupted else models
+        builds = Builds(workspace.measurer.builder, self.kept, [model.source for model in to_run])
         for model in models:  # the longest compiles go first
             builds.start(model.source, self.kept)
-        proof = Proof(builds, self._workspace.front_end, [model.source for model in models])
+        proof = Proof(builds, workspace.front_end, [model.source for model in models])
         with ExitStack() as stack:
-            opening = (closing(ModelRun(plan, measurer.runner, builds, model)) for model in to_run)
-            runs = list(map(stack.enter_context, opening))
+            run_of = functools.partial(ModelRun, workspace.plan, workspace.measurer.runner, builds)
+            runs = [stack.enter_context(closing(run_of(model))) for model in to_run]
             while (kept := self.kept) and (faults := proof.faults(kept) or self._run(runs, kept)):
-                changes = [
-                    self._keep(choice) or self._drop(choice, why) for choice, why in faults.items()
-                ]
+                changes = [self._keep(bad) or self._drop(bad, faults[bad]) for bad in faults]
                 if any(changes):
                     return False
         if not kept:
@@ -147,11 +131,8 @@ class _Validator:
 
     def _keep(self, choice: Choice) -> bool:
         """A recalled entry that is right becomes a fallback, if its default proves broken."""
-        if not (
-            isinstance(choice, Entry)
-            and choice in self._recalled
-            and _is_needed(self._workspace, choice)
-        ):
+        is_recalled = choice in self._recalled
+        if not (is_recalled and isinstance(choice, Entry) and _is_needed(self._workspace, choice)):
             return False
         self._progress.stage(f"keeping {choice.name}: it is right, and its default is not")
         self._in_spec[choice] = choice.as_fallback()
@@ -160,19 +141,19 @@ class _Validator:
     def _drop(self, choice: Choice, fault: Fault) -> bool:
         """Whether that changes the fallbacks."""
         original = next(old for old, new in self._in_spec.items() if new is choice)
-        fallback, successor = choice.fallback if isinstance(choice, Entry) else None, None
-        if fallback and not _is_own_fallback(choice):
-            successor = fallback.as_fallback()
+        successor = None
+        if choice.fallback and not choice.is_own_fallback:
+            successor = choice.fallback.as_fallback()
             fault = replace(fault, reason=f"{fault.reason}; its fallback stays")
         self._progress.stage(f"dropping {choice.name}: {fault.reason}")
         self._workspace.records.drop(choice, successor)
         self._in_spec[original], self.dropped[original] = successor, fault
-        return bool(fallback)
+        return bool(choice.fallback)
 
 
-def _models(plan: Plan) -> list[Model]:
+def _models(workspace: Workspace) -> list[Model]:
     """Without the programs that are made for shapes."""
-    return [model for model in plan.inventory.models if model.source.is_model]
+    return [model for model in workspace.plan.inventory.models if model.source.is_model]
 
 
 def _saved_ms(result: ModelResult, kept: Kept) -> float:
@@ -182,13 +163,9 @@ def _saved_ms(result: ModelResult, kept: Kept) -> float:
     return sum(won.saved_us(dispatch, result.invocation) for dispatch, won in scores.items()) / 1000
 
 
-def _is_own_fallback(choice: Choice) -> bool:
-    return isinstance(choice, Entry) and choice.is_own_fallback
-
-
 def _sparing_fallbacks(faults: Faults) -> Faults:
     """The model's baseline has the fallbacks too, so they are the last to be suspected."""
-    others = {choice: fault for choice, fault in faults.items() if not _is_own_fallback(choice)}
+    others = {choice: fault for choice, fault in faults.items() if not choice.is_own_fallback}
     return others or {choice: fault for choice, fault in faults.items() if fault.is_defect}
 
 

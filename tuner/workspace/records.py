@@ -65,7 +65,7 @@ class Records:
         return {key: rewrite for key, rewrite in found.items() if rewrite and self.races_default}
 
     def save_rewrite(self, rewrite: RewriteEntry, over_default: Mapping[Dispatch, Score]) -> None:
-        spec = spec_of([rewrite], [], None)
+        spec = spec_of([rewrite])
         tuned = {
             piece.ir: Piece(self.store.dispatch(self.id_of(piece)), entry.trial, score)
             for entry in rewrite.entries

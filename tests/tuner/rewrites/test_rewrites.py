@@ -28,8 +28,7 @@ from tuner.results.entry import Entry, RewriteEntry
 from tuner.results.timings import Timings
 from tuner.results.trial import Outcome, Score, Trial
 from tuner.rewrites.proposals import Proposer
-from tuner.rewrites.sequence import Verified, first_right, launched
-from tuner.rewrites.wiring import fitting_chains
+from tuner.rewrites.sequence import Verified, build_chains, first_right
 from tuner.store import Store
 from tuner.tuning import finals
 from tuner.validation import model_run
@@ -281,7 +280,7 @@ def test_a_split_is_proven_with_a_recipe_and_each_kind_of_rot_is_not():
         )
         front_end = FrontEnd(plan, options, builder.compiler)
         proposal, _ = Proposer(plan, front_end, measurer.builder.pool).propose([whole], [SplitK])
-        both = launched(builder, next(fitting_chains(whole, proposal.pieces)))
+        both = next(build_chains(builder, whole, proposal.pieces, render_spec([])))[0]
         product, _ = both.pieces
         space = build_space(product.problem, plan.target, plan.allowed)
         config = space.candidate(*best_recipes(space, 1)).config

@@ -19,7 +19,7 @@ from tuner.options import Options
 from tuner.program.dispatch import Dispatch, Found, Skipped, by_cost
 from tuner.results.progress import Progress
 from tuner.results.timings import Timings
-from tuner.rewrites.tuned import Tuned
+from tuner.rewrites.sequence import Tuned
 from tuner.stats.gain import Gain, Rounds
 from tuner.store.restore import why_not_allowed
 from tuner.workspace.front_end import FrontEnd

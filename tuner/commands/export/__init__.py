@@ -57,7 +57,7 @@ class Export:
         header = spec_header(self.setup.toolchain, self.setup.device, bool(self.rewrites))
         lines = [header, *(each.comment for each in self.rewrites)]
         choices: list[Choice] = [*self.entries, *self.rewrites]
-        return spec_of(choices, choices, None, "\n".join(lines))
+        return spec_of(choices, None, "\n".join(lines))
 
 
 def export(store: Store, setup: Setup, options: Options) -> Export:
@@ -215,7 +215,7 @@ def _prove(choices: Sequence[Choice], setup: Setup, jobs: int) -> Faults:
         harnesses, faults = dict(zip(dispatches, built, strict=True)), Faults()
         while True:
             kept = [choice for choice in choices if choice not in faults]
-            spec, entries = spec_of(kept, kept, None), entries_of(kept)
+            spec, entries = spec_of(kept), entries_of(kept)
             if not (found := check_kernels(builder, pool, spec, entries, harnesses)):
                 return faults
             faults |= faults_of(kept, found)
