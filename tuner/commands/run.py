@@ -10,6 +10,7 @@ from tuner.results.entry import Choice
 from tuner.results.run import DispatchResult, TaskResult
 from tuner.rewrites.rewriter import Rewriter
 from tuner.tuning.audit import wrong_among
+from tuner.tuning.previous_best import PreviousBest
 from tuner.tuning.scheduler import tune_tasks
 from tuner.tuning.survey import Survey
 from tuner.tuning.task import Task
@@ -47,11 +48,11 @@ class Run:
             self.selected = self._by_time([*self._by_time(dispatches)[:top], *broken])
         self.tasks = self._tasks_for(self.selected, urgent=broken)
 
-    def tune(self, tasks: Sequence[Task]) -> None:
-        """Searches their spaces, and then tries rewrites where those may pay."""
+    def tune(self, tasks: Sequence[Task], previous: PreviousBest | None = None) -> None:
+        """Searches their spaces, and then tries rewrites, whose pieces `previous` may seed."""
         with self.workspace.budget.holding_back(self._rewriter.choose(tasks, self.weights)):
             tune_tasks(self.workspace, tasks, self._totals_us)
-        self._rewriter.tune()
+        self._rewriter.tune(previous)
 
     def repair_wrong_defaults(self) -> None:
         """Finds a fallback for each one that no search has reached, however late that is."""

@@ -59,7 +59,7 @@ def _seeded(tasks: Sequence[Task], previous: PreviousBest) -> list[Task]:
 def _verify(run: Run, tasks: Sequence[Task], previous: PreviousBest, reviews: _Reviews) -> None:
     workspace = run.workspace
     workspace.progress.stage("verifying the stored winners")
-    run.tune(tasks)
+    run.tune(tasks, previous)
     results = run.results()
     tolerance = workspace.options.tolerance or default_tolerance(workspace.plan.toolchain.target)
     for task in (task for task in tasks if task.was_reached):

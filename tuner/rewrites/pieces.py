@@ -10,8 +10,9 @@ from tuner.program.dispatch import Dispatch, Found, Inventory, Skipped, by_match
 from tuner.results.entry import Entry, RewriteEntry
 from tuner.results.run import DispatchResult, RewriteResult, TaskResult, Verdict
 from tuner.rewrites.proposals import Proposal
+from tuner.tuning.previous_best import PreviousBest
 from tuner.tuning.scheduler import tune_tasks
-from tuner.tuning.task import Task
+from tuner.tuning.task import Seed, Task
 from tuner.workspace.workspace import Workspace
 
 _NOT_CALLED = "the entry point does not call it, although the rewrite's time counts it"
@@ -56,8 +57,10 @@ class TunedPieces:
         return DispatchResult.of(piece, Verdict.SKIPPED, reason if piece.calls else _NOT_CALLED)
 
 
-def tune_pieces(workspace: Workspace, by_task: Sequence[Sequence[Proposal]]) -> TunedPieces:
-    """The proposals of one task share the trials of one."""
+def tune_pieces(
+    workspace: Workspace, by_task: Sequence[Sequence[Proposal]], previous: PreviousBest | None
+) -> TunedPieces:
+    """A task's proposals share the trials of one. Given `previous` winners, it tries only those."""
     pieces = (piece for rivals in by_task for proposal in rivals for piece in proposal.pieces)
     by_calls = sorted(pieces, key=lambda piece: piece.calls)
     distinct = {piece.ir: piece for piece in by_calls if isinstance(piece, Dispatch)}
@@ -66,6 +69,9 @@ def tune_pieces(workspace: Workspace, by_task: Sequence[Sequence[Proposal]]) -> 
     workspace = workspace.with_trials(limit and math.ceil(limit / max(map(len, by_task))))
     profile, reached = Profile(plan.target), by_matcher(inventory.dispatches, inventory.tunable)
     tasks = [Task.of(dispatches, profile) for dispatches in reached.values()]
+    if previous:
+        for task in tasks:
+            task.seed = previous.seed_for(task.dispatches) or Seed(None, None)
     totals_us = profile.spent_us(inventory.dispatches)
     tune_tasks(replace(workspace, plan=plan, are_pieces=True), tasks, totals_us)
     return TunedPieces(task.result for task in tasks if task.result)

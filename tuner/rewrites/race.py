@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 from candidates.errors import UntunableError
 from candidates.spec.writer import SpecEntry, render_spec
@@ -70,7 +70,7 @@ def _rival(
         launched[benchmark.dispatch], kernels[benchmark] = found.launched, found.kernel
         times_us.append(found.time_us)
     entry = RewriteEntry(proposal.rewrites, entries, launched, {})
-    trial = Trial(asdict(proposal.method), spec, Outcome.MEASURED, times_us[0])
+    trial = Trial(proposal.method.knobs, spec, Outcome.MEASURED, times_us[0])
     return _Rival(entry, Contender(trial, spec, kernels))
 
 

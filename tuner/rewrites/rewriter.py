@@ -20,6 +20,7 @@ from tuner.rewrites.proposals import Proposal, Proposer
 from tuner.rewrites.race import race
 from tuner.rewrites.recall import recall_rewrite
 from tuner.tuning.over_default import NotStored, Scores, over_default
+from tuner.tuning.previous_best import PreviousBest
 from tuner.tuning.task import Task
 from tuner.validation.proof import Faults
 from tuner.workspace.workspace import Workspace
@@ -69,7 +70,7 @@ class Rewriter:
         seconds = share * self._budget.remaining_s
         return seconds if seconds > self._least_s(next(iter(chosen))) else 0
 
-    def tune(self) -> None:
+    def tune(self, previous: PreviousBest | None) -> None:
         """Tunes the chosen tasks' rewrites, and races them against the best single kernels."""
         proposed: dict[Task, list[Proposal]] = {}
         for task in filter(self._leaves_room, self._chosen):
@@ -81,7 +82,7 @@ class Rewriter:
             races = math.ceil(len(proposed) / self._workspace.measurer.reference.workers)
             proving_s = _PROVING_IN_FRONT_ENDS * max(map(self._front_end_s, proposed))
             self._budget.reserve(proving_s + races * _RACE_S)
-            self._decide(proposed, tune_pieces(self._workspace, list(proposed.values())))
+            self._decide(proposed, tune_pieces(self._workspace, [*proposed.values()], previous))
 
     def recall(self, task: Task) -> None:
         """Takes up its stored rewrite, if none has won now and no single kernel gains more."""
