@@ -69,6 +69,11 @@ def signature(inputs: Sequence[ir.Type], results: Sequence[ir.Value] = ()) -> ir
     return ir.TypeAttr.get(ir.FunctionType.get(inputs, [result.type for result in results]))
 
 
+def is_private(symbol: ir.Operation) -> bool:
+    attributes = symbol.attributes
+    return "sym_visibility" in attributes and attributes["sym_visibility"].value == "private"
+
+
 def elements_of(constant: ir.DenseElementsAttr) -> NDArray[Any]:
     """The bindings cannot read most narrow floats, so MLIR widens every float to `f64` first."""
     own = constant.type

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from iree.compiler import ir
 
 from candidates import mlir
+from candidates.mlir import opaque
 
 FLOW_LOAD = "iree_tensor_ext.dispatch.tensor.load"
 SUBVIEW = "memref.subview"  # what a spec sees in place of the other two
@@ -55,5 +56,4 @@ def slices_beside(root: ir.Operation, inputs: Sequence[ir.Value]) -> frozenset[S
 def buffer_type(buffer: ir.Value) -> ir.ShapedType:
     if isinstance(buffer.type, ir.MemRefType):
         return buffer.type
-    # The dispatch tensor's type has no Python class. It prints as <access:tensor type>.
-    return ir.Type.parse(str(buffer.type).partition(":")[2].removesuffix(">"))
+    return opaque.dispatch_tensor(buffer.type)[1]

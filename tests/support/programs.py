@@ -17,7 +17,7 @@ from tuner.compiler.kernels import KernelBuilder
 from tuner.compiler.toolchain import Toolchain, describe_target
 from tuner.extraction import extract
 from tuner.extraction.stages import Stages
-from tuner.extraction.survey import Request
+from tuner.extraction.survey import CallOptions
 from tuner.inputs import read_inputs
 from tuner.program.dims import Dims
 
@@ -189,7 +189,10 @@ def target_of(name):
 def inventory(*inputs, target="host", dims=(), function=None):
     with tempfile.TemporaryDirectory() as scratch:
         sources = read_inputs(inputs, Path(scratch))
-        stages, request = Stages(Toolchain(target), Compiler()), Request(function, Dims.parse(dims))
+        stages, request = (
+            Stages(Toolchain(target), Compiler()),
+            CallOptions(function, Dims.parse(dims)),
+        )
         return extract(sources, stages, target_of(target), 2, request)
 
 

@@ -8,9 +8,9 @@ from candidates.space import Candidate
 from candidates.spec.writer import SpecEntry, render_spec
 from tuner.commands.output_kinds import CANDIDATE
 from tuner.compiler.applied_configs import build_with_spec
+from tuner.compiler.harness import as_in_model
 from tuner.compiler.iree_compile import Compiler
 from tuner.compiler.kernels import KernelBuilder
-from tuner.compiler.standalone import as_in_model
 from tuner.failures import Cause, Failure
 from tuner.options import Options
 from tuner.program.dispatch import Dispatch

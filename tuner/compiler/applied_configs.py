@@ -1,10 +1,11 @@
-"""Compiles a program with a spec, and reads back which configs IREE really used.
+"""Compiles a model, or its executables, with a spec, and reads back which configs IREE really used.
 
 A matcher that matches nothing is silent, and so is the wrong flag. Only the compiled result shows
 that an entry applied.
 """
 
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from candidates.mlir.sequences import APPLIED_MARK
 from candidates.recipes.geometry import CHUNK_BYTES
 from tuner.compiler.kernels import KernelBuilder
 from tuner.failures import Failure
+from tuner.program.dispatch import Dispatch, Model
 from tuner.program.ranges import Range
 
 _DUMP_FLAG = "--iree-hal-dump-executable-configurations-to"
@@ -33,6 +35,18 @@ class Configured:
 
     lowerings: frozenset[str]  # the lowering configs on its ops
     is_aligned: bool  # whether each of its tensors is known to start at a multiple of 16 bytes
+
+
+def failure_in_model(
+    builder: KernelBuilder, models: Sequence[Model], dispatch: Dispatch, spec: str | None
+) -> Failure | None:
+    """A kernel that compiles alone can fail in its model, where its tensors lie at any offset."""
+    for model in (each for each in models if each.source.is_model):
+        for name in dispatch.executables_in(model.source):
+            executable = model.executables().get(name)
+            if executable and (failure := builder.check_executable(executable, spec)):
+                return Failure(failure.cause, f"within {model.source.name}, {failure.detail}")
+    return None
 
 
 def configure_executable(
@@ -62,9 +76,11 @@ def build_with_spec(
 @mlir.context()
 def _configured(dump: Path) -> Configured:
     module = ir.Module.parse(dump.read_text(encoding="utf-8"))
-    settings = (op.attributes for op in mlir.nested_ops(module.operation))
-    lowerings = (str(each["lowering_config"]) for each in settings if "lowering_config" in each)
-    return Configured(frozenset(lowerings), _is_aligned(module.operation))
+    ops = (op for op in mlir.nested_ops(module.operation) if "lowering_config" in op.attributes)
+    bindings = mlir.nested_ops(module.operation, "hal.interface.binding.subspan")
+    offsets = (op.opview.byte_offset for op in bindings if op.opview.byte_offset is not None)
+    is_aligned = all(Range.of(offset).multiple % CHUNK_BYTES == 0 for offset in offsets)
+    return Configured(frozenset(str(op.attributes["lowering_config"]) for op in ops), is_aligned)
 
 
 @mlir.context()
@@ -85,9 +101,3 @@ def _marked_configs(dump: Path) -> list[tuple[str, str]]:
 def _compilation_info(op: ir.Operation, function: ir.Operation) -> ir.Attribute:
     translation = function.attributes["translation_info"]
     return iree_codegen.CompilationInfoAttr.get(op.attributes["lowering_config"], translation)
-
-
-def _is_aligned(function: ir.Operation) -> bool:
-    bindings = mlir.nested_ops(function, "hal.interface.binding.subspan")
-    offsets = (op.opview.byte_offset for op in bindings)
-    return all(Range.of(each).multiple % CHUNK_BYTES == 0 for each in offsets if each is not None)

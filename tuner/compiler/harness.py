@@ -11,9 +11,9 @@ from iree.compiler import ir
 from iree.compiler.dialects import arith, util
 
 from candidates import mlir
+from candidates.problem.recognition.products import is_strided_contraction
 from tuner.compiler.iree_compile import Compiler
 from tuner.compiler.layout import laid_out
-from tuner.compiler.standalone import as_in_model
 from tuner.compiler.toolchain import Toolchain
 from tuner.failures import Cause, Failure
 from tuner.program.ranges import Range
@@ -103,6 +103,26 @@ def build_harness(
     return lowered if isinstance(lowered, Failure) else _replace_callers(lowered, wiring)
 
 
+def as_in_model(
+    program: str, toolchain: Toolchain, compiler: Compiler
+) -> tuple[str, list[str]] | Failure:
+    """What to compile, and the flags to add, to give a standalone dispatch its model's kernel.
+
+    One of IREE's global optimizations reaches into dispatches, and takes the steps out of a
+    strided contraction. It spared this one in its model, where another op computes the input.
+    """
+    if not _has_strided_contraction(program):
+        return program, []
+    wrapped = compiler.run(program, [*toolchain.flags, "--compile-to=abi"])
+    return wrapped if isinstance(wrapped, Failure) else (wrapped.decode(), ["--compile-from=flow"])
+
+
+@mlir.context()
+def _has_strided_contraction(program: str) -> bool:
+    module = ir.Module.parse(program)
+    return any(map(is_strided_contraction, mlir.nested_ops(module.operation, "linalg.generic")))
+
+
 @mlir.context()
 def _replace_callers(lowered: bytes, wiring: Wiring | None) -> str | Failure:
     module = ir.Module.parse(lowered)
@@ -117,7 +137,7 @@ def _replace_callers(lowered: bytes, wiring: Wiring | None) -> str | Failure:
     kept = [op.operation for op in module.body.operations if op.operation.name != "util.func"]
     parts = [op.get_asm(use_local_scope=True) for op in (*kept, *operands.functions)]
     header = f"module attributes {{{_AFFINITY} = {affinity}}} {{"
-    return "\n".join([header, *parts, laid_out(run), "}"])
+    return "\n".join([header, *parts, laid_out(run), "}\n"])
 
 
 def _run(
@@ -157,9 +177,8 @@ class _Operands:
         numbers = [a for a in mlir.body(caller).arguments if str(a.type) != "!hal.buffer_view"]
         self.parameters = [f", %number{i}: {each.type}" for i, each in enumerate(numbers)]
         names = [f"%operand{i}" for i in range(len(workload) + len(constants))]
-        self.workload, self.constants = map(
-            ", ".join, (names[: len(workload)], names[len(workload) :])
-        )
+        self.workload = ", ".join(names[: len(workload)])
+        self.constants = ", ".join(names[len(workload) :])
         self.functions, self.call = [], ""
         if names:
             with ir.InsertionPoint(module.body):
@@ -172,10 +191,9 @@ class _Operands:
 
 def _computing(inputs: Sequence[ir.Value], outputs: Sequence[ir.Value]) -> ir.Operation:
     """A function with copies of the ops that lead from these values to those."""
-    types = [[each.type for each in side] for side in (inputs, outputs)]
-    signature = ir.TypeAttr.get(ir.FunctionType.get(*types))
-    function = util.FuncOp("operands", signature, sym_visibility="private")
-    block = function.body.blocks.append(*types[0])
+    types = [value.type for value in inputs]
+    function = util.FuncOp("operands", mlir.signature(types, outputs), sym_visibility="private")
+    block = function.body.blocks.append(*types)
     copies = dict(zip(inputs, block.arguments, strict=True))
 
     def copied(value: ir.Value) -> ir.Value:

@@ -6,11 +6,10 @@ import resource
 import signal
 import subprocess
 import threading
-from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from tuner.compiler.watchdog import killing_if_stalled
 from tuner.errors import MachineError
 from tuner.failures import Cause, Failure
 from tuner.system import children, host
@@ -44,7 +43,8 @@ def iree_version() -> str:
 class Compiler:
     """Thread-safe. Leaving its `with` block ends every compile that is still running."""
 
-    def __init__(self) -> None:
+    def __init__(self, stall_s: float = 5.0) -> None:
+        self._stall_s = stall_s
         self._running: set[subprocess.Popen[bytes]] = set()
         self._lock = threading.Lock()
         self._closed = False
@@ -80,21 +80,22 @@ class Compiler:
     def _run(
         self, source: Path | str, flags: Sequence[str], timeout_s: float | None, keep_output: bool
     ) -> bytes | Failure:
-        is_file = isinstance(source, Path)
+        file = source.absolute() if isinstance(source, Path) else "-"
+        text = source.encode() if isinstance(source, str) else None
         with self._lock:
             if self._closed:
                 return STOPPED
             process = children.start(
-                [executable(), source.absolute() if isinstance(source, Path) else "-", *flags],
-                stdin=subprocess.DEVNULL if is_file else subprocess.PIPE,
+                [executable(), file, *flags],
+                stdin=subprocess.DEVNULL if text is None else subprocess.PIPE,
                 stdout=subprocess.PIPE if keep_output else subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
             )
             self._running.add(process)
         try:
             _limit(process.pid, timeout_s)
-            text = None if is_file else str(source).encode()
-            with nullcontext() if ONE_THREAD in flags else killing_if_stalled(process) as stalled:
+            watchdog = killing_if_stalled(process, self._stall_s)
+            with nullcontext() if ONE_THREAD in flags else watchdog as stalled:
                 output, diagnostics = process.communicate(text, timeout_s)
         except subprocess.TimeoutExpired:
             process.kill()
@@ -115,6 +116,38 @@ class Compiler:
 
 def timed_out(timeout_s: float | None) -> Failure:
     return Failure(Cause.COMPILE_TIMEOUT, f"still compiling after {timeout_s:g} s")
+
+
+@contextmanager
+def killing_if_stalled(
+    process: subprocess.Popen[bytes], stall_s: float
+) -> Iterator[threading.Event]:
+    """A deadlocked process, unlike a slow one, stops using the CPU. The event tells of a kill."""
+    done, stalled = threading.Event(), threading.Event()
+
+    def watch() -> None:
+        before = None
+        while not done.wait(stall_s):
+            used = _cpu_ticks(process.pid)
+            if used is not None and used == before:
+                stalled.set()
+                process.kill()
+            before = used
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield stalled
+    finally:
+        done.set()
+
+
+def _cpu_ticks(pid: int) -> int | None:
+    """Of all its threads, or None if the system does not say."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except OSError:
+        return None
+    return int(fields[11]) + int(fields[12])  # utime and stime
 
 
 def _limit(pid: int, timeout_s: float | None) -> None:

@@ -11,9 +11,9 @@ from iree.compiler import ir
 from iree.compiler.dialects import iree_codegen
 
 from candidates import mlir
+from candidates.mlir import opaque
 from candidates.target import CpuTarget, Target, read_gpu_target
 from tuner.compiler.iree_compile import ONE_THREAD, Compiler
-from tuner.compiler.stack import USAGE_FLAG
 from tuner.errors import InputError
 from tuner.failures import Failure
 from tuner.system import host
@@ -21,6 +21,7 @@ from tuner.system import host
 HOST = "host"
 TESTED_TARGETS = ("sm_80", "sm_89", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", HOST)
 
+STACK_USAGE_FLAG = "--stack-usage-file"  # LLVM's. It does not change the binary
 _SPEC_FLAG = "--iree-codegen-tuning-spec-path"
 _LIBRARY_FLAG = "--iree-codegen-transform-dialect-library"
 _PREPROCESSING_FLAG = "--iree-preprocessing-transform-spec-filename"
@@ -37,7 +38,7 @@ _TARGET_FLAGS = {
 _RESERVED_FLAGS = {
     _SPEC_FLAG,
     _LIBRARY_FLAG,
-    USAGE_FLAG,
+    STACK_USAGE_FLAG,
     "--o",
     "--compile-to",
     "--compile-from",
@@ -91,19 +92,16 @@ class Toolchain:
         return "cuda" if self.target.startswith("sm_") else "hip"
 
     @property
-    def target_flags(self) -> list[str]:
-        device = f"--iree-hal-target-device={self.driver}"
-        if self.driver == "cuda":
-            return [device, f"--iree-cuda-target={self.target}"]
-        if self.driver == "hip":
-            return [device, f"--iree-rocm-target={self.target}"]
-        flags = [device, "--iree-hal-local-target-device-backends=llvm-cpu"]
-        names_cpu = any(_flag_name(flag) == _HOST_CPU_FLAG for flag in self.user_flags)
-        return flags if names_cpu else [*flags, f"{_HOST_CPU_FLAG}=host"]
-
-    @property
     def flags(self) -> list[str]:
-        return [*self.target_flags, *self.user_flags]
+        flags = [f"--iree-hal-target-device={self.driver}"]
+        if self.target != HOST:
+            backend = "cuda" if self.driver == "cuda" else "rocm"
+            flags.append(f"--iree-{backend}-target={self.target}")
+        else:
+            flags.append("--iree-hal-local-target-device-backends=llvm-cpu")
+            if not self._given(_HOST_CPU_FLAG):
+                flags.append(f"{_HOST_CPU_FLAG}=host")
+        return [*flags, *self.user_flags]
 
     @property
     def apply_flag(self) -> str:
@@ -112,7 +110,7 @@ class Toolchain:
 
     @property
     def why_no_rewrites(self) -> str | None:
-        if any(_flag_name(flag) == _PREPROCESSING_FLAG for flag in self.user_flags):
+        if self._given(_PREPROCESSING_FLAG):
             return f"a rewrite needs {_PREPROCESSING_FLAG}, and IREE takes only yours"
         return None
 
@@ -133,10 +131,13 @@ class Toolchain:
         if re.search('["{}]', os.fspath(spec)):  # a pass's option cannot hold these
             return ONE_THREAD
         # IREE takes only the last pipeline, so this one repeats the user's.
-        own = [each for each in self.user_flags if _flag_name(each) == _PIPELINE_FLAG]
+        own = self._given(_PIPELINE_FLAG)
         passes = own[-1].partition("(")[2].removesuffix(")").strip() if own else ""
         pipeline = ",".join(filter(None, (passes, _LOAD_SPEC.format(spec))))
         return f"{_PIPELINE_FLAG}=builtin.module({pipeline})"
+
+    def _given(self, name: str) -> list[str]:
+        return [flag for flag in self.user_flags if _flag_name(flag) == name]
 
     def check_spec_path(self, spec: Path) -> None:
         if self.apply_flag == _LIBRARY_FLAG and "@" in os.fspath(spec):
@@ -177,9 +178,10 @@ def describe_target(
     if not (variants := iree_codegen.get_executable_variant_ops(module)):
         raise InputError("With the given flags, iree-compile makes no kernels to tune.")
     attribute = variants[0].attributes["target"]
+    configuration = opaque.target_configuration(attribute)
     if toolchain.target == HOST:
-        return _cpu_target(_configuration(attribute), units or host.core_count())
-    if "iree_codegen.target_info" not in _configuration(attribute):
+        return _cpu_target(configuration, units or host.core_count())
+    if "iree_codegen.target_info" not in configuration:
         raise _unknown_target(toolchain.target)
     return read_gpu_target(attribute, arch or toolchain.target, units)
 
@@ -190,12 +192,6 @@ def _probe(toolchain: Toolchain, compiler: Compiler) -> bytes | Failure:
     if toolchain.user_flags:
         return compiler.run(_PROGRAM, flags)
     return compiler.run(_EXECUTABLE, [*flags, "--compile-from=stream"])
-
-
-def _configuration(executable_target: ir.Attribute) -> ir.DictAttr:
-    # The attribute has no Python class. It prints as <backend, format, {configuration}>.
-    _, brace, rest = str(executable_target).partition("{")
-    return ir.DictAttr(ir.Attribute.parse(brace + rest.removesuffix(">") if brace else "{}"))
 
 
 def _cpu_target(configuration: ir.DictAttr, cores: int) -> CpuTarget:

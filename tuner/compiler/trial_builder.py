@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Protocol
 
 from candidates.spec.writer import SpecEntry, render_spec
-from tuner.compiler import stack
 from tuner.compiler.embedded import EmbeddedCompiler
 from tuner.compiler.harness import STAGE
 from tuner.compiler.iree_compile import ONE_THREAD, Compiler, timed_out
-from tuner.compiler.kernels import DUMP_BINARIES_FLAG, Kernel, KernelBuilder
-from tuner.compiler.toolchain import HOST, Toolchain
+from tuner.compiler.kernels import Kernel, KernelBuilder, dump_flags
+from tuner.compiler.toolchain import Toolchain
 from tuner.failures import Cause, Failure
 from tuner.system.out_of_memory import OutOfMemoryError
 from tuner.system.worker import WorkerError, WorkerPool, WorkerTimeoutError
@@ -31,26 +30,25 @@ class WarmBuilder:
 
     def __init__(self, stock: KernelBuilder, jobs: int) -> None:
         self._stock = replace(stock, compiler=Compiler(), verify_ir=False)
-        factory = functools.partial(_WarmCompiler, stock.toolchain, stock.scratch)
+        dumps_ptx = stock.ptx_cache is not None
+        factory = functools.partial(_WarmCompiler, stock.toolchain, stock.scratch, dumps_ptx)
         self._workers = WorkerPool(factory, jobs, {"OPENBLAS_NUM_THREADS": "1"})
 
     def build(self, harness: str, entry: SpecEntry) -> Kernel | Failure:
         stock = self._stock
         try:
-            compiled = self._workers.call(stock.timeout_s, _WarmCompiler.compile, harness, entry)
+            with tempfile.TemporaryDirectory(dir=stock.scratch) as dumps:
+                job = harness, entry, Path(dumps)
+                if binary := self._workers.call(stock.timeout_s, _WarmCompiler.compile, *job):
+                    return stock.check_dumps(Path(dumps)) or Kernel(binary)
         except WorkerTimeoutError:
             return timed_out(stock.timeout_s)
         except WorkerError:
-            compiled = None
-        if compiled is None:
-            try:
-                return stock.build(harness, render_spec([entry]))
-            except OutOfMemoryError as error:  # one config can unroll without end
-                return Failure(Cause.COMPILE_CRASH, str(error))
-        if isinstance(compiled, Failure):
-            return compiled
-        binary, ptx = compiled
-        return stock.cache_ptx(ptx) or Kernel(binary)
+            pass
+        try:
+            return stock.build(harness, render_spec([entry]))
+        except OutOfMemoryError as error:  # one config can unroll without end
+            return Failure(Cause.COMPILE_CRASH, str(error))
 
     def close(self) -> None:
         self._stock.compiler.close()
@@ -58,26 +56,19 @@ class WarmBuilder:
 
 
 class _WarmCompiler:
-    """Lives in a worker process."""
+    """Lives in a worker process. Its flags are fixed, so every compile writes to one folder."""
 
-    def __init__(self, toolchain: Toolchain, scratch: Path) -> None:
+    def __init__(self, toolchain: Toolchain, scratch: Path, dumps_ptx: bool) -> None:
         self._folder = Path(tempfile.mkdtemp(dir=scratch))
         self._spec = self._folder / "spec.mlir"
-        flags = [*toolchain.flags_with_spec(self._spec), ONE_THREAD]
-        if toolchain.driver == "cuda":
-            flags.append(f"{DUMP_BINARIES_FLAG}={self._folder}")
-        self._usage = self._folder / "stack-usage" if toolchain.target == HOST else None
-        if self._usage:
-            flags.append(f"{stack.USAGE_FLAG}={self._usage}")
+        dumping = dump_flags(toolchain, self._folder, stack=True, ptx=dumps_ptx)
+        flags = [*toolchain.flags_with_spec(self._spec), ONE_THREAD, *dumping]
         self._compiler = EmbeddedCompiler(flags)
 
-    def compile(self, harness: str, entry: SpecEntry) -> tuple[bytes, list[bytes]] | Failure | None:
-        """The binary, and any PTX in it. None if it does not compile."""
-        for each in self._folder.iterdir():
-            each.unlink()
+    def compile(self, harness: str, entry: SpecEntry, dumps: Path) -> bytes | None:
+        """None if it does not compile. The folder takes the place of the empty `dumps`."""
+        self._folder.mkdir(exist_ok=True)
         self._spec.write_text(render_spec([entry]), encoding="utf-8")
-        if (binary := self._compiler.compile(harness, STAGE)) is None:
-            return None
-        if self._usage and (failure := stack.overflow(self._usage)):
-            return failure
-        return binary, [each.read_bytes() for each in self._folder.glob("*.ptx")]
+        binary = self._compiler.compile(harness, STAGE)
+        self._folder.replace(dumps)
+        return binary

@@ -1,37 +1,44 @@
 """Keeps what was made of a model, so that the next command need not wait for it."""
 
+import dataclasses
+import functools
 import hashlib
+import io
+import pickle
 import time
+import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from tuner.compiler.iree_compile import iree_version
-from tuner.extraction.records import pack, unpack
 from tuner.system import host
 from tuner.system.files import write_atomically
 
 Value = TypeVar("Value")
 
 _FORMAT = 2
-_MAX_BYTES = 2**30
-_WORTH_KEEPING_S = 0.5
 _SUFFIX = ".extraction"
+_PACKAGES = ("tuner", "candidates")
 
 
 @dataclass(frozen=True)
-class Made(Generic[Value]):
+class Timed(Generic[Value]):
     value: Value
     seconds: float  # that making it took
 
 
-class Cache:
+@dataclass
+class ExtractionCache:
     """A file that cannot be read or written costs only the work that it would have saved."""
 
-    def __init__(self, folder: Path | None = None) -> None:
-        self._folder, self._spoilings = folder, 0
+    folder: Path | None = None
+    max_bytes: int = 2**30
+    worth_keeping_s: float = 0.5
+    _invalidations: int = 0
 
     def get(
         self,
@@ -39,26 +46,26 @@ class Cache:
         settings: Sequence[str],
         make: Callable[[], Value],
         shared: object = None,
-    ) -> Made[Value]:
+    ) -> Timed[Value]:
         """`shared` is an object of this run that the value refers to. It is not stored."""
-        file = self._folder and self._folder / f"{_key(program, settings)}{_SUFFIX}"
+        file = self.folder and self.folder / f"{_key(program, settings)}{_SUFFIX}"
         if file:
             with suppress(OSError, ValueError):
-                found = Made(*unpack(file.read_bytes(), shared))
+                found = Timed(*unpack(file.read_bytes(), shared))
                 file.touch()
                 return found
-        start, spoilings = time.monotonic(), self._spoilings
-        made = Made(make(), time.monotonic() - start)
-        if file and spoilings == self._spoilings and made.seconds >= _WORTH_KEEPING_S:
+        start, before = time.monotonic(), self._invalidations
+        made = Timed(make(), time.monotonic() - start)
+        if file and before == self._invalidations and made.seconds >= self.worth_keeping_s:
             with suppress(OSError):
                 file.parent.mkdir(parents=True, exist_ok=True)
                 write_atomically(file, pack((made.value, made.seconds), shared))
-                _trim(file.parent)
+                _trim(file.parent, self.max_bytes)
         return made
 
-    def spoil(self) -> None:
+    def invalidate_pending(self) -> None:
         """Nothing that is being made at this moment will be stored."""
-        self._spoilings += 1
+        self._invalidations += 1
 
 
 def _key(program: Path | str, settings: Sequence[str]) -> str:
@@ -82,9 +89,56 @@ def _named_file(flag: str) -> tuple[int, int] | None:
     return (status.st_size, status.st_mtime_ns) if "=" in flag else None
 
 
-def _trim(folder: Path) -> None:
+def _trim(folder: Path, max_bytes: int) -> None:
     total = 0
     for file in sorted(folder.glob(f"*{_SUFFIX}"), key=lambda each: -each.stat().st_mtime):
         total += file.stat().st_size
-        if total > _MAX_BYTES:
+        if total > max_bytes:
             file.unlink()
+
+
+@functools.cache
+def code_version(root: Path = Path(__file__).parents[2]) -> str:
+    """For the key of any value that holds our classes. Any edit to a checkout changes it."""
+    digest = hashlib.sha256()
+    # A module's name cannot start as an editor's lock file does.
+    for file in sorted(each for name in _PACKAGES for each in (root / name).rglob("[a-z_]*.py")):
+        digest.update(file.read_bytes())
+    return digest.hexdigest()
+
+
+def pack(value: object, shared: object) -> bytes:
+    """`shared` is left out wherever it occurs, for `unpack` to put its own in."""
+
+    class Packer(pickle.Pickler):
+        def persistent_id(self, part: object) -> str | None:
+            return "shared" if shared is not None and part is shared else None
+
+        def reducer_override(self, part: object) -> Any:
+            # Some Pythons, such as 3.11.2, would look a member up with `getattr`: no record.
+            return (type(part), (part.value,)) if isinstance(part, Enum) else NotImplemented
+
+    Packer(stream := io.BytesIO()).dump(value)
+    return zlib.compress(stream.getvalue(), level=1)  # its checksum shows any damage
+
+
+def unpack(data: bytes, shared: object) -> Any:
+    """Raises `ValueError` if the data is damaged, or asks for anything but records."""
+
+    class Unpacker(pickle.Unpickler):
+        def persistent_load(self, _: object) -> object:
+            return shared
+
+        def find_class(self, module: str, name: str) -> Any:
+            if (module, name) == ("collections", "Counter"):
+                return super().find_class(module, name)
+            if module.partition(".")[0] in _PACKAGES:
+                found = super().find_class(module, name)
+                if dataclasses.is_dataclass(found) or issubclass(found, Enum | tuple):
+                    return found
+            raise pickle.UnpicklingError(f"{module}.{name} is no record")
+
+    try:
+        return Unpacker(io.BytesIO(zlib.decompress(data))).load()
+    except Exception as error:  # unpickling may raise nearly anything
+        raise ValueError(error) from error

@@ -1,7 +1,7 @@
 """Follows an entry point's host code, to find each dispatch that it calls and with what sizes."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from iree.compiler import ir
@@ -22,9 +22,8 @@ Origins = Mapping[int, bool]
 
 
 @dataclass(frozen=True)
-class Call:
-    executable: str
-    export: str
+class Launch:
+    kernel: tuple[str, str]  # an executable, and one of its exports
     scalars: tuple[Number, ...]
     count: int
     origins: tuple[Origins, ...]  # of each tensor that it is given
@@ -42,24 +41,22 @@ class HostWalk:
         self._active: list[ir.Operation] = []
         self._sizes = sizes
 
-    def calls(self, function: ir.Operation) -> list[Call]:
+    def calls(self, function: ir.Operation) -> list[Launch]:
         for position, argument in enumerate(mlir.body(function).arguments):
             self._origins[argument] = {position: True}
         return list(self._function(function, self._sizes, 1))
 
     def _function(
         self, function: ir.Operation, known: Mapping[ir.Value, Number], count: int
-    ) -> Iterator[Call]:
+    ) -> Iterator[Launch]:
         if function not in self._active:
             self._active.append(function)
             yield from self._regions(function, Sizer(known, self._guess), count)
             self._active.pop()
 
-    def _regions(self, parent: ir.Operation, sizer: Sizer, count: int) -> Iterator[Call]:
-        ops = (
-            op.operation for r in parent.regions for block in r.blocks for op in block.operations
-        )
-        for op in ops:
+    def _regions(self, parent: ir.Operation, sizer: Sizer, count: int) -> Iterator[Launch]:
+        blocks = (block for region in parent.regions for block in region.blocks)
+        for op in (view.operation for block in blocks for view in block.operations):
             name = op.name
             if name == "flow.dispatch":
                 yield self._dispatch(op, sizer, count)
@@ -70,15 +67,14 @@ class HostWalk:
             elif name == "scf.for":
                 start, stop, step = (int(sizer.number(each)) for each in list(op.operands)[:3])
                 sizer.learn(mlir.body(op).arguments[0], start)
-                yield from self._regions(
-                    op, sizer, count * max(len(range(start, stop, step or 1)), 1)
-                )
+                trips = max(len(range(start, stop, step or 1)), 1)
+                yield from self._regions(op, sizer, count * trips)
             elif len(op.regions):
                 yield from self._regions(op, sizer, count)
             elif name.startswith("arith.") and is_size_arithmetic(op):
                 sizer.number(op.results[0])  # in order, so that no chain of them is too deep
 
-    def _dispatch(self, op: ir.Operation, sizer: Sizer, count: int) -> Call:
+    def _dispatch(self, op: ir.Operation, sizer: Sizer, count: int) -> Launch:
         operands = list(op.opview.arguments)
         tensors = [each for each in operands if isinstance(each.type, ir.ShapedType)]
         origins = tuple(self._origins[each] for each in tensors)
@@ -86,14 +82,12 @@ class HostWalk:
         for result in op.results:
             if isinstance(getattr(result.type, "element_type", None), ir.IntegerType):
                 self._origins[result] = derived
-        executable, export = op.attributes["entry_points"][0].value
         scalars = tuple(sizer.number(each) for each in operands if each not in tensors)
-        return Call(executable, export, scalars, count, origins)
+        return Launch(tuple(op.attributes["entry_points"][0].value), scalars, count, origins)
 
-    def _call(self, op: ir.Operation, sizer: Sizer, count: int) -> Iterator[Call]:
+    def _call(self, op: ir.Operation, sizer: Sizer, count: int) -> Iterator[Launch]:
         callee = self._functions.get(op.attributes["callee"].value)
         if callee is not None and len(callee.regions[0].blocks):
-            pairs: Sequence[tuple[ir.Value, ir.Value]]
             pairs = list(zip(mlir.body(callee).arguments, op.operands, strict=True))
             self._origins |= {inner: self._origins[outer] for inner, outer in pairs}
             known = {i: sizer.number(o) for i, o in pairs if isinstance(o.type, ir.IndexType)}

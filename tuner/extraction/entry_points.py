@@ -1,7 +1,6 @@
 """A model's public functions, and valid sizes for their dynamic dimensions."""
 
 import bisect
-import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -54,37 +53,31 @@ class EntryPoint:
             for op in mlir.nested_ops(body, "hal.tensor.import")
             if op.operands[0] in self._arguments
         }
-        self._dimensions = list(self._find_dimensions())
-
-    @property
-    def names(self) -> list[tuple[str, ...]]:
-        """All the names of each dynamic dimension."""
-        return [each.names for each in self._dimensions]
+        self.dimensions = list(self._find_dimensions())
+        self._groups = self._find_groups()
 
     def uses_defaults(self, dims: Dims) -> bool:
         return dims.unnamed is None and any(
-            self._asked(group, dims) is None for group in self._groups().values()
+            self._asked(group, dims) is None for group in self._groups.values()
         )
 
     def sizes_for(self, dims: Dims) -> list[Sizes]:
         """The nearest valid sizes to each of those that are asked for."""
         asked = {
             root: self._asked(group, dims) or (group[0], dims.unnamed_sizes)
-            for root, group in self._groups().items()
+            for root, group in self._groups.items()
         }
         count = max((len(sizes) for _, sizes in asked.values()), default=1)
-        found = (
+        found = [
             {root: _solve(root, dim, sizes[i % len(sizes)]) for root, (dim, sizes) in asked.items()}
             for i in range(count)
-        )
-        return [
-            self._completed(dict(each)) for each in dict.fromkeys(tuple(f.items()) for f in found)
         ]
+        return [self._completed(free) for i, free in enumerate(found) if free not in found[:i]]
 
     def sizes_of(self, inputs: Sequence[Input]) -> Sizes:
         """Those of the user's own inputs, which must be what the function takes."""
-        if len(inputs) != len(self._arguments):
-            count = len(self._arguments)
+        count = len(self._arguments)
+        if len(inputs) != count:
             raise InputError(
                 f"{self.name} takes {count} --input values, and {len(inputs)} are given."
             )
@@ -92,16 +85,14 @@ class EntryPoint:
             op = self.imports.get(position)
             wanted = op.result.type if op else self._arguments[position].type
             if not _fits(given, wanted):
-                found = (
-                    f"a tensor of {'x'.join(map(str, [*given.shape, given.dtype]))}"
-                    if isinstance(given, np.ndarray)
-                    else given
-                )
+                found = str(given)
+                if isinstance(given, np.ndarray):
+                    found = f"a tensor of {'x'.join(map(str, [*given.shape, given.dtype]))}"
                 raise InputError(
                     f"--input {position + 1} of {self.name} must be {wanted}, not {found}."
                 )
         sizes = {}
-        for each in self._dimensions:
+        for each in self.dimensions:
             (position, axis), given = each.place, inputs[each.place[0]]
             sizes[each.read] = int(given) if axis is None else np.shape(inputs[position])[axis]
         if sizes != (valid := self._completed({root: _valid(root, sizes[root]) for root in sizes})):
@@ -112,7 +103,7 @@ class EntryPoint:
     def awkward_sizes(self, chosen: Sequence[Sizes]) -> list[Sizes]:
         """The smallest valid sizes, and an odd number of each dimension's smallest step."""
         smallest, odd = {}, {}
-        for root, (dimension, *_) in self._groups().items():
+        for root, (dimension, *_) in self._groups.items():
             smallest[root] = _solve(root, dimension, 1)
             step = _used(dimension, {root: smallest[root]})
             steps = min(max(_used(dimension, each) for each in chosen), _MOST_AWKWARD) // step
@@ -122,14 +113,14 @@ class EntryPoint:
     def other_sizes(self, chosen: Sequence[Sizes]) -> list[Sizes]:
         """Valid sizes below and above the chosen ones."""
         ladders = {}
-        for root, (dimension, *_) in self._groups().items():
+        for root, (dimension, *_) in self._groups.items():
             largest = max(_used(dimension, each) for each in chosen)
             ladders[root] = [_solve(root, dimension, other(largest)) for other in _OTHER_SIZES]
         steps = zip(*ladders.values(), strict=True)
         return [self._completed(dict(zip(ladders, each, strict=True))) for each in steps]
 
     def describe(self, sizes: Sizes) -> tuple[tuple[str, int], ...]:
-        return tuple({each.names[0]: sizes[each.read] for each in self._dimensions}.items())
+        return tuple({each.names[0]: sizes[each.read] for each in self.dimensions}.items())
 
     def forms(self, sizes: Sizes, index_limits: Mapping[int, int]) -> tuple[InputForm, ...] | None:
         """None if an argument is neither a tensor nor a number."""
@@ -157,9 +148,8 @@ class EntryPoint:
                 axes = [axis for axis, size in enumerate(static_shape(op.result)) if size < 0]
                 read = list(op.opview.target_dims)
                 for axis, given, used in zip(axes, read, _sizes_in_use(op) or read, strict=True):
-                    yield self._dimension(
-                        (position, axis), given, used, axis == 0 and len(axes) > 1
-                    )
+                    leads = axis == 0 and len(axes) > 1
+                    yield self._dimension((position, axis), given, used, leads)
 
     def _dimension(self, place: Place, read: ir.Value, used: ir.Value, leads: bool) -> _Dimension:
         numbered = "arg" + ".".join(str(each) for each in place if each is not None)
@@ -169,11 +159,11 @@ class EntryPoint:
         is_batch = "batch" in own.lower() if own else leads
         return _Dimension(place, (*names, *qualified), read, used, is_batch)
 
-    def _groups(self) -> dict[ir.Value, list[_Dimension]]:
+    def _find_groups(self) -> dict[ir.Value, list[_Dimension]]:
         """The dimensions that follow from each free one, the largest first."""
-        free = {each.read for each in self._dimensions}
+        free = {each.read for each in self.dimensions}
         groups: dict[ir.Value, list[_Dimension]] = {}
-        for each in self._dimensions:
+        for each in self.dimensions:
             sources = _sources(each.used) & free
             if len(sources) == 1:
                 groups.setdefault(sources.pop(), []).append(each)
@@ -187,24 +177,19 @@ class EntryPoint:
         for each in group:
             if sizes := dims.named_sizes(each.names):
                 return each, sizes
-        has_others = not all(each.is_batch for each in self._dimensions)
+        has_others = not all(each.is_batch for each in self.dimensions)
         return (group[0], (1,)) if group[0].is_batch and has_others else None
 
     def _completed(self, free: Sizes) -> Sizes:
-        return {each.read: _used(each, free) for each in self._dimensions}
+        return {each.read: _used(each, free) for each in self.dimensions}
 
 
 def find_entry_points(source: Source, functions: Mapping[str, ir.Operation]) -> list[EntryPoint]:
-    def is_public(op: ir.Operation) -> bool:
-        is_private = "sym_visibility" in op.attributes and "private" in str(
-            op.attributes["sym_visibility"]
-        )
-        return not is_private and len(op.regions[0].blocks) > 0
-
+    bodies = {name + _ASYNC for name in functions}
     return [
         EntryPoint(source, name, op, functions.get(name + _ASYNC, op))
         for name, op in functions.items()
-        if is_public(op) and not (name.endswith(_ASYNC) and name.removesuffix(_ASYNC) in functions)
+        if len(op.regions[0].blocks) and not mlir.is_private(op) and name not in bodies
     ]
 
 
@@ -234,9 +219,8 @@ def _sizes_in_use(imported: ir.Operation) -> list[ir.Value]:
         if user.name == "flow.tensor.reshape":
             return list(user.operands)[1 : 1 + count]
         if user.name == "flow.dispatch":
-            before = itertools.takewhile(
-                lambda each: each != imported.result, user.opview.arguments
-            )
+            arguments = list(user.opview.arguments)
+            before = arguments[: arguments.index(imported.result)]
             first = sum(size < 0 for each in before for size in static_shape(each))
             return list(user.opview.argument_dims)[first : first + count]
     return []

@@ -17,7 +17,7 @@ from tuner.errors import InputError
 from tuner.extraction.cases import case_of
 from tuner.extraction.problems import read_problems
 from tuner.extraction.stages import Stages
-from tuner.extraction.survey import Request, Scalars, Survey, Use
+from tuner.extraction.survey import CallOptions, Scalars, Survey, Use
 from tuner.program.dispatch import Case, Dispatch, Found, Site, Skipped
 from tuner.program.invocation import Invocation, Weight
 from tuner.program.ranges import Range
@@ -31,8 +31,6 @@ _MAX_SMALLER_CASES = 3
 # A larger size may take so many times the work of those that are tuned for, or else very little.
 _MAX_GROWTH, _LITTLE_WORK = 8, 10**9
 
-# A dispatch whose problem is still to be read, with its awkward cases and its other ones.
-_Pending = tuple[Found, tuple[Case, ...], tuple[Case, ...]]
 _Executables = Callable[[], Mapping[str, str]]
 
 
@@ -51,15 +49,15 @@ def read_flow(
     executables: _Executables,
     stages: Stages,
     target: Target,
-    request: Request,
+    request: CallOptions,
 ) -> Reading:
     reading, sliced = _survey(source, flow, executables, target, request)
-    pending = [each for each in sliced if not isinstance(each, Skipped)]
-    typical = (max(each.cases, key=lambda case: case.work).scalars for each, *_ in pending)
-    problems = iter(read_problems([(each.ir, next(typical)) for each, *_ in pending], stages))
+    pending = [found for found in sliced if not isinstance(found, Skipped)]
+    programs = [(d.ir, max(d.cases, key=lambda case: case.work).scalars) for d in pending]
+    problems = dict(zip(pending, read_problems(programs, stages), strict=True))
     found = [
-        each if isinstance(each, Skipped) else _with_problem(*each, next(problems), target)
-        for each in sliced
+        kernel if isinstance(kernel, Skipped) else _with_problem(kernel, problems[kernel], target)
+        for kernel in sliced
     ]
     if not any(each.calls for each in found):
         raise InputError(f"{source.name} holds no dispatches, so there is nothing to tune.")
@@ -68,8 +66,8 @@ def read_flow(
 
 @mlir.context()
 def _survey(
-    source: Source, flow: str, executables: _Executables, target: Target, request: Request
-) -> tuple[Reading, list[_Pending | Skipped]]:
+    source: Source, flow: str, executables: _Executables, target: Target, request: CallOptions
+) -> tuple[Reading, list[Found]]:
     module = ir.Module.parse(flow)
     survey = Survey(source, module.operation, request)
     sliced = [
@@ -81,9 +79,8 @@ def _survey(
     return Reading(survey.invocations, survey.weights(), survey.dim_names, defaults), sliced
 
 
-def _slice(
-    site: Site, name: str, use: Use, executables: _Executables, target: Target
-) -> _Pending | Skipped:
+def _slice(site: Site, name: str, use: Use, executables: _Executables, target: Target) -> Found:
+    """Either `Skipped`, or a dispatch whose problem is still to be read."""
     kind, roots = roots_of(use.function)
     found = Found(name=name, kind=kind, calls=use.count, sites=(site,))
     try:
@@ -95,7 +92,7 @@ def _slice(
         found = replace(found, ir=program, cases=cases)
         _check_tunable(use.function, kind, roots, target)
         awkward = tuple(islice(_uncalled_cases(use, use.awkward), _MAX_AWKWARD_CASES))
-        return found, awkward, _other_cases(use, cases)
+        return replace(found, awkward_cases=awkward, other_cases=_other_cases(use, cases))
     except UntunableError as reason:
         problems = tuple(_readable_problems(roots)) if kind in PRODUCTS else ()
         found = replace(found, description=problems[0].description if problems else {})
@@ -103,12 +100,14 @@ def _slice(
 
 
 def _uncalled_cases(use: Use, among: Iterable[Scalars]) -> Iterator[Case]:
-    cases = (case_of(use.function, each, {}) for each in among if each not in use.calls)
+    cases = (
+        case_of(use.function, each, {}) for each in dict.fromkeys(among) if each not in use.calls
+    )
     return (case for case in cases if all(each.elements for each in case.arguments))
 
 
 def _other_cases(use: Use, own: Sequence[Case]) -> tuple[Case, ...]:
-    """The smallest few, and the largest that is quick enough to race."""
+    """The smallest few, and the largest that is quick enough to time."""
     most = max(each.work for each in own)
     cases = sorted(_uncalled_cases(use, use.others), key=lambda each: each.work)
     smaller = [each for each in cases if each.work <= most]
@@ -120,9 +119,8 @@ def _check_tunable(
     function: ir.Operation, kind: str, roots: Sequence[ir.Operation], target: Target
 ) -> None:
     if kind == OTHER:
-        raise UntunableError(
-            f"there is no search space for {roots[-1].name if roots else 'a copy'}"
-        )
+        op = roots[-1].name if roots else "a copy"
+        raise UntunableError(f"there is no search space for {op}")
     if kind in PRODUCTS and len(roots) > 1:
         raise UntunableError("it fuses several contractions")
     if kind not in PRODUCTS and isinstance(target, CpuTarget):
@@ -142,16 +140,11 @@ def _readable_problems(roots: Sequence[ir.Operation]) -> Iterator[Problem]:
 
 
 def _with_problem(
-    found: Found,
-    awkward: tuple[Case, ...],
-    others: tuple[Case, ...],
-    problem: Problem | UntunableError,
-    target: Target,
+    found: Found, problem: Problem | UntunableError, target: Target
 ) -> Dispatch | Skipped:
     if isinstance(problem, UntunableError):
         return Skipped(**vars(found), reason=str(problem))
-    described = vars(replace(found, description=problem.description))
-    dispatch = Dispatch(**described, problem=problem, awkward_cases=awkward, other_cases=others)
+    dispatch = Dispatch(**vars(replace(found, description=problem.description)), problem=problem)
     try:
         check_supported(problem, target)
     except UntunableError as reason:

@@ -1,7 +1,8 @@
 """Chooses which of the many shapes of a file or suite are worth a compile."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypeGuard
 
 from tuner.inputs.wanted import Wanted, WantedShape
 from tuner.program.dispatch import Case, Found, Inventory
@@ -16,29 +17,22 @@ class Shortlist:
     # Leaves out the dispatches that the command would skip after all.
     usable: Callable[[Inventory], Inventory] = lambda inventory: inventory
 
-    def split(self, inputs: Sequence[Wanted]) -> tuple[list[Wanted], list[WantedShape]]:
-        """Those that are read in any case, and those that must be chosen."""
-        certain: list[Wanted] = []
-        optional = []
-        for each in inputs:
-            if self.count is not None and isinstance(each, WantedShape) and _can_wait(each):
-                optional.append(each)
-            else:
-                certain.append(each)
-        return certain, optional
-
-    def batches(
-        self, shapes: Sequence[WantedShape], tunable: Callable[[], int]
-    ) -> Iterator[list[WantedShape]]:
-        """Goes on until `tunable`, which counts among the batches so far, reaches `count`."""
+    def read(
+        self, inputs: Sequence[Wanted], read_all: Callable[[Sequence[Wanted]], Iterable[Inventory]]
+    ) -> None:
+        """Calls `read_all` on the inputs that cannot wait, and then on batches of the others."""
+        optional = [] if self.count is None else list(filter(_can_wait, inputs))
+        read_all([wanted for wanted in inputs if not (optional and _can_wait(wanted))])
         name_part = self.name_part.partition("#")[0]  # which tells a shape's dispatches apart
-        waiting = [each for each in shapes if self.count and name_part in each.name]
-        waiting.sort(key=lambda each: (each.name != name_part, -estimate(each).cost))
-        while waiting and (missing := (self.count or 0) - tunable()) > 0:
+        missing = self.count or 0
+        waiting = [shape for shape in optional if missing and name_part in shape.name]
+        waiting.sort(key=lambda shape: (shape.name != name_part, -estimate(shape).cost))
+        while waiting and missing > 0:
             # An entry reaches shapes that differ only in what is fused, and is verified on each.
             chosen = set(map(_product, waiting[:missing]))
-            yield [each for each in waiting if _product(each) in chosen]
-            waiting = [each for each in waiting if _product(each) not in chosen]
+            inventories = read_all([shape for shape in waiting if _product(shape) in chosen])
+            missing -= sum(bool(self.usable(inventory).dispatches) for inventory in inventories)
+            waiting = [shape for shape in waiting if _product(shape) not in chosen]
 
 
 def estimate(wanted: WantedShape) -> Found:
@@ -53,9 +47,9 @@ def estimate(wanted: WantedShape) -> Found:
     )
 
 
-def _can_wait(wanted: WantedShape) -> bool:
+def _can_wait(wanted: Wanted) -> TypeGuard[WantedShape]:
     """A dynamic shape has no cost until its program is given sizes."""
-    return bool(wanted.where) and "?" not in wanted.shape.describe().values()
+    return isinstance(wanted, WantedShape) and bool(wanted.where) and "?" not in _product(wanted)
 
 
 def _product(wanted: WantedShape) -> tuple[int | str, ...]:

@@ -8,11 +8,12 @@ from pathlib import Path
 from iree.compiler import ir
 
 from candidates import mlir
+from candidates.mlir import opaque
+from tuner.compiler.harness import as_in_model
 from tuner.compiler.iree_compile import NO_VERIFIER, Compiler
-from tuner.compiler.standalone import as_in_model
 from tuner.compiler.toolchain import Toolchain
 from tuner.errors import InputError
-from tuner.extraction.cache import Cache, Made
+from tuner.extraction.cache import ExtractionCache, Timed
 from tuner.extraction.resources import with_dense_constants
 from tuner.failures import TRANSIENT_CAUSES, Failure
 from tuner.program.source import Source
@@ -29,9 +30,9 @@ ELIDING_WEIGHTS = (
 class Stages:
     toolchain: Toolchain
     compiler: Compiler
-    cache: Cache = field(default_factory=Cache)
+    cache: ExtractionCache = field(default_factory=ExtractionCache)
 
-    def flow(self, source: Source) -> Made[str]:
+    def flow(self, source: Source) -> Timed[str]:
         """The program with its dispatches formed."""
         flags = [*self.toolchain.flags, "--compile-to=flow", *ELIDING_WEIGHTS]
 
@@ -54,8 +55,9 @@ class Stages:
             with tempfile.TemporaryDirectory(prefix="iree-tune-") as folder:
                 dump = f"--iree-hal-dump-executable-sources-to={folder}"
                 self._compile(flow, [*flags, dump, NO_VERIFIER], keep_output=False)
-                texts = [each.read_text(encoding="utf-8") for each in Path(folder).iterdir()]
-            return {text.partition("@")[2].split()[0].strip('"'): text for text in texts}
+                texts = [file.read_text(encoding="utf-8") for file in Path(folder).iterdir()]
+            with mlir.context():
+                return {opaque.executable_name(text): text for text in texts}
 
         return self.cache.get(flow, flags, make).value
 
@@ -71,9 +73,9 @@ class Stages:
 
         def make() -> dict[str, str]:
             ready = as_in_model(joined, self.toolchain, self.compiler)
-            output = (
-                ready if isinstance(ready, Failure) else self._compile(ready[0], flags + ready[1])
-            )
+            if isinstance(ready, Failure):
+                return {"": ready.detail}
+            output = self._compile(ready[0], flags + ready[1])
             return {"": output.detail} if isinstance(output, Failure) else _kernels(output)
 
         kernels = self.cache.get(joined, flags, make).value
@@ -88,7 +90,7 @@ class Stages:
         """What follows from a compile that crashed or was killed must not outlast this command."""
         output = self.compiler.run(text, flags, keep_output=keep_output)
         if isinstance(output, Failure) and output.cause in TRANSIENT_CAUSES:
-            self.cache.spoil()
+            self.cache.invalidate_pending()
         return output
 
 

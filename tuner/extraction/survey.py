@@ -1,6 +1,5 @@
 """Reads a model whose dispatches IREE has formed: what it calls, how often and at what sizes."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -10,8 +9,9 @@ from iree.compiler import ir
 
 from candidates import mlir
 from candidates.errors import UntunableError
+from candidates.mlir import opaque
 from tuner.errors import InputError, suggestion
-from tuner.extraction.calls import Call, HostWalk
+from tuner.extraction.calls import HostWalk, Launch
 from tuner.extraction.entry_points import EntryPoint, Sizes, find_entry_points
 from tuner.extraction.outputs import Dataflow
 from tuner.program.dims import Dims
@@ -23,13 +23,10 @@ from tuner.program.source import Source
 from tuner.reference.indices import index_limits
 
 Scalars = tuple[Number, ...]
-Key = tuple[str, str]  # an executable, and one of its exports
-
-_PARAMETER = re.compile(r'#(?:flow|stream)\.parameter\.named<(?:(".*?")::)?(".*?")[,>]')
 
 
 @dataclass(frozen=True)
-class Request:
+class CallOptions:
     """How the user calls a model."""
 
     function: str | None = None
@@ -44,13 +41,13 @@ class Use:
     export: ir.Operation
     function: ir.Operation
     calls: dict[Scalars, Counter[Invocation]] = field(default_factory=lambda: defaultdict(Counter))
-    awkward: dict[Scalars, None] = field(default_factory=dict)
-    others: dict[Scalars, None] = field(default_factory=dict)
+    awkward: list[Scalars] = field(default_factory=list)
+    others: list[Scalars] = field(default_factory=list)
     count: int = 0  # in one call of each chosen entry point
 
 
 class Survey:
-    def __init__(self, source: Source, module: ir.Operation, request: Request) -> None:
+    def __init__(self, source: Source, module: ir.Operation, request: CallOptions) -> None:
         self._source, self._request = source, request
         self._top = [each.operation for each in mlir.body(module).operations]
         self._functions = {mlir.symbol_name(op): op for op in self._top if op.name == "util.func"}
@@ -59,7 +56,7 @@ class Survey:
         self.invocations: list[Invocation] = []
         entry_points = find_entry_points(source, self._functions)
         chosen = self._choose(entry_points)
-        self.dim_names = [names for each in chosen for names in each.names]
+        self.dim_names = [dim.names for entry in chosen for dim in entry.dimensions]
         is_asked = not request.inputs
         self.uses_default_sizes = is_asked and any(e.uses_defaults(request.dims) for e in chosen)
         for each in entry_points:
@@ -72,15 +69,13 @@ class Survey:
         found = {}
         for op in self._top:
             if op.name == "util.global" and "initial_value" in op.attributes:
-                named = _PARAMETER.match(str(op.attributes["initial_value"]))
+                name = opaque.parameter_name(op.attributes["initial_value"])
                 tensor = op.attributes["type"].value
-                if named and isinstance(tensor, ir.RankedTensorType):
-                    scope, key = (ir.Attribute.parse(each or '""').value for each in named.groups())
-                    shape, element = tuple(tensor.shape), str(tensor.element_type)
-                    found[scope, key] = Weight(scope, key, shape, element)
+                if name and isinstance(tensor, ir.RankedTensorType):
+                    found[name] = Weight(*name, tuple(tensor.shape), str(tensor.element_type))
         return list(found.values())
 
-    def _kernels(self) -> Iterator[tuple[Key, Use]]:
+    def _kernels(self) -> Iterator[tuple[tuple[str, str], Use]]:
         for executable in (op for op in self._top if op.name == "flow.executable"):
             parts = [each.operation for each in mlir.body(executable).operations]
             modules = (mlir.body(op).operations for op in parts if op.name == "builtin.module")
@@ -108,37 +103,36 @@ class Survey:
             calls = HostWalk(self._functions, sizes).calls(entry.body)
             invocation = self._invocation(entry, sizes, calls) if is_chosen else None
             for call in calls:
-                self._record(call, invocation, is_counted=is_chosen and position == 0)
+                self._record(call, invocation, counts=is_chosen and position == 0)
         for use, scalars in self._called_at(entry, entry.awkward_sizes(chosen)):
-            use.awkward[scalars] = None
+            use.awkward.append(scalars)
         for use, scalars in self._called_at(entry, entry.other_sizes(chosen)):
-            use.others[scalars] = None
+            use.others.append(scalars)
 
-    def _called_at(
-        self, entry: EntryPoint, sizes: Sequence[Sizes]
-    ) -> Iterator[tuple[Use, Scalars]]:
-        for each in sizes:
-            for call in HostWalk(self._functions, each).calls(entry.body):
-                if use := self.uses.get((call.executable, call.export)):
+    def _called_at(self, entry: EntryPoint, among: list[Sizes]) -> Iterator[tuple[Use, Scalars]]:
+        for sizes in among:
+            for call in HostWalk(self._functions, sizes).calls(entry.body):
+                if use := self.uses.get(call.kernel):
                     yield use, call.scalars
 
-    def _invocation(self, entry: EntryPoint, sizes: Sizes, calls: Sequence[Call]) -> Invocation:
+    def _invocation(self, entry: EntryPoint, sizes: Sizes, calls: Sequence[Launch]) -> Invocation:
         forms = entry.forms(sizes, self._index_limits(calls))
         dims, outputs = entry.describe(sizes), self._dataflow.outputs_of(entry.body)
         self.invocations.append(Invocation(self._source, entry.name, dims, forms, outputs))
         return self.invocations[-1]
 
-    def _record(self, call: Call, invocation: Invocation | None, is_counted: bool = False) -> None:
-        if use := self.uses.get((call.executable, call.export)):
+    def _record(self, call: Launch, invocation: Invocation | None, counts: bool = False) -> None:
+        if use := self.uses.get(call.kernel):
             count = call.count * self._source.calls
             use.calls[call.scalars].update({invocation: count} if invocation else {})
-            use.count += count * is_counted
+            if counts:
+                use.count += count
 
-    def _index_limits(self, calls: Sequence[Call]) -> Mapping[int, int]:
+    def _index_limits(self, calls: Sequence[Launch]) -> Mapping[int, int]:
         """For each input whose elements index memory. Only 0 is safe once they are computed on."""
         limits: dict[int, int] = {}
         for call in calls:
-            use = self.uses.get((call.executable, call.export))
+            use = self.uses.get(call.kernel)
             if use and any(call.origins):
                 with suppress(UntunableError):
                     own = index_limits(use.function, sizer_for(use.function, call.scalars))

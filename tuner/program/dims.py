@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tuner.errors import InputError
+from tuner.errors import InputError, suggestion
 
 DEFAULT_SIZES = (32, 128, 512)
 MAX_SIZES = 8
@@ -33,8 +33,16 @@ class Dims:
 
     def named_sizes(self, names: Sequence[str]) -> tuple[int, ...] | None:
         """Those given for a dimension that has these names. The last match counts."""
-        matches = (sizes for pattern, sizes in reversed(self.named) if matches_any(pattern, names))
+        matches = (sizes for pattern, sizes in reversed(self.named) if _matches(pattern, names))
         return next(matches, None)
+
+    def require_known(self, known: Sequence[tuple[str, ...]]) -> None:
+        """`known` has all the names of each dynamic dimension."""
+        shown = list(dict.fromkeys(names[0] for names in known))
+        for pattern, _ in self.named:
+            if not any(_matches(pattern, names) for names in known):
+                hint = suggestion(pattern, shown) if shown else "The input has none."
+                raise InputError(f"--dim names '{pattern}', which is no dynamic dimension. {hint}")
 
     @property
     def unnamed_sizes(self) -> tuple[int, ...]:
@@ -43,10 +51,9 @@ class Dims:
         return self.unnamed or (DEFAULT_SIZES if is_compatible else DEFAULT_SIZES[1:2])
 
 
-def matches_any(pattern: str, names: Sequence[str]) -> bool:
-    return any(
-        fnmatch.fnmatchcase(name.lower(), pattern) or name.lower() == pattern for name in names
-    )
+def _matches(pattern: str, names: Sequence[str]) -> bool:
+    lowered = [name.lower() for name in names]
+    return pattern in lowered or bool(fnmatch.filter(lowered, pattern))
 
 
 def _sizes(listed: str, text: str) -> tuple[int, ...]:

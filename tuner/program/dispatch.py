@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from candidates.problem import Description, Problem, pooled
 from tuner.program.invocation import Calls, Invocation, Weight
@@ -12,6 +13,8 @@ from tuner.program.source import Source
 
 # Until they are measured, dispatches are ranked as if moving a byte cost this many operations.
 _FLOPS_PER_BYTE = 100
+
+_Found = TypeVar("_Found", bound="Found")
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ class Found:
     description: Description = field(default_factory=dict)
     ir: str = ""  # a program that holds this dispatch alone, with names that never vary
     cases: tuple[Case, ...] = ()
+    awkward_cases: tuple[Case, ...] = ()  # where kernels are verified, and not timed
+    other_cases: tuple[Case, ...] = ()  # smaller and larger ones, where finalists are timed too
     sites: tuple[Site, ...] = ()
 
     @property
@@ -82,8 +87,6 @@ class Dispatch(Found):
     """A dispatch that can be tuned."""
 
     problem: Problem
-    awkward_cases: tuple[Case, ...] = ()  # where kernels are verified, and not timed
-    other_cases: tuple[Case, ...] = ()  # smaller and larger ones, where finalists are raced too
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -125,14 +128,14 @@ class Inventory:
         skipped = [each for each in found if isinstance(each, Skipped)]
         unchecked = {problem: each.name for each in skipped for problem in each.problems}
         tunable = []
-        for each in found:
-            if isinstance(each, Dispatch) and each.problem in unchecked:
-                reason = f"its entry would also reach {unchecked[each.problem]}, which is skipped"
-                skipped.append(Skipped.of(each, reason))
-            elif isinstance(each, Dispatch):
-                tunable.append(each)
+        for dispatch in (one for one in found if isinstance(one, Dispatch)):
+            if other := unchecked.get(dispatch.problem):
+                reason = f"its entry would also reach {other}, which is skipped"
+                skipped.append(Skipped.of(dispatch, reason))
+            else:
+                tunable.append(dispatch)
         groups = by_matcher(tunable, tunable)
-        tunable = [_among(each, groups[each.problem]) for each in tunable]
+        tunable = [_pooled_with(dispatch, groups[dispatch.problem]) for dispatch in tunable]
         return Inventory(
             tuple(each for each in tunable if each.calls),
             # One with no site is a line of a shape file, and a remark on a line has no calls.
@@ -162,14 +165,11 @@ class Inventory:
         ]
 
 
-def _among(dispatch: Dispatch, group: Sequence[Dispatch]) -> Dispatch:
+def _pooled_with(dispatch: Dispatch, group: Sequence[Dispatch]) -> Dispatch:
     """An entry that is written for any one of a group then gives each its final kernel."""
     problem = pooled([each.problem for each in (dispatch, *group)])
-    return (
-        dispatch
-        if problem.slices == dispatch.problem.slices
-        else replace(dispatch, problem=problem)
-    )
+    is_same = problem.slices == dispatch.problem.slices
+    return dispatch if is_same else replace(dispatch, problem=problem)
 
 
 def sources_of(dispatches: Sequence[Found]) -> list[Source]:
@@ -187,7 +187,7 @@ def by_matcher(
     return groups
 
 
-def by_cost(dispatches: Sequence[Dispatch]) -> list[Dispatch]:
+def by_cost(dispatches: Sequence[_Found]) -> list[_Found]:
     return sorted(dispatches, key=lambda dispatch: -dispatch.cost)
 
 

@@ -22,6 +22,7 @@ def fingerprint(dispatch: Found) -> str:
         [(each.shape, each.element_type, str(each.access)) for each in case.arguments]
         for case in dispatch.cases
     )
+    # Stores hold this, so only numbers, strings, tuples and lists may go into the `repr`.
     return hashlib.sha256(repr((operands, steps)).encode()).hexdigest()[:16]
 
 

@@ -1,10 +1,11 @@
 """What a program promises about an integer, by `util.assume.int`."""
 
 import math
-import re
 from dataclasses import dataclass
 
 from iree.compiler import ir
+
+from candidates.mlir import opaque
 
 _LARGEST = 2**53 - 1  # as IREE assumes of every size
 _ASSUME = "util.assume.int"
@@ -24,12 +25,9 @@ class Range:
             return Range(*[int(op.attributes["value"].value)] * 3)
         if op is None or op.name != _ASSUME:
             return Range()
-        each_call = list(map(_read, op.attributes["assumptions"][value.result_number]))
-        return Range(
-            min(each.least for each in each_call),
-            max(each.most for each in each_call),
-            math.gcd(*(each.multiple for each in each_call)),
-        )
+        calls = list(map(_read, op.attributes["assumptions"][value.result_number]))
+        least, most = min(call.least for call in calls), max(call.most for call in calls)
+        return Range(least, most, math.gcd(*(call.multiple for call in calls)))
 
     def fit(self, size: int) -> int:
         """The first value in the range from `size` on, or else the last."""
@@ -44,7 +42,6 @@ class Range:
 
 
 def _read(assumption: ir.Attribute) -> Range:
-    # The attribute has no Python class.
-    found = {name: int(number) for name, number in re.findall(r"(\w+) = (\d+)", str(assumption))}
-    most = min(found.get("umax", _LARGEST), _LARGEST)
-    return Range(found.get("umin", 0), most, found.get("udiv", 1) if most else 0)
+    least, most, multiple = opaque.int_assumption(assumption)
+    most = _LARGEST if most is None else min(most, _LARGEST)
+    return Range(least or 0, most, (1 if multiple is None else multiple) if most else 0)

@@ -9,9 +9,9 @@ from iree.compiler import ir
 
 from candidates import mlir
 from candidates.errors import UntunableError
+from candidates.mlir import opaque
 from tuner.program.sizing import Number, Sizer
 
-_DISPATCH_TENSOR = "!iree_tensor_ext.dispatch.tensor<"
 _SCALAR_TYPES = ("index", "i32", "i64", "f32")
 _ORDINAL = "iree_tensor_ext.dispatch.workload.ordinal"
 
@@ -30,10 +30,7 @@ class Argument:
 
     @staticmethod
     def of(dispatch_type: ir.Type) -> "Argument":
-        # The type has no Python class. It prints as <access:tensor type>.
-        printed = str(dispatch_type).removeprefix(_DISPATCH_TENSOR).removesuffix(">")
-        access, _, bound = printed.partition(":")
-        tensor = ir.Type.parse(bound)
+        access, tensor = opaque.dispatch_tensor(dispatch_type)
         if not isinstance(tensor, ir.RankedTensorType) or tensor.encoding is not None:
             raise UntunableError("data-tiled operands are not supported")
         return Argument(tuple(tensor.shape), str(tensor.element_type), Access(access))
@@ -54,11 +51,11 @@ class Argument:
         return ir.RankedTensorType.get(self.shape, ir.Type.parse(self.element_type))
 
     def dispatch_type(self) -> ir.Type:
-        return ir.Type.parse(f"{_DISPATCH_TENSOR}{self.access}:{self.tensor_type()}>")
+        return ir.Type.parse(f"{opaque.DISPATCH_TENSOR}<{self.access}:{self.tensor_type()}>")
 
 
 def is_buffer(value: ir.Value) -> bool:
-    return str(value.type).startswith(_DISPATCH_TENSOR)
+    return str(value.type).startswith(opaque.DISPATCH_TENSOR)
 
 
 def buffers_of(function: ir.Operation) -> list[ir.Value]:

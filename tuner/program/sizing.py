@@ -67,7 +67,7 @@ def is_size_arithmetic(op: ir.Operation) -> bool:
 
 
 def origin(value: ir.Value) -> ir.Value:
-    """The value that casts and promises have passed on as this one."""
+    """The value that casts and assumptions have passed on as this one."""
     while isinstance(value, ir.OpResult) and value.owner.operation.name in _SAME_VALUE:
         value = value.owner.operands[value.result_number]
     return value
@@ -80,8 +80,10 @@ def apply_affine(op: ir.Operation, operands: Sequence[Any]) -> Any:
     def evaluate(term: ir.AffineExpr) -> Any:
         if isinstance(term, ir.AffineConstantExpr):
             return term.value
-        if isinstance(term, ir.AffineDimExpr | ir.AffineSymbolExpr):
-            return operands[term.position + mapping.n_dims * isinstance(term, ir.AffineSymbolExpr)]
+        if isinstance(term, ir.AffineDimExpr):
+            return operands[term.position]
+        if isinstance(term, ir.AffineSymbolExpr):
+            return operands[mapping.n_dims + term.position]
         return _AFFINE[type(term)](evaluate(term.lhs), evaluate(term.rhs))
 
     return evaluate(mapping.results[0])

@@ -15,7 +15,7 @@ class History:
         self, store: Store, dispatch_id: int, space: Space, retry_failed: bool = False
     ) -> None:
         self._store, self._dispatch_id = store, dispatch_id
-        kept = standing_trials(store, dispatch_id, retry_failed)
+        kept = valid_trials(store, dispatch_id, retry_failed)
         self.reused = dict(_still_in_space(kept, space))  # by rank
         self.best_us = math.inf
         self._by_config: dict[str, Trial] = {}
@@ -51,7 +51,7 @@ class History:
             self._first_configs.setdefault(trial.digest, trial.config)
 
 
-def standing_trials(store: Store, dispatch_id: int, retry_failed: bool) -> list[Trial]:
+def valid_trials(store: Store, dispatch_id: int, retry_failed: bool) -> list[Trial]:
     """Those whose results still hold. The others may be tried again."""
     return [
         each

@@ -7,7 +7,7 @@ import numpy as np
 
 from candidates.space import Space
 from candidates.space.points import Column, Mask
-from tuner.search.embedding import TILE_KNOBS
+from tuner.search.surrogate import TILE_KNOBS
 
 _BEST_RANKED = 1000
 _TILINGS = 500

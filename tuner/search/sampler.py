@@ -13,13 +13,11 @@ import numpy as np
 from optuna import Study
 from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.samplers import BaseSampler
-from optuna.trial import FrozenTrial
 
 from candidates.space import Space
 from candidates.space.points import Column, Floats, Points
-from tuner.search.embedding import Embedded, embed
 from tuner.search.pool import Codes, Pool
-from tuner.search.surrogate import Evidence, Surrogate
+from tuner.search.surrogate import Embedded, Observations, Surrogate, embed
 from tuner.search.warm_start import PriorResult, WarmStart
 
 RANK = "rank"  # the user attribute that holds a trial's position in the space
@@ -45,26 +43,16 @@ class SurrogateSampler(BaseSampler):
     def put_first(self, rank: int) -> None:
         self._picks = deque([rank, *(each for each in self._picks if each != rank)])
 
-    def infer_relative_search_space(
-        self, study: Study, trial: FrozenTrial
-    ) -> dict[str, BaseDistribution]:
+    def infer_relative_search_space(self, *_: Any, **__: Any) -> dict[str, BaseDistribution]:
         return self.distributions
 
-    def sample_relative(
-        self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
-    ) -> dict[str, Any]:
+    def sample_relative(self, study: Study, *_: Any, **__: Any) -> dict[str, Any]:
         if not self._picks:
             self.plan(study)
         return dict(self._space.knobs_at(self._picks.popleft()))
 
-    def sample_independent(
-        self,
-        study: Study,
-        trial: FrozenTrial,
-        param_name: str,
-        param_distribution: BaseDistribution,
-    ) -> Any:
-        raise ValueError(f"{param_name} is not a knob of this space")
+    def sample_independent(self, *_: Any, **__: Any) -> Any:
+        raise ValueError("only whole points of this space can be sampled")
 
     def plan(self, study: Study) -> None:
         """Picks the next few points. The space must have an untried one."""
@@ -76,8 +64,8 @@ class SurrogateSampler(BaseSampler):
         finished, pending = ranks[is_finished], ranks[~is_finished]
 
         own = space.points.select(finished), space.estimate_us[finished], times_us
-        evidence, leaders = self._evidence(*own, space.estimate_us[0], _OWN_RESULTS)
-        similar = [found for each in self._warm_start() if (found := self._prior_evidence(each))]
+        observed, leaders = self._observe(*own, space.estimate_us[0], _OWN_RESULTS)
+        similar = [found for each in self._warm_start() if (found := self._observe_similar(each))]
         is_untried = np.ones(len(space), bool)
         is_untried[ranks] = False
         pool = self._pool.draw(is_untried, [*leaders, *(each[0] for _, each in similar)])
@@ -86,30 +74,30 @@ class SurrogateSampler(BaseSampler):
         estimates_us = space.estimate_us[scored]
         where = self._embed(space.points.select(scored), estimates_us / space.estimate_us[0])
         count = min(math.ceil((len(finished) + 1) / _RESULTS_PER_PICK), _MOST_PICKS)
-        surrogate = Surrogate(evidence, [each for each, _ in similar])
+        surrogate = Surrogate(observed, [each for each, _ in similar])
         forecast = surrogate.forecast(where, estimates_us, len(pending), count)
         self._picks = deque(scored[forecast.picks].tolist())
         self.expected_gain = forecast.expected_gain
 
-    def _prior_evidence(
+    def _observe_similar(
         self, results: Sequence[PriorResult]
-    ) -> tuple[Evidence, list[Codes]] | None:
+    ) -> tuple[Observations, list[Codes]] | None:
         usable = [(codes, e) for e in results if (codes := self._space.codes_of(e.knobs))]
         if not any(each.time_us for _, each in usable):
             return None
         points = Points.of_rows(list(self._space.points.columns), (codes for codes, _ in usable))
         estimates_us = np.array([each.estimate_us for _, each in usable])
         times_us = np.array([each.time_us or np.nan for _, each in usable])
-        return self._evidence(points, estimates_us, times_us, estimates_us.min(), _PRIOR_RESULTS)
+        return self._observe(points, estimates_us, times_us, estimates_us.min(), _PRIOR_RESULTS)
 
-    def _evidence(
+    def _observe(
         self, points: Points, estimates_us: Floats, times_us: Floats, least_us: float, most: int
-    ) -> tuple[Evidence, list[Codes]]:
+    ) -> tuple[Observations, list[Codes]]:
         """The results that the surrogate should see, and the fastest points."""
         kept, columns = _informative(times_us, most), points.columns.values()
         where = self._embed(points.select(kept), estimates_us[kept] / least_us)
         leaders = [tuple(int(c[row]) for c in columns) for row in np.argsort(times_us)[:_LEADERS]]
-        return Evidence(where, estimates_us[kept], times_us[kept]), leaders
+        return Observations(where, estimates_us[kept], times_us[kept]), leaders
 
     def _embed(self, points: Points, handicaps: Floats) -> Embedded:
         """With the best-ranked point as the origin, where the surrogate doubts least."""

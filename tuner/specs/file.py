@@ -14,7 +14,7 @@ from candidates.spec.library.symbols import reachable
 from tuner.compiler.iree_compile import iree_version
 from tuner.errors import InputError
 from tuner.specs.header import read_origin
-from tuner.specs.migration_hints import respelling
+from tuner.specs.migration_hints import migration_hint
 from tuner.system.files import marked_encoding, read_head, read_text
 
 _MAX_SPEC_BYTES = 64 * 2**20
@@ -85,12 +85,7 @@ def _holds_a_program(module: ir.Module) -> bool:
     """A model may carry a transform script. Its entry points are of no use to that."""
     used = reachable(mlir.nested_ops(module.operation, "transform.named_sequence"))
     unused = (op for op in symbols_of(module.operation) if op.name in _FUNCTIONS and op not in used)
-    return any(not _is_private(each) for each in unused)
-
-
-def _is_private(symbol: ir.Operation) -> bool:
-    attributes = symbol.attributes
-    return "sym_visibility" in attributes and attributes["sym_visibility"].value == "private"
+    return not all(map(mlir.is_private, unused))
 
 
 def encoding_fault(path: Path) -> Misreading | None:
@@ -112,8 +107,7 @@ def read_linkable_spec(path: Path) -> str:
 
 @mlir.context()
 def count_rules(spec: str) -> int:
-    library = Library.parse(spec)
-    return sum(not rule.is_rewrite for rule in library.rules)
+    return sum(not rule.is_rewrite for rule in Library.parse(spec).rules)
 
 
 def spec_digest(text: str | None) -> str:
@@ -122,11 +116,11 @@ def spec_digest(text: str | None) -> str:
 
 def _misreading(error: ir.MLIRError, text: str) -> Misreading:
     first = error.error_diagnostics[0]
-    place = re.search(r":(\d+):(\d+)", str(first.location))
+    place = re.match(r'loc\("-":(\d+):(\d+)', str(first.location))  # an op may name another file
     line, column = map(int, place.groups()) if place and text else (0, 0)
     source = text.split("\n")[line - 1] if line else ""
     cause = first.message.split("\n")[0].removesuffix(".")
-    fix = respelling(cause, source[max(column - 1, 0) :], source)
+    fix = migration_hint(cause, source[max(column - 1, 0) :], source)
     start = max(0, min(column - _MAX_QUOTE // 2, len(source) - _MAX_QUOTE))
     return Misreading(
         line or None,

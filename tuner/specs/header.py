@@ -32,7 +32,8 @@ class Origin:
         toolchain = self.toolchain
         flags = toolchain.flags_with_spec(Path(_THIS_FILE), has_rewrites)
         lines = [f"Tuning spec for {toolchain.target}, written by iree-tune {__version__}."]
-        lines += [f"Measured on {self.device} with IREE {self.iree_version}."] * bool(self.device)
+        if self.device:
+            lines.append(f"Measured on {self.device} with IREE {self.iree_version}.")
         return "\n".join([*lines, f"Apply with: {shlex.join(flags)}"])
 
 

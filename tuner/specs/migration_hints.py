@@ -16,7 +16,7 @@ _RENAMED_OPTIONS = {
 }
 
 
-def respelling(message: str, rest: str, line: str) -> str | None:
+def migration_hint(message: str, rest: str, line: str) -> str | None:
     """`message` is the parser's, and `rest` is the line from where the parser stopped."""
     if (choices := message.partition("to be one of: ")[2]) and (word := re.match(r"\w+", rest)):
         return _nearest(word[0], choices.split(", "))

@@ -1,16 +1,11 @@
 """The store's SQLite layout, and the migrations that bring an older file up to it."""
 
 import sqlite3
-import time
-from contextlib import closing
 from pathlib import Path
 
-from tuner.errors import InputError, MachineError
-from tuner.system import host
-from tuner.system.files import make_folder
+from tuner.errors import InputError
 
 _APPLICATION_ID = int.from_bytes(b"IRtn")
-_LOCK_TIMEOUT_S = 60
 OLDEST_SQLITE = (3, 24)  # the first with upserts. No statement may need a later one
 
 # Migration N takes a store from format N to N + 1. A released one is never edited.
@@ -136,53 +131,7 @@ _MIGRATIONS = (
 FORMAT = len(_MIGRATIONS)
 
 
-def open_database(path: Path, create: bool) -> sqlite3.Connection:
-    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
-        raise MachineError(
-            f"The results store needs SQLite {'.'.join(map(str, OLDEST_SQLITE))} or newer, and "
-            f"this Python has {sqlite3.sqlite_version}. Use a Python with a newer one."
-        )
-    if create:
-        make_folder(path.parent)
-    elif not path.is_file():
-        raise InputError(f"There is no results store at {path}. Run `iree-tune tune` first.")
-    connection = sqlite3.connect(path.absolute(), timeout=_LOCK_TIMEOUT_S, isolation_level=None)
-    connection.row_factory = sqlite3.Row
-    try:
-        connection.execute("PRAGMA trusted_schema = OFF")  # the file may be anyone's
-        _require_intact(connection)
-        _migrate(connection, path)
-        _choose_journal(connection, path)
-    except sqlite3.OperationalError as error:
-        with closing(connection):
-            if create or error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_READONLY:
-                raise
-            return _copy_to_read(connection, path)
-    except BaseException:
-        connection.close()
-        raise
-    return connection
-
-
-def _copy_to_read(connection: sqlite3.Connection, path: Path) -> sqlite3.Connection:
-    """A read-only store of an older format is migrated in memory."""
-    copy = sqlite3.connect(":memory:", isolation_level=None)
-    copy.row_factory = sqlite3.Row
-    connection.backup(copy)
-    _migrate(copy, path)
-    copy.execute("PRAGMA query_only = ON")
-    return copy
-
-
-def _require_intact(connection: sqlite3.Connection) -> None:
-    """Or a run could write to a damaged file for long, before it happened on the damage."""
-    if (verdict := connection.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
-        error = sqlite3.DatabaseError(verdict)
-        error.sqlite_errorcode = sqlite3.SQLITE_CORRUPT
-        raise error
-
-
-def _migrate(connection: sqlite3.Connection, path: Path) -> None:
+def migrate(connection: sqlite3.Connection, path: Path) -> None:
     connection.execute("BEGIN IMMEDIATE")  # two runs may create the store at once
     with connection:
         owner, version, tables = connection.execute(
@@ -202,18 +151,3 @@ def _migrate(connection: sqlite3.Connection, path: Path) -> None:
                     connection.execute(statement)
             connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
             connection.execute(f"PRAGMA user_version = {FORMAT}")
-
-
-def _choose_journal(connection: sqlite3.Connection, path: Path) -> None:
-    """A write-ahead log makes a commit cheap, but two machines that shared one would corrupt it."""
-    mode, syncing = ("DELETE", "FULL") if host.is_on_network(path) else ("WAL", "NORMAL")
-    deadline = time.monotonic() + _LOCK_TIMEOUT_S
-    while True:
-        try:
-            connection.execute(f"PRAGMA journal_mode = {mode}")
-            break
-        except sqlite3.OperationalError as error:  # this pragma does not wait for a lock
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.02)
-    connection.execute(f"PRAGMA synchronous = {syncing}")

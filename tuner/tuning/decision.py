@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from candidates.errors import UntunableError
 from candidates.spec.writer import render_spec
-from tuner.compiler.in_model import failure_in_model
+from tuner.compiler.applied_configs import failure_in_model
 from tuner.errors import DefaultError, DispatchError
 from tuner.failures import TRANSIENT_CAUSES, Failure
 from tuner.measure.benchmark import Benchmark

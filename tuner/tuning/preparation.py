@@ -11,7 +11,7 @@ from candidates.recipes.geometry import share_geometry
 from candidates.space import Candidate, Space
 from candidates.spaces import build_space
 from candidates.spec.writer import SpecEntry, render_spec
-from tuner.compiler.in_model import failure_in_model
+from tuner.compiler.applied_configs import failure_in_model
 from tuner.compiler.iree_compile import iree_version
 from tuner.errors import DefaultError, DispatchError
 from tuner.measure.benchmark import Benchmark, Fixtures

@@ -10,7 +10,7 @@ from candidates.problem import Problem
 from candidates.space import Space
 from candidates.spaces.recipes import best_recipes
 from candidates.spec.writer import SpecEntry, render_spec
-from tuner.compiler.in_model import failure_in_model
+from tuner.compiler.applied_configs import failure_in_model
 from tuner.failures import Cause, Failure
 from tuner.measure.benchmark import Benchmark
 from tuner.measure.measurer import Measurer

@@ -14,7 +14,7 @@ from tuner.measure.profile import Weights, share_of, weights_of
 from tuner.program.invocation import Invocation
 from tuner.results.run import TaskResult, Verdict
 from tuner.search import Search
-from tuner.search.history import History, standing_trials
+from tuner.search.history import History, valid_trials
 from tuner.search.warm_start import features_of, similar_results
 from tuner.tuning.decision import Decision, conclude, decide
 from tuner.tuning.loop import POLL_S, TrialLoop
@@ -160,7 +160,7 @@ class Scheduler:
 
     def _start_preparing(self, task: Task) -> None:
         workspace, key = self._workspace, self._workspace.records.id_of(task.dispatches[0])
-        trials = standing_trials(workspace.store, key, workspace.options.retry_failed)
+        trials = valid_trials(workspace.store, key, workspace.options.retry_failed)
         failed = {trial.config for trial in trials if trial.time_us is None}
         job = functools.partial(_prepare, workspace, task, failed)
         self._preparing[task] = self._measurer.submit(job)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from tuner.compiler.in_model import failure_in_model
+from tuner.compiler.applied_configs import failure_in_model
 from tuner.measure.profile import Profile, measure_profile
 from tuner.program.dispatch import Dispatch
 from tuner.workspace.workspace import Workspace

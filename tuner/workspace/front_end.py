@@ -20,7 +20,7 @@ from tuner.errors import InputError
 from tuner.extraction.problems import read_partial_sum
 from tuner.extraction.reading import read_flow
 from tuner.extraction.stages import ELIDING_WEIGHTS, Stages
-from tuner.extraction.survey import Request
+from tuner.extraction.survey import CallOptions
 from tuner.failures import Failure
 from tuner.options import Options
 from tuner.program.dims import Dims
@@ -70,7 +70,7 @@ class FrontEnd:
 
     def __init__(self, plan: Plan, options: Options, compiler: Compiler) -> None:
         self._plan, self._compiler = plan, compiler
-        self._request = Request(options.function, Dims.parse(options.dim), plan.inputs)
+        self._request = CallOptions(options.function, Dims.parse(options.dim), plan.inputs)
         self.preprocessed = functools.cache(self._preprocess)
         self.read = functools.cache(functools.partial(self._read, self._request))
         self._hoistable = functools.cache(self._find_hoistable)
@@ -102,10 +102,10 @@ class FrontEnd:
 
     def _find_hoistable(self, spec: str) -> Sequence[Found]:
         source = Source("the spec's rewrites", replacements_in(spec))
-        found = self._read(Request(), source, None).found
+        found = self._read(CallOptions(), source, None).found
         return [replace(each, calls=0, sites=()) for each in found if each.kind not in PRODUCTS]
 
-    def _read(self, request: Request, source: Source, spec: str | None) -> Formed:
+    def _read(self, request: CallOptions, source: Source, spec: str | None) -> Formed:
         plan, toolchain = self._plan, self._plan.toolchain
         stages = Stages(toolchain, self._compiler)
         with tempfile.TemporaryDirectory(dir=plan.scratch) as folder:

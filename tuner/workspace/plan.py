@@ -17,10 +17,10 @@ from tuner.compiler.toolchain import Toolchain, canonical_target, describe_targe
 from tuner.device.discovery import Device
 from tuner.errors import InputError
 from tuner.extraction import extract
-from tuner.extraction.cache import Cache
+from tuner.extraction.cache import ExtractionCache
 from tuner.extraction.shortlist import Shortlist
 from tuner.extraction.stages import Stages
-from tuner.extraction.survey import Request
+from tuner.extraction.survey import CallOptions
 from tuner.inputs import read_inputs
 from tuner.inputs.model_data import GivenParameters, check_parameters, read_parameters
 from tuner.inputs.tensors import read_input
@@ -117,7 +117,7 @@ def make_plan(
         open_machines(options.cluster if to_measure else None, Path(folder)) as machines,
     ):
         scratch, values = Path(folder), list(map(read_input, options.input))
-        request = Request(options.function, Dims.parse(options.dim), values)
+        request = CallOptions(options.function, Dims.parse(options.dim), values)
         parameters = list(map(read_parameters, options.parameters))
         start_spec = read_linkable_spec(options.start_spec) if options.start_spec else None
         if has_rewrites(start_spec or "") and not options.no_rewrites:
@@ -140,7 +140,7 @@ def make_plan(
         if spec:
             toolchain.check_spec_path(spec.absolute())
 
-        cache = Cache(None if options.no_cache else host.cache_folder() / "extractions")
+        cache = ExtractionCache(None if options.no_cache else host.cache_folder() / "extractions")
         stages, shortlist = Stages(toolchain, compiler, cache), shortlist or Shortlist(options.top)
         if to_measure:
             shortlist = replace(shortlist, usable=lambda found: within_memory(found, devices[0]))

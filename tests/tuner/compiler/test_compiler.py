@@ -8,13 +8,14 @@ from pathlib import Path
 import pytest
 
 from tests.support.programs import PLAIN, build, harness_of, ranks_with, replaced, space_of, spec_of
-from tuner.compiler import watchdog
-from tuner.compiler.iree_compile import ONE_THREAD, Compiler
+from tuner.compiler.iree_compile import ONE_THREAD, Compiler, killing_if_stalled
 from tuner.compiler.kernels import KernelBuilder, trial_flags
 from tuner.compiler.toolchain import Toolchain, canonical_target, describe_target
 from tuner.errors import InputError
 from tuner.failures import Cause
 from tuner.system import children
+
+pytestmark = pytest.mark.slow
 
 GEMM = "gemm:256x256x256"
 
@@ -119,8 +120,7 @@ def test_a_compile_that_stands_still_is_run_again_on_one_thread(monkeypatch):
         return start(command, **options)
 
     monkeypatch.setattr(children, "start", start_and_note)
-    monkeypatch.setattr(watchdog, "STALL_S", 0.2)
-    assert b"@nothing" in Compiler().run(model, ["--compile-to=input"], timeout_s=60)
+    assert b"@nothing" in Compiler(stall_s=0.2).run(model, ["--compile-to=input"], timeout_s=60)
     assert on_one_thread == [False, True]
 
 
@@ -137,9 +137,8 @@ def working_for(seconds, then="pass"):
         pytest.param(working_for(3.5), False, id="only slow"),
     ],
 )
-def test_a_process_is_killed_only_if_it_stands_still(monkeypatch, command, stalls):
-    monkeypatch.setattr(watchdog, "STALL_S", 1)
-    with children.start(command) as process, watchdog.killing_if_stalled(process) as stalled:
+def test_a_process_is_killed_only_if_it_stands_still(command, stalls):
+    with children.start(command) as process, killing_if_stalled(process, 1) as stalled:
         assert (process.wait() != 0, stalled.is_set()) == (stalls, stalls)
 
 

@@ -12,6 +12,8 @@ from tuner.compiler.iree_compile import ONE_THREAD, Compiler
 from tuner.compiler.toolchain import Toolchain
 from tuner.specs.header import read_origin, spec_header
 
+pytestmark = pytest.mark.slow
+
 PIPELINE = "--iree-preprocessing-pass-pipeline=builtin.module({})"
 GENERALIZE = "util.func(linalg-generalize-named-ops)"
 

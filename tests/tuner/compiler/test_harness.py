@@ -69,7 +69,7 @@ def test_a_harness_gives_the_binary_that_the_release_did(name, target, released,
 def test_the_layout_of_the_templates_does_not_reach_the_binary(edit, tmp_path):
     whole = harness("three in turn", "sm_80")
     start = whole.index("\nutil.global private @scratch")
-    kernels, edited = whole[:start], EDITS[edit](whole[start:].removesuffix("}"))
+    kernels, edited = whole[:start], EDITS[edit](whole[start:].removesuffix("}\n"))
     as_written, as_laid_out, original = (
         digest(text, "sm_80", tmp_path)
         for text in (f"{kernels}{edited}\n}}", f"{kernels}{laid_out(edited)}\n}}", whole)

@@ -14,6 +14,8 @@ from tuner.compiler.toolchain import Toolchain
 from tuner.compiler.trial_builder import WarmBuilder
 from tuner.failures import Cause
 
+pytestmark = pytest.mark.slow
+
 GEMM = "gemm:32x64x32"
 
 

@@ -22,6 +22,8 @@ from tuner.inputs import read_inputs
 from tuner.program.signature import Access
 from tuner.shapes import parse_shape
 
+pytestmark = pytest.mark.slow
+
 
 def summary(found):
     return [(each.calls, each.ir) for each in found.dispatches]
@@ -43,6 +45,13 @@ def test_a_model_is_cut_into_dispatches_with_their_epilogues_and_calls():
         "dtype": "f32",
     }
     assert [(each.kind, each.calls) for each in found.skipped] == [("reduction", 1)]
+
+
+@pytest.mark.parametrize("name", ["main", '"größe a"'])
+def test_each_dispatch_is_found_among_its_models_executables(name):
+    found = inventory(saved(with_epilogue("%r = arith.addf %x, %y : f32", name)))
+    ((site,),) = (dispatch.sites for dispatch in found.dispatches)
+    assert list(found.models[0].executables()) == [site.executable]
 
 
 def test_top_weighs_work_by_calls():

@@ -35,6 +35,8 @@ from tuner.rewrites.sequence import Verified, first_right
 from tuner.validation import builds
 from tuner.workspace.front_end import FrontEnd
 
+pytestmark = pytest.mark.slow
+
 CPU = "--device=local-sync"
 TO_F32 = {"f16": "extf", "bf16": "extf", "f8E4M3FN": "extf", "i1": "uitofp"}
 

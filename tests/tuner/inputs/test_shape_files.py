@@ -17,7 +17,7 @@ from tuner.errors import InputError
 from tuner.extraction import extract
 from tuner.extraction.shortlist import Shortlist
 from tuner.extraction.stages import Stages
-from tuner.extraction.survey import Request
+from tuner.extraction.survey import CallOptions
 from tuner.inputs import read_inputs
 from tuner.inputs.shape_files import (
     MAX_FILE_BYTES,
@@ -328,7 +328,7 @@ def test_only_shapes_that_can_be_chosen_are_compiled(monkeypatch):
     file = saved(f"gemm:8x8x8\n{broken}\ngemm:32x32x32,bias\ngemm:32x32x32\n")
     stages = Stages(Toolchain("host"), Compiler())
     found = extract(
-        read_inputs([file], Path()), stages, target_of("host"), 2, Request(), Shortlist(1)
+        read_inputs([file], Path()), stages, target_of("host"), 2, CallOptions(), Shortlist(1)
     )
     assert [each.description["m"] for each in found.dispatches] == [32, 32]
     assert [each.name for each in found.deferred] == ["gemm:8x8x8,f16,nt"]

@@ -4,7 +4,7 @@ import json
 from itertools import islice
 
 import numpy as np
-import optuna
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -12,11 +12,12 @@ from benchmarks.search import compare, strategies
 from benchmarks.search.recording import read_recordings
 from benchmarks.search.replay import Replay, open_replay
 from tests.support.programs import PLAIN, dispatch_of, ranks_with, space_of
-from tuner.failures import Cause
 from tuner.results.trial import Outcome, Trial
 from tuner.search import Search
 from tuner.search.warm_start import PriorResult, features_of, similar_results
 from tuner.store import Conditions, Store
+
+pytestmark = pytest.mark.slow
 
 GEMM, SIMILAR = "gemm:2048x1280x1280", "gemm:1024x2560x1280"
 
@@ -131,17 +132,3 @@ def test_a_recording_replays_and_the_search_beats_the_others_on_it():
     shares = summary["share_of_best"]
     assert all(list(shares[name]) == ["8", "16", "32", "64"] for name in shares)
     assert shares["default"]["8"] > max(shares["random"]["8"], shares["tpe"]["8"])
-
-
-def test_optuna_opens_the_stored_searches(invoke, tmp_path):
-    with Store(tmp_path / "db") as store:
-        key = store.register("a 'gemm'", Conditions("", "sm_80", (), "H100", "", ""))
-        store.save(key, Trial({"tile": 8, "order": "x"}, "a", Outcome.MEASURED, 3.0))
-        store.save(key, Trial({"tile": 16}, "b", Outcome.MEASURED, 2.0))
-        store.save(key, Trial({"tile": 32, "order": "y"}, "c", Cause.HANG))
-    invoke("trials", "--db=db", "--optuna=studies.db")
-    study = optuna.load_study(study_name=None, storage="sqlite:///studies.db")
-    assert (study.best_params, study.user_attrs["device"]) == ({"tile": 16}, "H100")
-    assert [each.state.name for each in study.trials] == ["COMPLETE", "COMPLETE", "FAIL"]
-    for taken in "studies.db", "db":
-        assert "exists" in invoke("trials", "--db=db", f"--optuna={taken}", code=2).stderr

@@ -1,0 +1,16 @@
+from pathlib import Path
+
+import pytest
+
+from tuner.specs.file import UnreadableSpecError, read_spec
+
+
+@pytest.mark.parametrize(
+    ("location", "line"),
+    [("", 2), ('loc("other.mlir":500:3)', None), ('loc("other.mlir":1:1)', None)],
+)
+def test_an_error_is_given_a_line_only_of_the_spec_itself(location, line):
+    Path("spec.mlir").write_text(f"func.func @f() -> i32 {{\n  return {location}\n}}")
+    with pytest.raises(UnreadableSpecError, match="has 0 operands") as raised:
+        read_spec(Path("spec.mlir"))
+    assert raised.value.misreading.line == line
