@@ -2,7 +2,10 @@ import subprocess
 import sys
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partialmethod
+from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock, patch
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -14,8 +17,14 @@ from tuner.cli import app
 from tuner.compiler.iree_compile import Compiler
 from tuner.options import Options
 from tuner.reference.fixture import FixtureWriter
+from tuner.store import Store
 from tuner.system.worker import WorkerPool
-from tuner.workspace.plan import make_plan
+from tuner.workspace.budget import Budget
+from tuner.workspace.front_end import FrontEnd
+from tuner.workspace.plan import Plan, make_plan
+from tuner.workspace.workspace import Workspace
+
+PARTS = {"kernels", "worker", "policy"}
 
 settings.register_profile(
     "seeded",
@@ -94,10 +103,11 @@ def cli():
 
 @pytest.fixture
 def invoke():
-    """Like `cli`, but in this process, which is quicker and sees a test's patches."""
+    """Like `cli`, but in this process, which is quicker. `parts` go to `Plan.open_measurer`."""
 
-    def run(*arguments, code=0):
-        done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    def run(*arguments, code=0, **parts):
+        with patch.object(Plan, "open_measurer", partialmethod(Plan.open_measurer, **parts)):
+            done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
         assert done.exit_code == code, done.output
         return done
 
@@ -106,15 +116,29 @@ def invoke():
 
 @pytest.fixture
 def open_measurer():
-    """Gives the plan for some inputs and a measurer to try it in."""
+    """Gives the plan for some inputs, and a measurer to try it with."""
     with ExitStack() as stack:
 
-        def open_(*inputs, device="local-sync", workers=1, policy=None, **options):
-            plan = stack.enter_context(
-                make_plan(inputs, Options(device=(device,), **options), True)
-            )
+        def open_(*inputs, device="local-sync", workers=1, **given):
+            parts = {name: given.pop(name) for name in PARTS & given.keys()}
+            options = Options(device=(device,), **{"jobs": 2, **given})
+            plan = stack.enter_context(make_plan(inputs, options, to_measure=True))
             several = replace(plan, devices=[*plan.devices] * workers)
-            measurer = several.open_measurer(Options(jobs=2), policy=policy)
-            return plan, stack.enter_context(measurer)
+            return plan, stack.enter_context(several.open_measurer(options, **parts))
+
+        yield open_
+
+
+@pytest.fixture
+def open_workspace(open_measurer):
+    """What `commands.tune` and the scheduler work with. Its store is the file `db`."""
+    with ExitStack() as stack:
+
+        def open_(*inputs, budget=None, progress=None, **given):
+            plan, measurer = open_measurer(*inputs, **given)
+            options = Options(**{name: given[name] for name in given.keys() - PARTS})
+            front_end = FrontEnd(plan, options, measurer.builder.kernels.compiler)
+            store, budget = stack.enter_context(Store(Path("db"))), budget or Budget(None)
+            return Workspace(plan, options, measurer, front_end, store, budget, progress or Mock())
 
         yield open_

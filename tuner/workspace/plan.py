@@ -61,21 +61,19 @@ class Plan:
 
     def conditions(self, dispatch: Found, timer: str) -> Conditions:
         """What the store files this dispatch's results under."""
-        target, flags, device = (
-            self.toolchain.target,
-            self.toolchain.user_flags,
-            self.devices[0].label,
-        )
+        target, flags = self.toolchain.target, self.toolchain.user_flags
         sizes = " ".join(sorted(case.label for case in dispatch.cases))
         exactly_as = spec_digest(self.start_spec) if self.checks.exact else ""
-        return Conditions(
-            dispatch.ir, target, flags, device, timer, iree_version(), sizes, exactly_as
-        )
+        device, version = self.devices[0].label, iree_version()
+        return Conditions(dispatch.ir, target, flags, device, timer, version, sizes, exactly_as)
 
     def open_measurer(
         self,
         options: Options,
         notify: Callable[[str], None] = lambda _: None,
+        *,
+        kernels: type[KernelBuilder] = KernelBuilder,
+        worker: type[DeviceWorker] = DeviceWorker,
         policy: Policy | None = None,
     ) -> Measurer:
         """`notify` hears of devices that are refused, retired or drifting."""
@@ -84,12 +82,10 @@ class Plan:
         compiler, jobs, scratch = Compiler(), options.jobs, self.scratch
         is_local_cuda = self.toolchain.driver == "cuda" and not self.devices[0].node
         ptx_cache = PtxCache(scratch, jobs) if is_local_cuda else None
-        kernels = KernelBuilder(
-            self.toolchain, compiler, scratch, options.compile_timeout, ptx_cache
-        )
-        workers = [DeviceWorker(device, self.machines) for device in self.devices]
+        stock = kernels(self.toolchain, compiler, scratch, options.compile_timeout, ptx_cache)
+        workers = [worker(device, self.machines) for device in self.devices]
         return Measurer(
-            Builder(kernels, self.machines, jobs, self.start_spec),
+            Builder(stock, self.machines, jobs, self.start_spec),
             Runner(workers, policy or Policy.of(self.devices[0]), notify),
             Reference(Witness(self.toolchain.target, compiler, ThisMachine(scratch)), jobs),
         )

@@ -3,18 +3,16 @@ import os
 import sqlite3
 import sys
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from candidates.spec.library.summary import summarize
+from tests.support.parts import TwiceTheDefault
 from tests.support.programs import EASY_WIN, SLOW_DEFAULT, saved
 from tests.support.specs import EARLIER_SPEC
 from tuner.compiler.iree_compile import iree_version
-from tuner.device.workload import KernelTime
-from tuner.failures import Failure
-from tuner.measure.benchmark import Benchmark
-from tuner.tuning import finals
 
 PREVIOUS_IREE = Path(sys.prefix, "previous-iree")
 COMMON = "--device=local-sync", "--db=results.db", "--json"
@@ -27,6 +25,7 @@ def execute(script):
         connection.executescript(script)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not PREVIOUS_IREE.is_dir(), reason="scripts/test installs the previous IREE")
 def test_a_winner_and_its_baseline_carry_over_between_two_releases(cli, invoke, monkeypatch):
     with monkeypatch.context() as patch:
@@ -53,19 +52,9 @@ def test_a_winner_and_its_baseline_carry_over_between_two_releases(cli, invoke, 
     )
 
 
-def test_only_winners_that_broke_or_slowed_are_retuned(invoke, monkeypatch):
-    measure = Benchmark.measure
-
-    def twice_as_fast(benchmark, runner, kernel, *_, **__):
-        result = measure(benchmark, runner, kernel, samples=0)
-        return (
-            result
-            if isinstance(result, Failure)
-            else [KernelTime(1 + (kernel == benchmark.default))]
-        )
-
-    monkeypatch.setattr(Benchmark, "measure", twice_as_fast)
-    monkeypatch.setattr(finals, "_ROUNDS", (1, 9))
+@pytest.mark.slow
+def test_only_winners_that_broke_or_slowed_are_retuned(invoke):
+    invoke = partial(invoke, worker=TwiceTheDefault)
     invoke("tune", *SHAPES, *COMMON, "--trials=1")
     # As an earlier IREE with another syntax would have left it, before there were fingerprints.
     execute(f"""

@@ -6,23 +6,24 @@ import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from candidates.allowed import Allowed
+from tests.support.parts import Clock, TwiceTheDefault, tampering
 from tests.support.programs import SLOW_DEFAULT, build, function, matmul, replaced, saved, space_of
-from tuner.compiler.kernels import KernelBuilder
+from tuner.commands.tune import tune as run_tune
 from tuner.failures import Cause, Failure
 from tuner.measure.device_worker import DeviceWorker
-from tuner.measure.measurer import Measurer
 from tuner.store import Store
 from tuner.tuning.fallbacks import fallbacks
-from tuner.tuning.scheduler import Scheduler
-from tuner.validation import builds
+from tuner.workspace.budget import Budget
 
 CONV, WIDE = "conv:2x14x14x64,filters=64,kernel=3,f16,nchw", Allowed(slow_pipelines=True)
 ENTRY, NAME = "gemm_128x64x96", "128x64x96"
 START, WRONG_START = "2.500000e-01", "7.500000e+00"  # of the second product's sums
+REPLACED, NO_TIME = "takes its place", "--time=0.001"
 MODEL = function(
     "main",
     {"x": "128x128xf32", "w": "128x96xf32", "v": "96x64xf32"},
@@ -33,42 +34,25 @@ MODEL = function(
 )
 
 
-def miscompile(monkeypatch, is_wrong=lambda spec: ENTRY not in spec):
-    """The second product is wrong under such a spec, alone and in its model."""
-    compile_ = KernelBuilder.compile
+def miscompiling(is_wrong=lambda spec: ENTRY not in spec, is_harmed=lambda spec: False):
+    """The second product is wrong under the first kind of spec; under the second, in its model."""
 
-    def sabotaged(builder, program, spec, more):
-        if is_wrong(spec or ""):
-            text = program.read_text() if isinstance(program, Path) else program
-            program = text.replace(START, WRONG_START)
-        return compile_(builder, program, spec, more)
+    def edit(program, spec):
+        is_model = isinstance(program, Path)
+        if not (is_wrong(spec or "") or (is_model and is_harmed(spec or ""))):
+            return program, spec
+        return (program.read_text() if is_model else program).replace(START, WRONG_START), spec
 
-    monkeypatch.setattr(KernelBuilder, "compile", sabotaged)
-
-
-def harm_the_model(monkeypatch, is_harmed):
-    """Under such a spec. Its kernels stay right by themselves."""
-    build_with_spec = builds.build_with_spec
-
-    def harming(builder, program, spec, *flags):
-        if is_harmed(spec):
-            return build_with_spec(builder, MODEL.replace(START, WRONG_START), spec)
-        return build_with_spec(builder, program, spec, *flags)
-
-    monkeypatch.setattr(builds, "build_with_spec", harming)
-
-
-def run_out_of_time(monkeypatch):
-    monkeypatch.setattr(Scheduler, "run", lambda _: None)
+    return tampering(edit)
 
 
 @pytest.fixture
 def tune(invoke):
     """Gives the report, with the second product's result, and the last lines."""
 
-    def run(*more, code=0):
+    def run(*more, model=MODEL, **given):
         options = "--device=local-sync", "--trials=1", "--db=db", "--report=report.json"
-        done = invoke("tune", saved(MODEL), SLOW_DEFAULT, *options, *more, code=code)
+        done = invoke("tune", saved(model), SLOW_DEFAULT, *options, *more, **given)
         report = json.loads(Path("report.json").read_text())
         (own,) = (each for each in report["dispatches"] if NAME in each["name"])
         return report | {"own": own, "last_lines": done.stdout.splitlines()[-2:]}
@@ -120,113 +104,124 @@ def test_a_1x1_nchw_filter_is_not_given_the_pipeline_that_swaps_its_sums():
         assert "TileAndFuse" in right.values_of("pipeline")
 
 
-def test_a_wrong_default_without_a_right_config_is_the_runs_last_word(tune, monkeypatch):
-    with monkeypatch.context() as patches:
-        miscompile(patches, lambda spec: True)
-        patches.setattr("tuner.tuning.fallbacks._TRIES", 2)
-        for status in "failed", "skipped":  # the second run knows it from the store
-            report = tune("--no-model-run", code=1)
-            name = report["own"]["name"]
-            assert (report["own"]["status"], report["wrong_results"]) == (status, [name])
-            assert report["last_lines"][0].startswith("This build gives wrong results.")
-            assert report["last_lines"][1].strip() == name
-            assert f"// Wrong results: {name}" in Path("tuning_spec.mlir").read_text()
-            run_out_of_time(patches)
+@pytest.mark.slow
+def test_a_wrong_default_without_a_right_config_is_the_runs_last_word(tune):
+    for limit in [], [NO_TIME]:  # the second run knows it from the store
+        report = tune("--no-model-run", *limit, code=1, kernels=miscompiling(lambda spec: True))
+        name = report["own"]["name"]
+        assert (report["own"]["status"], report["wrong_results"]) == ("failed", [name])
+        assert report["last_lines"][0].startswith("This build gives wrong results.")
+        assert report["last_lines"][1].strip() == name
+        assert f"// Wrong results: {name}" in Path("tuning_spec.mlir").read_text()
     report = tune("--no-model-run")  # what is stored condemns nothing by itself
-    assert report["wrong_results"] == [] and "takes its place" not in report["own"]["reason"]
+    assert report["wrong_results"] == [] and REPLACED not in report["own"]["reason"]
 
 
-def test_a_second_run_keeps_a_recalled_fallback(tune, monkeypatch):
-    miscompile(monkeypatch)
-    assert "takes its place" in tune()["own"]["reason"]
-    run_out_of_time(monkeypatch)
+@pytest.mark.slow
+def test_a_run_that_is_stopped_at_once_knows_a_wrong_default_from_the_store(tune):
+    tune("--no-model-run", code=1, kernels=miscompiling(lambda spec: True))
+
+    class Interrupted(DeviceWorker):
+        def measure(self, *_, **__):
+            raise KeyboardInterrupt
+
+    report = tune("--no-model-run", code=130, worker=Interrupted)
+    own = report["own"]
+    assert (own["status"], report["wrong_results"]) == ("skipped", [own["name"]])
+
+
+@pytest.mark.slow
+def test_a_second_run_keeps_a_recalled_fallback(tune):
+    assert REPLACED in tune(kernels=miscompiling())["own"]["reason"]
     for is_marked in True, False:  # a store of format 5 has no marks
         with closing(sqlite3.connect("db")) as connection, connection:
             connection.execute(
                 "UPDATE dispatches SET has_wrong_default = 0 WHERE NOT ?", [is_marked]
             )
         Path("tuning_spec.mlir").unlink()
-        report = tune()
+        report = tune(NO_TIME, kernels=miscompiling())
         assert (report["own"]["status"], report["wrong_results"]) == ("tuned", [])
         assert is_in_spec() and stored_wins()
         assert report["models"][0]["error"]["relative"] < 1e-5
 
 
-@pytest.mark.parametrize("limit", ["--top=1", "--time=1000"])
-def test_one_wrong_default_has_the_others_checked_whatever_the_limits(tune, monkeypatch, limit):
-    """Both products are wrong, and the run ends or stops after the first."""
-    model = MODEL.replace("constant 0.0", f"constant {START}")
-    run = Scheduler.run
+@pytest.mark.slow
+@pytest.mark.parametrize("top", [1, None])
+def test_one_wrong_default_has_the_others_checked_whatever_the_limits(open_workspace, top):
+    """Both products are wrong. Without a top, the time runs out as the first is repaired."""
+    clock, stages = Clock(), []
 
-    def first_alone(scheduler):
-        monkeypatch.setattr(Scheduler, "run", run)
-        scheduler._prospects = scheduler._prospects[:1]
-        run(scheduler)
-        scheduler._budget._end = 0
+    def is_wrong(spec):
+        if "match_" in spec and not top:
+            clock.now = 2000
+        return "match_" not in spec
 
-    monkeypatch.setattr(f"{__name__}.MODEL", model)
-    miscompile(monkeypatch, lambda spec: "match_" not in spec)
-    monkeypatch.setattr(Scheduler, "run", first_alone)
-    report = tune(limit, "--no-model-run")
-    assert ["takes its place" in each["reason"] for each in report["dispatches"]] == [True, True]
+    workspace = open_workspace(
+        saved(MODEL.replace("constant 0.0", f"constant {START}")),
+        top=top,
+        trials=1,
+        no_model_run=True,
+        kernels=miscompiling(is_wrong),
+        budget=Budget(1000, clock=clock),
+        progress=Mock(stage=stages.append),
+    )
+    assert [REPLACED in result.reason for result in run_tune(workspace).dispatches] == [True, True]
+    assert "a default is wrong, so checking 1 more dispatches" in stages
 
 
-def test_a_recalled_entry_that_is_wrong_itself_is_dropped(tune, monkeypatch):
+@pytest.mark.slow
+def test_a_recalled_entry_that_is_wrong_itself_is_dropped(tune):
     tune("--no-model-run")
-    run_out_of_time(monkeypatch)
-    harm_the_model(monkeypatch, lambda spec: ENTRY in spec)
-    report = tune(code=1)
+    harming = miscompiling(lambda spec: False, is_harmed=lambda spec: ENTRY in spec)
+    report = tune(NO_TIME, code=1, kernels=harming)
     assert (report["own"]["status"], report["wrong_results"]) == ("failed", [])
     assert not (is_in_spec() or stored_wins())
 
 
-def test_a_dropped_winner_leaves_its_fallback_in_the_spec_and_the_store(tune, monkeypatch):
-    slow = []
-
-    def slowest(space, _):
-        slow.append(space.candidate(len(space) - 1))
-        return slow
+@pytest.mark.slow
+def test_a_dropped_winner_leaves_its_fallback_in_the_spec_and_the_store(tune):
+    tiles = []  # of the first config that is tried, which becomes the fallback
 
     def has_winner(spec):
-        tiles = re.search("distribution[^>]*", slow[0].config)[0]
-        return ENTRY in spec and tiles not in spec
+        return ENTRY in spec and tiles[0] not in spec
 
-    monkeypatch.setattr("tuner.tuning.preparation.fallbacks", slowest)
-    miscompile(monkeypatch)
-    harm_the_model(monkeypatch, has_winner)
-    report = tune("--trials=2", code=1)
+    def is_wrong(spec):
+        if ENTRY in spec and not tiles:
+            tiles.append(re.search("distribution[^>]*", spec)[0])
+        return ENTRY not in spec
+
+    kernels = miscompiling(is_wrong, is_harmed=has_winner)
+    report = tune("--trials=2", code=1, kernels=kernels, worker=TwiceTheDefault)
     assert report["own"]["reason"].endswith("its fallback stays")
     assert report["wrong_results"] == [] and is_in_spec()
-    assert stored_wins() == [slow[0].config]
+    (stored,) = stored_wins()
+    assert tiles[0] in stored
 
 
-def test_a_default_that_is_wrong_only_in_the_finals_gets_a_fallback(tune, monkeypatch):
-    redraw, wrong = Measurer.redraw, Failure(Cause.WRONG_RESULT, "on fresh inputs")
-    measure, defaults = DeviceWorker.measure, set()
+@pytest.mark.slow
+def test_a_default_that_is_wrong_only_in_the_finals_gets_a_fallback(tune):
+    defaults = set()
 
-    def noting(measurer, benchmark, checks):
-        if NAME in benchmark.dispatch.name:
-            defaults.add(measurer.builder.default_of(benchmark.dispatch).result()[1].binary)
-        return redraw(measurer, benchmark, checks)
+    class FailingOnFreshInputs(DeviceWorker):
+        def measure(self, workload, binary, *limits, **more):
+            is_redrawn = more.get("samples") == 0
+            if is_redrawn and workload.buffers[-1].elements == 128 * 64 and not defaults:
+                defaults.add(binary)
+            if binary in defaults:
+                return Failure(Cause.WRONG_RESULT, "on fresh inputs")
+            return super().measure(workload, binary, *limits, **more)
 
-    def failing(worker, workload, binary, *rest, **more):
-        return wrong if binary in defaults else measure(worker, workload, binary, *rest, **more)
-
-    monkeypatch.setattr(Measurer, "redraw", noting)
-    monkeypatch.setattr(DeviceWorker, "measure", failing)
-    report = tune("--no-model-run")
-    assert (
-        "on fresh inputs" in report["own"]["reason"]
-        and "takes its place" in report["own"]["reason"]
-    )
+    reason = tune("--no-model-run", worker=FailingOnFreshInputs)["own"]["reason"]
+    assert "on fresh inputs" in reason and REPLACED in reason
     assert is_in_spec()
 
 
-def test_a_config_that_races_is_no_fallback(tune, monkeypatch):
-    miscompile(monkeypatch)
-    monkeypatch.setattr("tuner.tuning.fallbacks._TRIES", 2)
-    race = Failure(Cause.WRONG_RESULT, "a race")
-    monkeypatch.setattr(DeviceWorker, "check_repeatable", lambda *_: race)
-    report = tune("--no-model-run", code=1)
-    assert "2 configs from all its pipelines fail too" in report["own"]["reason"]
+@pytest.mark.slow
+def test_a_config_that_races_is_no_fallback(tune):
+    class Racing(DeviceWorker):
+        def check_repeatable(self, *_):
+            return Failure(Cause.WRONG_RESULT, "a race")
+
+    report = tune("--no-model-run", code=1, kernels=miscompiling(), worker=Racing)
+    assert "10 configs from all its pipelines fail too" in report["own"]["reason"]
     assert report["wrong_results"] == [report["own"]["name"]]

@@ -1,0 +1,39 @@
+"""Clocks, kernel builders and device workers that tests pass in place of the real ones."""
+
+from dataclasses import dataclass
+
+from tuner.compiler.kernels import KernelBuilder
+from tuner.device.workload import KernelTime
+from tuner.failures import Failure
+from tuner.measure.device_worker import DeviceWorker
+
+
+@dataclass
+class Clock:
+    now: float = 0.0
+
+    def __call__(self):
+        return self.now
+
+
+def tampering(edit):
+    """A kernel builder that passes each program and its spec through `edit` first."""
+
+    class Tampering(KernelBuilder):
+        def compile(self, program, spec, more):
+            return super().compile(*edit(program, spec), more)
+
+    return Tampering
+
+
+class TwiceTheDefault(DeviceWorker):
+    """Really verifies each kernel, and says that any but a workload's first is twice as fast."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self._defaults = {}
+
+    def measure(self, workload, binary, timeout_s, *_, **__):
+        result = super().measure(workload, binary, timeout_s, samples=0)
+        is_default = self._defaults.setdefault(workload.key, binary) == binary
+        return result if isinstance(result, Failure) else KernelTime(2.0 if is_default else 1.0)
