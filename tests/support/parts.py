@@ -33,7 +33,7 @@ class TwiceTheDefault(DeviceWorker):
         super().__init__(*arguments)
         self._defaults = {}
 
-    def measure(self, workload, binary, timeout_s, *_, **__):
-        result = super().measure(workload, binary, timeout_s, samples=0)
+    def measure(self, workload, binary, *_, **__):
+        result = super().measure(workload, binary, samples=0)
         is_default = self._defaults.setdefault(workload.key, binary) == binary
         return result if isinstance(result, Failure) else KernelTime(2.0 if is_default else 1.0)

@@ -10,7 +10,7 @@ from tuner.tuning.task import Task
 from tuner.tuning.task_search import FIRST_TRIALS, TaskSearch
 from tuner.workspace.budget import Budget
 
-_PROOF_S = 2.0  # of one core, to compile a dispatch's winner alone and in its input
+PROOF_S = 2.0  # of one core, to compile a dispatch's winner alone and in its input
 
 
 class TimeReserve:
@@ -49,6 +49,6 @@ class TimeReserve:
         if self.finals_at_once > 1:  # however many workers there are, one draws each reference
             needed_s += max((search.lead.reference_s for search in ahead), default=0)
         benchmarks = sum(len(search.setup.benchmarks) for search in begun)
-        needed_s += benchmarks * _PROOF_S / self._measurer.builder.jobs
+        needed_s += benchmarks * PROOF_S / self._measurer.builder.jobs
         scale = self._measured_s / self._expected_s if self._expected_s else 1
         return self._budget.remaining_s - scale * needed_s

@@ -50,7 +50,7 @@ def run_loop(open_measurer, tmp_path):
                 return edits.pop()(program, spec) if spec and edits else (program, spec)
 
         class Watched(DeviceWorker):
-            def measure(self, workload, binary, timeout_s, *limits, **more):
+            def measure(self, workload, binary, timeout_s=60, *limits, **more):
                 if defaults in ([], [binary]):
                     defaults[:] = [binary]
                     return super().measure(workload, binary, timeout_s, *limits, **more)

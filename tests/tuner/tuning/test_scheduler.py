@@ -21,12 +21,11 @@ from tuner.tuning.scheduler import Scheduler
 from tuner.tuning.survey import Survey
 from tuner.tuning.task import Task
 from tuner.tuning.task_search import FIRST_TRIALS
-from tuner.tuning.time_reserve import TimeReserve
+from tuner.tuning.time_reserve import PROOF_S, TimeReserve
 from tuner.workspace.budget import Budget
 
 LARGE, SIMILAR = "gemm:48x64x64,f32,nn", "gemm:48x64x32,f32,nn"
 SQUARE = "64x64x64"
-PROOF_S = 4  # that two tasks leave for it, with one job
 
 
 def size_in(text):
@@ -54,7 +53,7 @@ def schedule(open_workspace):
     that are expected. With its three calls, a square GEMM takes six times as long as another.
     """
 
-    def run(*inputs, seconds=None, **options):
+    def run(*inputs, seconds=None, share=1, **options):
         clock, events = Clock(), []
 
         def as_the_default(program, spec):
@@ -71,11 +70,13 @@ def schedule(open_workspace):
         parts = {"kernels": tampering(as_the_default), "progress": Mock(finished=finished)}
         workspace = open_workspace(*inputs, time=seconds, jobs=1, **parts, **options)
         run = selected(workspace, lambda found: 2000 if SQUARE in found.name else 1000)
-        workspace = replace(workspace, budget=Budget(seconds, clock=clock))
-        totals_us = run.survey.profile.spent_us(workspace.plan.inventory.everything)
+        proof_s = PROOF_S * len(workspace.plan.inventory.dispatches)
+        workspace = replace(workspace, budget=Budget(seconds and seconds + proof_s, clock=clock))
+        spent_us = run.survey.profile.spent_us(workspace.plan.inventory.everything)
+        totals_us = {call: time_us / share for call, time_us in spent_us.items()}
         reserve = SlowFinals(run.tasks, workspace.measurer, workspace.budget)
         Scheduler(workspace, run.tasks, totals_us, reserve).run()
-        return events, workspace.budget.remaining_s
+        return events, workspace.budget.remaining_s - proof_s
 
     return run
 
@@ -88,19 +89,19 @@ def test_the_top_is_by_time_and_calls(open_workspace):
 
 @pytest.mark.slow
 def test_trials_go_where_the_time_is_and_the_smaller_search_ends_first(schedule):
-    events, left_s = schedule(saved(layers(64)), seconds=36 + PROOF_S)
+    events, left_s = schedule(saved(layers(64)), seconds=36)
     square, thin = dict.fromkeys(size for _, size in events)
     assert square == SQUARE
     assert events.count(("trial", square)) > 2 * events.count(("trial", thin))
     assert ("trial", square) in events[events.index(("finals", thin)) :]
     assert events[-1] == ("finals", square)
-    assert -4 <= left_s - PROOF_S <= 4  # the trials of one batch
+    assert -4 <= left_s <= 4  # the trials of one batch
 
 
 @pytest.mark.slow
 def test_trials_go_to_the_shape_that_a_file_calls_most(schedule):
     Path("log").write_text(f"{LARGE}\n" + f"{SIMILAR}\n" * 20)
-    events, _ = schedule("log", seconds=36 + PROOF_S)
+    events, _ = schedule("log", seconds=36)
     rare, frequent = (events.count(("trial", size_in(shape))) for shape in (LARGE, SIMILAR))
     assert frequent > 2 * rare > 0
 
@@ -122,11 +123,11 @@ def test_searches_beside_a_device_learn_from_one_another(open_workspace):
     workspace = open_workspace(LARGE, SIMILAR, trials=16, policy=replace(policy.CPU, overlaps=True))
     store, consulted = workspace.store, []
 
-    def searched_beside(key):
-        consulted.append(store.searched_beside(key))
+    def similar_tasks(key):
+        consulted.append(store.similar_tasks(key))
         return consulted[-1]
 
-    watched = replace(workspace, store=Mock(wraps=store, searched_beside=searched_beside))
+    watched = replace(workspace, store=Mock(wraps=store, similar_tasks=similar_tasks))
     run = selected(watched, lambda _: 1000)
     run.tune(run.tasks)
     searches = [result.search for result in run.results().values()]
@@ -137,11 +138,10 @@ def test_searches_beside_a_device_learn_from_one_another(open_workspace):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "stops"),
-    [({}, True), ({"trials": 64}, False), ({"trials": 64, "min_gain": 0.05}, True)],
+    [({}, True), ({"trials": 24}, False), ({"trials": 24, "min_gain": 0.05}, True)],
 )
-def test_a_search_that_gains_nothing_stops_early_unless_its_trials_are_named(
-    schedule, options, stops
-):
-    events, _ = schedule(LARGE, **options)
+def test_a_minor_search_stops_early_unless_its_trials_are_named(schedule, options, stops):
+    events, _ = schedule(LARGE, share=0.01, **options)
     trials = events.count(("trial", size_in(LARGE)))
-    assert FIRST_TRIALS <= trials < 64 if stops else trials == 64
+    limit = options.get("trials", policy.CPU.trials)
+    assert FIRST_TRIALS <= trials <= limit and (trials < limit) == stops
