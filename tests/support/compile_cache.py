@@ -50,7 +50,7 @@ def _without_path(flag):
 
 def _files_at(place):
     found = filter(Path.is_file, [place, *place.rglob("*")])
-    return {each.relative_to(place): each.read_bytes() for each in found}
+    return {file.relative_to(place): file.read_bytes() for file in found}
 
 
 def _restore(place, files):

@@ -117,4 +117,5 @@ class Run:
     def _by_time(self, dispatches: Iterable[Dispatch]) -> list[Dispatch]:
         """Each once, the costliest first."""
         time_us = self.survey.profile.time_us
-        return sorted(dict.fromkeys(dispatches), key=lambda d: -d.calls * d.typical(time_us))
+        distinct = dict.fromkeys(dispatches)
+        return sorted(distinct, key=lambda dispatch: -dispatch.calls * dispatch.typical(time_us))

@@ -28,7 +28,9 @@ def fallbacks(space: Space, failed: Collection[str] = ()) -> Iterator[Candidate]
 
     def tries(ranks: Column) -> Iterator[Candidate]:
         found = map(space.candidate, _in_turn(map(_spread, _split(space, ranks, _FORM))))
-        return itertools.islice((each for each in found if each.config not in failed), _TRIES)
+        return itertools.islice(
+            (candidate for candidate in found if candidate.config not in failed), _TRIES
+        )
 
     return _in_turn(map(tries, pipelines))
 
@@ -53,4 +55,4 @@ def _spread(ranks: Column) -> list[int]:
 
 def _in_turn(queues: Iterable[Iterable[Item]]) -> Iterator[Item]:
     turns = itertools.zip_longest(*queues)
-    return (each for turn in turns for each in turn if each is not None)
+    return (item for turn in turns for item in turn if item is not None)

@@ -134,9 +134,9 @@ class TrialLoop:
         if isinstance(result, Failure):
             trial = _failed(first, result, kernel.digest)
         else:
-            times_us = [each.time_us for each in result]
+            times_us = [size.time_us for size in result]
             search.note_times(first.config, times_us)
-            is_hopeless = all(each.abandoned for each in result)
+            is_hopeless = all(size.abandoned for size in result)
             status = Outcome.ABANDONED if is_hopeless else Outcome.MEASURED
             trial = Trial(
                 first.knobs, first.config, status, across_sizes(times_us), "", kernel.digest

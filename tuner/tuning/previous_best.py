@@ -32,17 +32,17 @@ class PreviousBest:
         runs = store.runs.all()
         found, settled = _winners(store, runs), _logged_speedups(runs)
 
-        def rank(each: StoredDispatch) -> int:
+        def rank(stored: StoredDispatch) -> int:
             """An upgrade that is resumed must still measure up to the earlier release."""
-            if found[each].iree_version != iree_version():
+            if found[stored].iree_version != iree_version():
                 return 1
-            return 0 if each.id in settled else 2
+            return 0 if stored.id in settled else 2
 
-        self._winners = {each: found[each] for each in sorted(found, key=rank)}
+        self._winners = {stored: found[stored] for stored in sorted(found, key=rank)}
 
     def of(self, dispatch: Dispatch) -> PreviousWinner | None:
         known = self._known_as(dispatch)
-        return next((found for each, found in self._winners.items() if each in known), None)
+        return next((found for stored, found in self._winners.items() if stored in known), None)
 
     def is_known(self, dispatch: Dispatch) -> bool:
         return bool(self._known_as(dispatch))
@@ -56,16 +56,16 @@ class PreviousBest:
     def _known_as(self, dispatch: Dispatch) -> set[StoredDispatch]:
         """Its name serves for a release whose store has nothing else to tell it by."""
         now, own = self._plan.conditions(dispatch, timer=""), fingerprint(dispatch)
-        alike = [each for each in self._stored if _setting(each.conditions) == _setting(now)]
-        same = {e for e in alike if e.fingerprint == own or e.conditions.ir == now.ir}
-        told = {each.conditions.iree_version for each in same}
-        others = (each for each in alike if each.conditions.iree_version not in told)
-        return same | {e for e in others if _unnumbered(e.name) == _unnumbered(dispatch.name)}
+        alike = [stored for stored in self._stored if _setting(stored.conditions) == _setting(now)]
+        same = {old for old in alike if old.fingerprint == own or old.conditions.ir == now.ir}
+        told = {stored.conditions.iree_version for stored in same}
+        others = (stored for stored in alike if stored.conditions.iree_version not in told)
+        return same | {old for old in others if _unnumbered(old.name) == _unnumbered(dispatch.name)}
 
 
-def _setting(conditions: Conditions) -> tuple[object, ...]:
-    each = conditions
-    return each.target, each.flags, each.device, each.sizes, each.exactly_as
+def _setting(conditions: Conditions) -> Conditions:
+    """All but what a release of IREE may change."""
+    return replace(conditions, ir="", timer="", iree_version="")
 
 
 def _unnumbered(name: str) -> str:
@@ -85,8 +85,8 @@ def _winners(store: Store, runs: Sequence[LoggedRun]) -> Mapping[StoredDispatch,
         speedup = rewrite.speedup if rewrite.score else logged.get(dispatch.id, single.speedup)
         found[dispatch] = replace(single, rewrite=rewrite.label, speedup=speedup)
     # A piece of a rewrite is in no run's log, and has no win of its own.
-    logged_ids = {each.dispatch_id for run in runs for each in run.measurements}
-    for piece in (piece for each in rewrites.values() for piece in each.pieces):
+    logged_ids = {measurement.dispatch_id for run in runs for measurement in run.measurements}
+    for piece in (piece for rewrite in rewrites.values() for piece in rewrite.pieces):
         if piece.trial and piece.dispatch.id not in logged_ids:
             version = piece.dispatch.conditions.iree_version
             found.setdefault(piece.dispatch, PreviousWinner(version, piece.trial.knobs))
@@ -95,5 +95,5 @@ def _winners(store: Store, runs: Sequence[LoggedRun]) -> Mapping[StoredDispatch,
 
 def _logged_speedups(runs: Sequence[LoggedRun]) -> dict[int, float]:
     tunings = (run for run in runs if run.command in ("tune", "upgrade"))
-    measured = (each for run in tunings for each in run.measurements)
-    return {e.dispatch_id: e.default_us / e.tuned_us for e in measured if e.tuned_us}
+    measured = (measurement for run in tunings for measurement in run.measurements)
+    return {row.dispatch_id: row.default_us / row.tuned_us for row in measured if row.tuned_us}

@@ -39,13 +39,13 @@ def first_failure(
 ) -> Failure | None:
     """Compiles and verifies a spec on each benchmark. Only its model shows a misaligned buffer."""
     builds = [
-        measurer.builder.pool.submit(measurer.builder.build, each.harness, spec)
-        for each in benchmarks
+        measurer.builder.pool.submit(measurer.builder.build, benchmark.harness, spec)
+        for benchmark in benchmarks
     ]
     for benchmark in benchmarks:
         if failure := failure_in_model(measurer.builder.kernels, models, benchmark.dispatch, spec):
             return failure
-    for benchmark, kernel in zip(benchmarks, [each.result() for each in builds], strict=True):
+    for benchmark, kernel in zip(benchmarks, [build.result() for build in builds], strict=True):
         if isinstance(kernel, Failure):
             return kernel
         result = measurer.runner.run(functools.partial(benchmark.measure, kernel=kernel, samples=0))

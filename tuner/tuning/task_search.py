@@ -66,7 +66,8 @@ class TaskSearch:
         return self.remaining_share * self._search.further_gain
 
     def trial_of(self, candidate: Candidate) -> Trial | None:
-        return next((t for t in self.history.trials if t.config == candidate.config), None)
+        trials = self.history.trials
+        return next((trial for trial in trials if trial.config == candidate.config), None)
 
     def ask(self) -> Candidate:
         self.in_flight += 1

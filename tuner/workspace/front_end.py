@@ -51,7 +51,7 @@ class Change:
     hoisted: Callable[[], Sequence[Found]]
 
     def removes(self, dispatch: Found) -> bool:
-        return any(each.ir == dispatch.ir for each in self.gone)
+        return any(found.ir == dispatch.ir for found in self.gone)
 
     def harm(self, pieces: Mapping[Dispatch, Sequence[Found]]) -> str | None:
         """What it does beside turning each of those dispatches into its pieces."""
@@ -103,7 +103,7 @@ class FrontEnd:
     def _find_hoistable(self, spec: str) -> Sequence[Found]:
         source = Source("the spec's rewrites", replacements_in(spec))
         found = self._read(CallOptions(), source, None).found
-        return [replace(each, calls=0, sites=()) for each in found if each.kind not in PRODUCTS]
+        return [replace(piece, calls=0, sites=()) for piece in found if piece.kind not in PRODUCTS]
 
     def _read(self, request: CallOptions, source: Source, spec: str | None) -> Formed:
         plan, toolchain = self._plan, self._plan.toolchain
@@ -124,14 +124,18 @@ class FrontEnd:
 
 def _missing_from(others: Sequence[Found], found: Sequence[Found]) -> list[Found]:
     theirs, ours = _calls(others), _calls(found)
-    return [each for each in found if theirs.get(_identity(each)) != ours[_identity(each)]]
+    return [
+        dispatch
+        for dispatch in found
+        if theirs.get(_identity(dispatch)) != ours[_identity(dispatch)]
+    ]
 
 
 def _calls(found: Sequence[Found]) -> Counter[str]:
     """A dispatch outside the chosen entry point is there too, with no calls."""
     calls = Counter[str]()
-    for each in found:
-        calls[_identity(each)] += each.calls
+    for dispatch in found:
+        calls[_identity(dispatch)] += dispatch.calls
     return calls
 
 

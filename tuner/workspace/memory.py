@@ -17,18 +17,21 @@ def within_memory(inventory: Inventory, device: Device) -> Inventory:
     found: list[Dispatch | Skipped] = []
     for dispatch in inventory.tunable:
         shortage = _shortage(dispatch, device)
-        is_named = any(each.source.shape and not each.source.in_suite for each in dispatch.sites)
+        is_named = any(site.source.shape and not site.source.in_suite for site in dispatch.sites)
         if shortage and is_named:
             raise OutOfMemoryError(
                 f"{dispatch.name} is {shortage}. Tune a smaller shape, or on a larger machine."
             )
-        others = tuple(each for each in dispatch.other_cases if not _shortage_at(each, device))
+        others = tuple(case for case in dispatch.other_cases if not _shortage_at(case, device))
         found.append(
             Skipped.of(dispatch, shortage) if shortage else replace(dispatch, other_cases=others)
         )
     found += inventory.skipped
     # One with no cases is not profiled either.
-    found = [replace(each, cases=()) if _shortage(each, device) else each for each in found]
+    found = [
+        replace(dispatch, cases=()) if _shortage(dispatch, device) else dispatch
+        for dispatch in found
+    ]
     return Inventory.of(found, inventory.models)
 
 
@@ -38,7 +41,8 @@ def _shortage(found: Found, device: Device) -> str | None:
 
 def _shortage_at(case: Case, device: Device) -> str | None:
     on_device = sum(
-        device_bytes(each.elements, each.element_bytes, each.is_output) for each in case.arguments
+        device_bytes(argument.elements, argument.element_bytes, argument.is_output)
+        for argument in case.arguments
     )
     on_host = reference_bytes(case.arguments) + (on_device if device.is_cpu else 0)
     limits = (

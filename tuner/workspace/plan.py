@@ -142,10 +142,12 @@ def make_plan(
             shortlist = replace(shortlist, usable=lambda found: within_memory(found, devices[0]))
         inventory = extract(wanted, stages, target, options.jobs, request, shortlist)
         if to_measure and not inventory.models:
-            skipped = sorted(inventory.skipped, key=lambda each: each.kind == "other")
-            reasons = first_reasons([(each.name, each.reason) for each in skipped])
+            skipped = sorted(inventory.skipped, key=lambda found: found.kind == "other")
+            reasons = first_reasons([(found.name, found.reason) for found in skipped])
             raise InputError(f"Nothing can be tuned for {toolchain.target}:{reasons}")
-        check_parameters([w for each in inventory.models for w in each.weights], parameters)
+        check_parameters(
+            [weight for model in inventory.models for weight in model.weights], parameters
+        )
         # Elsewhere there are no recipes, and so no TF32 to loosen a check for.
         allowed = options.allowed if toolchain.driver == "cuda" else Allowed(recipes=False)
         checks = Checks(options.seed, allowed.precision, options.exact)
@@ -167,7 +169,7 @@ def make_plan(
 
 
 def _refuse_unused_options(options: Options, wanted: Sequence[Wanted]) -> None:
-    models = sum(isinstance(each, Source) and each.is_model for each in wanted)
+    models = sum(isinstance(given, Source) and given.is_model for given in wanted)
     for name in ("function", "input", "parameters"):
         if getattr(options, name) and not models:
             raise InputError(f"--{name} is for a model, and none is given.")

@@ -71,7 +71,9 @@ def test_only_winners_that_broke_or_slowed_are_retuned(invoke):
 
     report = json.loads(invoke("upgrade", *SHAPES, "gemm:8x8x8,f32", *COMMON, "--trials=2").stdout)
     *known, unknown = report["dispatches"]
-    assert [(each["earlier"]["fate"], each["trials"], each["status"]) for each in known] == [
+    assert [
+        (result["earlier"]["fate"], result["trials"], result["status"]) for result in known
+    ] == [
         ("held", 1, "tuned"),
         ("slowed", 2, "tuned"),
         ("broke", 2, "tuned"),
@@ -82,8 +84,8 @@ def test_only_winners_that_broke_or_slowed_are_retuned(invoke):
 
     whole = SPEC.read_text()
     again = invoke("upgrade", *SHAPES[1:], *COMMON, "--trials=2")
-    reviews = [each["earlier"] for each in json.loads(again.stdout)["dispatches"]]
-    assert [(each["fate"], each["iree_version"]) for each in reviews] == [
+    reviews = [dispatch["earlier"] for dispatch in json.loads(again.stdout)["dispatches"]]
+    assert [(review["fate"], review["iree_version"]) for review in reviews] == [
         ("held", iree_version())
     ] * 2
     assert "nothing in place of match_2_gemm_32x64x16" in again.stderr

@@ -54,7 +54,7 @@ def tune(invoke):
         options = "--device=local-sync", "--trials=1", "--db=db", "--report=report.json"
         done = invoke("tune", saved(model), SLOW_DEFAULT, *options, *more, **given)
         report = json.loads(Path("report.json").read_text())
-        (own,) = (each for each in report["dispatches"] if NAME in each["name"])
+        (own,) = (dispatch for dispatch in report["dispatches"] if NAME in dispatch["name"])
         return report | {"own": own, "last_lines": done.stdout.splitlines()[-2:]}
 
     return run
@@ -66,7 +66,7 @@ def is_in_spec():
 
 def stored_wins():
     with Store(Path("db")) as store:
-        return [each.trial.config for each in store.wins() if NAME in each.dispatch.name]
+        return [win.trial.config for win in store.wins() if NAME in win.dispatch.name]
 
 
 @pytest.mark.parametrize(
@@ -78,11 +78,11 @@ def stored_wins():
 )
 def test_every_pipeline_gets_a_try_before_any_gets_a_second(shape, plain, scalar):
     tries = list(fallbacks(space_of(shape, "sm_80", WIDE)))
-    first = [each.knobs["pipeline"] for each in tries[:4]]
+    first = [tried.knobs["pipeline"] for tried in tries[:4]]
     at = first.index("Recipe")
     assert (set(first[:at]), set(first[at + 1 :])) == (plain, scalar)
-    assert len({each.config for each in tries}) == len(tries) == 40
-    own = [each for each in tries if each.knobs["pipeline"] == "TileAndFuse"]
+    assert len({tried.config for tried in tries}) == len(tries) == 40
+    own = [tried for tried in tries if tried.knobs["pipeline"] == "TileAndFuse"]
     assert own[0].knobs["promote"] != own[1].knobs["promote"]
     assert tries[0] not in fallbacks(space_of(shape, "sm_80", WIDE), failed=[tries[0].config])
     assert "TileAndFuseScalar" not in space_of(shape, "sm_80").values_of("pipeline")
@@ -90,8 +90,8 @@ def test_every_pipeline_gets_a_try_before_any_gets_a_second(shape, plain, scalar
 
 @pytest.mark.parametrize("target", ["sm_80", "gfx942"])
 def test_the_scalar_pipelines_compile_beside_the_matrix_cores(target):
-    for each in itertools.islice(fallbacks(space_of(CONV, target, WIDE)), 4):
-        assert not isinstance(build(CONV, target, each.config), Failure), each.knobs
+    for tried in itertools.islice(fallbacks(space_of(CONV, target, WIDE)), 4):
+        assert not isinstance(build(CONV, target, tried.config), Failure), tried.knobs
 
 
 def test_a_1x1_nchw_filter_is_not_given_the_pipeline_that_swaps_its_sums():
