@@ -26,6 +26,12 @@ class MachineError(TunerError):
     exit_code = ExitCode.ENVIRONMENT
 
 
+class StoppedError(TunerError):
+    """The caller of the API asked for it, and there is no result yet."""
+
+    exit_code = ExitCode.INTERRUPTED
+
+
 class DispatchError(Exception):
     """One dispatch cannot be tuned after all. The run goes on with the others."""
 

@@ -3,6 +3,7 @@
 Commands import their work when they run, which keeps `--help` quick.
 """
 
+import io
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -12,7 +13,6 @@ from typer import Argument, Option
 
 from tuner import __version__
 from tuner.cli.parameters import Verbose, with_options
-from tuner.cli.streams import escape_unencodable
 from tuner.options import Options
 from tuner.options.keywords import (
     CheckOptions,
@@ -47,7 +47,8 @@ app = typer.Typer(
 
 
 def main() -> None:
-    escape_unencodable(sys.stdout)
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
+        sys.stdout.reconfigure(errors="backslashreplace")  # messages quote the user's files
     app(prog_name="iree-tune")
 
 
@@ -74,7 +75,7 @@ def _tune(inputs: _Inputs, options: Options, as_json: bool) -> None:
     """Tune, write one spec, and print the flags that apply it."""
     from tuner.cli.tune import run_tune
 
-    run_tune(inputs, options, as_json)
+    run_tune(inputs, options, as_json, is_upgrade=False)
 
 
 @app.command("compare")
@@ -124,10 +125,11 @@ def _check(
     ] = False,
 ) -> None:
     """Fail if a spec has gone stale. Measures only with --device or --baseline."""
-    from tuner.cli.check import Request, run_check
+    from tuner.api.jobs import CheckRequest
+    from tuner.cli.check import run_check
 
-    request = Request(spec, inputs, update_baseline, strict, allow_empty, report, junit, markdown)
-    run_check(request, options, as_json)
+    request = CheckRequest(spec, inputs, update_baseline, allow_empty, report, junit, markdown)
+    run_check(request, options, strict, as_json)
 
 
 @app.command("upgrade")
@@ -136,9 +138,9 @@ def _check(
 )
 def _upgrade(inputs: _Inputs, options: Options, as_json: bool) -> None:
     """Verify the stored winners on this IREE, retune those that broke or slowed, write the spec."""
-    from tuner.cli.tune import run_upgrade
+    from tuner.cli.tune import run_tune
 
-    run_upgrade(inputs, options, as_json)
+    run_tune(inputs, options, as_json, is_upgrade=True)
 
 
 @app.command("export")
@@ -160,7 +162,7 @@ def _export(
     ] = None,
 ) -> None:
     """Write a spec from the store's wins. Needs no device."""
-    from tuner.cli.export import run_export
+    from tuner.cli.specs import run_export
 
     run_export(options, no_flags, device_model, as_json)
 
@@ -225,9 +227,10 @@ def _candidates(
     ] = None,
 ) -> None:
     """Show one dispatch's search space, best first. Needs no device."""
-    from tuner.cli.candidates import Request, show_candidates
+    from tuner.cli.listing import show_candidates
+    from tuner.commands.candidates import preview
 
-    show_candidates(Request(source, dispatch, limit, compile_, emit), options, as_json)
+    show_candidates(preview(source, options, dispatch or "", limit, compile_, emit), emit, as_json)
 
 
 @app.command("devices")
@@ -283,6 +286,6 @@ def _report(
     ] = Path("report.html"),
 ) -> None:
     """Write the store's results as one page that works offline. Needs no device."""
-    from tuner.cli.report import run_report
+    from tuner.cli.stored import write_page
 
-    run_report(options.db, page)
+    write_page(page, options)

@@ -1,22 +1,33 @@
-"""Turns every way of failing into a sentence and an exit code."""
+"""Turns signals into a request to stop, and every failure into a sentence and an exit code."""
 
+import math
+import os
+import signal
 import sys
+import time
 import traceback
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import IO
 
 import typer
 
-from tuner.cli.signals import stopping_at_once
-from tuner.cli.streams import discard_output
 from tuner.errors import ExitCode, TunerError
+from tuner.system.children import STOP_SIGNALS
 from tuner.system.out_of_memory import ADVICE, is_out_of_host_memory, is_out_of_memory
+from tuner.workspace.budget import Budget
+
+# `timeout` and some launchers deliver one request twice: to the process, and to its group.
+ECHO_S = 0.5
+_STOPPING = b"\nStopping: confirming and proving the best so far. Ctrl-C again to skip that.\n"
 
 
 @contextmanager
 def reporting_errors(verbose: bool) -> Iterator[None]:
+    """Any signal unwinds the stack, which ends the children and removes the scratch folder."""
     try:
-        with stopping_at_once():
+        with _on_stop_signals(lambda number: signal.default_int_handler(number, None)):
             yield
     except typer.Exit:
         raise
@@ -33,6 +44,19 @@ def reporting_errors(verbose: bool) -> Iterator[None]:
         raise typer.Exit(code) from None
 
 
+def stopping_gently(budget: Budget) -> AbstractContextManager[None]:
+    """The first signal ends the search, and the second ends everything."""
+
+    def stop(number: int) -> None:
+        if budget.interrupted and number != signal.SIGHUP:
+            raise KeyboardInterrupt
+        budget.interrupt()
+        with suppress(OSError):
+            os.write(2, _STOPPING)  # a signal handler must not wait for the console's lock
+
+    return _on_stop_signals(stop)
+
+
 def exit_if_failed(reasons: Iterable[str]) -> None:
     """Takes the reason of each dispatch that failed."""
     if reasons := list(reasons):
@@ -40,6 +64,35 @@ def exit_if_failed(reasons: Iterable[str]) -> None:
             raise typer.Exit(ExitCode.CHECK_FAILED)
         typer.echo(f"Error: Some dispatches ran out of memory. {ADVICE}", err=True)
         raise typer.Exit(ExitCode.ENVIRONMENT)
+
+
+def discard_output(stream: IO[str]) -> None:
+    with Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
+@contextmanager
+def _on_stop_signals(stop: Callable[[int], None]) -> Iterator[None]:
+    heard_at = -math.inf
+
+    def handle(number: int, _: object) -> None:
+        nonlocal heard_at
+        if number == signal.SIGHUP:  # the terminal is gone, and writing to it would fail
+            for stream in (sys.stdout, sys.stderr):
+                if not stream.seekable():
+                    discard_output(stream)
+        if (now := time.monotonic()) > heard_at + ECHO_S:
+            heard_at = now
+            stop(number)
+
+    under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+    numbers = [number for number in STOP_SIGNALS if not (under_nohup and number == signal.SIGHUP)]
+    previous = {number: signal.signal(number, handle) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
 
 
 def _explain(error: Exception) -> tuple[str, ExitCode]:

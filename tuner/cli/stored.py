@@ -1,4 +1,4 @@
-"""The `trials` and `dump` commands, which read the results store."""
+"""The `trials`, `dump` and `report` commands, which read the results store."""
 
 import math
 import shlex
@@ -7,10 +7,14 @@ from pathlib import Path
 
 from tuner.cli.terminal import number, pairs, print_line, print_table
 from tuner.commands.dump import dump_trial
+from tuner.commands.outputs import PAGE, check_files, files_read
+from tuner.errors import InputError
 from tuner.options import Options
 from tuner.report import json_output
+from tuner.report.dashboard.sections import read_sections
 from tuner.results.trial import Trial
 from tuner.store import Store
+from tuner.system.files import write_atomically
 
 
 def show_trials(
@@ -21,9 +25,11 @@ def show_trials(
         return sorted(kept, key=lambda trial: trial.time_us or math.inf)
 
     with Store(db, create=False) as store:
-        dispatches = [each for each in store.dispatches() if fragment in each.name]
-        found = [(each, chosen(store.trials(each.id))) for each in dispatches]
-    found = [(dispatch, trials) for dispatch, trials in found if trials]
+        found = [
+            (dispatch, trials)
+            for dispatch in store.dispatches()
+            if fragment in dispatch.name and (trials := chosen(store.trials(dispatch.id)))
+        ]
     if studies:
         from tuner.report.studies import write_studies
 
@@ -37,12 +43,12 @@ def show_trials(
         print_line("No stored trial matches.")
     for dispatch, trials in found:
         under = dispatch.conditions
-        parts = [f"{dispatch.name} for {under.target} on {under.device}"]
-        parts += [f"at sizes {under.sizes}"] * bool(under.sizes)
-        print_line(", ".join(parts + ["exact"] * bool(under.exactly_as)))
+        sizes = f", at sizes {under.sizes}" if under.sizes else ""
+        exact = ", exact" if under.exactly_as else ""
+        print_line(f"{dispatch.name} for {under.target} on {under.device}{sizes}{exact}")
         rows = (
-            [str(each.id), each.status, number(each.time_us), pairs(each.knobs), each.detail]
-            for each in trials
+            [trial.id, trial.status, number(trial.time_us), pairs(trial.knobs), trial.detail]
+            for trial in trials
         )
         print_table([">Id", "Status", ">Time us", "Knobs", "Detail"], rows)
         print_line()
@@ -56,3 +62,15 @@ def write_trial(trial_id: int, folder: Path, options: Options) -> None:
     if failure:
         print_line(f"It does not compile, so there is no assembly: {failure}")
     print_line(f"Reproduce it with: sh {shlex.quote(str(folder / 'reproduce.sh'))}")
+
+
+def write_page(page: Path, options: Options) -> None:
+    from tuner.report.dashboard.page import render_page
+
+    check_files({PAGE: page}, files_read(options))
+    with Store(options.db, create=False) as store:
+        sections = read_sections(store)
+    if not sections:
+        raise InputError(f"{options.db} has no results to report. Run `iree-tune tune` first.")
+    write_atomically(page, render_page(sections))
+    print_line(f"Wrote {page}. Open it in a browser; it needs no network.")

@@ -26,11 +26,6 @@ class Option:
     default: str = ""  # in words, where the field's own default does not tell
     flags: tuple[str, ...] = ()  # where the name does not give them
 
-    def read(self, value: object, where: str) -> Any:
-        if (kept := self.kind.read(value)) is None:
-            raise InputError(f"{where} must be {self.kind.expected}, not {value!r}.")
-        return kept
-
 
 def _switch(help: str, *flags: str) -> Option:
     return Option(SWITCH, help, flags=flags)
@@ -180,10 +175,10 @@ def load_options(given: Mapping[str, Any], **defaults: Any) -> Options:
     """Those given win over those in their `config`, except that flags add up. None is not given."""
     values, config = defaults, given.get("config")
     if config is not None:
-        values |= _read_config(CONFIG.read(config, "--config"))
+        values |= _read_config(CONFIG.kind.read(config, "--config"))
     for name, option in OPTIONS.items():
         if (value := given.get(name)) not in (None, [], ()):
-            kept = option.read(value, flag_of(name))
+            kept = option.kind.read(value, flag_of(name))
             values[name] = (*values.get(name, ()), *kept) if name == "flag" else kept
     options = Options(**values)
     if options.no_recipes and (options.allow_tf32 or options.allow_tf32x3):
@@ -213,6 +208,6 @@ def _read_config(file: Path) -> dict[str, Any]:
             raise InputError(f"{file} has an unknown option '{key}'. {suggestion(name, OPTIONS)}")
         if name in values:
             raise InputError(f"{file} sets '{name}' twice.")
-        kept = OPTIONS[name].read(value, f"'{key}' in {file}")
+        kept = OPTIONS[name].kind.read(value, f"'{key}' in {file}")
         values[name] = file.parent / kept if isinstance(kept, Path) else kept
     return values

@@ -8,26 +8,33 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
+from tuner.errors import InputError
+
 
 @dataclass(frozen=True)
 class Kind:
     parsed_as: Any  # the type that the command line's words become
     metavar: str | None
     expected: str  # completes "it must be ..."
-    read: Callable[[Any], Any]  # gives the value to keep, or None to refuse it
+    convert: Callable[[Any], Any]  # gives the value to keep, or None to refuse it
+
+    def read(self, value: object, where: str) -> Any:
+        if (kept := self.convert(value)) is None:
+            raise InputError(f"{where} must be {self.expected}, not {value!r}.")
+        return kept
 
 
 def whole_number(least: int = 1, most: int = 2**32 - 1) -> Kind:
-    def read(value: Any) -> int | None:
+    def convert(value: Any) -> int | None:
         return int(value) if _is_number(value, Integral) and least <= value <= most else None
 
-    return Kind(int, "N", f"a whole number from {least} to {most:,}", read)
+    return Kind(int, "N", f"a whole number from {least} to {most:,}", convert)
 
 
 def share(may_be_zero: bool) -> Kind:
     """5%, 5 and 0.05 are all the same. A bare 1 could be either 1% or 100%."""
 
-    def read(value: Any) -> float | None:
+    def convert(value: Any) -> float | None:
         found = re.fullmatch(r"([0-9]*[.]?[0-9]+(?:e-[0-9]+)?) ?(%?)", str(value).strip())
         if not found or (number := float(found[1]), found[2]) == (1, ""):
             return None
@@ -35,7 +42,7 @@ def share(may_be_zero: bool) -> Kind:
         return part if part <= 10 and (may_be_zero or part > 0) else None
 
     least = "from 0" if may_be_zero else "above 0 and"
-    return Kind(str, "SHARE", f"a share {least} up to 1000%, such as 5% or 0.05", read)
+    return Kind(str, "SHARE", f"a share {least} up to 1000%, such as 5% or 0.05", convert)
 
 
 def text(metavar: str) -> Kind:

@@ -6,7 +6,7 @@ from tuner.commands.check.findings import DispatchFinding, DispatchStatus, Entry
 from tuner.compiler.iree_compile import iree_version
 from tuner.program.dispatch import Skipped
 from tuner.program.fingerprint import fingerprint
-from tuner.report.json_output import Json, document, identity
+from tuner.report.json_output import Json, document, entry_identity, identity
 
 
 def as_json(found: Findings, is_baseline: bool = False) -> str:
@@ -37,10 +37,7 @@ def as_json(found: Findings, is_baseline: bool = False) -> str:
 
 
 def _entry(each: EntryFinding) -> Json:
-    return {
-        "name": each.summary.name,
-        "line": each.summary.line,
-        "is_rewrite": each.summary.is_rewrite,
+    return entry_identity(each.summary) | {
         "status": each.status,
         "reason": each.reason,
         "matches": each.matches,

@@ -1,7 +1,7 @@
 """A check's findings as sentences and tables, for the terminal and for Markdown alike."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tuner.commands.check.findings import (
@@ -22,6 +22,19 @@ class Table(NamedTuple):
     title: str
     columns: Sequence[str]  # one that starts with `>` is aligned right
     rows: Sequence[Sequence[str]]
+
+
+def summary(found: Findings) -> str:
+    return "\n".join([*remarks(found), conditions(found), headline(found)])
+
+
+def grouped(remarks: Iterable[tuple[str, str]]) -> Iterator[str]:
+    """Takes names with a remark on each, and gives each remark once."""
+    names = defaultdict(list)
+    for name, remark in remarks:
+        names[remark].append(name)
+    for remark, (first, *others) in names.items():
+        yield f"{first}{f' and {len(others)} more' if others else ''}: {remark}"
 
 
 def headline(found: Findings) -> str:
@@ -59,15 +72,15 @@ def remarks(found: Findings) -> Iterator[str]:
         if entry.is_failure:
             place = f"{entry.summary.name} (line {entry.summary.line})"
             yield f"{place} is {entry.status}: {entry.reason}"
-    names_by_remark: dict[str, list[str]] = {}
-    for each in sorted(found.dispatches, key=lambda each: not each.is_failure):
-        if each.is_failure:
-            yield f"{each.dispatch.name}{_with_entries(each)}: {each.status}, {each.reason}"
-        elif each.reason:
-            remark = f"{each.status}, {each.reason}"
-            names_by_remark.setdefault(remark, []).append(each.dispatch.name)
-    for remark, (first, *others) in names_by_remark.items():
-        yield f"{first}{f' and {len(others)} more' if others else ''}: {remark}"
+    for finding in found.dispatches:
+        if finding.is_failure:
+            entries = f" (with {', '.join(finding.entries)})" if finding.entries else ""
+            yield f"{finding.dispatch.name}{entries}: {finding.status}, {finding.reason}"
+    yield from grouped(
+        (finding.dispatch.name, f"{finding.status}, {finding.reason}")
+        for finding in found.dispatches
+        if finding.reason and not finding.is_failure
+    )
     yield from found.notes
 
 
@@ -82,10 +95,6 @@ def build_failure(each: BuildFailure) -> str:
 
 def tables(found: Findings) -> list[Table]:
     return [each for each in (_entries(found), _uncovered(found), _gains(found)) if each.rows]
-
-
-def _with_entries(each: DispatchFinding) -> str:
-    return f" (with {', '.join(each.entries)})" if each.entries else ""
 
 
 def _entries(found: Findings) -> Table:

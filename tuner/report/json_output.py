@@ -2,49 +2,64 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
+from candidates.rewrites.method import Method
+from candidates.spec.library.merging import Merged, Place
+from candidates.spec.library.summary import Summary
+from tuner.commands.candidates import Preview
 from tuner.commands.export import Export
+from tuner.commands.listing import Listing
+from tuner.commands.outputs import JSON_FORMAT
 from tuner.compiler.iree_compile import iree_version
 from tuner.device.discovery import Device
-from tuner.measure.profile import Rates
-from tuner.program.dispatch import Dispatch, Found, Inventory, Skipped
+from tuner.program.dispatch import Found, Skipped
 from tuner.program.invocation import Invocation
 from tuner.results.comparison import Comparison, Comparisons
+from tuner.results.entry import Choice, entries_of
 from tuner.results.run import DispatchResult, ModelResult, RewriteResult, RunResult
-from tuner.results.timings import SizeResult
+from tuner.results.timings import SizeResult, Timings
 from tuner.results.trial import Trial
+from tuner.specs.header import Origin
 from tuner.stats.difference import Difference
 from tuner.store import StoredDispatch
 
-FORMAT = 1
 Json = dict[str, Any]
 
 
 def document(**fields: Any) -> str:
-    return json.dumps({"format": FORMAT, **fields}, indent=2, allow_nan=False) + "\n"
+    return json.dumps({"format": JSON_FORMAT, **fields}, indent=2, allow_nan=False) + "\n"
 
 
-def listing(
-    inventory: Inventory, shown: Sequence[Dispatch], target: str, rates: Mapping[Found, Rates]
-) -> str:
-    def measured(each: Found) -> Json:
-        return asdict(rates[each]) if each in rates else {}
+def listing(found: Listing) -> str:
+    def measured(dispatch: Found) -> Json:
+        return asdict(found.rates[dispatch]) if dispatch in found.rates else {}
 
     return document(
-        target=target,
-        dispatches=[identity(each) | {"flops": each.flops} | measured(each) for each in shown],
-        skipped=[skipped(each) | measured(each) for each in inventory.skipped],
+        target=found.target,
+        dispatches=[
+            identity(dispatch) | {"flops": dispatch.flops} | measured(dispatch)
+            for dispatch in found.tunable[: found.top]
+        ],
+        skipped=[_skipped(dispatch) | measured(dispatch) for dispatch in found.inventory.skipped],
         entry_points=[
-            _invocation(each) for model in inventory.models for each in model.invocations
+            _invocation(call) for model in found.inventory.models for call in model.invocations
         ],
     )
 
 
-def skipped(each: Skipped) -> Json:
-    return {"where": each.name, "reason": each.reason, "kind": each.kind, "calls": each.calls}
+def candidates(preview: Preview) -> str:
+    return document(
+        dispatch=preview.dispatch,
+        target=preview.toolchain.target,
+        count=preview.count,
+        candidates=preview.rows,
+        apply_flag=preview.toolchain.apply_flag,
+        skipped=list(map(_skipped, preview.skipped)),
+    )
 
 
 def report(run: RunResult) -> str:
@@ -77,34 +92,55 @@ def comparisons(found: Comparisons) -> str:
 
 
 def export(result: Export, apply_flags: Sequence[str]) -> str:
+    def rows(choice: Choice, more: Json) -> list[Json]:
+        scores = choice.scores.items()
+        return [{"name": found.name} | _times(score.timings) | more for found, score in scores]
+
     return document(
         iree_version=iree_version(),
-        target=result.setup.toolchain.target,
-        device=result.setup.device,
+        target=result.environment.toolchain.target,
+        device=result.environment.device,
         apply_flags=apply_flags,
-        entries=result.entry_count,
+        entries=len(entries_of(result.choices)),
         dispatches=[
-            {
-                "name": dispatch.name,
-                "default_us": score.timings.default_us,
-                "tuned_us": score.timings.tuned_us,
-                "winner": _winner(entry.trial),
-            }
-            for entry in result.entries
-            for dispatch, score in entry.scores.items()
+            row for entry in result.entries for row in rows(entry, {"winner": _winner(entry.trial)})
         ],
-        rewrites=[
-            {
-                "name": dispatch.name,
-                "default_us": score.timings.default_us,
-                "tuned_us": score.timings.tuned_us,
-                "kind": entry.method.kind,
-                "knobs": entry.method.knobs,
+        rewrites=[row for entry in result.rewrites for row in rows(entry, _method(entry.method))],
+        left_out=[{"name": name, "reason": reason} for name, reason in result.left_out],
+    )
+
+
+def merged(result: Merged, paths: Sequence[Path], output: Path | None) -> str:
+    def place(at: Place) -> Json:
+        return asdict(at) | {"spec": str(paths[at.spec])}
+
+    def dropped(are_duplicates: bool) -> list[Json]:
+        chosen = (entry for entry in result.dropped if entry.is_duplicate == are_duplicates)
+        return [{"dropped": place(entry.place), "kept": place(entry.kept)} for entry in chosen]
+
+    return document(
+        output=output and str(output),
+        entries=list(map(place, result.kept)),
+        duplicates=dropped(are_duplicates=True),
+        conflicts=dropped(are_duplicates=False),
+    )
+
+
+def spec(entries: Sequence[Summary], origin: Origin | None) -> str:
+    return document(
+        target=origin and origin.toolchain.target,
+        device=origin and origin.device,
+        iree_version=origin and origin.iree_version,
+        entries=[
+            entry_identity(entry)
+            | {
+                "matches": entry.matches,
+                "pipeline": entry.config and entry.config.pipeline,
+                "config": entry.config and entry.config.text,
+                "comment": entry.comment,
             }
-            for entry in result.rewrites
-            for dispatch, score in entry.scores.items()
+            for entry in entries
         ],
-        left_out=[{"name": each.name, "reason": each.reason} for each in result.left_out],
     )
 
 
@@ -112,15 +148,15 @@ def devices(found: Sequence[Device], chosen: Sequence[Device]) -> str:
     return document(
         devices=[
             {
-                "uri": each.uri,
-                "model": each.model,
-                "arch": each.arch,
-                "target": each.target,
-                "units": each.units,
-                "memory_bytes": each.memory_bytes,
-                "default": each in chosen,
+                "uri": device.uri,
+                "model": device.model,
+                "arch": device.arch,
+                "target": device.target,
+                "units": device.units,
+                "memory_bytes": device.memory_bytes,
+                "default": device in chosen,
             }
-            for each in found
+            for device in found
         ]
     )
 
@@ -143,8 +179,21 @@ def trials(found: Sequence[tuple[StoredDispatch, Sequence[Trial]]]) -> str:
     )
 
 
-def identity(each: Found | DispatchResult) -> Json:
-    return {"name": each.name, "kind": each.kind, "calls": each.calls, "problem": each.description}
+def identity(dispatch: Found | DispatchResult) -> Json:
+    name, kind, calls = dispatch.name, dispatch.kind, dispatch.calls
+    return {"name": name, "kind": kind, "calls": calls, "problem": dispatch.description}
+
+
+def entry_identity(entry: Summary) -> Json:
+    return {"name": entry.name, "line": entry.line, "is_rewrite": entry.is_rewrite}
+
+
+def _skipped(found: Skipped) -> Json:
+    return {"where": found.name, "reason": found.reason, "kind": found.kind, "calls": found.calls}
+
+
+def _times(timings: Timings | None) -> Json:
+    return {"default_us": timings and timings.default_us, "tuned_us": timings and timings.tuned_us}
 
 
 def _result(result: DispatchResult) -> Json:
@@ -152,8 +201,7 @@ def _result(result: DispatchResult) -> Json:
         "fingerprint": result.fingerprint,
         "status": result.verdict,
         "reason": result.reason,
-        "default_us": result.timings and result.timings.default_us,
-        "tuned_us": result.tuned_us,
+        **_times(result.timings),
         "speedup": result.speedup,
         "speedup_low": result.gain and result.gain.low,
         "speedup_high": result.gain and result.gain.high,
@@ -172,21 +220,23 @@ def _result(result: DispatchResult) -> Json:
 
 
 def _size(size: SizeResult) -> Json:
-    default_us, tuned_us = size.timings.default_us, size.timings.tuned_us
-    return {"operands": size.operands, "default_us": default_us, "tuned_us": tuned_us}
+    return {"operands": size.operands} | _times(size.timings)
+
+
+def _method(method: Method) -> Json:
+    return {"kind": method.kind, "knobs": method.knobs}
 
 
 def _rewrite(rewrite: RewriteResult) -> Json:
-    return {
-        "kind": rewrite.method.kind,
-        "knobs": rewrite.method.knobs,
+    pieces = list(map(_result, rewrite.pieces))
+    return _method(rewrite.method) | {
         "single_kernel_us": rewrite.single_kernel_us,
-        "pieces": list(map(_result, rewrite.pieces)),
+        "pieces": pieces,
     }
 
 
-def _invocation(each: Invocation) -> Json:
-    return {"input": each.source.name, "function": each.function, "dims": dict(each.dims)}
+def _invocation(call: Invocation) -> Json:
+    return {"input": call.source.name, "function": call.function, "dims": dict(call.dims)}
 
 
 def _model(result: ModelResult) -> Json:
@@ -209,18 +259,17 @@ def _winner(trial: Trial) -> Json:
     return {"trial": trial.id, "knobs": trial.knobs, "config": trial.config}
 
 
-def _comparison(each: Comparison) -> Json:
-    return identity(each.dispatch) | {
-        "status": each.status,
-        "reason": each.reason,
-        "default_us": each.timings and each.timings.default_us,
-        "tuned_us": each.timings and each.timings.tuned_us,
-        "vendor_us": each.timings and each.timings.vendor_us,
-        "speedup": each.speedup,
-        "vendor_share": each.vendor_share,
-        "vendor_library": each.vendor_library,
-        "vendor_reason": each.vendor_reason,
-        "is_rewritten": each.is_rewritten,
+def _comparison(row: Comparison) -> Json:
+    return identity(row.dispatch) | {
+        "status": row.status,
+        "reason": row.reason,
+        **_times(row.timings),
+        "vendor_us": row.timings and row.timings.vendor_us,
+        "speedup": row.speedup,
+        "vendor_share": row.vendor_share,
+        "vendor_library": row.vendor_library,
+        "vendor_reason": row.vendor_reason,
+        "is_rewritten": row.is_rewritten,
     }
 
 

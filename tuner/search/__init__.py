@@ -19,10 +19,12 @@ class Search:
     """Proposes each point of a space at most once, by its rank."""
 
     def __init__(self, space: Space, seed: int, warm_start: WarmStart = list) -> None:
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._space = space
         self._sampler = SurrogateSampler(space, seed, warm_start)
+        verbosity = optuna.logging.get_verbosity()  # the calling program's
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._study = optuna.create_study(sampler=self._sampler)
+        optuna.logging.set_verbosity(verbosity)
         self._tried: set[int] = set()
         self._in_flight: dict[int, optuna.Trial] = {}
         self._bests_us: list[float] = []  # after each result

@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.programs import EASY_WIN
 from tests.support.specs import EARLIER_SPEC
-from tuner.cli.signals import ECHO_S
+from tuner.cli.exits import ECHO_S
 from tuner.store import Store
 from tuner.system.children import STOP_SIGNALS
 

@@ -12,7 +12,7 @@ from candidates.spec.writer import render_spec
 from tests.support.dashboard_stores import Results
 from tests.support.programs import EASY_WIN, dispatch_of, layers, saved
 from tests.support.specs import OP, config_of, nested, ours, sized, theirs, without_matchers
-from tuner.commands.output_kinds import SPEC
+from tuner.commands.outputs import SPEC
 from tuner.commands.spec_backup import write_spec
 from tuner.compiler.iree_compile import iree_version
 from tuner.compiler.toolchain import Toolchain

@@ -15,7 +15,7 @@ from candidates.spaces.recipes import best_recipes
 from tests.support.programs import EASY_WIN, SLICED, build, dispatch_of, saved, space_of
 from tests.support.specs import EARLIER_SPEC
 from tuner.commands.export import export
-from tuner.commands.export.environment import Wanted, choose_setup
+from tuner.commands.export.environment import choose_environment
 from tuner.compiler.iree_compile import executable, iree_version
 from tuner.errors import InputError
 from tuner.failures import Cause
@@ -51,16 +51,16 @@ def stored_wins():
         return store.wins()
 
 
-def chosen_setup(target=None, flags=None, device=None):
-    winners = [each.dispatch for each in stored_wins()]
-    return choose_setup(winners, Wanted(target, flags, device), DB)
+def chosen_environment(target=None, flags=(), device=None):
+    with Store(DB) as store:
+        return choose_environment(store, Options(target=target, flag=flags), device_model=device)
 
 
 def exported(**options):
     with Store(DB) as store:
-        result = export(store, chosen_setup(), Options(jobs=2, **options))
+        result = export(store, chosen_environment(), Options(jobs=2, **options))
     kept = [sorted(each.name for each in entry.scores) for entry in result.entries]
-    return kept, {each.name: each.reason for each in result.left_out}
+    return kept, dict(result.left_out)
 
 
 def test_a_win_that_no_longer_gives_its_binary_is_named_and_left_out(invoke):
@@ -175,7 +175,7 @@ def test_another_irees_win_is_kept_only_for_the_same_binary():
     assert ["under IREE 3.0" in reason for reason in left_out.values()] == [True, True]
 
 
-def test_each_choice_that_the_error_lists_picks_one_setup(invoke):
+def test_each_choice_that_the_error_lists_picks_one_environment(invoke):
     save_win(GEMM)
     for changes in {"flags": ("--iree-opt-level=O3",)}, {"device": "A 100"}, {"target": "gfx942"}:
         save_win(GEMM, digest="any", **changes)
@@ -184,7 +184,7 @@ def test_each_choice_that_the_error_lists_picks_one_setup(invoke):
     assert "1 entry" in invoke("export", "--db", DB, *shlex.split(choices[-1])).stdout
 
     def chosen(*target, **wanted):
-        return chosen_setup(*target, **wanted).as_options()
+        return chosen_environment(*target, **wanted).as_options()
 
     own_flags = ["--iree-cuda-target=sm_80", "--iree-opt-level=O3"]
     picked = [chosen("gfx942"), chosen(device="A 100"), chosen(flags=own_flags)]

@@ -6,7 +6,8 @@ import pytest
 
 from benchmarks.screenshot import DRAWN, find_chromium, open_chromium
 from tests.support.dashboard_stores import Results, timed
-from tuner.cli.report import run_report
+from tuner.cli.stored import write_page
+from tuner.options import Options
 from tuner.store import Store, StoredRewrite
 from tuner.store.runs import ModelTime
 
@@ -83,7 +84,7 @@ def _opened(tmp_path_factory):
         results = Results(store)
         for fill in fill_finals, fill_hostile, fill_many, fill_one, fill_model:
             fill(results)
-    run_report(db, report)
+    write_page(report, Options(db=db))
     with open_chromium() as browser:
         page, problems = browser.new_page(offline=True), []
         page.on("console", lambda message: problems.append(message.text))

@@ -30,7 +30,7 @@ from tuner.workspace.front_end import FrontEnd
 from tuner.workspace.plan import make_plan
 
 
-def check(
+def check_spec(
     path: Path,
     inputs: Sequence[str],
     options: Options,

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tuner.commands.check.findings import Row
+from tuner.commands.outputs import JSON_FORMAT
 from tuner.errors import InputError
 from tuner.program.dispatch import Found, Inventory
 from tuner.program.fingerprint import fingerprint
-from tuner.report.json_output import FORMAT, Json
 from tuner.stats.gain import Gain
 from tuner.system.files import read_text
 
@@ -20,7 +21,7 @@ _ADVICE = "`tune --report` or `check --update-baseline` writes one"
 
 @dataclass(frozen=True, eq=False)
 class _Figure:
-    row: Json
+    row: Row
     gain: Gain
 
     def is_like(self, dispatch: Found) -> bool:
@@ -48,7 +49,7 @@ class Baseline:
     def gain_of(self, dispatch: Found) -> Gain | None:
         return next((each.gain for each in self._figures_of(dispatch)), None)
 
-    def absent_from(self, inventory: Inventory) -> list[Json]:
+    def absent_from(self, inventory: Inventory) -> list[Row]:
         everything: list[Found] = [*inventory.dispatches, *inventory.skipped]
         present = {figure for each in everything for figure in self._figures_of(each)}
         return [each.row for each in self.figures if each not in present]
@@ -72,7 +73,7 @@ def read_baseline(path: Path) -> Baseline:
         raise InputError(f"{path} is not a report in JSON ({error}); {_ADVICE}.") from error
     if not (isinstance(report, dict) and type(report.get("format")) is int):
         raise InputError(f"{path} is not a report of iree-tune; {_ADVICE}.")
-    if report["format"] > FORMAT:
+    if report["format"] > JSON_FORMAT:
         raise InputError(f"{path} has format {report['format']}. Upgrade iree-tune to read it.")
     lists = report.get("dispatches"), report.get("also_reached", []), report.get("absent", [])
     if not (isinstance(report.get("device"), str) and all(isinstance(e, list) for e in lists)):
@@ -106,7 +107,7 @@ def _figure(row: Any, path: Path) -> _Figure | None:
     return _Figure(row, Gain(default_us, speedup, speedup / margin, speedup * margin))
 
 
-def _sizes(row: Json) -> list[object] | None:
+def _sizes(row: Row) -> list[object] | None:
     """The numbers that a dynamic dispatch was called with."""
     try:
         return sorted(each["operands"] for each in row["sizes"]) or None

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
+from typing import Any
 
 from candidates.spec.library.summary import Summary
 from tuner.program.dispatch import Found
-from tuner.report.json_output import Json
 from tuner.specs.file import Misreading
 from tuner.stats.gain import Gain
 
+Row = dict[str, Any]  # a dispatch in a baseline, as its JSON has it
 _NO_ENTRIES = Misreading(
     None, "it has no entries, so it tunes nothing", "Add --allow-empty if that is as it should be."
 )
@@ -102,7 +103,7 @@ class Findings:
     is_wrongly_empty: bool = False
     build_failures: tuple[BuildFailure, ...] = ()
     uncovered: tuple[Uncovered, ...] = ()  # the costliest first
-    absent: Sequence[Json] = ()  # the baseline's rows for dispatches that the inputs lack
+    absent: Sequence[Row] = ()  # the baseline's rows for dispatches that the inputs lack
     notes: tuple[str, ...] = ()
     timings: Measurements | None = None
 

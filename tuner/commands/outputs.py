@@ -1,18 +1,23 @@
-"""The kinds of file that the commands write. A file is only ever replaced by one of its kind."""
+"""Guards the files that the commands write. A file is only ever replaced by one of its kind."""
 
 import json
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tuner.errors import InputError
+from tuner.options import Options
 from tuner.specs.file import is_spec
 from tuner.system.files import check_writable, is_blank, read_text
 
+JSON_FORMAT = 1
+_Role = tuple[str, Path | str | None]
 _MAX_BYTES = 256 * 2**20
+_STORE_SUFFIXES = "", "-wal", "-shm"  # SQLite keeps the latest commits beside the file
 
 
 @dataclass(frozen=True)
@@ -75,3 +80,31 @@ PAGE = OutputKind(
 # job's summary is only added to.
 BASELINE = OutputKind("the baseline", "a baseline", lambda _: True)
 JOB_SUMMARY = OutputKind("the Markdown file", "a job's summary", lambda _: True)
+
+
+def check_files(written: Mapping[OutputKind, Path | None], read: Sequence[_Role]) -> None:
+    """No file may have two roles, or be replaced by one of another kind."""
+    roles: dict[str, str] = {}
+    for role, path in (*((kind.role, file) for kind, file in written.items()), *read):
+        first_role = roles.setdefault(os.path.realpath(path), role) if path else role
+        if first_role != role:
+            raise InputError(f"{path} is both {first_role} and {role}. Name another file.")
+    for kind, file in written.items():
+        if file:
+            kind.check(file)
+
+
+def check_run_outputs(options: Options, inputs: Sequence[str] = ()) -> None:
+    read, start = files_read(options, inputs), options.start_spec
+    if start and os.path.realpath(start) != os.path.realpath(options.output):
+        read.append(("the spec to start from", start))
+    check_files({SPEC: options.output, RUN_REPORT: options.report}, read)
+
+
+def files_read(options: Options, inputs: Sequence[str] = ()) -> list[_Role]:
+    return [
+        *(("the store", os.path.realpath(options.db) + suffix) for suffix in _STORE_SUFFIXES),
+        ("the flags file", options.flags_file),
+        *(("an input", text) for text in inputs),
+        *(("a file of parameters", text.rpartition("=")[2]) for text in options.parameters),
+    ]
