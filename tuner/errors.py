@@ -1,4 +1,4 @@
-"""Errors that end a command, or the work on one dispatch. Each names the cause and the fix."""
+"""The exceptions that end a command, and those that end only the work on one dispatch."""
 
 import difflib
 from collections.abc import Iterable
@@ -15,15 +15,29 @@ class ExitCode(IntEnum):
 
 
 class TunerError(Exception):
+    """The base of the errors that a caller may catch. The message names the cause and the fix."""
+
     exit_code: ExitCode
 
 
 class InputError(TunerError):
+    """A model, shape, file or option cannot be used as it was given."""
+
     exit_code = ExitCode.BAD_INPUT
 
 
 class MachineError(TunerError):
+    """The machine lacks something, such as a device or disk space. The inputs may be fine."""
+
     exit_code = ExitCode.ENVIRONMENT
+
+
+class OutOfMemoryError(MachineError):
+    """The tuner or one of its child processes ran out of memory."""
+
+
+class DeviceLostError(MachineError):
+    """A device will never answer again."""
 
 
 class StoppedError(TunerError):
@@ -33,7 +47,7 @@ class StoppedError(TunerError):
 
 
 class DispatchError(Exception):
-    """One dispatch cannot be tuned after all. The run goes on with the others."""
+    """One dispatch cannot be tuned. Its result gives the reason, and the run goes on."""
 
 
 class DefaultError(DispatchError):
@@ -46,10 +60,6 @@ class DefaultError(DispatchError):
 
 class DeviceError(DispatchError):
     """A device fails where no candidate is to blame. Another may yet do the work."""
-
-
-class DeviceLostError(MachineError):
-    """It will never answer again."""
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

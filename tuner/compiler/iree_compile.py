@@ -10,10 +10,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from tuner.errors import MachineError
+from tuner.errors import MachineError, OutOfMemoryError
 from tuner.failures import Cause, Failure
 from tuner.system import children, host
-from tuner.system.out_of_memory import ADVICE, OutOfMemoryError, is_out_of_host_memory
+from tuner.system.out_of_memory import ADVICE, is_out_of_host_memory
 
 NO_VERIFIER = "--verify=false"
 ONE_THREAD = "--mlir-disable-threading"

@@ -12,8 +12,8 @@ from tuner.compiler.harness import STAGE
 from tuner.compiler.iree_compile import ONE_THREAD, Compiler, timed_out
 from tuner.compiler.kernels import Kernel, KernelBuilder, dump_flags
 from tuner.compiler.toolchain import Toolchain
+from tuner.errors import OutOfMemoryError
 from tuner.failures import Cause, Failure
-from tuner.system.out_of_memory import OutOfMemoryError
 from tuner.system.worker import WorkerError, WorkerPool, WorkerTimeoutError
 
 

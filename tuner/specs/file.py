@@ -15,7 +15,7 @@ from tuner.compiler.iree_compile import iree_version
 from tuner.errors import InputError
 from tuner.specs.header import read_origin
 from tuner.specs.migration_hints import migration_hint
-from tuner.system.files import marked_encoding, read_head, read_text
+from tuner.system.files import open_text, read_head, read_text
 
 _MAX_SPEC_BYTES = 64 * 2**20
 _BYTECODE = b"ML\xefR"
@@ -90,10 +90,11 @@ def _holds_a_program(module: ir.Module) -> bool:
 
 def encoding_fault(path: Path) -> Misreading | None:
     """The tuner reads a file with a byte order mark, and `iree-compile` does not."""
-    if not marked_encoding(read_head(path, 4, _MAX_SPEC_BYTES)):
-        return None
+    with open_text(path, _MAX_SPEC_BYTES) as file:
+        if file.encoding == "utf-8":
+            return None
     advice = "Save it as UTF-8 without one, or have `iree-tune merge` write it again."
-    return Misreading(1, "IREE cannot read a file that starts with a byte order mark", advice)
+    return Misreading(1, "IREE cannot read UTF-16, or a file with a byte order mark", advice)
 
 
 @mlir.context()

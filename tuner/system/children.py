@@ -1,8 +1,10 @@
 """Starts child processes out of reach of the signals that ask the tuner to stop."""
 
+import os
 import signal
 import subprocess
-from collections.abc import Sequence
+import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,3 +20,15 @@ def start(command: Sequence[str | Path], **popen_options: Any) -> subprocess.Pop
         return subprocess.Popen(command, start_new_session=True, **popen_options)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def start_module(
+    module: str, arguments: Sequence[str], environment: Mapping[str, str], **popen_options: Any
+) -> subprocess.Popen[bytes]:
+    """Runs `python -m` with our import path. Unlike `multiprocessing`, it never loads __main__."""
+    variables, root = {**os.environ, **environment}, str(Path(__file__).parents[2])
+    path = [variables.get("PYTHONPATH", ""), *(entry for entry in sys.path if entry)]
+    if root not in path:  # it came through the working directory, or an editable install's hook
+        path.insert(0, root)
+    variables["PYTHONPATH"] = os.pathsep.join(filter(None, path))
+    return start([sys.executable, "-P", "-m", module, *arguments], env=variables, **popen_options)

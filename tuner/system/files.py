@@ -1,9 +1,12 @@
 """Reads text as people save it, and writes files so that they are never half written."""
 
-import codecs
+import io
+import json
 import os
 import secrets
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from tuner.errors import InputError
@@ -11,20 +14,9 @@ from tuner.errors import InputError
 MAX_SETTINGS_BYTES = 4 * 2**20
 _MAX_BLANK_BYTES = 1024
 
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
-
-def marked_encoding(head: bytes) -> str | None:
-    """The encoding that a file's byte order mark names, if it has one."""
-    return next((name for mark, name in _BYTE_ORDER_MARKS.items() if head.startswith(mark)), None)
-
-
-def read_head(path: Path, size: int, limit: int) -> bytes:
-    """The first `size` bytes of a regular file that is at most `limit` bytes long."""
+@contextmanager
+def _open(path: Path, limit: int) -> Iterator[io.BufferedReader]:
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
@@ -32,21 +24,35 @@ def read_head(path: Path, size: int, limit: int) -> bytes:
         if status.st_size > limit:
             raise InputError(f"{path} is larger than the limit of {limit >> 20:,} MiB.")
         with path.open("rb") as file:
-            return file.read(size)
+            yield file
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeError as error:
+        raise InputError(f"{path} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from error
+
+
+def read_head(path: Path, size: int, limit: int) -> bytes:
+    """The first `size` bytes of a regular file that is at most `limit` bytes long."""
+    with _open(path, limit) as file:
+        return file.read(size)
+
+
+@contextmanager
+def open_text(path: Path, limit: int, errors: str = "strict") -> Iterator[io.TextIOWrapper]:
+    """Streams UTF-8, UTF-16 or UTF-32, whatever its byte order mark and line endings."""
+    with (
+        _open(path, limit) as file,
+        io.TextIOWrapper(file, json.detect_encoding(file.peek()), errors) as text,
+    ):
+        yield text
 
 
 def read_text(path: Path, limit: int = MAX_SETTINGS_BYTES) -> str:
-    """A file's text, whatever its byte order mark and line endings."""
-    data = read_head(path, -1, limit)
-    try:
-        text = data.decode(marked_encoding(data) or "utf-8")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from error
+    with open_text(path, limit) as file:
+        text = file.read()
     if "\0" in text:
         raise InputError(f"{path} is a binary file, not text.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text
 
 
 def is_blank(path: Path) -> bool:

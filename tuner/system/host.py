@@ -49,7 +49,8 @@ def is_on_network(path: Path) -> bool:
     mounts = (line.split() for line in _read("/proc/self/mounts").splitlines())
     kinds = {Path(folder.replace(r"\040", " ")): kind for _, folder, kind, *_ in mounts}
     real = path.resolve()
-    return next((kinds[e] in _NETWORK_FILES for e in (real, *real.parents) if e in kinds), False)
+    mount = next(filter(kinds.__contains__, (real, *real.parents)), real)
+    return kinds.get(mount) in _NETWORK_FILES
 
 
 def cache_folder() -> Path:

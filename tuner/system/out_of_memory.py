@@ -1,11 +1,9 @@
 """Recognizes a lack of memory, which is the machine's fault and neither an input's nor a kernel's.
 
-Most of it is met in other processes, so only their words tell of it.
+Most of it is met in other processes, so only their messages show it.
 """
 
 import re
-
-from tuner.errors import MachineError
 
 ADVICE = "Free some memory, or lower --jobs."
 _OF_HOST = re.compile(
@@ -17,10 +15,6 @@ _OF_HOST = re.compile(
     r"|died of SIGKILL"  # the kernel's answer where it has overcommitted
 )
 _OF_GPU = re.compile(r"CUDA_ERROR_OUT_OF_MEMORY|hipErrorOutOfMemory")
-
-
-class OutOfMemoryError(MachineError):
-    pass
 
 
 def is_out_of_host_memory(message: str) -> bool:

@@ -12,7 +12,6 @@ import threading
 from collections.abc import Callable, Mapping
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar
 
 from tuner.system import children
@@ -31,7 +30,7 @@ class WorkerError(Exception):
 
 
 class WorkerTimeoutError(WorkerError):
-    pass
+    """The call took longer than its limit."""
 
 
 class WorkerKilledError(WorkerError):
@@ -139,15 +138,11 @@ class _Process:
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._connection, theirs = Pipe()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
-        environment = {**os.environ, **environment}
-        import_path = [
-            str(Path(__file__).parents[2]),
-            *filter(None, [environment.get("PYTHONPATH")]),
-        ]
         with theirs:
-            self._child = children.start(
-                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
-                env=environment | {"PYTHONPATH": os.pathsep.join(import_path)},
+            self._child = children.start_module(
+                __name__,
+                [str(theirs.fileno())],
+                environment,
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
@@ -174,8 +169,8 @@ class _Process:
         status = self._child.wait()
         how = f"died of {signal.Signals(-status).name}" if status < 0 else f"exited with {status}"
         self._log.seek(0)
-        last_words = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
-        return _error(": ".join([f"the worker {how}", *last_words]))
+        last_line = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
+        return _error(": ".join([f"the worker {how}", *last_line]))
 
 
 def _error(message: str) -> WorkerError:

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from tuner.device.discovery import Device
 from tuner.device.workload import device_bytes
+from tuner.errors import OutOfMemoryError
 from tuner.program.dispatch import Case, Dispatch, Found, Inventory, Skipped
 from tuner.reference.fixture import reference_bytes
 from tuner.system import host
-from tuner.system.out_of_memory import OutOfMemoryError
 
 _USABLE_MEMORY = 0.9
 

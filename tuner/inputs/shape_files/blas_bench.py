@@ -1,13 +1,13 @@
-"""Reads the command lines of hipblaslt-bench and rocblas-bench, which share most of their flags."""
+"""Reads the commands of hipblaslt-bench and rocblas-bench, whose GEMMs are column-major."""
 
 import math
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from tuner.inputs.shape_files.blas import Product, remarks_on_bias
 from tuner.inputs.shape_files.flags import Flags, Pair, Vocabulary, flag_pairs
-from tuner.inputs.shape_files.shell import first_command, words_of
-from tuner.inputs.shape_files.spelling import Call, LineError, check_packed, look_up
+from tuner.inputs.shape_files.shell import words_of
+from tuner.inputs.shape_files.spelling import Call, LineError, check_packed, look_up, spell
 
 _TYPES = {
     "f16_r": "f16",
@@ -27,7 +27,6 @@ _ACTIVATIONS = {"none": "", "relu": "relu", "gelu": "gelu", "swish": "silu"}
 _SCALES_BY_VECTOR = {"0": False, "1": False, "s": False, "2": True, "v": True}
 _HAS_STRIDES = {"0": True, "1": False}  # by the batch's mode; the other has arrays of pointers
 _ROCBLAS_FUNCTION = re.compile("gemm(_batched|_strided_batched)?(_ex3?)?|gemv")
-_SOLUTION_INDEX = re.compile(r" --solution_index[ =]-?[0-9]+(?!\S)")
 
 _OFF = ("0", "false")
 _HARMLESS = """
@@ -58,9 +57,40 @@ _VOCABULARY = Vocabulary(
 )
 
 
-def without_solution_index(line: str) -> tuple[str, str]:
-    """It differs from one line to the next in the log of a sweep."""
-    return first_command(_SOLUTION_INDEX.sub("", line))
+class BlasGemm(NamedTuple):
+    """C[m, n] = op(A) op(B), in which a column's elements are neighbours."""
+
+    m: int
+    n: int
+    k: int
+    transposes: str  # of A and of B, such as `tn`
+    batch: int = 1
+
+    def stored(self, matrix: str) -> tuple[int, int]:
+        """The rows and columns of `a`, `b`, `c` or `d`."""
+        if matrix == "a":
+            return (self.m, self.k) if self.transposes[0] == "n" else (self.k, self.m)
+        if matrix == "b":
+            return (self.k, self.n) if self.transposes[1] == "n" else (self.n, self.k)
+        return self.m, self.n
+
+    def check_leading_dimension(self, matrix: str, given: int) -> None:
+        """The benchmarks raise one that is too small, and a single column never uses it."""
+        rows, columns = self.stored(matrix)
+        if given > rows and columns > 1:
+            check_packed(f"ld{matrix}", given, rows)
+
+    def spelled(self, a_type: str, b_type: str, out: str, epilogue: Sequence[str]) -> str:
+        """In row-major order the same memory holds C's transpose, in which B comes first."""
+        if a_type != b_type and not ("f8" in a_type and "f8" in b_type):
+            raise LineError(f"it multiplies {a_type} by {b_type}; only 8-bit floats can be mixed")
+        sizes = self.batch, self.n, self.m, self.k
+        return spell("gemm", sizes, b_type, self.transposes[::-1], *epilogue, rhs=a_type, out=out)
+
+
+def remarks_on_bias(dtype: str, out: str) -> list[str]:
+    """A shape's bias has the result's type."""
+    return [f"a bias of {dtype} is tuned as one of the result's type, {out}"] * (dtype != out)
 
 
 def read_bench(command: str) -> list[Call]:
@@ -82,30 +112,32 @@ def bench_call(pairs: Sequence[Pair], is_rocblas: bool, is_logged: bool = False)
         raise LineError(f"rocBLAS's {function} is not a GEMM")
     a_type, b_type, c_type, d_type = (_type(flags, each, is_rocblas) for each in "abcd")
     remarks = _remarks_on_compute_type(flags, a_type)
-    product, epilogue = _product(flags, is_rocblas), _epilogue(flags)
+    gemm, epilogue = _gemm(flags, is_rocblas), _epilogue(flags)
     reads_c = "residual" in epilogue
     if reads_c and "c_type" in flags and c_type != d_type:
         raise LineError(
             f"it adds {c_type} to a result of {d_type}; a residual has the result's type"
         )
     for matrix in "abcd" if reads_c or is_rocblas else "abd":
-        product.check_leading_dimension(matrix, flags.number(f"ld{matrix}"))
-        if product.batch > 1:
-            _check_batch_stride(flags, product, matrix, is_rocblas, is_logged)
+        gemm.check_leading_dimension(matrix, flags.number(f"ld{matrix}"))
+        if gemm.batch > 1:
+            _check_batch_stride(flags, gemm, matrix, is_rocblas, is_logged)
     if "bias" in epilogue and flags["bias_type"] not in ("default", ""):
         remarks += remarks_on_bias(_TYPES.get(flags["bias_type"], flags["bias_type"]), d_type)
-    return Call(product.spelled(a_type, b_type, d_type, epilogue), remarks=remarks)
+    return Call(gemm.spelled(a_type, b_type, d_type, epilogue), remarks=remarks)
 
 
-def _product(flags: Flags, is_rocblas: bool) -> Product:
+def _gemm(flags: Flags, is_rocblas: bool) -> BlasGemm:
     m, n = flags.number("m"), flags.number("n")
     a, b = (
         look_up(_TRANSPOSES, flags[each], flags.spelling(each)) for each in ("transa", "transb")
     )
     if flags["function"] == "gemv":
-        return Product(m, 1, n, "nn") if a == "n" else Product(n, 1, m, "tn")
+        return BlasGemm(m, 1, n, "nn") if a == "n" else BlasGemm(n, 1, m, "tn")
     is_batched = not is_rocblas or "batched" in flags["function"]
-    return Product(m, n, flags.number("k"), a + b, flags.number("batch_count") if is_batched else 1)
+    return BlasGemm(
+        m, n, flags.number("k"), a + b, flags.number("batch_count") if is_batched else 1
+    )
 
 
 def _type(flags: Flags, matrix: str, is_rocblas: bool) -> str:
@@ -140,10 +172,10 @@ def _epilogue(flags: Flags) -> list[str]:
 
 
 def _check_batch_stride(
-    flags: Flags, product: Product, matrix: str, is_rocblas: bool, is_logged: bool
+    flags: Flags, gemm: BlasGemm, matrix: str, is_rocblas: bool, is_logged: bool
 ) -> None:
     """A benchmark may raise a stride that is too small. One that stays 0 shares its matrix."""
-    name, packed = f"stride_{matrix}", math.prod(product.stored(matrix))
+    name, packed = f"stride_{matrix}", math.prod(gemm.stored(matrix))
     if is_rocblas:
         has_stride = "strided" in flags["function"] and name in flags
     else:

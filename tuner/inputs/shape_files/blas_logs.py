@@ -1,17 +1,36 @@
-"""Reads the profile logs of hipBLASLt and rocBLAS, and rocBLAS's trace log."""
+"""Reads the profile logs of hipBLASLt and rocBLAS, rocBLAS's trace log and TunableOp's files."""
 
 import re
 from collections.abc import Iterator
 
-from tuner.inputs.shape_files.blas_bench import bench_call
+from tuner.inputs.shape_files.blas_bench import BlasGemm, bench_call, remarks_on_bias
 from tuner.inputs.shape_files.flags import Pair
-from tuner.inputs.shape_files.spelling import Call, LineError, call_count, whole_number
+from tuner.inputs.shape_files.spelling import Call, LineError, call_count, look_up, whole_number
 
-_POINTER = re.compile("0[xX][0-9a-fA-F]+")
 _FUNCTION = re.compile(r"rocblas_([hsdcz](?=gem[mv]))?(\w+?)(?:_64)?")
 _PRECISIONS = {"h": "f16_r", "s": "f32_r", "d": "f64_r", "c": "f32_c", "z": "f64_c"}
 # Calls that do no arithmetic.
 _HOUSEKEEPING = re.compile("create|destroy|set|get|query|start|stop|is_")
+
+# TunableOp's names.
+_TYPES = {
+    "half": "f16",
+    "bfloat16": "bf16",
+    "float": "f32",
+    "tf32": "f32",
+    "float8_e4m3fn": "f8e4m3fn",
+    "float8_e4m3fnuz": "f8e4m3fnuz",
+    "float8_e5m2": "f8e5m2",
+    "float8_e5m2fnuz": "f8e5m2fnuz",
+}
+_EPILOGUES = {"gemm": "", "gemmandbias": "bias", "gemmstridedbatched": "", "scaledgemm": ""}
+_OPERATION = re.compile("(.*?)tunableop_(.*)_([nt]{2})")
+_TYPE_NAME = re.compile("float8_[^_]*|[^_]+")
+_PARAMETERS = re.compile(
+    "(?P<transposes>[nt]{2})_(?P<m>#)_(?P<n>#)_(?P<k>#)(?:_b_(?P<batch>#))?"
+    "(?:_ld_(?P<lda>#)_(?P<ldb>#)_(?P<ldc>#))?"
+    "(?:_rw_(?P<rowwise>[01]))?(?:_bias_(?P<bias>[a-z0-9]+))?".replace("#", "[0-9]{1,18}")
+)
 
 
 def read_profile(entry: str) -> list[Call]:
@@ -32,17 +51,6 @@ def read_profile(entry: str) -> list[Call]:
     except LineError as error:
         raise LineError(str(error), calls) from None
     return [call._replace(times=calls)]
-
-
-def first_entry(line: str) -> tuple[str, str]:
-    """A list in YAML's flow style, or in JSON, has all its entries on one line."""
-    entry, brace, rest = line.partition("}")
-    return entry + brace, rest
-
-
-def without_pointers(line: str) -> tuple[str, str]:
-    """They differ from one call to the next."""
-    return _POINTER.sub("", line), ""
 
 
 def read_trace(line: str) -> list[Call]:
@@ -80,3 +88,36 @@ def _traced_arguments(function: str) -> Iterator[str]:
         yield from [f"stride_{matrix}"] * ("strided" in function)
     yield from ["batch_count"] * ("batched" in function)
     yield from ["composite_compute_type" if "_ex3" in function else "compute_type"] * has_types
+
+
+def read_tunable_op(cells: str) -> list[Call]:
+    """Takes the first two cells of a line, whether of results or of untuned GEMMs."""
+    name, parameters, *_ = *re.split(r"""[\s,;|"']+""", cells.lower()), ""
+    if not (operation := _OPERATION.fullmatch(name)):
+        raise LineError(f"'{name}' is not an operation such as GemmTunableOp_Half_TN")
+    if not (given := _PARAMETERS.fullmatch(parameters)):
+        raise LineError(f"'{parameters}' is not a list of sizes such as tn_4096_64_1024")
+    family, types, transposes = operation.groups()
+    bias = look_up(_EPILOGUES, family, "the operation")
+    if transposes != given["transposes"]:
+        raise LineError(f"its name says {transposes}, but its sizes say {given['transposes']}")
+    if ("batched" in family) != bool(given["batch"]):
+        raise LineError("a batch size, as in _B_8, goes with GemmStridedBatched and no other")
+    m, n, k, batch = (int(given[each] or 1) for each in ("m", "n", "k", "batch"))
+    gemm = BlasGemm(m, n, k, transposes, batch)
+    for matrix in "abc":
+        gemm.check_leading_dimension(matrix, int(given[f"ld{matrix}"] or 0))
+    has_bias = bias or given["bias"] not in (None, "none")
+    epilogue = ["dequant"] * (given["rowwise"] == "1") + ["bias"] * bool(has_bias)
+    a, b, out = _types(types)
+    bias_type = out if given["bias"] in (None, "none") else _TYPES.get(given["bias"], given["bias"])
+    return [Call(gemm.spelled(a, b, out, epilogue), remarks=remarks_on_bias(bias_type, out))]
+
+
+def _types(names: str) -> tuple[str, str, str]:
+    """Those of A, B and the result. A scaled GEMM names all three."""
+    types = [look_up(_TYPES, each, "the type") for each in _TYPE_NAME.findall(names)]
+    if len(types) not in (1, 3):
+        raise LineError(f"'{names}' is not one type, or three")
+    a, b, out = types * (3 // len(types))
+    return a, b, out

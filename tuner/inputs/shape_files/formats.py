@@ -1,71 +1,63 @@
-"""Tells the formats apart, by how a statement of each one opens."""
+"""Finds the statements in a line, and tells their formats by how they open."""
 
 import re
-from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from tuner.inputs.shape_files.blas_bench import read_bench, without_solution_index
-from tuner.inputs.shape_files.blas_logs import (
-    first_entry,
-    read_profile,
-    read_trace,
-    without_pointers,
-)
+from tuner.inputs.shape_files.blas_bench import read_bench
+from tuner.inputs.shape_files.blas_logs import read_profile, read_trace, read_tunable_op
 from tuner.inputs.shape_files.ck_profiler import read_ck_profiler
 from tuner.inputs.shape_files.miopen import read_miopen
-from tuner.inputs.shape_files.shell import first_command, only_mentions
+from tuner.inputs.shape_files.shell import only_mentions
 from tuner.inputs.shape_files.spelling import Call, Reader
-from tuner.inputs.shape_files.tunable_op import read_tunable_op, without_solution
 from tuner.shapes import SHAPE_KINDS
 
 
 class Format(NamedTuple):
     opening: str  # a pattern, for any letter case
     read: Reader
-    # Gives what matters of the statement, and what is left of the line.
-    cut: Callable[[str], tuple[str, str]] = first_command
+    # Its first group is the statement, and the next one may follow its match. A shell command ends
+    # at a separator or a comment.
+    extent: str = r"((?:[<>]&|&>|(?!\s#)[^;|&])*+)"
+    noise: re.Pattern[str] | None = None  # what differs between calls of one shape
 
 
-class Opening(NamedTuple):
-    format: Format
-    start: int
-    text: str
+class Statement(NamedTuple):
+    read: Reader
+    span: slice
+    noise: re.Pattern[str] | None  # None if it has none
 
 
 def _read_shape(text: str) -> list[Call]:
-    return [Call(text)]
-
-
-def _shape_alone(line: str) -> tuple[str, str]:
-    return line.partition("#")[0].strip(" \t\"',;"), ""
+    return [Call(text.strip(" \t\"',;"))]
 
 
 _KIND = f"(?:{'|'.join(SHAPE_KINDS)})"
 _THEN = r"""(?:\.exe)?["']?\s+"""
-_FIRST = r"""^[\s"']*"""
+_UP_TO_A_COMMENT = "([^#]*).*"
+_TWO_CELLS = r"""([^\s,;|"']*[\s,;|"']*[^\s,;|"']*).*"""
 _OTHER_MIOPEN_OPS = r"(?:\w{0,12}norm|pool|activ|softmax|reduce|dropout|tensorop|lrn|rnn|cbainfer)"
 # These may stand anywhere in a line, after a log's prefix or a path.
 _ANYWHERE = (
     Format(
-        rf"miopendriver{_THEN}(?=[\w$]\S*\s+[-$])|(?:conv|gemm)(?:b?fp16|int8|b?fp8)?\s+(?=-\D)",
+        rf"miopendriver{_THEN}(?=[\w$]\S*\s+[-$])|(?:conv|gemm)(?:b?fp\d+|int\d)?\s+(?=-\D)",
         read_miopen,
     ),
     Format(
         rf"(?:hipblaslt|rocblas)-bench{_THEN}(?=[-$])|\$\{{?\w+\}}?{_THEN}(?=-\D)",
         read_bench,
-        without_solution_index,
+        noise=re.compile(r" --solution_index[ =]-?[0-9]+(?!\S)"),
     ),
     Format(
         rf"ckprofiler{_THEN}(?=[\w$]\S*\s+[\d$])|(?:batched_|grouped_)?(?:gemm|conv)\w{{0,40}}(?=(?:\s+\d+){{8}})",
         read_ck_profiler,
     ),
-    Format(r"[a-z]{0,20}tunableop_", read_tunable_op, without_solution),
-    Format(r"""\{\s*["']?(?:rocblas_)?function["']?\s*:""", read_profile, first_entry),
-    Format(rf"{_KIND}:(?=[\d?]+x)", _read_shape, _shape_alone),
-    Format(r"rocblas_\w+\s*[,;]", read_trace, without_pointers),
+    Format(r"[a-z]{0,20}tunableop_", read_tunable_op, _TWO_CELLS),
+    Format(r"""\{\s*["']?(?:rocblas_)?function["']?\s*:""", read_profile, r"([^}]*\}?)"),
+    Format(rf"{_KIND}:(?=[\d?]+x)", _read_shape, _UP_TO_A_COMMENT),
+    Format(r"rocblas_\w+\s*[,;]", read_trace, "(.*)", noise=re.compile("0[xX][0-9a-fA-F]+")),
 )
 _FIRST_IN_LINE = (
-    Format(rf"{_KIND}\s*:(?!\s+[a-z])", _read_shape, _shape_alone),
+    Format(rf"{_KIND}\s*:(?!\s+[a-z])", _read_shape, _UP_TO_A_COMMENT),
     Format(rf"{_OTHER_MIOPEN_OPS}\w*\s+(?=-)", read_miopen),
     Format(r"(?=(?:-\S+\s+(?:[^-\s]\S*\s+)?){0,40}?-m\s+\d)(?=.*\s-k\s+\d)-\w?", read_bench),
 )
@@ -74,32 +66,34 @@ _HINTS = ("blas", "miopendriver", "ckprofiler", "function", "$", *SHAPE_KINDS)
 
 
 def _any_of(before: str, formats: tuple[Format, ...]) -> re.Pattern[str]:
-    choices = "|".join(f"({each.opening})" for each in formats)
+    choices = "|".join(f"({format_.opening})" for format_ in formats)
     return re.compile(f"{before}(?:{choices})", re.IGNORECASE)
 
 
-_AT_START = _any_of(_FIRST, _FIRST_IN_LINE)
+_AT_START = _any_of(r"""[\s"']*""", _FIRST_IN_LINE)
 _WITHIN = _any_of(r"(?<![\w-])", _ANYWHERE)
 
 
-def find_statement(line: str) -> Opening | None:
+def find_statements(line: str) -> list[Statement] | None:
+    """None if the line names no tool. Those that it only mentions are left out."""
+    statements, position = list[Statement](), 0
+    while opening := _find_opening(line, position):
+        (_, read, extent, noise), start = opening
+        if only_mentions(line[position:start]):
+            return statements
+        found = re.compile(extent).match(line, start)
+        assert found  # every part of such a pattern may be empty
+        noise = noise if noise and noise.search(found[1]) else None
+        statements.append(Statement(read, slice(*found.span(1)), noise))
+        position = found.end()
+    return statements or None
+
+
+def _find_opening(line: str, position: int) -> tuple[Format, int] | None:
     formats: tuple[Format, ...] = _FIRST_IN_LINE
-    found = _AT_START.match(line)
-    if not found and any(map(line.lower().__contains__, _HINTS)):
-        formats, found = _ANYWHERE, _WITHIN.search(line)
+    found = _AT_START.match(line, position)
+    if not found and any(map(line[position:].lower().__contains__, _HINTS)):
+        formats, found = _ANYWHERE, _WITHIN.search(line, position)
     if not (found and found.lastindex):
         return None
-    return Opening(
-        formats[found.lastindex - 1], found.start(found.lastindex), found[found.lastindex]
-    )
-
-
-def statements_from(line: str, first: Opening) -> Iterator[tuple[Reader, str]]:
-    """A shell's line may have several commands."""
-    found: Opening | None = first
-    while found:
-        statement, line = found.format.cut(line[found.start :])
-        yield found.format.read, statement
-        found = find_statement(line) if line else None
-        if found and only_mentions(line[: found.start]):
-            return
+    return formats[found.lastindex - 1], found.start(found.lastindex)

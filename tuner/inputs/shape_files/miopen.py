@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from tuner.inputs.shape_files.blas import Product
+from tuner.inputs.shape_files.blas_bench import BlasGemm
 from tuner.inputs.shape_files.flags import Flags, Vocabulary, flag_pairs
 from tuner.inputs.shape_files.shell import words_of
 from tuner.inputs.shape_files.spelling import Call, LineError, look_up, spell
@@ -118,7 +118,7 @@ def _gemm(flags: Flags, dtype: str) -> str:
     transposes = "".join("t" if flags.number(each) else "n" for each in ("transa", "transb"))
     epilogue = ["residual"] * bool(flags.real("beta"))
     if flags.number("iscolmajor"):
-        return Product(m, n, k, transposes, batch).spelled(dtype, dtype, dtype, epilogue)
+        return BlasGemm(m, n, k, transposes, batch).spelled(dtype, dtype, dtype, epilogue)
     return spell("gemm", (batch, m, n, k), dtype, transposes, *epilogue)
 
 

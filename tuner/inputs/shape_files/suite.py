@@ -31,9 +31,11 @@ def read_suite(path: Path, tally: Tally) -> None:
     shapes = [str(each.get("shape", "")) for each in tables]
     for table, line in zip(tables, _lines_of(shapes, text), strict=True):
         try:
-            tally.add(tally.entries_for([_call(table)], line))
+            additions = tally.for_calls([_call(table)], line)
         except LineError as error:
-            tally.add(tally.entries_for_fault(error, str(table), line))
+            additions = tally.for_fault(error, str(table), line)
+        for count, calls in additions:
+            count.calls += calls
 
 
 def _call(table: dict[str, object]) -> Call:

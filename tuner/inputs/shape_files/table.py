@@ -32,6 +32,8 @@ class Table:
 
     @staticmethod
     def headed_by(line: str) -> "Table | None":
+        if re.match(r"[\[(\d]", line):  # a log's prefix
+            return None
         most_common = max(_DELIMITERS, key=line.count)
         delimiter = most_common if most_common in line else None
         headings = _cells(line, delimiter)

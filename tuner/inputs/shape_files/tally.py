@@ -17,50 +17,45 @@ _NAMES_IN_A_REMARK = 6
 
 
 @dataclass(slots=True)
-class Entry:
+class Count:
     line: int  # the first that has it
     calls: int = 0
 
 
-# What one line adds to each of some entries.
-Additions = Sequence[tuple[Entry, int]]
+# What one line adds to each of some counts.
+Additions = Sequence[tuple[Count, int]]
 
 
 class Tally:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self.shapes: dict[Shape, Entry] = {}
-        self._faults: dict[tuple[str, int | None], Entry] = {}
+        self.shapes: dict[Shape, Count] = {}
+        self._faults: dict[tuple[str, int | None], Count] = {}
         self._lines_with = Counter[str]()
 
     @property
-    def faults(self) -> list[tuple[str, Entry]]:
+    def faults(self) -> list[tuple[str, Count]]:
         """Each with its reason."""
         return [
-            (reason if text is not None else f"{reason} (with all later such lines)", entry)
-            for (reason, text), entry in self._faults.items()
+            (reason if text is not None else f"{reason} (with all later such lines)", count)
+            for (reason, text), count in self._faults.items()
         ]
 
-    @staticmethod
-    def add(additions: Additions) -> None:
-        for entry, calls in additions:
-            entry.calls += calls
-
-    def entries_for(self, calls: Iterable[Call], line: int) -> Additions:
-        additions: list[tuple[Entry, int]] = []
+    def for_calls(self, calls: Iterable[Call], line: int) -> Additions:
+        additions: list[tuple[Count, int]] = []
         for text, times, remarks in calls:
             try:
-                additions.append((self.shapes.setdefault(_parsed(text), Entry(line)), times))
+                additions.append((self.shapes.setdefault(_parsed(text), Count(line)), times))
             except LineError as error:
-                additions += self.entries_for_fault(LineError(str(error), times), text, line)
+                additions += self.for_fault(LineError(str(error), times), text, line)
             else:
                 for remark in remarks:
                     self._remark(remark, line)
         self._check(len(self.shapes), MAX_SHAPES, "different shapes", line)
         return additions
 
-    def entries_for_fault(self, error: LineError, text: str, line: int) -> Additions:
-        """Repeats of a text share an entry. So do all lines with a reason that is very common."""
+    def for_fault(self, error: LineError, text: str, line: int) -> Additions:
+        """Repeats of a text share a count. So do all lines with a reason that is very common."""
         reason = printable(str(error))
         key: tuple[str, int | None] = reason, hash(text)
         if key not in self._faults:
@@ -68,7 +63,7 @@ class Tally:
             if self._lines_with[reason] > LINES_FOR_EACH_REASON:
                 key = reason, None
         if key not in self._faults:
-            self._faults[key] = Entry(line)
+            self._faults[key] = Count(line)
             self._check(len(self._faults), MAX_FAULTS, "different lines that cannot be tuned", line)
         return [(self._faults[key], error.calls)]
 
@@ -80,10 +75,7 @@ class Tally:
 
     def _remark(self, remark: str, line: int) -> None:
         """It is reported once, like a line that cannot be tuned, and stands for no call."""
-        self.entries_for_fault(LineError(remark), "", line)
-
-    def is_common(self, error: LineError) -> bool:
-        return (str(error), None) in self._faults
+        self.for_fault(LineError(remark), "", line)
 
     def _check(self, count: int, limit: int, things: str, line: int) -> None:
         if count > limit:
