@@ -13,7 +13,7 @@ from tuner.program.dispatch import Case
 from tuner.program.invocation import Calls
 from tuner.program.signature import read_arguments, sizer_for
 from tuner.program.sizing import Number, Sizer
-from tuner.reference.indices import index_limits
+from tuner.reference.provenance import index_limits
 
 
 def case_of(function: ir.Operation, scalars: Sequence[Number], calls: Calls) -> Case:

@@ -20,7 +20,7 @@ from tuner.program.invocation import Invocation, Weight
 from tuner.program.signature import sizer_for
 from tuner.program.sizing import Number
 from tuner.program.source import Source
-from tuner.reference.indices import index_limits
+from tuner.reference.provenance import index_limits
 
 Scalars = tuple[Number, ...]
 

@@ -14,7 +14,7 @@ from tuner.system.shipped import shipped_files
 
 
 def read_inputs(inputs: Sequence[str], scratch: Path) -> list[Wanted]:
-    return [each for text in inputs for each in _read_input(text, scratch)]
+    return [wanted for text in inputs for wanted in _read_input(text, scratch)]
 
 
 def _read_input(text: str, scratch: Path) -> Sequence[Wanted]:

@@ -71,11 +71,9 @@ def _take_arguments(function: ir.Operation, workload: dict[int, ir.Value]) -> No
     for size in dict.fromkeys(workload.values()):
         size.replace_all_uses_with(block.add_argument(size.type, here))
     bindings = [(op, _argument(op.result)) for op in mlir.nested_ops(function, _BINDING)]
-    for binding, argument in sorted(bindings, key=lambda each: each[1].access is Access.WRITE):
-        buffer, sizes = (
-            block.add_argument(argument.dispatch_type(), here),
-            binding.opview.dynamic_dims,
-        )
+    for binding, argument in sorted(bindings, key=lambda pair: pair[1].access is Access.WRITE):
+        buffer = block.add_argument(argument.dispatch_type(), here)
+        sizes = binding.opview.dynamic_dims
         if len(sizes):
             with ir.InsertionPoint(binding):
                 buffer = flow.DispatchTieShapeOp(buffer, sizes).result
@@ -84,12 +82,12 @@ def _take_arguments(function: ir.Operation, workload: dict[int, ir.Value]) -> No
         for access, views in list(_accesses(binding.result, ())):
             with ir.InsertionPoint(access):
                 _rewrite(access, views, buffer, argument, list(sizes))
-    for op in reversed([each.operation for each in block.operations]):
-        if len(op.results) and not any(list(each.uses) for each in op.results):
+    for op in reversed([operation.operation for operation in block.operations]):
+        if len(op.results) and not any(list(result.uses) for result in op.results):
             op.erase()
     if any(mlir.nested_ops(function, "hal.interface.constant.load")):
         raise UntunableError("its kernel takes numbers other than sizes")
-    signature = ir.FunctionType.get([each.type for each in block.arguments], [])
+    signature = ir.FunctionType.get([argument.type for argument in block.arguments], [])
     function.attributes["function_type"] = ir.TypeAttr.get(signature)
 
 
@@ -144,9 +142,9 @@ def _rewrite(
         raise UntunableError("its kernel slices a buffer that it has reshaped")
 
     def create(name: str, results: list[ir.Type], *groups: list[ir.Value]) -> ir.Operation:
-        settings = {key: ir.DenseI64ArrayAttr.get(list(each)) for key, each in window.items()}
+        settings = {key: ir.DenseI64ArrayAttr.get(list(sizes)) for key, sizes in window.items()}
         settings["operandSegmentSizes"] = ir.DenseI32ArrayAttr.get(list(map(len, groups)))
-        operands = [each for group in groups for each in group]
+        operands = [value for group in groups for value in group]
         return ir.Operation.create(
             f"iree_tensor_ext.dispatch.tensor.{name}", results, operands, settings
         )

@@ -76,13 +76,13 @@ def _opset_and_dim_names(path: Path) -> tuple[int, DimNames]:
         model = onnx.load(path, format="protobuf", load_external_data=False)
     except DecodeError as error:
         raise InputError(f"{path} is not an ONNX model, or it is cut short.") from error
-    opsets = [each.version for each in model.opset_import if each.domain in ("", "ai.onnx")]
-    weights = {each.name for each in model.graph.initializer}
-    inputs = [each for each in model.graph.input if each.name not in weights]
+    opsets = [opset.version for opset in model.opset_import if opset.domain in ("", "ai.onnx")]
+    weights = {weight.name for weight in model.graph.initializer}
+    inputs = [value for value in model.graph.input if value.name not in weights]
     names = tuple(
         ((position, axis), dim.dim_param)
-        for position, each in enumerate(inputs)
-        for axis, dim in enumerate(each.type.tensor_type.shape.dim)
+        for position, operand in enumerate(inputs)
+        for axis, dim in enumerate(operand.type.tensor_type.shape.dim)
         if dim.dim_param
     )
     return max(opsets, default=_LEAST_OPSET), names

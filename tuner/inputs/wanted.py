@@ -43,12 +43,15 @@ Wanted = Source | WantedShape | BadLine
 def settled_for(target: Target, inputs: Sequence[Wanted]) -> list[Wanted]:
     """Each shape comes once, in the target's own types, or as a bad line if it is unsupported."""
     settled: dict[Shape | int, Wanted] = {}
-    for position, each in enumerate(inputs):
-        each = _on_target(each, target) if isinstance(each, WantedShape) else each
-        first = settled.setdefault(each.shape if isinstance(each, WantedShape) else position, each)
-        if first is not each and isinstance(first, WantedShape) and isinstance(each, WantedShape):
-            where = each.where and first.where
-            settled[each.shape] = replace(first, calls=first.calls + each.calls, where=where)
+    for position, given in enumerate(inputs):
+        wanted = _on_target(given, target) if isinstance(given, WantedShape) else given
+        if not isinstance(wanted, WantedShape):
+            settled[position] = wanted
+        elif isinstance(first := settled.get(wanted.shape), WantedShape):
+            where = wanted.where and first.where
+            settled[wanted.shape] = replace(first, calls=first.calls + wanted.calls, where=where)
+        else:
+            settled[wanted.shape] = wanted
     return list(settled.values())
 
 
@@ -66,5 +69,6 @@ def first_reasons(faults: Sequence[tuple[str, str]]) -> str:
     first_places = {reason: where for where, reason in reversed(faults)}
     reasons = list(dict.fromkeys(reason for _, reason in faults))[:_REASONS_IN_AN_ERROR]
     lines = [f"{first_places[reason]}: {reason}" for reason in reasons]
-    lines += [f"and {len(faults) - len(lines):,} more"] * (len(faults) > len(lines))
+    if len(faults) > len(lines):
+        lines.append(f"and {len(faults) - len(lines):,} more")
     return "".join(f"\n  {line}" for line in lines)

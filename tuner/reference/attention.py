@@ -2,18 +2,17 @@
 
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from iree.compiler import ir
 
-from candidates import mlir
 from candidates.mlir.indexing import loop_sizes, operand_subscripts
 from tuner.program.element_types import Array
-from tuner.reference import scalars
+from tuner.reference import scalars, structured
 from tuner.reference.tolerance import epsilon
-from tuner.reference.views import by_loop, view_at
+from tuner.reference.views import Arrays, by_loop, leading, view_at
 
 # A score's error is about a fifth of this epsilon, in the mean square. No draw is ten times that.
 _SCORE_ROUNDINGS = 2
@@ -28,14 +27,14 @@ class _Head(NamedTuple):
     sums: Array
 
 
-def softmax(op: ir.Operation, values: dict[ir.Value, Array]) -> list[Array]:
+def softmax(op: ir.Operation, values: Arrays) -> list[Array]:
     x, axis = values[op.operands[0]], op.attributes["dimension"].value
     wide = x.astype(np.promote_types(np.float32, f"f{max(x.itemsize, 2)}"))
     weights = np.exp(wide - wide.max(axis, keepdims=True))
     return [(weights / weights.sum(axis, keepdims=True)).astype(x.dtype)]
 
 
-def attention(op: ir.Operation, values: Mapping[ir.Value, Array]) -> list[Array]:
+def attention(op: ir.Operation, values: Arrays) -> list[Array]:
     """The online form leaves its rows undivided, and also returns their maxima and sums."""
 
     def of_head(head: _Head) -> list[Array]:
@@ -46,13 +45,13 @@ def attention(op: ir.Operation, values: Mapping[ir.Value, Array]) -> list[Array]
     return results if len(results) == 1 else _continued(op, values, results)
 
 
-def _continued(op: ir.Operation, values: Mapping[ir.Value, Array], own: list[Array]) -> list[Array]:
+def _continued(op: ir.Operation, values: Arrays, own: list[Array]) -> list[Array]:
     """The online form goes on from its starting values, as if those were of earlier keys."""
-    operands, subscripts = [values[each] for each in op.operands], operand_subscripts(op)[-3:]
-    sizes = loop_sizes(op, [each.shape for each in operands])
+    operands, subscripts = [values[operand] for operand in op.operands], operand_subscripts(op)[-3:]
+    sizes = loop_sizes(op, [operand.shape for operand in operands])
     (mixed, maxima, sums), (start_mixed, start_maxima, start_sums) = (
-        [by_loop(array, axes, sizes) for array, axes in zip(each, subscripts, strict=True)]
-        for each in (own, operands[-3:])
+        [by_loop(array, axes, sizes) for array, axes in zip(arrays, subscripts, strict=True)]
+        for arrays in (own, operands[-3:])
     )
     largest = np.maximum(maxima, start_maxima)
     ours, theirs = np.exp2(maxima - largest), np.exp2(start_maxima - largest)
@@ -62,7 +61,7 @@ def _continued(op: ir.Operation, values: Mapping[ir.Value, Array], own: list[Arr
     return own
 
 
-def error_bounds(op: ir.Operation, values: Mapping[ir.Value, Array]) -> list[Array]:
+def error_bounds(op: ir.Operation, values: Arrays) -> list[Array]:
     """IREE rounds each query once it has scaled it, so large scores have large errors.
 
     Those move weight between the keys that compete for it, and the result between their values.
@@ -84,15 +83,15 @@ def error_bounds(op: ir.Operation, values: Mapping[ir.Value, Array]) -> list[Arr
 
 def _by_head(
     op: ir.Operation,
-    values: Mapping[ir.Value, Array],
+    values: Arrays,
     of_head: Callable[[_Head], list[Array]],
     dtype: type | None = None,
 ) -> list[Array]:
     """Arrays like the op's results, filled from one matrix of scores at a time."""
-    operands, subscripts = [values[each] for each in op.operands], operand_subscripts(op)
-    sizes = loop_sizes(op, [each.shape for each in operands])
+    operands, subscripts = [values[operand] for operand in op.operands], operand_subscripts(op)
+    sizes = loop_sizes(op, [operand.shape for operand in operands])
     count = len(op.results)
-    results = [np.empty_like(each, dtype, order="C") for each in operands[-count:]]
+    results = [np.empty_like(operand, dtype, order="C") for operand in operands[-count:]]
     arrays = zip([*operands[:-count], *results], subscripts, strict=True)
     views = [by_loop(array, axes, sizes) for array, axes in arrays]
     in_query, in_key, in_value = ({min(a) for a in axes if a} for axes in subscripts[:3])
@@ -104,7 +103,7 @@ def _by_head(
 
     for position in itertools.product(*(range(sizes[loop]) for loop in walked)):
         at = dict(zip(walked, position, strict=True))
-        query, key, value, scale, *rest = (view_at(each, at) for each in views)
+        query, key, value, scale, *rest = (view_at(view, at) for view in views)
         query, key = _matrix(query, rows, head) * np.float32(scale.item()), _matrix(key, head, keys)
         scores = _modified(op, values, query @ key, at, rows, keys, sizes)
         for mask in rest[:-count]:
@@ -114,13 +113,9 @@ def _by_head(
         sums = weights.sum(1, keepdims=True)
         found = of_head(_Head(query, key, _matrix(value, keys, widths), weights, maxima, sums))
         for target, matrix in zip(rest[-count:], found, strict=True):
-            ordered = _ordered(target, [*rows, *widths])
+            ordered = leading(target, [*rows, *widths])
             ordered[...] = matrix.reshape(ordered.shape)
     return results
-
-
-def _ordered(view: Array, loops: Sequence[int]) -> Array:
-    return view.transpose([*loops, *(loop for loop in range(view.ndim) if loop not in loops)])
 
 
 def _matrix(
@@ -131,7 +126,7 @@ def _matrix(
         shape = [size if loop in (*rows, *columns) else 1 for loop, size in enumerate(sizes)]
         view = np.broadcast_to(view, shape)
     height = math.prod(view.shape[loop] for loop in rows)
-    return _ordered(view, [*rows, *columns]).astype(np.float32, order="C").reshape(height, -1)
+    return leading(view, [*rows, *columns]).astype(np.float32, order="C").reshape(height, -1)
 
 
 def _additive(mask: Array) -> Array:
@@ -142,7 +137,7 @@ def _additive(mask: Array) -> Array:
 
 def _modified(
     op: ir.Operation,
-    values: Mapping[ir.Value, Array],
+    values: Arrays,
     scores: Array,
     at: dict[int, int],
     rows: Sequence[int],
@@ -150,14 +145,11 @@ def _modified(
     sizes: Sequence[int],
 ) -> Array:
     """Runs the op's body, which may change each score by its place."""
-    block = mlir.body(op)
-    *steps, yielding = (each.operation for each in block.operations)
-    scope = {**values} | {block.arguments[0]: scores}
-    for step in steps:
-        if step.name == "iree_linalg_ext.index":
-            loop = step.attributes["dim"].value
-            along = view_at(np.indices(sizes, sparse=True)[loop], at)
-            scope[step.result] = _matrix(along, rows, keys, sizes).astype(np.int64)
-        else:
-            scope[step.result] = scalars.evaluate(step, [scope[each] for each in step.operands])
-    return scope[yielding.operands[0]].astype(np.float32, copy=False)
+
+    def run_step(step: ir.Operation, operands: list[Array]) -> Array:
+        if step.name != "iree_linalg_ext.index":
+            return scalars.evaluate(step, operands)
+        along = view_at(structured.loop_index(step, sizes), at)
+        return _matrix(along, rows, keys, sizes).astype(np.int64)
+
+    return structured.run_body(op, values, [scores], run_step)[0].astype(np.float32, copy=False)

@@ -10,6 +10,7 @@ import numpy as np
 
 from tuner.program.element_types import BUFFER_TYPES, Array
 from tuner.reference.scalars import erf
+from tuner.reference.views import leading
 from tuner.shapes import AttentionShape, ConvShape, GemmShape, Shape
 from tuner.shapes.base import Operand
 from tuner.shapes.conv import BACKWARD_DATA, FORWARD, Window
@@ -74,7 +75,7 @@ def _conv(shape: ConvShape, given: _Arguments) -> Array:
 
     The backward passes are the adjoints: they sum over the same links, into another tensor.
     """
-    names = [each.name for each in shape.windows]
+    names = [window.name for window in shape.windows]
     axes = {
         "image": ["g", "n", *names, "c"],
         "filter": [*(f"k{name}" for name in names), "g", "c", "f"],
@@ -82,8 +83,7 @@ def _conv(shape: ConvShape, given: _Arguments) -> Array:
     }
     lhs, rhs, wanted = shape.roles
     tensors = {lhs: given("lhs", *axes[lhs]), rhs: given("rhs", *axes[rhs])}
-    sizes = dict(zip(shape.result.axes, shape.result.sizes, strict=True))
-    sizes["n"] = tensors[lhs].shape[1]
+    sizes = shape.result.size_of | {"n": tensors[lhs].shape[1]}
     tensors[wanted] = np.zeros([sizes.get(axis, 1) for axis in axes[wanted]], given.working_type)
     for tap, pixels, outputs in _links(shape.windows):
         x, w, y = tensors["image"][pixels], tensors["filter"][tap], tensors["output"][outputs]
@@ -159,9 +159,8 @@ def _rounded(x: Array, dtype: str) -> Array:
 
 
 def _stored(x: Array, axes: Sequence[str], result: Operand) -> Array:
-    kept = [axes.index(axis) for axis in result.axes]
-    ordered = x.transpose(kept + [each for each in range(x.ndim) if each not in kept])
-    values = ordered.reshape(ordered.shape[: len(kept)])
+    ordered = leading(x, [axes.index(axis) for axis in result.axes])
+    values = ordered.reshape(ordered.shape[: len(result.axes)])
     saturated = values.clip(-128, 127) if result.dtype == "i8" else values
     return saturated.astype(stored_type(result.dtype), order="C")
 

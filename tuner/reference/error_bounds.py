@@ -6,7 +6,7 @@ mean from a sum that was rounded to f16, and leaves a small result with the erro
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,9 +21,8 @@ from tuner.program.signature import Argument, buffers_of
 from tuner.program.sizing import Sizer
 from tuner.program.slicing import Contents
 from tuner.reference import attention, scalars, structured
-from tuner.reference.interpreter import is_structured
+from tuner.reference.interpreter import TENSOR_OPS, is_structured
 from tuner.reference.products import SumOfProducts
-from tuner.reference.tensor_ops import TENSOR_OPS
 from tuner.reference.tolerance import (
     ROUNDING_OPS,
     epsilon,
@@ -31,8 +30,7 @@ from tuner.reference.tolerance import (
     error_of_factors,
     typical_size,
 )
-
-_Arrays = Mapping[ir.Value, Array]
+from tuner.reference.views import Arrays
 
 _ZERO = np.zeros((), np.float32)
 _TO_INTEGER = ("arith.fptosi", "arith.fptoui")
@@ -51,18 +49,18 @@ class _Bounded(NamedTuple):
     error: Array | None = None  # None if every kernel gives this very value
 
 
-def error_bounds(contents: Contents, values: _Arrays, sizer: Sizer, tf32: bool) -> dict[int, Array]:
+def error_bounds(contents: Contents, values: Arrays, sizer: Sizer, tf32: bool) -> dict[int, Array]:
     """For each output, by its position among the buffers. `values` are the interpreter's."""
     buffers = buffers_of(contents.function)
-    outputs = {i: each for i, each in enumerate(buffers) if Argument.of(each.type).is_output}
-    errors = {each: np.zeros(values[each].shape, np.float32) for each in outputs.values()}
-    exact = {each: np.broadcast_to(_ZERO, array.shape) for each, array in values.items()}
-    ops = [each.operation for each in mlir.body(contents.function).operations]
+    outputs = {i: buffer for i, buffer in enumerate(buffers) if Argument.of(buffer.type).is_output}
+    errors = {output: np.zeros(values[output].shape, np.float32) for output in outputs.values()}
+    exact = {value: np.broadcast_to(_ZERO, array.shape) for value, array in values.items()}
+    ops = [operation.operation for operation in mlir.body(contents.function).operations]
     # The root of these answers for its inputs' errors, which are as large as weights are.
     start = ops.index(contents.root) if contents.kind in (*PRODUCTS, Attention.kind) else 0
     with np.errstate(all="ignore"):
         for position, op in enumerate(ops):
-            if op.name in TENSOR_OPS and any(each in errors for each in op.operands):
+            if op.name in TENSOR_OPS and any(operand in errors for operand in op.operands):
                 found = [TENSOR_OPS[op.name](op, exact | errors, sizer)]
             elif position >= start:
                 found = _errors_of(op, values, errors, sizer, tf32)
@@ -70,11 +68,11 @@ def error_bounds(contents: Contents, values: _Arrays, sizer: Sizer, tf32: bool) 
                 continue
             errors.update(zip(op.results, found, strict=False))
     # Where a result is infinite, a bound says nothing.
-    return {i: np.nan_to_num(errors[each], copy=False, posinf=0) for i, each in outputs.items()}
+    return {i: np.nan_to_num(errors[output], copy=False, posinf=0) for i, output in outputs.items()}
 
 
 def _errors_of(
-    op: ir.Operation, values: _Arrays, errors: _Arrays, sizer: Sizer, tf32: bool
+    op: ir.Operation, values: Arrays, errors: Arrays, sizer: Sizer, tf32: bool
 ) -> list[Array]:
     """For each result, unless all are exact."""
     kind = op_kind(op)
@@ -88,19 +86,18 @@ def _errors_of(
     if kind not in PRODUCTS and not SumOfProducts.of(op):
         return _errors_of_body(op, values, errors, sizer)
     share = error_of_a_sum(op, sizer) + error_of_factors(op, tf32)
-    sums = [values[each] for each in op.results if share]
-    return [share * (_magnitude(each) + typical_size(each)) for each in sums]
+    sums = [values[result] for result in op.results if share]
+    return [share * (_magnitude(total) + typical_size(total)) for total in sums]
 
 
-def _errors_of_body(
-    op: ir.Operation, values: _Arrays, errors: _Arrays, sizer: Sizer
-) -> list[Array]:
+def _errors_of_body(op: ir.Operation, values: Arrays, errors: Arrays, sizer: Sizer) -> list[Array]:
     sizes, reduced = structured.sizes_of(op, values), tuple(reduced_loops(op))
     totals = structured.combiners(op) if reduced else {}
     known = {
-        each: errors.get(each, np.broadcast_to(_ZERO, values[each].shape)) for each in op.operands
+        operand: errors.get(operand, np.broadcast_to(_ZERO, values[operand].shape))
+        for operand in op.operands
     }
-    views = (structured.operands_by_loop(op, each, sizes) for each in (values, known))
+    views = (structured.operands_by_loop(op, arrays, sizes) for arrays in (values, known))
     arguments = [
         _Bounded(value, error if operand in errors else None)
         for operand, value, error in zip(op.operands, *views, strict=True)
@@ -115,11 +112,11 @@ def _errors_of_body(
         share = error_of_a_sum(op, sizer, scalars.element_type(step.result))
         return _reduction_step(step, start, terms, sizes, reduced, share)
 
-    outer = {each: _Bounded(array, errors.get(each)) for each, array in values.items()}
+    outer = {value: _Bounded(array, errors.get(value)) for value, array in values.items()}
     yielded = structured.run_body(op, outer, arguments, run_step)
-    if all(each.error is None for each in yielded):
+    if all(result.error is None for result in yielded):
         return []
-    results = [np.empty(values[each].shape, np.float32) for each in op.results]
+    results = [np.empty(values[result].shape, np.float32) for result in op.results]
     return structured.stored(op, list(map(_error, yielded)), results, sizes)
 
 
@@ -131,7 +128,7 @@ def _reduction_step(
     loops: tuple[int, ...],
     share: float,
 ) -> _Bounded:
-    values, errors = (np.broadcast_to(each, sizes) for each in (terms.value, _error(terms)))
+    values, errors = (np.broadcast_to(array, sizes) for array in (terms.value, _error(terms)))
     total = structured.reduce(step, start.value, values, loops)
     total = total.astype(_working_type(step.result))
     if not step.name.startswith("arith.add"):  # it picks one of the terms
@@ -144,13 +141,13 @@ def _reduction_step(
 def _scalar_step(step: ir.Operation, operands: list[_Bounded]) -> _Bounded:
     pairs = zip(step.operands, operands, strict=True)
     given: list[Array] = [
-        each.value.astype(_working_type(operand), copy=False) for operand, each in pairs
+        held.value.astype(_working_type(operand), copy=False) for operand, held in pairs
     ]
     result = _unrounded(step, given)
     parts = [
-        _moved_by(step, given, i, each.error, result)
-        for i, each in enumerate(operands)
-        if each.error is not None
+        _moved_by(step, given, i, operand.error, result)
+        for i, operand in enumerate(operands)
+        if operand.error is not None
     ]
     if step.name.startswith(ROUNDING_OPS):
         parts.append(epsilon(scalars.element_type(step.result)) * _magnitude(result))

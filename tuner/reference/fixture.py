@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from iree.compiler import ir
@@ -16,12 +16,12 @@ from tuner.program.element_types import FLOAT_TYPES, Array
 from tuner.program.signature import Access, Argument, sizer_for
 from tuner.program.slicing import Contents, read_program
 from tuner.reference import reduced_shape
-from tuner.reference.bounds import RANGES
 from tuner.reference.error_bounds import error_bounds
-from tuner.reference.inputs import draw_buffers
+from tuner.reference.inputs import RANGES, draw_buffers
 from tuner.reference.interpreter import interpret
 from tuner.reference.scalars import UndefinedResultError
 from tuner.reference.tolerance import relative_tolerance, sample, typical_size
+from tuner.reference.views import Arrays
 from tuner.shapes import Shape
 
 _LEAST_SHARE_CAUGHT = 0.25
@@ -29,7 +29,7 @@ _LEAST_SHARE_CAUGHT = 0.25
 
 def reference_bytes(arguments: Sequence[Argument]) -> int:
     """About the most memory that `FixtureWriter.write` needs."""
-    return sum(each.elements * (64 if each.is_output else 10) for each in arguments)
+    return sum(argument.elements * (64 if argument.is_output else 10) for argument in arguments)
 
 
 class FixtureWriter:
@@ -45,7 +45,7 @@ class FixtureWriter:
         for ranges in RANGES:
             initial = draw_buffers(contents, case, ranges, rng)
             with suppress(UndefinedResultError):
-                if outputs := _telling_outputs(contents, case, initial, tf32):
+                if outputs := _sensitive_outputs(contents, case, initial, tf32):
                     return tuple(
                         _save(folder / str(i), argument, initial[i], outputs.get(i))
                         for i, argument in enumerate(case.arguments)
@@ -56,8 +56,7 @@ class FixtureWriter:
         return reduced_shape.disagreement(shape, program)
 
 
-@dataclass(frozen=True)
-class _Output:
+class _Expected(NamedTuple):
     values: Array
     bounds: Array  # on each one's error
 
@@ -66,12 +65,12 @@ class _Output:
         return 1 - float(np.mean(errors <= sample(self.bounds)))
 
 
-def _telling_outputs(
+def _sensitive_outputs(
     contents: Contents, case: Case, initial: Sequence[Array], tf32: bool
-) -> dict[int, _Output] | None:
+) -> dict[int, _Expected] | None:
     right, values = _run(contents, case, initial, {})
     sums_nothing = contents.kind == Elementwise.kind  # and a mask holds infinities
-    if any((np.isnan(e) if sums_nothing else ~np.isfinite(e)).any() for e in right.values()):
+    if any((np.isnan(x) if sums_nothing else ~np.isfinite(x)).any() for x in right.values()):
         return None
     outputs = _bounded(contents, case, right, values, tf32)
     if sums_nothing:
@@ -79,19 +78,19 @@ def _telling_outputs(
     # A check is worth something only if it fails a kernel that loses half of each sum.
     first, *others = contents.root.results
     halved = {first: (values[first] / 2).astype(values[first].dtype, copy=False)}
-    values = {each: values[each] for each in others}  # which frees the rest
+    values = {result: values[result] for result in others}  # which frees the rest
     wrong, _ = _run(contents, case, initial, values | halved)
-    is_telling = any(outputs[i].share_caught(wrong[i]) >= _LEAST_SHARE_CAUGHT for i in outputs)
-    return outputs if is_telling else None
+    is_sensitive = any(outputs[i].share_caught(wrong[i]) >= _LEAST_SHARE_CAUGHT for i in outputs)
+    return outputs if is_sensitive else None
 
 
 def _bounded(
     contents: Contents,
     case: Case,
     right: Mapping[int, Array],
-    values: Mapping[ir.Value, Array],
+    values: Arrays,
     tf32: bool,
-) -> dict[int, _Output]:
+) -> dict[int, _Expected]:
     """No bound is under the tolerance, which covers what the IR leaves open, such as exp's form."""
     sizer = sizer_for(contents.function, case.scalars)
     tolerance = relative_tolerance(contents.function, sizer, tf32)
@@ -101,20 +100,22 @@ def _bounded(
         least = tolerance * (least + typical_size(right[i]))
         if tolerance and case.arguments[i].element_type not in FLOAT_TYPES:
             least += 1  # a float may round to either of the integers beside it
-        outputs[i] = _Output(right[i], as_bounds(np.maximum(bounds, least, out=bounds)))
+        outputs[i] = _Expected(right[i], as_bounds(np.maximum(bounds, least, out=bounds)))
     return outputs
 
 
 def _run(
-    contents: Contents, case: Case, initial: Sequence[Array], given: Mapping[ir.Value, Array]
+    contents: Contents, case: Case, initial: Sequence[Array], given: Arrays
 ) -> tuple[dict[int, Array], dict[ir.Value, Array]]:
     """The outputs by position, and every value."""
-    outputs = {i: initial[i].copy() for i, each in enumerate(case.arguments) if each.is_output}
+    outputs = {
+        i: initial[i].copy() for i, argument in enumerate(case.arguments) if argument.is_output
+    }
     buffers = [outputs.get(i, buffer) for i, buffer in enumerate(initial)]
     return outputs, interpret(contents.function, buffers, given, case.scalars)
 
 
-def _save(stem: Path, argument: Argument, initial: Array, output: _Output | None) -> BufferData:
+def _save(stem: Path, argument: Argument, initial: Array, output: _Expected | None) -> BufferData:
     initial_file, expected = None, None
     if argument.access is not Access.WRITE:
         initial_file = stem.with_suffix(".initial")

@@ -12,7 +12,7 @@ from candidates import mlir
 from candidates.mlir.indexing import Subscript, operand_subscripts, reduced_loops, static_shape
 from tuner.program.element_types import FLOAT_TYPES, Array
 from tuner.reference import scalars
-from tuner.reference.views import by_loop, view_at
+from tuner.reference.views import Arrays, by_loop, leading, view_at
 
 _SUMS, _DIFFERENCES = ("arith.addf", "arith.addi"), ("arith.subf", "arith.subi")
 # Each gives the product of its operands. An integer's widening does not: its operand has wrapped.
@@ -31,11 +31,11 @@ class SumOfProducts:
     @staticmethod
     def of(op: ir.Operation) -> "SumOfProducts | None":
         """Any further inputs must be scalars."""
-        inputs = [i for i, each in enumerate(list(op.operands)[:-1]) if static_shape(each)]
+        inputs = [i for i, operand in enumerate(list(op.operands)[:-1]) if static_shape(operand)]
         if len(inputs) != 2 or len(op.results) != 1 or not _has_product_loops(op, inputs):
             return None
         *_, total = arguments = list(mlir.body(op).arguments)
-        *steps, yielding = (each.operation for each in mlir.body(op).operations)
+        *steps, yielding = (operation.operation for operation in mlir.body(op).operations)
         last = next((step for step in steps if step.result == yielding.operands[0]), None)
         if last is None or any(step.name == "linalg.index" for step in steps):
             return None
@@ -47,11 +47,11 @@ class SumOfProducts:
             return None
         reads = {arguments[i]: {i} for i in (*inputs, -1)}
         for step in steps:
-            reads[step.result] = set().union(*(reads.get(each, ()) for each in step.operands))
-        factors: dict[int, list[ir.Value]] = {each: [] for each in inputs}
+            reads[step.result] = set().union(*(reads.get(operand, ()) for operand in step.operands))
+        factors: dict[int, list[ir.Value]] = {operand: [] for operand in inputs}
         sign = -1 if last.name in _DIFFERENCES else 1
         for value in left:
-            if side := [each for each in inputs if reads.get(value, set()) <= {each}]:
+            if side := [operand for operand in inputs if reads.get(value, set()) <= {operand}]:
                 factors[side[0]].append(value)
             elif value != total and value.owner.name in (*_MULTIPLYING, "arith.negf"):
                 sign *= -1 if value.owner.name == "arith.negf" else 1
@@ -60,7 +60,7 @@ class SumOfProducts:
                 return None
         return SumOfProducts(op, factors, sign)
 
-    def evaluate(self, values: Mapping[ir.Value, Array], sizes: Sequence[int]) -> Array:
+    def evaluate(self, values: Arrays, sizes: Sequence[int]) -> Array:
         init, subscripts = values[self.op.operands[-1]], operand_subscripts(self.op)
         sides = {position: list(self._evaluated(position, values)) for position in self.factors}
         terms = math.prod(sizes[loop] for loop in reduced_loops(self.op))
@@ -81,7 +81,7 @@ class SumOfProducts:
         add(init.astype(sums.dtype, copy=False), sums, out=sums)
         return sums.astype(init.dtype, copy=False)
 
-    def _evaluated(self, position: int, values: Mapping[ir.Value, Array]) -> Iterator[Array]:
+    def _evaluated(self, position: int, values: Arrays) -> Iterator[Array]:
         """An input's factors, computed as written on its elements, and not on every term."""
         block, operands = mlir.body(self.op), self.op.operands
         scope = {**values} | {
@@ -111,12 +111,14 @@ def _working_type(result: ir.Value, factors: Sequence[Array], terms: int) -> typ
     name = scalars.element_type(result)
     if name in FLOAT_TYPES:
         return np.float64 if name == "f64" else np.float32
-    largest = math.prod(max(int(each.max()), -int(each.min())) for each in factors)
+    largest = math.prod(max(int(factor.max()), -int(factor.min())) for factor in factors)
     return np.float64 if largest * terms < _EXACT_IN_F64 else np.int64
 
 
 def _product(factors: Sequence[Array], working: type, like: Array) -> Array:
-    first, *rest = [each.astype(working, copy=False) for each in factors] or [np.ones((), working)]
+    first, *rest = [factor.astype(working, copy=False) for factor in factors] or [
+        np.ones((), working)
+    ]
     return np.broadcast_to(math.prod(rest, start=first), like.shape)
 
 
@@ -139,13 +141,9 @@ def _accumulate(lhs: Array, rhs: Array, total: Array) -> None:
         uses = zip(lhs.shape, rhs.shape, total.shape, strict=True)
         return [loop for loop, sizes in enumerate(uses) if tuple(s > 1 for s in sizes) == used]
 
-    def grouped(array: Array, *groups: list[int]) -> Array:
-        order = [loop for group in groups for loop in group]
-        return array.transpose(order + [loop for loop in range(array.ndim) if loop not in order])
-
     def matrices(array: Array, *groups: list[int]) -> Array:
         shape = [math.prod(array.shape[loop] for loop in group) for group in groups]
-        stack = grouped(array, *groups).reshape(shape)
+        stack = leading(array, [*itertools.chain(*groups)]).reshape(shape)
         # NumPy reaches BLAS only if one axis of each matrix is contiguous.
         return stack if stack.itemsize in stack.strides[1:] else np.ascontiguousarray(stack)
 
@@ -156,5 +154,5 @@ def _accumulate(lhs: Array, rhs: Array, total: Array) -> None:
     elif not (m or n):  # as in the gradient of its weights
         total += (lhs * rhs).sum(tuple(k), keepdims=True)
     else:
-        target = grouped(total, batch, m, n)
+        target = leading(total, [*batch, *m, *n])
         target += (matrices(lhs, batch, m, k) @ matrices(rhs, batch, k, n)).reshape(target.shape)

@@ -1,10 +1,12 @@
-"""Traces a value in a dispatch back to the function's arguments."""
+"""Traces values back to a dispatch's arguments, such as those whose elements index memory."""
 
 from collections.abc import Iterator
 
 from iree.compiler import ir
 
 from candidates import mlir
+from tuner.program.signature import buffers_of
+from tuner.program.sizing import Sizer
 
 _SAME_NUMBER = ("arith.extsi", "arith.extui", "arith.trunci", "arith.index_cast", "arith.fptosi")
 # Their first operand is a tensor that is passed on as it is.
@@ -18,19 +20,38 @@ _SAME_ELEMENTS = (
 )
 
 
+def index_limits(function: ir.Operation, sizer: Sizer) -> dict[int, int]:
+    """By position among the buffers. Where an index is computed from one, only 0 is safe."""
+    buffers = buffers_of(function)
+    limits: dict[int, int] = {}
+    for index, size in _indices(function, sizer):
+        for buffer, is_direct in _sources(index, True, set()):
+            if buffer in buffers:
+                position, limit = buffers.index(buffer), size if is_direct else 1
+                limits[position] = min(limit, limits.get(position, limit))
+    return limits
+
+
+def _indices(function: ir.Operation, sizer: Sizer) -> Iterator[tuple[ir.Value, int]]:
+    """Each index, or tensor of them, with the size of the axis that it picks from."""
+    for op in mlir.nested_ops(function):
+        if op.name == "tensor.extract":
+            table, *indices = op.operands
+            yield from zip(indices, sizer.shape(table), strict=True)
+        elif op.name in ("iree_linalg_ext.gather", "iree_linalg_ext.scatter"):
+            shape = sizer.shape(op.operands[0 if op.name.endswith("gather") else -1])
+            yield op.operands[1], min(shape[axis] for axis in op.attributes["dimension_map"])
+
+
 def arguments_behind(value: ir.Value) -> set[ir.Value]:
     """Those that a value is computed from, even within an op's body."""
-    return {argument for argument, _ in sources(value)}
-
-
-def sources(value: ir.Value) -> Iterator[tuple[ir.Value, bool]]:
-    """Each argument that a value depends on, and whether the value is just an element of it."""
-    return _sources(value, True, set())
+    return {argument for argument, _ in _sources(value, True, set())}
 
 
 def _sources(
     value: ir.Value, is_direct: bool, seen: set[tuple[ir.Value, bool]]
 ) -> Iterator[tuple[ir.Value, bool]]:
+    """Each argument that a value depends on, and whether the value is just an element of it."""
     if (value, is_direct) in seen:
         return
     seen.add((value, is_direct))

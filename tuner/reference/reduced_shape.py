@@ -30,8 +30,8 @@ def reduced_shape(shape: Shape) -> Shape:
     """The shape itself if it is small, and otherwise a smaller one with all the same options."""
     for largest in _LARGEST_SIZES:
         found = _cut(shape, largest)
-        operands = (*found.arguments.values(), *found.temporaries, found.result)
-        if found.flops <= _MOST_FLOPS and sum(each.elements for each in operands) <= _MOST_ELEMENTS:
+        elements = sum(tensor.elements for tensor in found.tensors)
+        if found.flops <= _MOST_FLOPS and elements <= _MOST_ELEMENTS:
             break
     return found
 
@@ -72,7 +72,7 @@ def draw_arguments(shape: Shape, rng: np.random.Generator) -> list[Array]:
         return rng.uniform(-1, 1, operand.sizes) * bounds.get(name, 1)
 
     named = shape.arguments.items()
-    return [draw(name, each).astype(stored_type(each.dtype)) for name, each in named]
+    return [draw(name, operand).astype(stored_type(operand.dtype)) for name, operand in named]
 
 
 def _cut(shape: Shape, largest: float) -> Shape:
@@ -91,7 +91,7 @@ def _cut(shape: Shape, largest: float) -> Shape:
         changes = {**sizes("batch", "m", "n", "k", "routed", "chain")}
     elif isinstance(shape, ConvShape):
         groups, image = cut(shape.groups), tuple(map(cut_image, shape.windows))
-        c, filters = (groups * cut(each // shape.groups) for each in (shape.c, shape.filters))
+        c, filters = (groups * cut(count // shape.groups) for count in (shape.c, shape.filters))
         changes = {**sizes("n"), "image": image, "groups": groups, "c": c, "filters": filters}
     else:
         assert isinstance(shape, AttentionShape)

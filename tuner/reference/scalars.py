@@ -28,13 +28,14 @@ def evaluate(op: ir.Operation, operands: list[Array]) -> Array:
 
 def unrounded(op: ir.Operation, operands: list[Array]) -> Array:
     """In whatever type NumPy gives for these operands."""
-    return np.asarray(_OPS[op.name](op, *operands))
+    function = _FUNCTIONS.get(op.name) or partial(_OPS[op.name], op)
+    return np.asarray(function(*operands))
 
 
 def is_supported(op: ir.Operation) -> bool:
     if op.name == "arith.constant":
         return isinstance(op.attributes["value"], _CONSTANTS)
-    return op.name in _OPS
+    return op.name in _FUNCTIONS or op.name in _OPS
 
 
 def _constant(op: ir.Operation) -> Array:
@@ -119,36 +120,27 @@ def _compare_integers(op: ir.Operation, a: Array, b: Array) -> Array:
 
 
 _CONSTANTS = (ir.FloatAttr, ir.IntegerAttr, ir.BoolAttr, ir.DenseElementsAttr)
+_AS_IN_NUMPY = ("ceil", "cos", "exp", "exp2", "floor", "log", "log1p", "sin", "sqrt", "tanh")
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "arith.extf": np.asarray,
-    "arith.truncf": np.asarray,
-    "arith.extsi": _signed,
-    "arith.sitofp": _signed,
-    "arith.index_cast": _signed,
-    "arith.extui": _unsigned,
-    "arith.uitofp": _unsigned,
-    "arith.addf": np.add,
-    "arith.addi": np.add,
-    "arith.subf": np.subtract,
-    "arith.subi": np.subtract,
-    "arith.mulf": np.multiply,
-    "arith.muli": np.multiply,
+    **dict.fromkeys(["arith.extf", "arith.truncf"], np.asarray),
+    **dict.fromkeys(["arith.extsi", "arith.sitofp", "arith.index_cast"], _signed),
+    **dict.fromkeys(["arith.extui", "arith.uitofp", "arith.index_castui"], _unsigned),
+    **dict.fromkeys(["arith.addf", "arith.addi"], np.add),
+    **dict.fromkeys(["arith.subf", "arith.subi"], np.subtract),
+    **dict.fromkeys(["arith.mulf", "arith.muli"], np.multiply),
+    **dict.fromkeys(["arith.maximumf", "arith.maxsi"], np.maximum),
+    **dict.fromkeys(["arith.minimumf", "arith.minsi"], np.minimum),
     "arith.divf": np.divide,
     "arith.divsi": _divide,
     "arith.divui": _unsigned_op(_divide),
     "arith.remsi": np.fmod,
     "arith.remui": _unsigned_op(np.fmod),
     "arith.floordivsi": np.floor_divide,
-    "arith.index_castui": _unsigned,
     "arith.maxui": _unsigned_op(np.maximum),
     "arith.minui": _unsigned_op(np.minimum),
     "arith.negf": np.negative,
-    "arith.maximumf": np.maximum,
-    "arith.minimumf": np.minimum,
     "arith.maxnumf": np.fmax,
     "arith.minnumf": np.fmin,
-    "arith.maxsi": np.maximum,
-    "arith.minsi": np.minimum,
     "arith.andi": np.bitwise_and,
     "arith.ori": np.bitwise_or,
     "arith.xori": np.bitwise_xor,
@@ -156,34 +148,17 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "arith.shrsi": partial(_shift, np.right_shift),
     "arith.shrui": _unsigned_op(partial(_shift, np.right_shift)),
     "arith.select": np.where,
-    "math.absi": np.abs,
-    "math.absf": np.abs,
-    "math.ceil": np.ceil,
-    "math.cos": np.cos,
+    **{f"math.{name}": getattr(np, name) for name in _AS_IN_NUMPY},
+    **dict.fromkeys(["math.absi", "math.absf"], np.abs),
+    **dict.fromkeys(["math.powf", "math.fpowi"], np.power),
     "math.erf": erf,
-    "math.exp": np.exp,
-    "math.exp2": np.exp2,
-    "math.floor": np.floor,
     "math.fma": lambda a, b, c: a * b + c,
-    "math.fpowi": np.power,
-    "math.log": np.log,
-    "math.log1p": np.log1p,
-    "math.powf": np.power,
     "math.roundeven": np.rint,
     "math.rsqrt": lambda x: 1 / np.sqrt(x),
-    "math.sin": np.sin,
-    "math.sqrt": np.sqrt,
-    "math.tanh": np.tanh,
     "tensor.extract": _pick,
 }
-
-
-def _ignoring_op(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda _, *operands: function(*operands)
-
-
+# These need the op as well as its operands.
 _OPS: dict[str, Callable[..., Any]] = {
-    **{name: _ignoring_op(function) for name, function in _FUNCTIONS.items()},
     "arith.constant": _constant,
     "affine.apply": lambda op, *operands: apply_affine(op, operands),
     "arith.trunci": _truncate,

@@ -15,20 +15,17 @@ from candidates.problem.recognition import PRODUCTS, op_kind
 from tuner.program.element_types import FLOAT_TYPES, Array
 from tuner.reference import scalars
 from tuner.reference.products import SumOfProducts
-from tuner.reference.views import by_loop, view_at
+from tuner.reference.views import Arrays, by_loop, view_at
 
 Held = TypeVar("Held")
 
 _MOST_TERMS = 2**32  # of an op that is evaluated a term at a time: about a minute's work
 _COMBINERS: dict[str, np.ufunc] = {
-    "arith.addf": np.add,
-    "arith.addi": np.add,
-    "arith.maximumf": np.maximum,
+    **dict.fromkeys(["arith.addf", "arith.addi"], np.add),
+    **dict.fromkeys(["arith.maximumf", "arith.maxsi"], np.maximum),
+    **dict.fromkeys(["arith.minimumf", "arith.minsi"], np.minimum),
     "arith.maxnumf": np.fmax,
-    "arith.maxsi": np.maximum,
-    "arith.minimumf": np.minimum,
     "arith.minnumf": np.fmin,
-    "arith.minsi": np.minimum,
 }
 
 
@@ -43,7 +40,7 @@ def check_structured(op: ir.Operation) -> None:
         )
 
 
-def evaluate(op: ir.Operation, values: Mapping[ir.Value, Array]) -> list[Array]:
+def evaluate(op: ir.Operation, values: Arrays) -> list[Array]:
     """The op's results. `values` holds its operands and whatever its body captures."""
     sizes = sizes_of(op, values)
     if product := SumOfProducts.of(op):
@@ -51,17 +48,15 @@ def evaluate(op: ir.Operation, values: Mapping[ir.Value, Array]) -> list[Array]:
     views = operands_by_loop(op, values, sizes)
     by_terms = _term_by_term if op_kind(op) in PRODUCTS else _all_at_once
     inits = list(op.operands)[-len(op.results) :]
-    results = [np.empty_like(values[each], order="C") for each in inits]
+    results = [np.empty_like(values[init], order="C") for init in inits]
     return stored(op, by_terms(op, values, views, sizes), results, sizes)
 
 
-def sizes_of(op: ir.Operation, values: Mapping[ir.Value, Array]) -> Sequence[int]:
-    return loop_sizes(op, [values[each].shape for each in op.operands])
+def sizes_of(op: ir.Operation, values: Arrays) -> Sequence[int]:
+    return loop_sizes(op, [values[operand].shape for operand in op.operands])
 
 
-def operands_by_loop(
-    op: ir.Operation, values: Mapping[ir.Value, Array], sizes: Sequence[int]
-) -> list[Array]:
+def operands_by_loop(op: ir.Operation, values: Arrays, sizes: Sequence[int]) -> list[Array]:
     pairs = zip(op.operands, operand_subscripts(op), strict=True)
     return [by_loop(values[operand], axes, sizes) for operand, axes in pairs]
 
@@ -85,13 +80,15 @@ def run_body(
     """What the body yields."""
     block = mlir.body(op)
     scope = {**outer} | dict(zip(block.arguments, arguments, strict=True))
-    *steps, terminator = (each.operation for each in block.operations)
-    last_use = {each: i for i, step in enumerate([*steps, terminator]) for each in step.operands}
+    *steps, terminator = (operation.operation for operation in block.operations)
+    last_use = {
+        operand: i for i, step in enumerate([*steps, terminator]) for operand in step.operands
+    }
     for i, step in enumerate(steps):
-        scope[step.result] = run_step(step, [scope[each] for each in step.operands])
+        scope[step.result] = run_step(step, [scope[operand] for operand in step.operands])
         # Each value is a whole tensor, and an epilogue may have dozens.
-        scope = {each: held for each, held in scope.items() if last_use.get(each, i) > i}
-    return [scope[each] for each in terminator.operands]
+        scope = {value: held for value, held in scope.items() if last_use.get(value, i) > i}
+    return [scope[operand] for operand in terminator.operands]
 
 
 def loop_index(step: ir.Operation, sizes: Sequence[int]) -> Array:
@@ -99,7 +96,7 @@ def loop_index(step: ir.Operation, sizes: Sequence[int]) -> Array:
 
 
 def _all_at_once(
-    op: ir.Operation, values: Mapping[ir.Value, Array], views: list[Array], sizes: Sequence[int]
+    op: ir.Operation, values: Arrays, views: list[Array], sizes: Sequence[int]
 ) -> list[Array]:
     reduced = tuple(reduced_loops(op))
     totals = combiners(op) if reduced else {}
@@ -116,7 +113,7 @@ def _all_at_once(
 
 
 def _term_by_term(
-    op: ir.Operation, values: Mapping[ir.Value, Array], views: list[Array], sizes: Sequence[int]
+    op: ir.Operation, values: Arrays, views: list[Array], sizes: Sequence[int]
 ) -> list[Array]:
     """As the op's own loops would, for all its results at once."""
     reduced, at = reduced_loops(op), dict[int, int]()
@@ -129,7 +126,9 @@ def _term_by_term(
 
     for position in itertools.product(*(range(sizes[loop]) for loop in reduced)):
         at.update(zip(reduced, position, strict=True))
-        totals = run_body(op, values, [*(view_at(each, at) for each in inputs), *totals], run_step)
+        totals = run_body(
+            op, values, [*(view_at(operand, at) for operand in inputs), *totals], run_step
+        )
     return totals
 
 
@@ -137,9 +136,8 @@ def combiners(op: ir.Operation) -> dict[ir.Operation, int]:
     """The op that folds terms into each result of a reduction, and which operand is the total."""
     block, found = mlir.body(op), {}
     *_, terminator = block.operations
-    for total, yielded in zip(
-        list(block.arguments)[-len(op.results) :], terminator.operands, strict=True
-    ):
+    totals = list(block.arguments)[-len(op.results) :]
+    for total, yielded in zip(totals, terminator.operands, strict=True):
         step, *others = [use.owner.operation for use in total.uses] or [op]
         if others or step.name not in _COMBINERS or step.result != yielded:
             raise UntunableError("its reduction is not a sum, a maximum or a minimum")
@@ -150,6 +148,5 @@ def combiners(op: ir.Operation) -> dict[ir.Operation, int]:
 def reduce(step: ir.Operation, start: Array, terms: Array, loops: tuple[int, ...]) -> Array:
     wide = np.float64 if scalars.element_type(step.result) in FLOAT_TYPES else np.int64
     combine = _COMBINERS[step.name]
-    return np.asarray(
-        combine(start.astype(wide), combine.reduce(terms.astype(wide), loops, keepdims=True))
-    )
+    total = combine.reduce(terms.astype(wide), loops, keepdims=True)
+    return np.asarray(combine(start.astype(wide), total))

@@ -66,7 +66,7 @@ def error_of_a_sum(op: ir.Operation, sizer: Sizer, accumulator: str | None = Non
     accumulator = accumulator or element_type(op.results[0])
     room = 32 if accumulator not in FLOAT_TYPES or mlir.bit_width(accumulator) >= 32 else 1
     is_fp8 = op_kind(op) in PRODUCTS and _is_fp8(op)
-    term = max(room * epsilon(accumulator), 2 * _FP8_SUM_EPSILON * is_fp8)
+    term = max(room * epsilon(accumulator), 2 * _FP8_SUM_EPSILON if is_fp8 else 0)
     return term * math.sqrt(summed_terms(op, sizer))
 
 

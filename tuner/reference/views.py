@@ -3,9 +3,12 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from iree.compiler import ir
 
 from candidates.mlir.indexing import Subscript
 from tuner.program.element_types import Array
+
+Arrays = Mapping[ir.Value, Array]
 
 
 def by_loop(array: Array, axes: Sequence[Subscript], sizes: Sequence[int]) -> Array:
@@ -18,6 +21,11 @@ def by_loop(array: Array, axes: Sequence[Subscript], sizes: Sequence[int]) -> Ar
     # `as_strided` cannot carry ml_dtypes' types, so it works on their bits.
     bits = array.view(f"u{array.itemsize}")
     return np.lib.stride_tricks.as_strided(bits, shape, strides).view(array.dtype)
+
+
+def leading(array: Array, axes: Sequence[int]) -> Array:
+    """A view with these axes first, in this order."""
+    return np.moveaxis(array, axes, range(len(axes)))
 
 
 def view_at(view: Array, at: Mapping[int, int]) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from candidates.problem import Description
-from tuner.shapes.base import DYNAMIC, Operand, Shape, joined, shown, volume
+from tuner.shapes.base import DYNAMIC, Operand, Shape, shown, spell, unless, volume
 from tuner.shapes.precision import FP8, WIDE_FLOATS, usual_result
 from tuner.shapes.words import Words, read_sizes
 
@@ -26,10 +26,9 @@ class AttentionShape(Shape):
     group: int  # the heads of queries that share a head of keys
 
     def __str__(self) -> str:
-        sizes = joined((self.batch, self.queries, self.keys, self.head))
-        mask = [self.mask] * (self.mask != _MASKS[0])
-        group = [f"group={self.group}"] * (self.group > 1)
-        return ",".join([f"attention:{sizes}", self.dtype, *mask, *group])
+        sizes = self.batch, self.queries, self.keys, self.head
+        group = self.group if self.group > 1 else 0
+        return spell(self.kind, sizes, self.dtype, unless(self.mask, "unmasked"), group=group)
 
     @property
     def arguments(self) -> dict[str, Operand]:

@@ -32,6 +32,10 @@ class Operand:
     def elements(self) -> int:
         return volume(self.sizes)
 
+    @property
+    def size_of(self) -> dict[str, int]:
+        return dict(zip(self.axes, self.sizes, strict=True))
+
 
 class Shape(ABC):
     """Its `str` is its usual spelling. Its counts take a dynamic size as 1."""
@@ -56,14 +60,14 @@ class Shape(ABC):
     def describe(self) -> Description: ...
 
     @property
-    def temporaries(self) -> tuple[Operand, ...]:
-        """What its program makes on the way to its result."""
-        return ()
+    def tensors(self) -> tuple[Operand, ...]:
+        """All that its program takes or makes."""
+        return *self.arguments.values(), self.result
 
     @property
     def traffic_bytes(self) -> int:
         operands = (*self.arguments.values(), self.result)
-        return sum(each.elements * element_bytes(each.dtype) for each in operands)
+        return sum(operand.elements * element_bytes(operand.dtype) for operand in operands)
 
 
 def volume(sizes: Iterable[int]) -> int:
@@ -72,6 +76,16 @@ def volume(sizes: Iterable[int]) -> int:
 
 def joined(sizes: Iterable[int]) -> str:
     return "x".join(str(shown(size)) for size in sizes)
+
+
+def spell(kind: str, sizes: Iterable[int], *words: str, **settings: int | str) -> str:
+    """Empty words, and settings that are empty or 0, are left out."""
+    given = (f"{name}={value}" for name, value in settings.items() if value)
+    return ",".join([f"{kind}:{joined(sizes)}", *filter(None, words), *given])
+
+
+def unless(word: str, usual: str) -> str:
+    return "" if word == usual else word
 
 
 def shown(value: int | str) -> int | str:

@@ -1,11 +1,11 @@
 """`conv:` shapes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from candidates.problem import Description
-from tuner.shapes.base import Operand, Sizes, joined, shown, volume
+from tuner.shapes.base import Operand, Sizes, joined, shown, spell, unless, volume
 from tuner.shapes.precision import INPUT_TYPES
 from tuner.shapes.product import EPILOGUES, TYPE_SETTINGS, ProductShape, read_product
 from tuner.shapes.words import Words, read_sizes
@@ -73,18 +73,15 @@ class ConvShape(ProductShape):
             ("dilation", self.dilation, (1,) * rank),
             ("groups", (self.groups,), (1,)),
         )
-        parts = [
-            f"conv:{joined((self.n, *self.image, self.c))}",
-            f"filters={self.filters}",
-            f"kernel={joined(self.kernel)}",
+        return spell(
+            self.kind,
+            (self.n, *self.image, self.c),
+            f"filters={self.filters},kernel={joined(self.kernel)}",
             *(f"{name}={_short(sizes)}" for name, sizes, usual in settings if sizes != usual),
-            self.dtype,
-            self.layout,
-            *[self.filter_layout] * (self.filter_layout != _USUAL_FILTER[self.layout]),
-            *[f"result={self.result_layout}"] * (self.result_layout != self.layout),
-            *[self.direction] * (self.direction != FORWARD),
-        ]
-        return ",".join([*parts, *self._type_settings(), *self.epilogue])
+            *(self.dtype, self.layout, unless(self.filter_layout, _USUAL_FILTER[self.layout])),
+            unless(f"result={self.result_layout}", f"result={self.layout}"),
+            *(unless(self.direction, FORWARD), *self._type_settings(), *self.epilogue),
+        )
 
     @property
     def windows(self) -> list[Window]:
@@ -115,26 +112,26 @@ class ConvShape(ProductShape):
     def padded_lhs(self) -> Operand:
         """With the zeros that the windows move over."""
         lhs = self.arguments["lhs"]
-        sizes = dict(zip(lhs.axes, lhs.sizes, strict=True))
-        for each in self.windows:
-            sizes[each.name] = each.pad + each.size + each.pad_end
-            sizes[f"o{each.name}"] = each.size + each.reach
+        sizes = lhs.size_of
+        for window in self.windows:
+            sizes[window.name] = window.pad + window.size + window.pad_end
+            sizes[f"o{window.name}"] = window.size + window.reach
         return Operand.over(lhs.dtype, lhs.axes, sizes)
 
     @property
-    def temporaries(self) -> tuple[Operand, ...]:
-        return (self.padded_lhs,)
+    def tensors(self) -> tuple[Operand, ...]:
+        return *super().tensors, self.padded_lhs
 
     @property
     def flops(self) -> int:
-        steps = (each.steps for each in self.windows)
+        steps = (window.steps for window in self.windows)
         return 2 * volume([self.n, *steps, *self.kernel, self.c // self.groups, self.filters])
 
     def describe(self) -> Description:
         sizes: Description = {"n": shown(self.n), "h": 1, "w": 1, "c": self.c, "f": self.filters}
         sizes |= {"kh": 1, "kw": 1}
-        for each in self.windows:
-            sizes |= {each.name: each.size, f"k{each.name}": each.taps}
+        for window in self.windows:
+            sizes |= {window.name: window.size, f"k{window.name}": window.taps}
         words = {"layout": self.layout, "direction": self.direction, "dtype": self.dtype}
         return {**sizes, "groups": self.groups, **words}
 
@@ -144,23 +141,19 @@ class ConvShape(ProductShape):
             "filter": (self.filter_layout, "k", "c"),
             "output": (self.result_layout, "o", "f"),
         }[name]
-        channels = "f" if name == "filter" else channel
-
-        def axes() -> Iterator[str]:
-            for letter in layout.replace("w", ""):
-                axis = channel if letter == "c" else letter
-                yield from ["g"] * (axis == channels)
-                yield from [pixel + each.name for each in self.windows] if axis == "h" else [axis]
-
-        return Operand.over(dtype, axes(), self._axis_sizes())
+        axes = [channel if letter == "c" else letter for letter in layout.replace("w", "")]
+        axes.insert(axes.index("f" if name == "filter" else channel), "g")
+        at = axes.index("h")
+        axes[at : at + 1] = [pixel + window.name for window in self.windows]
+        return Operand.over(dtype, axes, self._axis_sizes())
 
     def _axis_sizes(self) -> dict[str, int]:
         sizes = {"n": self.n, "c": self.c // self.groups, "f": self.filters // self.groups}
         if self.groups > 1:
             is_depthwise = self.groups == self.c == self.filters
             sizes = ({"n": self.n} if is_depthwise else sizes) | {"g": self.groups}
-        for each in self.windows:
-            sizes |= {each.name: each.size, f"k{each.name}": each.taps, f"o{each.name}": each.steps}
+        for axis in self.windows:
+            sizes |= {axis.name: axis.size, f"k{axis.name}": axis.taps, f"o{axis.name}": axis.steps}
         return sizes
 
 
@@ -194,14 +187,14 @@ def parse_conv(sizes: str, options: Sequence[str]) -> ConvShape:
 
 
 def _check(shape: ConvShape) -> None:
-    if any(each.steps < 1 for each in shape.windows):
+    if any(window.steps < 1 for window in shape.windows):
         raise ValueError("the kernel is larger than the padded input.")
     for name, count in ("channels", shape.c), ("filters", shape.filters):
         if count % shape.groups:
             raise ValueError(f"its {count} {name} do not split into {shape.groups} groups.")
     if shape.direction != FORWARD and shape.epilogue:
         raise ValueError(f"{shape.direction} has no epilogue. Remove {shape.epilogue[0]}.")
-    overhangs = (max(each.pad, each.pad_end) > each.reach for each in shape.windows)
+    overhangs = (max(window.pad, window.pad_end) > window.reach for window in shape.windows)
     if shape.direction == BACKWARD_DATA and any(overhangs):
         raise ValueError("for bwd-data, the padding must be smaller than the dilated kernel.")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from candidates.problem import Description
-from tuner.shapes.base import Operand, joined, shown, volume
+from tuner.shapes.base import Operand, shown, spell, volume
 from tuner.shapes.precision import INPUT_TYPES, WIDE_FLOATS
 from tuner.shapes.product import EPILOGUES, GATE, TYPE_SETTINGS, ProductShape, read_product
 from tuner.shapes.words import Words, read_sizes
@@ -27,17 +27,10 @@ class GemmShape(ProductShape):
     chain: int = 0  # the columns of a second product, of the result and further weights
 
     def __str__(self) -> str:
-        sizes = joined([self.batch] * (self.batch != 1) + [self.m, self.n, self.k])
-        extras = {
-            "weights": "i8" * self.has_i8_weights,
-            "routed": self.routed,
-            "chain": self.chain,
-        }
-        settings = (f"{name}={value}" for name, value in extras.items() if value)
-        types = self._type_settings()
-        return ",".join(
-            [f"gemm:{sizes}", self.dtype, self.layout, *types, *self.epilogue, *settings]
-        )
+        sizes = (self.batch, self.m, self.n, self.k)[1 if self.batch == 1 else 0 :]
+        words = self.dtype, self.layout, *self._type_settings(), *self.epilogue
+        weights = "i8" if self.has_i8_weights else ""
+        return spell("gemm", sizes, *words, weights=weights, routed=self.routed, chain=self.chain)
 
     @property
     def arguments(self) -> dict[str, Operand]:
@@ -74,8 +67,8 @@ class GemmShape(ProductShape):
         return self._operand(self.out, "batch", "m", "chain" if self.chain else "n")
 
     @property
-    def temporaries(self) -> tuple[Operand, ...]:
-        return *self.factors, self.first_result
+    def tensors(self) -> tuple[Operand, ...]:
+        return *super().tensors, *self.factors, self.first_result
 
     @property
     def flops(self) -> int:
@@ -101,6 +94,7 @@ def parse_gemm(sizes: str, options: Sequence[str]) -> GemmShape:
     words = Words(options, known, [*TYPE_SETTINGS, "weights", "routed", "chain"])
     product = read_product(words)
     dtype = product["dtype"]
+    weights = words.choice("weights", ["i8"] if dtype in WIDE_FLOATS else [], dtype)
     shape = GemmShape(
         **product,
         batch=batch,
@@ -108,7 +102,7 @@ def parse_gemm(sizes: str, options: Sequence[str]) -> GemmShape:
         n=n,
         k=k,
         layout=words.one_of(_LAYOUTS),
-        has_i8_weights=words.choice("weights", ["i8"] * (dtype in WIDE_FLOATS), dtype) != dtype,
+        has_i8_weights=weights != dtype,
         routed=words.number("routed", 0),
         chain=words.number("chain", 0),
     )

@@ -1,7 +1,6 @@
 """Parses a shape of any kind."""
 
 import re
-from collections.abc import Callable, Sequence
 
 from tuner.errors import InputError
 from tuner.shapes.attention import parse_attention
@@ -10,7 +9,6 @@ from tuner.shapes.conv import parse_conv
 from tuner.shapes.gemm import parse_gemm
 from tuner.shapes.words import MAX_TENSOR_ELEMENTS
 
-_PARSERS: dict[str, Callable[[str, Sequence[str]], Shape]]
 _PARSERS = {"gemm": parse_gemm, "conv": parse_conv, "attention": parse_attention}
 SHAPE_KINDS = tuple(_PARSERS)
 
@@ -21,11 +19,9 @@ def parse_shape(text: str) -> Shape:
     sizes, *options = (part.strip() for part in re.split("[,;]", rest))
     try:
         shape = _PARSERS[kind.strip()](sizes, list(filter(None, options)))
-        tensors = (*shape.arguments.values(), *shape.temporaries, shape.result)
-        if max(each.elements for each in tensors) > MAX_TENSOR_ELEMENTS:
-            raise ValueError(
-                f"it is too large for memory: a tensor may have {MAX_TENSOR_ELEMENTS:,} elements."
-            )
+        if max(tensor.elements for tensor in shape.tensors) > MAX_TENSOR_ELEMENTS:
+            limit = f"a tensor may have {MAX_TENSOR_ELEMENTS:,} elements"
+            raise ValueError(f"it is too large for memory: {limit}.")
     except ValueError as error:
         raise InputError(f"Bad shape '{text}': {error}") from error
     return shape

@@ -33,14 +33,13 @@ class ProductShape(Shape):
     def _epilogue_arguments(
         self, sums: Operand, rows: Sequence[str], channels: Sequence[str]
     ) -> dict[str, Operand]:
-        sizes = dict(zip(sums.axes, sums.sizes, strict=True))
         by_step: Mapping[str, Mapping[str, tuple[str, Sequence[str]]]] = {
             "dequant": {"row_scales": ("f32", rows), "scales": ("f32", channels)},
             "bias": {"bias": (self.fused_type, channels)},
             "residual": {"residual": (self.fused_type, sums.axes)},
         }
         return {
-            name: Operand.over(dtype, axes, sizes)
+            name: Operand.over(dtype, axes, sums.size_of)
             for step in self.epilogue
             for name, (dtype, axes) in by_step.get(step, {}).items()
         }

@@ -24,7 +24,8 @@ def why_unsupported(shape: Shape, target: Target) -> str | None:
     if isinstance(target, CpuTarget):
         return "attention is tuned only on GPUs" if isinstance(shape, AttentionShape) else None
     own = _matrix_fp8_types(target)
-    for dtype in (each for each in _input_types(shape) if each in FP8):
+    types = shape.dtype, shape.rhs_dtype if isinstance(shape, ProductShape) else shape.dtype
+    for dtype in filter(FP8.__contains__, types):
         if isinstance(shape, AttentionShape) and not target.is_amd:
             return "IREE cannot compile attention in 8-bit floats for NVIDIA"
         if not own:
@@ -35,11 +36,7 @@ def why_unsupported(shape: Shape, target: Target) -> str | None:
     return None
 
 
-def _input_types(shape: Shape) -> list[str]:
-    return [shape.dtype, shape.rhs_dtype] if isinstance(shape, ProductShape) else [shape.dtype]
-
-
 def _matrix_fp8_types(target: Target) -> list[str]:
     intrinsics = () if isinstance(target, CpuTarget) else target.intrinsics
-    inputs = {each.types.lhs for each in intrinsics}
-    return [each for each in FP8 if mlir_name(each) in inputs]
+    inputs = {intrinsic.types.lhs for intrinsic in intrinsics}
+    return [dtype for dtype in FP8 if mlir_name(dtype) in inputs]

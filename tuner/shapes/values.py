@@ -1,14 +1,15 @@
-"""Builds linalg ops over tensors whose axes have names."""
+"""Builds linalg ops, and the epilogues of products, over tensors whose axes have names."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from iree.compiler import ir
-from iree.compiler.dialects import arith, tensor
+from iree.compiler.dialects import arith, math, tensor
 
 from candidates.mlir.linalg_builder import add, constant, generic, sizes_of, zeros
 from tuner.shapes.base import DYNAMIC, Operand
 from tuner.shapes.precision import accumulator_of, mlir_name
+from tuner.shapes.product import GATE
 
 
 @dataclass(frozen=True)
@@ -22,25 +23,24 @@ class Scope:
 
     def __init__(self, arguments: Mapping[str, Operand], values: Sequence[ir.Value]) -> None:
         pairs = zip(arguments.items(), values, strict=True)
-        self.arguments = {name: Named(value, each.axes) for (name, each), value in pairs}
+        self.arguments = {name: Named(value, operand.axes) for (name, operand), value in pairs}
         self._sizes: dict[str, int | ir.Value] = {}
-        for each in reversed(self.arguments.values()):
-            self._sizes.update(zip(each.axes, sizes_of(each.value), strict=True))
+        for argument in reversed(self.arguments.values()):
+            self._sizes.update(zip(argument.axes, sizes_of(argument.value), strict=True))
 
     def sizes(self, operand: Operand) -> list[int | ir.Value]:
-        pairs = zip(operand.axes, operand.sizes, strict=True)
-        return [self._sizes[axis] if size == DYNAMIC else size for axis, size in pairs]
+        return [self._sizes[axis] if n == DYNAMIC else n for axis, n in operand.size_of.items()]
 
-    def no_sums(self, result: Operand, factor_type: str) -> ir.Value:
+    def zero_accumulator(self, result: Operand, factor_type: str) -> ir.Value:
         return zeros(self.sizes(result), element_type(accumulator_of(factor_type)))
 
-    def mapped(
+    def elementwise(
         self, inputs: Sequence[Named], result: Operand, body: Callable[..., ir.Value]
     ) -> Named:
         """`body` takes an element of each input."""
-        loops = [[result.axes.index(axis) for axis in each.axes] for each in inputs]
+        loops = [[result.axes.index(axis) for axis in operand.axes] for operand in inputs]
         made = generic(
-            [each.value for each in inputs],
+            [operand.value for operand in inputs],
             tensor.empty(self.sizes(result), element_type(result.dtype)),
             [*loops, range(len(result.axes))],
             lambda *elements: body(*elements[:-1]),
@@ -76,3 +76,52 @@ def added(a: ir.Value, b: ir.Value) -> ir.Value:
 def multiplied(a: ir.Value, b: ir.Value) -> ir.Value:
     """In the first one's type."""
     return (arith.mulf if isinstance(a.type, ir.FloatType) else arith.muli)(a, converted(b, a.type))
+
+
+def build_epilogue(
+    scope: Scope, steps: Sequence[str], sums: Named, result: Operand, gated: Named | None = None
+) -> Named:
+    """Applies the steps in the accumulator's type, and rounds once at the end."""
+    output = element_type(result.dtype)
+    if not steps and sums.value.type.element_type == output:
+        return sums
+    available = scope.arguments | ({"gated": gated} if gated else {})
+    names = [name for step in steps for name in _STEPS[step][1]]
+
+    def body(value: ir.Value, *elements: ir.Value) -> ir.Value:
+        given = dict(zip(names, elements, strict=True))
+        for apply, operands in map(_STEPS.__getitem__, steps):
+            value = apply(value, *map(given.__getitem__, operands))
+        return converted(value, output)
+
+    return scope.elementwise([sums, *map(available.__getitem__, names)], result, body)
+
+
+def _dequantised(x: ir.Value, row_scale: ir.Value, scale: ir.Value) -> ir.Value:
+    return multiplied(multiplied(row_scale, x), scale)
+
+
+def _relu(x: ir.Value) -> ir.Value:
+    maximum = arith.maximumf if isinstance(x.type, ir.FloatType) else arith.maxsi
+    return maximum(x, constant(x.type, 0))
+
+
+def _gelu(x: ir.Value) -> ir.Value:
+    erf = math.erf(arith.mulf(x, constant(x.type, 0.5**0.5)))
+    return arith.mulf(arith.mulf(x, constant(x.type, 0.5)), arith.addf(erf, constant(x.type, 1)))
+
+
+def _silu(x: ir.Value) -> ir.Value:
+    return arith.divf(x, arith.addf(math.exp(arith.negf(x)), constant(x.type, 1)))
+
+
+# Each step, with the operands that it takes beside the value so far.
+_STEPS: Mapping[str, tuple[Callable[..., ir.Value], Sequence[str]]] = {
+    "dequant": (_dequantised, ["row_scales", "scales"]),
+    "bias": (added, ["bias"]),
+    "residual": (added, ["residual"]),
+    "relu": (_relu, []),
+    "gelu": (_gelu, []),
+    "silu": (_silu, []),
+    GATE: (lambda x, gated: multiplied(_silu(x), gated), ["gated"]),
+}

@@ -50,15 +50,13 @@ class Words:
         return value
 
     def number(self, setting: str, default: int) -> int:
-        if setting not in self._settings:
-            return default
-        return read_sizes(self._settings[setting], (1,), f"one size for {setting}=")[0]
+        return self.per_axis(setting, (default,))[0]
 
     def per_axis(self, setting: str, default: Sizes, smallest: int = 1) -> Sizes:
         if setting not in self._settings:
             return default
         rank = len(default)
-        form = f"one size for {setting}=" + f", or {rank}," * (rank > 1)
+        form = f"one size for {setting}=" + (f", or {rank}," if rank > 1 else "")
         sizes = read_sizes(self._settings[setting], (1, rank), form, smallest)
         return sizes * (rank // len(sizes))
 

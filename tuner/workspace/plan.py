@@ -22,8 +22,7 @@ from tuner.extraction.shortlist import Shortlist
 from tuner.extraction.stages import Stages
 from tuner.extraction.survey import CallOptions
 from tuner.inputs import read_inputs
-from tuner.inputs.model_data import GivenParameters, check_parameters, read_parameters
-from tuner.inputs.tensors import read_input
+from tuner.inputs.model_data import GivenParameters, check_parameters, read_input, read_parameters
 from tuner.inputs.wanted import Wanted, WantedShape, first_reasons
 from tuner.measure.builder import Builder
 from tuner.measure.device_worker import DeviceWorker

@@ -15,7 +15,7 @@ from tuner.compiler.toolchain import Toolchain
 from tuner.errors import DispatchError
 from tuner.reference.definitions import definition
 from tuner.reference.reduced_shape import disagreement, draw_arguments, mismatch, reduced_shape
-from tuner.shapes import conv_ir, for_target, gemm_ir, parse_shape, shape_module
+from tuner.shapes import for_target, parse_shape, program, shape_module
 
 
 def drawn(shape):
@@ -138,9 +138,9 @@ def shifted(padded):
 
 BACKWARD = "conv:8x28x28x64,filters=64,kernel=3x3,pad=1,bf16,bwd-"
 BUGS = {
-    "no flip": (BACKWARD + "data", conv_ir, "_flipped", lambda _: lambda shape, scope, w: w),
-    "wrong offset": (BACKWARD + "weight", conv_ir, "_padded", shifted),
-    "no scales": ("gemm:4x512x4096,weights=i8", gemm_ir, "multiplied", lambda _: lambda a, b: a),
+    "no flip": (BACKWARD + "data", program, "_flipped", lambda _: lambda shape, scope, w: w),
+    "wrong offset": (BACKWARD + "weight", program, "_padded", shifted),
+    "no scales": ("gemm:4x512x4096,weights=i8", program, "multiplied", lambda _: lambda a, b: a),
 }
 
 

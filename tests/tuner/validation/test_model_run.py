@@ -14,7 +14,7 @@ from tests.support.programs import EASY_WIN, SLOW_DEFAULT, function, matmul, rep
 from tuner.compiler.kernels import KernelBuilder
 from tuner.errors import ExitCode, InputError
 from tuner.failures import Cause, Failure
-from tuner.inputs.tensors import read_input
+from tuner.inputs.model_data import read_input
 from tuner.measure.profile import Profile
 from tuner.system.worker import WorkerError
 from tuner.validation import builds

@@ -5,21 +5,12 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tuner.inputs.shape_files.flags import Flags, Pair, Vocabulary, flag_pairs
+from tuner.inputs.shape_files.flags import OFF, Flags, Pair, Vocabulary, flag_pairs
 from tuner.inputs.shape_files.shell import words_of
 from tuner.inputs.shape_files.spelling import Call, LineError, check_packed, look_up, spell
 
-_TYPES = {
-    "f16_r": "f16",
-    "bf16_r": "bf16",
-    "f32_r": "f32",
-    "i8_r": "i8",
-    "i32_r": "i32",
-    "f8_r": "f8",
-    "bf8_r": "bf8",
-    "f8_fnuz_r": "f8e4m3fnuz",
-    "bf8_fnuz_r": "f8e5m2fnuz",
-}
+_TYPES = {f"{name}_r": name for name in ("f16", "bf16", "f32", "i8", "i32", "f8", "bf8")}
+_TYPES |= {"f8_fnuz_r": "f8e4m3fnuz", "bf8_fnuz_r": "f8e5m2fnuz"}
 _TYPE_LETTERS = {"h": "f16_r", "s": "f32_r", "d": "f64_r", "i8": "i8_r", "i": "i32_r"}
 _COMPUTE_TYPES = ("f32_r", "xf32_r", "x", "f16_r", "bf16_r", "i32_r")
 _TRANSPOSES = {"n": "n", "t": "t", "c": "t"}
@@ -28,7 +19,6 @@ _SCALES_BY_VECTOR = {"0": False, "1": False, "s": False, "2": True, "v": True}
 _HAS_STRIDES = {"0": True, "1": False}  # by the batch's mode; the other has arrays of pointers
 _ROCBLAS_FUNCTION = re.compile("gemm(_batched|_strided_batched)?(_ex3?)?|gemv")
 
-_OFF = ("0", "false")
 _HARMLESS = """
     iters cold_iters verify test ulp initialization device parallel_devices hmm api api_method
     fortran workspace algo algo_method solution_index requested_solution splitk wgm flags
@@ -52,8 +42,8 @@ _VOCABULARY = Vocabulary(
     | dict.fromkeys("iIjJvVtTzZ", "iters"),
     fixed={"bias_source": ["d", "bias"], "incx": ["1"], "incy": ["1"], "bias_stride": ["0"]}
     | {"composite_compute_type": ["f32", "invalid"]}  # the others round the inputs first
-    | dict.fromkeys(("grouped_gemm", "gradient", "use_e", "scalealpha_vector"), _OFF)
-    | dict.fromkeys(("amaxscalea", "amaxscaleb", "amaxd", "swizzlea", "swizzleb"), _OFF),
+    | dict.fromkeys(("grouped_gemm", "gradient", "use_e", "scalealpha_vector"), OFF)
+    | dict.fromkeys(("amaxscalea", "amaxscaleb", "amaxd", "swizzlea", "swizzleb"), OFF),
 )
 
 
@@ -90,7 +80,8 @@ class BlasGemm(NamedTuple):
 
 def remarks_on_bias(dtype: str, out: str) -> list[str]:
     """A shape's bias has the result's type."""
-    return [f"a bias of {dtype} is tuned as one of the result's type, {out}"] * (dtype != out)
+    remark = f"a bias of {dtype} is tuned as one of the result's type, {out}"
+    return [remark] if dtype != out else []
 
 
 def read_bench(command: str) -> list[Call]:
@@ -110,7 +101,7 @@ def bench_call(pairs: Sequence[Pair], is_rocblas: bool, is_logged: bool = False)
     is_rocblas |= function != "matmul"
     if is_rocblas and not _ROCBLAS_FUNCTION.fullmatch(function):
         raise LineError(f"rocBLAS's {function} is not a GEMM")
-    a_type, b_type, c_type, d_type = (_type(flags, each, is_rocblas) for each in "abcd")
+    a_type, b_type, c_type, d_type = (_type(flags, matrix, is_rocblas) for matrix in "abcd")
     remarks = _remarks_on_compute_type(flags, a_type)
     gemm, epilogue = _gemm(flags, is_rocblas), _epilogue(flags)
     reads_c = "residual" in epilogue
@@ -129,9 +120,7 @@ def bench_call(pairs: Sequence[Pair], is_rocblas: bool, is_logged: bool = False)
 
 def _gemm(flags: Flags, is_rocblas: bool) -> BlasGemm:
     m, n = flags.number("m"), flags.number("n")
-    a, b = (
-        look_up(_TRANSPOSES, flags[each], flags.spelling(each)) for each in ("transa", "transb")
-    )
+    a, b = flags.choice("transa", _TRANSPOSES), flags.choice("transb", _TRANSPOSES)
     if flags["function"] == "gemv":
         return BlasGemm(m, 1, n, "nn") if a == "n" else BlasGemm(n, 1, m, "tn")
     is_batched = not is_rocblas or "batched" in flags["function"]
@@ -153,7 +142,7 @@ def _remarks_on_compute_type(flags: Flags, dtype: str) -> list[str]:
     given = _TYPE_LETTERS.get(given, given)
     if given not in (*_COMPUTE_TYPES, f"f32_{dtype}_r"):
         raise LineError(f"no shape multiplies {dtype} in the compute type '{given}'")
-    return [f"sums in {given} are tuned as sums in f32"] * (given in ("f16_r", "bf16_r"))
+    return [f"sums in {given} are tuned as sums in f32"] if given in ("f16_r", "bf16_r") else []
 
 
 def _epilogue(flags: Flags) -> list[str]:
@@ -161,12 +150,12 @@ def _epilogue(flags: Flags) -> list[str]:
     if not flags.real("alpha"):
         raise LineError("alpha is 0, so nothing is multiplied")
     a, b = (
-        look_up(_SCALES_BY_VECTOR, flags[each] or "s", flags.spelling(each))
-        for each in ("scalea", "scaleb")
+        look_up(_SCALES_BY_VECTOR, flags[name] or "s", flags.spelling(name))
+        for name in ("scalea", "scaleb")
     )
     if a != b:
         raise LineError("it has a vector of scales for only one of its inputs")
-    activation = look_up(_ACTIVATIONS, flags["activation_type"], flags.spelling("activation_type"))
+    activation = flags.choice("activation_type", _ACTIVATIONS)
     steps = {"dequant": a, "bias": flags.is_on("bias_vector"), "residual": flags.real("beta")}
     return [*(step for step, is_used in steps.items() if is_used), activation]
 
@@ -179,7 +168,7 @@ def _check_batch_stride(
     if is_rocblas:
         has_stride = "strided" in flags["function"] and name in flags
     else:
-        has_stride = look_up(_HAS_STRIDES, flags["batch_mode"], flags.spelling("batch_mode"))
+        has_stride = flags.choice("batch_mode", _HAS_STRIDES)
         has_stride &= name in flags or not is_logged
     is_kept = is_logged or flags.is_on("any_stride") or (is_rocblas and matrix in "ab")
     if has_stride:

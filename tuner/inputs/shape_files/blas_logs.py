@@ -1,11 +1,17 @@
 """Reads the profile logs of hipBLASLt and rocBLAS, rocBLAS's trace log and TunableOp's files."""
 
 import re
-from collections.abc import Iterator
 
 from tuner.inputs.shape_files.blas_bench import BlasGemm, bench_call, remarks_on_bias
 from tuner.inputs.shape_files.flags import Pair
-from tuner.inputs.shape_files.spelling import Call, LineError, call_count, look_up, whole_number
+from tuner.inputs.shape_files.spelling import (
+    TORCH_FP8,
+    Call,
+    LineError,
+    call_count,
+    look_up,
+    whole_number,
+)
 
 _FUNCTION = re.compile(r"rocblas_([hsdcz](?=gem[mv]))?(\w+?)(?:_64)?")
 _PRECISIONS = {"h": "f16_r", "s": "f32_r", "d": "f64_r", "c": "f32_c", "z": "f64_c"}
@@ -13,17 +19,8 @@ _PRECISIONS = {"h": "f16_r", "s": "f32_r", "d": "f64_r", "c": "f32_c", "z": "f64
 _HOUSEKEEPING = re.compile("create|destroy|set|get|query|start|stop|is_")
 
 # TunableOp's names.
-_TYPES = {
-    "half": "f16",
-    "bfloat16": "bf16",
-    "float": "f32",
-    "tf32": "f32",
-    "float8_e4m3fn": "f8e4m3fn",
-    "float8_e4m3fnuz": "f8e4m3fnuz",
-    "float8_e5m2": "f8e5m2",
-    "float8_e5m2fnuz": "f8e5m2fnuz",
-}
-_EPILOGUES = {"gemm": "", "gemmandbias": "bias", "gemmstridedbatched": "", "scaledgemm": ""}
+_TYPES = {"half": "f16", "bfloat16": "bf16", "float": "f32", "tf32": "f32"} | TORCH_FP8
+_HAS_BIAS = {"gemm": False, "gemmandbias": True, "gemmstridedbatched": False, "scaledgemm": False}
 _OPERATION = re.compile("(.*?)tunableop_(.*)_([nt]{2})")
 _TYPE_NAME = re.compile("float8_[^_]*|[^_]+")
 _PARAMETERS = re.compile(
@@ -55,11 +52,11 @@ def read_profile(entry: str) -> list[Call]:
 
 def read_trace(line: str) -> list[Call]:
     """A line holds a function's name and then its arguments."""
-    name, *values = (each.strip() for each in re.split("[,;]", line))
+    name, *values = (cell.strip() for cell in re.split("[,;]", line))
     function = dict(_function(name))
     if _HOUSEKEEPING.match(function["function"]):
         return []
-    names = list(_traced_arguments(function["function"]))
+    names = _traced_arguments(function["function"])
     if len(values) < len(names):
         raise LineError(f"{name} has {len(names)} arguments, but the line has {len(values)}")
     arguments = [(key, value) for key, value in zip(names, values, strict=False) if key]
@@ -74,20 +71,23 @@ def _function(name: str) -> list[Pair]:
     return [("function", function), *([("precision", _PRECISIONS[letter])] if letter else [])]
 
 
-def _traced_arguments(function: str) -> Iterator[str]:
+def _traced_arguments(function: str) -> list[str]:
     """A pointer has no name."""
     if function == "gemv":
-        yield from ("transA", "m", "n", "alpha", "", "lda", "", "incx", "beta", "", "incy")
+        return ["transA", "m", "n", "alpha", "", "lda", "", "incx", "beta", "", "incy"]
     if not function.startswith("gemm"):
-        return
+        return []
     has_types = "_ex" in function
-    yield from ("transA", "transB", "m", "n", "k", "alpha")
+    names = ["transA", "transB", "m", "n", "k", "alpha"]
     for matrix in "abcd" if has_types else "abc":
-        yield from ["beta"] * (matrix == "c")
-        yield from ["", *[f"{matrix}_type"] * has_types, f"ld{matrix}"]
-        yield from [f"stride_{matrix}"] * ("strided" in function)
-    yield from ["batch_count"] * ("batched" in function)
-    yield from ["composite_compute_type" if "_ex3" in function else "compute_type"] * has_types
+        names += ["beta", ""] if matrix == "c" else [""]
+        names += [f"{matrix}_type", f"ld{matrix}"] if has_types else [f"ld{matrix}"]
+        names += [f"stride_{matrix}"] if "strided" in function else []
+    if "batched" in function:
+        names.append("batch_count")
+    if has_types:
+        names.append("composite_compute_type" if "_ex3" in function else "compute_type")
+    return names
 
 
 def read_tunable_op(cells: str) -> list[Call]:
@@ -98,25 +98,25 @@ def read_tunable_op(cells: str) -> list[Call]:
     if not (given := _PARAMETERS.fullmatch(parameters)):
         raise LineError(f"'{parameters}' is not a list of sizes such as tn_4096_64_1024")
     family, types, transposes = operation.groups()
-    bias = look_up(_EPILOGUES, family, "the operation")
+    has_bias = look_up(_HAS_BIAS, family, "the operation")
     if transposes != given["transposes"]:
         raise LineError(f"its name says {transposes}, but its sizes say {given['transposes']}")
     if ("batched" in family) != bool(given["batch"]):
         raise LineError("a batch size, as in _B_8, goes with GemmStridedBatched and no other")
-    m, n, k, batch = (int(given[each] or 1) for each in ("m", "n", "k", "batch"))
+    m, n, k, batch = (int(given[name] or 1) for name in ("m", "n", "k", "batch"))
     gemm = BlasGemm(m, n, k, transposes, batch)
     for matrix in "abc":
         gemm.check_leading_dimension(matrix, int(given[f"ld{matrix}"] or 0))
-    has_bias = bias or given["bias"] not in (None, "none")
-    epilogue = ["dequant"] * (given["rowwise"] == "1") + ["bias"] * bool(has_bias)
+    bias = None if given["bias"] == "none" else given["bias"]
+    epilogue = ["dequant" if given["rowwise"] == "1" else "", "bias" if has_bias or bias else ""]
     a, b, out = _types(types)
-    bias_type = out if given["bias"] in (None, "none") else _TYPES.get(given["bias"], given["bias"])
-    return [Call(gemm.spelled(a, b, out, epilogue), remarks=remarks_on_bias(bias_type, out))]
+    remarks = remarks_on_bias(_TYPES.get(bias, bias), out) if bias else []
+    return [Call(gemm.spelled(a, b, out, epilogue), remarks=remarks)]
 
 
 def _types(names: str) -> tuple[str, str, str]:
     """Those of A, B and the result. A scaled GEMM names all three."""
-    types = [look_up(_TYPES, each, "the type") for each in _TYPE_NAME.findall(names)]
+    types = [look_up(_TYPES, name, "the type") for name in _TYPE_NAME.findall(names)]
     if len(types) not in (1, 3):
         raise LineError(f"'{names}' is not one type, or three")
     a, b, out = types * (3 // len(types))

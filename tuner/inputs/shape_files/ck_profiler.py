@@ -20,7 +20,9 @@ _GEMM_LAYOUTS = {0: "nn", 1: "nt", 2: "tn", 3: "tt"}
 _GROUPS_APART = "g"  # before a layout: each group has an image of its own
 _PLAIN_LAYOUTS = {0: "gnchw,fchw", 1: "gnhwc,fhwc"}
 _GROUPED_LAYOUTS = {0: "gnhwc,fhwc", 1: "nhwc,fhwc", 2: "nchw,fhwc", 3: "nchw,fchw"}
-_WEIGHT_LAYOUTS = {0: "gnchw,fchw"} | {code + 1: each for code, each in _GROUPED_LAYOUTS.items()}
+_WEIGHT_LAYOUTS = {0: "gnchw,fchw"} | {
+    code + 1: layout for code, layout in _GROUPED_LAYOUTS.items()
+}
 _WEIGHT_TYPES = {0: "f32", 1: "f16", 2: "bf16,out=f32", 4: "i8,out=i8", 5: "bf16", 6: "f32"}
 
 _CONTROLS = 6  # the type, the layout, and four that say how to run
@@ -61,7 +63,7 @@ def read_ck_profiler(command: str) -> list[Call]:
     name, *rest = words[1:] if words[0].lower().startswith("ckprofiler") else words
     if not (operation := _OPERATIONS.get(name.lower())):
         raise LineError(f"no shape stands for ckProfiler's {name}")
-    numbers = [whole_number(each, f"argument {at}") for at, each in enumerate(rest, start=2)]
+    numbers = [whole_number(word, f"argument {at}") for at, word in enumerate(rest, start=2)]
     if isinstance(operation, _Conv):
         return [Call(_conv(name, operation, numbers))]
     if len(numbers) not in operation.counts:

@@ -2,25 +2,25 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
 
-from tuner.inputs.shape_files.spelling import LineError, described, whole_number
+from tuner.inputs.shape_files.spelling import LineError, described, look_up, whole_number
 
 _FLAG = re.compile(r"-(?![0-9.]|inf)")
-_OFF = ("0", "false")
+OFF = ("0", "false")
 
 Pair = tuple[str, str]
+_Meaning = TypeVar("_Meaning")
 
 
-@dataclass(frozen=True)
-class Vocabulary:
+class Vocabulary(NamedTuple):
     """A tool's flags, by their long names in lower case. Any other might change the problem."""
 
     defaults: Mapping[str, str]  # those that describe the problem
     harmless: Collection[str]  # those that say only how to run it
     aliases: Mapping[str, str]
     # Those that ask for what no shape has, unless they have one of these values.
-    fixed: Mapping[str, Collection[str]] = field(default_factory=dict)
+    fixed: Mapping[str, Collection[str]]
 
 
 class Flags:
@@ -51,6 +51,9 @@ class Flags:
         """As the line has it, for a message."""
         return self._spellings.get(name, f"--{name}")
 
+    def choice(self, name: str, meanings: Mapping[str, _Meaning]) -> _Meaning:
+        return look_up(meanings, self[name], self.spelling(name))
+
     def number(self, name: str) -> int:
         return whole_number(self[name], self.spelling(name))
 
@@ -63,7 +66,7 @@ class Flags:
 
     def is_on(self, name: str) -> bool:
         """A switch is on with no value at all."""
-        return self[name] not in _OFF
+        return self[name] not in OFF
 
 
 def flag_pairs(words: Sequence[str]) -> Iterator[Pair]:

@@ -9,89 +9,46 @@ from tuner.inputs.shape_files.shell import words_of
 from tuner.inputs.shape_files.spelling import Call, LineError, look_up, spell
 
 _TYPES = {"": "f32", "fp16": "f16", "bfp16": "bf16", "int8": "i8"}
-_RUN_FLAGS = {"i": "iter", "V": "verify", "t": "time"}
 
-# For each setting of an axis: its default, and its short flags for the depth, height and width.
-_AXIS_FLAGS = {
-    "in": ("32", "!HW"),
-    "fil": ("3", "@yx"),
-    "pad": ("0", "$pq"),
-    "conv_stride": ("1", "#uv"),
-    "dilation": ("1", "^lj"),
-    "trans_output_pad": ("0", "%YX"),
-}
-_CONV_FLAGS = {
-    "n": ("batchsize", "100"),
-    "c": ("in_channels", "3"),
-    "k": ("out_channels", "32"),
-    "g": ("group_count", "1"),
-    "F": ("forw", "0"),
-    "m": ("mode", "conv"),
-    "z": ("pad_mode", "default"),
-    "b": ("bias", "0"),
-    "_": ("spatial_dim", "2"),
-    "I": ("in_layout", "nchw"),
-    "f": ("fil_layout", "nchw"),
-    "O": ("out_layout", "nchw"),
-} | {
-    short: (f"{name}_{axis}", default)
-    for name, (default, shorts) in _AXIS_FLAGS.items()
-    for axis, short in zip("dhw", shorts, strict=True)
-}
-_CONV_FIXED_FLAGS = {
-    "r": ("pad_val", ["0"]),
-    "Z": ("tensor_vect", ["0"]),
-    "L": ("vector_length", ["1"]),
-    "U": ("in_cast_type", ["-1"]),
-    "R": ("wei_cast_type", ["-1"]),
-    "T": ("out_cast_type", ["-1"]),
-}
-_CONV_RUN_FLAGS = _RUN_FLAGS | {
-    "w": "wall",
-    "s": "search",
-    "S": "solution",
-    "P": "printconv",
-    "G": "gpualloc",
-    "C": "verification_cache",
-    "o": "dump_output",
-    "d": "in_data",
-    "e": "weights",
-    "a": "in_bias",
-    "D": "dout_data",
-}
-_CONV = Vocabulary(
-    defaults=dict(_CONV_FLAGS.values()),
-    harmless={*_CONV_RUN_FLAGS.values()},
-    aliases=_CONV_RUN_FLAGS
-    | {
-        short: name
-        for each in (_CONV_FLAGS, _CONV_FIXED_FLAGS)
-        for short, (name, _) in each.items()
-    },
-    fixed=dict(_CONV_FIXED_FLAGS.values()),
+
+def _vocabulary(problem: str, harmless: str, fixed: str = "") -> Vocabulary:
+    """Each flag is written as `short:long`, with `=value` if it has a default."""
+
+    def defaults(flags: str) -> dict[str, str]:
+        return dict(re.findall(r"\S:(\w+)=?(\S*)", flags))
+
+    harmless += " i:iter V:verify t:time"
+    aliases = dict(re.findall(r"(\S):(\w+)", f"{problem} {harmless} {fixed}"))
+    only = {name: [value] for name, value in defaults(fixed).items()}
+    return Vocabulary(defaults(problem), defaults(harmless), aliases, only)
+
+
+_CONV = _vocabulary(
+    problem="""
+        n:batchsize=100 c:in_channels=3 k:out_channels=32 g:group_count=1 F:forw=0 m:mode=conv
+        z:pad_mode=default b:bias=0 _:spatial_dim=2
+        I:in_layout=nchw        f:fil_layout=nchw       O:out_layout=nchw
+        !:in_d=32               H:in_h=32               W:in_w=32
+        @:fil_d=3               y:fil_h=3               x:fil_w=3
+        $:pad_d=0               p:pad_h=0               q:pad_w=0
+        #:conv_stride_d=1       u:conv_stride_h=1       v:conv_stride_w=1
+        ^:dilation_d=1          l:dilation_h=1          j:dilation_w=1
+        %:trans_output_pad_d=0  Y:trans_output_pad_h=0  X:trans_output_pad_w=0""",
+    harmless="""
+        w:wall s:search S:solution P:printconv G:gpualloc C:verification_cache o:dump_output
+        d:in_data e:weights a:in_bias D:dout_data""",
+    fixed="""
+        r:pad_val=0 Z:tensor_vect=0 L:vector_length=1
+        U:in_cast_type=-1 R:wei_cast_type=-1 T:out_cast_type=-1""",
 )
-
-_GEMM_FLAGS = {
-    "b": ("batch_count", "1"),
-    "C": ("iscolmajor", "0"),
-    "m": ("a_h", "256"),
-    "k": ("a_w", "256"),
-    "n": ("b_w", "256"),
-    "u": ("transa", "0"),
-    "v": ("transb", "0"),
-    "B": ("beta", "0"),
-}
-_GEMM_RUN_FLAGS = _RUN_FLAGS | {"F": "forw", "A": "alpha"}
-_GEMM = Vocabulary(
-    defaults=dict(_GEMM_FLAGS.values()),
-    harmless={*_GEMM_RUN_FLAGS.values()},
-    aliases=_GEMM_RUN_FLAGS | {short: name for short, (name, _) in _GEMM_FLAGS.items()},
+_GEMM = _vocabulary(
+    "b:batch_count=1 C:iscolmajor=0 m:a_h=256 k:a_w=256 n:b_w=256 u:transa=0 v:transb=0 B:beta=0",
+    harmless="F:forw A:alpha",
 )
-
+_AXIS_FLAGS = ("in", "fil", "pad", "conv_stride", "dilation", "trans_output_pad")
 _AXES = {1: "w", 2: "hw", 3: "dhw"}
-_LAYOUTS = dict.fromkeys(("nchw", "ncdhw", "ncw"), "nchw") | dict.fromkeys(
-    ("nhwc", "ndhwc", "nwc"), "nhwc"
-)
+_LAYOUTS = dict.fromkeys(("nchw", "ncdhw", "ncw"), "nchw")
+_LAYOUTS |= dict.fromkeys(("nhwc", "ndhwc", "nwc"), "nhwc")
 _FILTER_LAYOUTS = {"nchw": "fchw", "nhwc": "fhwc"}
 # By the bits of `-F`. A transposed convolution is another one's backward pass.
 _DIRECTIONS = {
@@ -115,8 +72,8 @@ def read_miopen(command: str) -> list[Call]:
 
 def _gemm(flags: Flags, dtype: str) -> str:
     m, n, k, batch = map(flags.number, ("a_h", "b_w", "a_w", "batch_count"))
-    transposes = "".join("t" if flags.number(each) else "n" for each in ("transa", "transb"))
-    epilogue = ["residual"] * bool(flags.real("beta"))
+    transposes = "".join("t" if flags.number(name) else "n" for name in ("transa", "transb"))
+    epilogue = ["residual"] if flags.real("beta") else []
     if flags.number("iscolmajor"):
         return BlasGemm(m, n, k, transposes, batch).spelled(dtype, dtype, dtype, epilogue)
     return spell("gemm", (batch, m, n, k), dtype, transposes, *epilogue)
@@ -129,8 +86,7 @@ def _convolutions(flags: Flags, dtype: str) -> list[str]:
     )
     channels, filters = flags.number("in_channels"), flags.number("out_channels")
     layout, filter_layout, result = (
-        look_up(_LAYOUTS, flags[name], flags.spelling(name))
-        for name in ("in_layout", "fil_layout", "out_layout")
+        flags.choice(f"{tensor}_layout", _LAYOUTS) for tensor in ("in", "fil", "out")
     )
     if min(*image, *stride) < 1:
         raise LineError("sizes and strides must be at least 1")
@@ -166,12 +122,12 @@ def _axes(flags: Flags) -> str:
 
 def _passes(flags: Flags) -> list[list[str]]:
     """The direction of each pass that the mask asks for, and its epilogue."""
-    directions = look_up(_DIRECTIONS, flags["mode"], flags.spelling("mode"))
+    directions = flags.choice("mode", _DIRECTIONS)
     if not 0 <= (mask := flags.number("forw")) <= 7:
         raise LineError(f"{flags.spelling('forw')} is a mask from 0 to 7, but is {mask}")
     has_bias = flags.number("bias") != 0
     return [
-        [direction, *["bias"] * (has_bias and bit == 0)]
+        [direction, "bias" if has_bias and bit == 0 else ""]
         for bit, direction in enumerate(directions)
         if mask == 0 or mask >> bit & 1
     ]
@@ -184,7 +140,7 @@ def _padding(
     axes = zip(image, kernel, stride, strict=True)
     same = [max(taps - (size % step or step), 0) // 2 for size, taps, step in axes]
     modes = {"default": given, "same": same, "valid": [0] * len(given)}
-    return look_up(modes, flags["pad_mode"], flags.spelling("pad_mode"))
+    return flags.choice("pad_mode", modes)
 
 
 def _transposed_size(size: int, taps: int, pad: int, stride: int, dilation: int, extra: int) -> int:

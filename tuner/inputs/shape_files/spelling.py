@@ -6,6 +6,8 @@ from typing import NamedTuple, TypeVar
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
 
+TORCH_FP8 = {f"float8_{form}": f"f8{form}" for form in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz")}
+
 
 class LineError(Exception):
     """One line cannot be tuned. The message is a clause, and the rest of the file is still read."""

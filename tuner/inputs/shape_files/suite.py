@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tuner.errors import InputError, suggestion
-from tuner.inputs.shape_files.headings import is_label_or_result
+from tuner.inputs.shape_files.columns import is_label_or_result
 from tuner.inputs.shape_files.spelling import Call, LineError, call_count
 from tuner.inputs.shape_files.tally import Tally
 from tuner.system.files import read_text
@@ -28,7 +28,7 @@ def read_suite(path: Path, tally: Tally) -> None:
         raise InputError(f"{path} has no list named shapes at its top level.")
     tally.note_ignored("keys", [key for key in suite if not is_label_or_result(key)], 1)
     tables = [_in_lower_case(row) if isinstance(row, dict) else {"shape": row} for row in rows]
-    shapes = [str(each.get("shape", "")) for each in tables]
+    shapes = [str(table.get("shape", "")) for table in tables]
     for table, line in zip(tables, _lines_of(shapes, text), strict=True):
         try:
             additions = tally.for_calls([_call(table)], line)

@@ -5,8 +5,13 @@ import re
 from collections.abc import Mapping, Sequence
 from operator import itemgetter
 
-from tuner.inputs.shape_files.headings import column_named, is_label_or_result
-from tuner.inputs.shape_files.rows import Kind, Row, kind_of_table
+from tuner.inputs.shape_files.columns import (
+    Kind,
+    Row,
+    column_named,
+    is_label_or_result,
+    kind_of_table,
+)
 from tuner.inputs.shape_files.spelling import Call, LineError
 
 _DELIMITERS = ",;\t|"
@@ -25,7 +30,7 @@ class Table:
             if heading.strip() and name not in kind.columns and not is_label_or_result(heading)
         ]
         # Spreadsheets add empty ones. The first may be the index that pandas writes.
-        self._unnamed = [at for at, each in enumerate(headings) if at and not each.strip()]
+        self._unnamed = [at for at, heading in enumerate(headings) if at and not heading.strip()]
         self._least_width = places[-1] + 1
         self._pick = itemgetter(places[0], *places)  # of one place alone, it would give no tuple
         self._names = self._pick(names)
@@ -72,7 +77,7 @@ class Table:
 
     def _by_name(self, cells: Sequence[str]) -> Mapping[str, str]:
         found: dict[str, str] = {}
-        for name, cell in zip(self._names, (each.strip().lower() for each in cells), strict=True):
+        for name, cell in zip(self._names, (cell.strip().lower() for cell in cells), strict=True):
             if found.setdefault(name, cell) != cell:
                 raise LineError(f"two columns give its {name}, and they differ")
         return found

@@ -1,4 +1,4 @@
-"""What the columns of a table mean. Unlike BLAS, a table is row-major."""
+"""What the columns of a table are called, and what they mean. A table is row-major."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence, Set
@@ -7,17 +7,66 @@ from fractions import Fraction
 from itertools import cycle
 from typing import NamedTuple
 
-from tuner.inputs.shape_files.headings import AXES, AXIS_SETTINGS
-from tuner.inputs.shape_files.spelling import LineError, call_count, look_up, spell, whole_number
+from tuner.inputs.shape_files.spelling import (
+    TORCH_FP8,
+    LineError,
+    call_count,
+    look_up,
+    spell,
+    whole_number,
+)
 
-_TYPES = {
-    "half": "f16",
-    "float16": "f16",
-    "bfloat16": "bf16",
-    "float": "f32",
-    "float32": "f32",
-    **{f"float8_{each}": f"f8{each}" for each in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz")},
+_AXES = "dhw"
+_AXIS_SETTINGS = {"pad": "padding", "stride": "strides", "dilation": "dilations"}
+
+_AXIS_NAMES = {"d": "depth", "h": "height", "w": "width"}
+# Other headings for a column, in lower case and without spaces, hyphens or underscores.
+_SYNONYMS = {
+    "calls": "count callcount numcalls ncalls callsperstep invocations frequency occurrences",
+    "batch": "b bs batchcount batchsize numbatches",
+    "dtype": "type datatype precision indtype intype inputdtype inputtype inputprecision "
+    "atype adtype qdtypea",
+    "rhs": "btype bdtype weighttype weightdtype",
+    "q_dtype_w": "qdtypew",
+    "out": "outdtype outtype outputdtype outputtype ctype cdtype",
+    "layout": "inlayout dataformat",
+    "direction": "dir pass",
+    "epilogue": "activation",
+    "c": "channels inchannels cin",
+    "f": "filters outchannels cout",
+    "groups": "g groupcount",
+    "kernel": "kernelsize",
+    "queries": "seqq seqlenq",
+    "keys": "seqk seqlenk seqkv seqlenkv",
+    "head": "headdim headsize",
+    "heads": "numheads nheads",
+    "causal": "iscausal",
+    "experts": "numexperts",
+    "transa": "transposea ta at",
+    "transb": "transposeb tb bt",
+    "transposed": "transpose trans",
+    "d": "ind depth",
+    "h": "ih inh height",
+    "w": "iw inw width",
+    **{f"o{axis}": f"out{axis} out{name}" for axis, name in _AXIS_NAMES.items()},
+    **{f"k{axis}": f"kernel{axis} fil{axis} kernel{name}" for axis, name in _AXIS_NAMES.items()},
+    **_AXIS_SETTINGS,
+    **{
+        name + axis: f"{name[0]}{axis} {other}{axis} conv{name}{axis} {axis}{name}"
+        for name, other in _AXIS_SETTINGS.items()
+        for axis in _AXES
+    },
 }
+_COLUMNS = {other: name for name, others in _SYNONYMS.items() for other in others.split()}
+_NOT_IN_A_NAME = str.maketrans("", "", " _-\N{NO-BREAK SPACE}")
+_LABEL_OR_RESULT = re.compile(
+    # Only some things' names are labels: `dtype_name` is none. And `times` may count calls.
+    r"(?:layer|model|kernel|solution|test|case|problem|benchmark)?(?:name|label|id)"
+    r"|source|comments?|notes?|description|#|index|tag|layer|model|bandwidth|gb/s|[num]s"
+    r"|.*(?:(?:time|latency)(?:[num]s)?|flops?(?:/s)?|speedup)"
+)
+_TYPES = {"half": "f16", "float16": "f16", "bfloat16": "bf16", "float": "f32", "float32": "f32"}
+_TYPES |= TORCH_FP8
 _DIRECTIONS = {
     **dict.fromkeys(("forward", "fprop"), "fwd"),
     **dict.fromkeys(("backward-data", "dgrad"), "bwd-data"),
@@ -29,6 +78,18 @@ _TRUTH = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no
 _DECIMAL = re.compile(r"[0-9]{1,18}(?:[.,][0-9]{1,24})?(?:e[+-]?[0-9]{1,2})?")
 _LIST = re.compile(r"[(\[](.*)[)\]]|(.*x.*)")
 _IN_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(?:[\s.,'_\u2019][0-9]{3})+")
+
+
+def column_named(heading: str) -> str:
+    """A remark may follow its name, as in `M (tokens)`."""
+    name = heading.partition("(")[0].strip().lower()
+    name = name if name.startswith("-") else name.translate(_NOT_IN_A_NAME)
+    return _COLUMNS.get(name, name)
+
+
+def is_label_or_result(heading: str) -> bool:
+    """Whether a column plainly says nothing of a shape."""
+    return bool(_LABEL_OR_RESULT.fullmatch(column_named(heading)))
 
 
 @dataclass(frozen=True)
@@ -53,13 +114,13 @@ class Row:
 
     def either(self, name: str, other: str) -> str:
         """Of two columns with one meaning, the one that the table has."""
-        if len({self.cells[each] for each in (name, other) if each in self.cells}) > 1:
+        if len({self.cells[key] for key in (name, other) if key in self.cells}) > 1:
             raise LineError(f"its {name} and its {other} stand for one thing, and they differ")
         return name if name in self.cells else other
 
     def flag(self, name: str) -> str:
         """The column's name, if its cell says yes."""
-        return name * look_up(_TRUTH, self.cells.get(name) or "no", name)
+        return name if look_up(_TRUTH, self.cells.get(name) or "no", name) else ""
 
     def number(self, name: str, default: int | None = None) -> int:
         """Spreadsheets write 1,024, 1024.0 and 1.024e+03."""
@@ -67,7 +128,9 @@ class Row:
         if name not in self.cells and default is not None:
             return default
         if _IN_THOUSANDS.fullmatch(text):
-            if len(text) < 8 and text.endswith((".000", ",000")[: 1 + self.has_decimal_comma]):
+            if len(text) < 8 and text.endswith(
+                (".000", ",000") if self.has_decimal_comma else ".000"
+            ):
                 raise LineError(f"{name} is '{text}', which may mean thousands or a fraction")
             text = re.sub("[^0-9]", "", text)
         elif not text.isdigit() and _DECIMAL.fullmatch(text):
@@ -87,7 +150,7 @@ class Row:
         owns = [("k" if name == "kernel" else name) + axis for axis in axes]
         shared = dict(zip(owns, cycle(parts or [self.cells[name]]))) if name in self.cells else {}
         row = replace(self, cells=shared | {**self.cells})
-        return [row.number(each, default) for each in owns]
+        return [row.number(own, default) for own in owns]
 
     def calls(self) -> int:
         return call_count(self.number("calls", 1))
@@ -112,8 +175,8 @@ def kind_of_table(columns: Set[str]) -> Kind | None:
         options = {"calls", "batch", "heads", "dtype", "mask", "causal", "group"}
         return Kind(_attention, sizes | options)
     if "c" in columns and columns & {"f", "k"} and columns & {"w", "ow"}:
-        per_axis = {name + axis for name in ("", "o", "k", *AXIS_SETTINGS) for axis in AXES}
-        options = {"c", "f", "kernel", "groups", "direction", "transposed", "forw", *AXIS_SETTINGS}
+        per_axis = {name + axis for name in ("", "o", "k", *_AXIS_SETTINGS) for axis in _AXES}
+        options = {"c", "f", "kernel", "groups", "direction", "transposed", "forw", *_AXIS_SETTINGS}
         return Kind(_conv, product | per_axis | options | {*"pq", *_LETTERS})
     if columns >= {"m", "n", "k"}:
         return Kind(_gemm, product | {"m", "experts", "groups"} | _BLAS_COLUMNS)
@@ -163,15 +226,17 @@ def _conv(row: Row) -> str:
     direction = re.sub("[ _]", "-", row.word("direction"))
     axes = [
         axis
-        for axis in AXES
+        for axis in _AXES
         if row.cells.keys() & {axis, f"o{axis}"} or row.cells.get(f"k{axis}", "1") != "1"
     ]
     kernel = row.per_axis("kernel", axes, None)
-    pad, stride, dilation = (row.per_axis(name, axes, int(name != "pad")) for name in AXIS_SETTINGS)
+    pad, stride, dilation = (
+        row.per_axis(name, axes, int(name != "pad")) for name in _AXIS_SETTINGS
+    )
     spans = [
         (taps - 1) * gap + 1 - 2 * p for taps, gap, p in zip(kernel, dilation, pad, strict=True)
     ]
-    image = [_input_size(row, *each) for each in zip(axes, spans, stride, strict=True)]
+    image = [_input_size(row, *axis) for axis in zip(axes, spans, stride, strict=True)]
     dtype, rhs = row.input_types()
     return spell(
         "conv",
