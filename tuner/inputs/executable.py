@@ -82,12 +82,12 @@ def _take_arguments(function: ir.Operation, workload: dict[int, ir.Value]) -> No
         for access, views in list(_accesses(binding.result, ())):
             with ir.InsertionPoint(access):
                 _rewrite(access, views, buffer, argument, list(sizes))
-    for op in reversed([operation.operation for operation in block.operations]):
+    for op in reversed([view.operation for view in block.operations]):
         if len(op.results) and not any(list(result.uses) for result in op.results):
             op.erase()
     if any(mlir.nested_ops(function, "hal.interface.constant.load")):
         raise UntunableError("its kernel takes numbers other than sizes")
-    signature = ir.FunctionType.get([argument.type for argument in block.arguments], [])
+    signature = ir.FunctionType.get(list(block.arguments.types), [])
     function.attributes["function_type"] = ir.TypeAttr.get(signature)
 
 

@@ -81,8 +81,8 @@ def _opset_and_dim_names(path: Path) -> tuple[int, DimNames]:
     inputs = [value for value in model.graph.input if value.name not in weights]
     names = tuple(
         ((position, axis), dim.dim_param)
-        for position, operand in enumerate(inputs)
-        for axis, dim in enumerate(operand.type.tensor_type.shape.dim)
+        for position, value in enumerate(inputs)
+        for axis, dim in enumerate(value.type.tensor_type.shape.dim)
         if dim.dim_param
     )
     return max(opsets, default=_LEAST_OPSET), names

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from iree.compiler import ir
 
-from candidates.mlir.indexing import loop_sizes, operand_subscripts
+from candidates.mlir.indexing import operand_subscripts
 from tuner.program.element_types import Array
 from tuner.reference import scalars, structured
 from tuner.reference.tolerance import epsilon
-from tuner.reference.views import Arrays, by_loop, leading, view_at
+from tuner.reference.views import Arrays, by_loop, leading, operands_of, view_at
 
 # A score's error is about a fifth of this epsilon, in the mean square. No draw is ten times that.
 _SCORE_ROUNDINGS = 2
@@ -47,8 +47,8 @@ def attention(op: ir.Operation, values: Arrays) -> list[Array]:
 
 def _continued(op: ir.Operation, values: Arrays, own: list[Array]) -> list[Array]:
     """The online form goes on from its starting values, as if those were of earlier keys."""
-    operands, subscripts = [values[operand] for operand in op.operands], operand_subscripts(op)[-3:]
-    sizes = loop_sizes(op, [operand.shape for operand in operands])
+    operands, subscripts = operands_of(op, values), operand_subscripts(op)[-3:]
+    sizes = structured.sizes_of(op, values)
     (mixed, maxima, sums), (start_mixed, start_maxima, start_sums) = (
         [by_loop(array, axes, sizes) for array, axes in zip(arrays, subscripts, strict=True)]
         for arrays in (own, operands[-3:])
@@ -88,8 +88,8 @@ def _by_head(
     dtype: type | None = None,
 ) -> list[Array]:
     """Arrays like the op's results, filled from one matrix of scores at a time."""
-    operands, subscripts = [values[operand] for operand in op.operands], operand_subscripts(op)
-    sizes = loop_sizes(op, [operand.shape for operand in operands])
+    operands, subscripts = operands_of(op, values), operand_subscripts(op)
+    sizes = structured.sizes_of(op, values)
     count = len(op.results)
     results = [np.empty_like(operand, dtype, order="C") for operand in operands[-count:]]
     arrays = zip([*operands[:-count], *results], subscripts, strict=True)

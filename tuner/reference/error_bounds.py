@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 from iree.compiler import ir
 
-from candidates import mlir
 from candidates.mlir.indexing import reduced_loops
 from candidates.problem import Attention
 from candidates.problem.recognition import PRODUCTS, op_kind
@@ -30,7 +29,7 @@ from tuner.reference.tolerance import (
     error_of_factors,
     typical_size,
 )
-from tuner.reference.views import Arrays
+from tuner.reference.views import Arrays, ops_in
 
 _ZERO = np.zeros((), np.float32)
 _TO_INTEGER = ("arith.fptosi", "arith.fptoui")
@@ -55,7 +54,7 @@ def error_bounds(contents: Contents, values: Arrays, sizer: Sizer, tf32: bool) -
     outputs = {i: buffer for i, buffer in enumerate(buffers) if Argument.of(buffer.type).is_output}
     errors = {output: np.zeros(values[output].shape, np.float32) for output in outputs.values()}
     exact = {value: np.broadcast_to(_ZERO, array.shape) for value, array in values.items()}
-    ops = [operation.operation for operation in mlir.body(contents.function).operations]
+    ops = ops_in(contents.function)
     # The root of these answers for its inputs' errors, which are as large as weights are.
     start = ops.index(contents.root) if contents.kind in (*PRODUCTS, Attention.kind) else 0
     with np.errstate(all="ignore"):
@@ -93,10 +92,7 @@ def _errors_of(
 def _errors_of_body(op: ir.Operation, values: Arrays, errors: Arrays, sizer: Sizer) -> list[Array]:
     sizes, reduced = structured.sizes_of(op, values), tuple(reduced_loops(op))
     totals = structured.combiners(op) if reduced else {}
-    known = {
-        operand: errors.get(operand, np.broadcast_to(_ZERO, values[operand].shape))
-        for operand in op.operands
-    }
+    known = {x: errors.get(x, np.broadcast_to(_ZERO, values[x].shape)) for x in op.operands}
     views = (structured.operands_by_loop(op, arrays, sizes) for arrays in (values, known))
     arguments = [
         _Bounded(value, error if operand in errors else None)
@@ -166,9 +162,8 @@ def _moved_by(
         return np.where(given[0] == (position == 1), error, _ZERO)
     furthest, own = _ZERO, given[position]
     for other in [own ^ (error > 0)] if own.dtype == np.bool_ else [own - error, own + error]:
-        moved = _unrounded(
-            step, [*given[:position], other.astype(own.dtype), *given[position + 1 :]]
-        )
+        operands = [*given[:position], other.astype(own.dtype), *given[position + 1 :]]
+        moved = _unrounded(step, operands)
         furthest = np.fmax(furthest, np.abs(np.subtract(moved, result, dtype=np.float32)))
     return furthest
 

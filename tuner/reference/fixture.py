@@ -58,7 +58,7 @@ class FixtureWriter:
 
 class _Expected(NamedTuple):
     values: Array
-    bounds: Array  # on each one's error
+    bounds: Array  # on each value's error
 
     def share_caught(self, wrong: Array) -> float:
         errors = np.abs(sample(wrong) - sample(self.values))
@@ -85,11 +85,7 @@ def _sensitive_outputs(
 
 
 def _bounded(
-    contents: Contents,
-    case: Case,
-    right: Mapping[int, Array],
-    values: Arrays,
-    tf32: bool,
+    contents: Contents, case: Case, right: Mapping[int, Array], values: Arrays, tf32: bool
 ) -> dict[int, _Expected]:
     """No bound is under the tolerance, which covers what the IR leaves open, such as exp's form."""
     sizer = sizer_for(contents.function, case.scalars)
@@ -108,9 +104,7 @@ def _run(
     contents: Contents, case: Case, initial: Sequence[Array], given: Arrays
 ) -> tuple[dict[int, Array], dict[ir.Value, Array]]:
     """The outputs by position, and every value."""
-    outputs = {
-        i: initial[i].copy() for i, argument in enumerate(case.arguments) if argument.is_output
-    }
+    outputs = {i: initial[i].copy() for i, arg in enumerate(case.arguments) if arg.is_output}
     buffers = [outputs.get(i, buffer) for i, buffer in enumerate(initial)]
     return outputs, interpret(contents.function, buffers, given, case.scalars)
 

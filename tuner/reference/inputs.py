@@ -69,7 +69,7 @@ def draw_buffers(
         else:
             buffers[value] = _integers(argument, rng, integers.get(value, _USUAL_INTEGER))
     if contents.kind in PRODUCTS:
-        data = {v: buffers[v] for i, v in enumerate(buffers) if i not in case.index_limits}
+        data = {key: buffers[key] for i, key in enumerate(buffers) if i not in case.index_limits}
         _stress_last_term(contents.root, sizer, data, rng)
     return list(buffers.values())
 

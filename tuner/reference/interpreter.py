@@ -15,7 +15,7 @@ from tuner.program.sizing import Number, Sizer, is_size_arithmetic
 from tuner.reference import attention, scalars, structured
 from tuner.reference.scalars import UndefinedResultError
 from tuner.reference.tolerance import relative_tolerance
-from tuner.reference.views import Arrays
+from tuner.reference.views import Arrays, operands_of, ops_in
 
 _Values = dict[ir.Value, Array]
 
@@ -48,10 +48,7 @@ def check_interpretable(function: ir.Operation) -> None:
 
 
 def interpret(
-    function: ir.Operation,
-    buffers: Sequence[Array],
-    given: Arrays,
-    numbers: Sequence[Number] = (),
+    function: ir.Operation, buffers: Sequence[Array], given: Arrays, numbers: Sequence[Number] = ()
 ) -> _Values:
     """Runs the function on one array for each buffer, storing into those that it writes.
 
@@ -65,15 +62,13 @@ def interpret(
 
 def interpret_program(function: ir.Operation, arguments: Sequence[Array]) -> Array:
     """The result of a function of static tensors, before it is cut into dispatches."""
-    block = mlir.body(function)
-    *_, returning = block.operations
-    values = _evaluate(function, dict(zip(block.arguments, arguments, strict=True)), Sizer({}))
-    return values[returning.operands[0]]
+    given = dict(zip(mlir.body(function).arguments, arguments, strict=True))
+    return _evaluate(function, given, Sizer({}))[ops_in(function)[-1].operands[0]]
 
 
 def _evaluate(function: ir.Operation, values: _Values, sizer: Sizer) -> _Values:
     with np.errstate(all="ignore"):
-        for op in (operation.operation for operation in mlir.body(function).operations):
+        for op in ops_in(function):
             if op.name in _TERMINATORS or any(result in values for result in op.results):
                 continue
             if is_structured(op):
@@ -83,7 +78,7 @@ def _evaluate(function: ir.Operation, values: _Values, sizer: Sizer) -> _Values:
             elif op.name in TENSOR_OPS:
                 results = [TENSOR_OPS[op.name](op, values, sizer)]
             elif scalars.is_supported(op):
-                results = [scalars.evaluate(op, [values[operand] for operand in op.operands])]
+                results = [scalars.evaluate(op, operands_of(op, values))]
             else:
                 results = [_number(result, sizer) for result in op.results]
             values.update(zip(op.results, results, strict=False))

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from iree.compiler import ir
@@ -12,16 +12,15 @@ from candidates import mlir
 from candidates.mlir.indexing import Subscript, operand_subscripts, reduced_loops, static_shape
 from tuner.program.element_types import FLOAT_TYPES, Array
 from tuner.reference import scalars
-from tuner.reference.views import Arrays, by_loop, leading, view_at
+from tuner.reference.views import Arrays, by_loop, leading, ops_in, view_at
 
-_SUMS, _DIFFERENCES = ("arith.addf", "arith.addi"), ("arith.subf", "arith.subi")
+_TOTAL_AT = {"arith.addf": (0, 1), "arith.addi": (0, 1), "arith.subf": (0,), "arith.subi": (0,)}
 # Each gives the product of its operands. An integer's widening does not: its operand has wrapped.
 _MULTIPLYING = ("arith.mulf", "arith.muli", "arith.extf")
 _EXACT_IN_F64 = 2**53
 
 
-@dataclass(frozen=True)
-class SumOfProducts:
+class SumOfProducts(NamedTuple):
     """A body that adds `sign * factors...` to its total, where no factor reads both inputs."""
 
     op: ir.Operation
@@ -35,23 +34,21 @@ class SumOfProducts:
         if len(inputs) != 2 or len(op.results) != 1 or not _has_product_loops(op, inputs):
             return None
         *_, total = arguments = list(mlir.body(op).arguments)
-        *steps, yielding = (operation.operation for operation in mlir.body(op).operations)
+        *steps, yielding = ops_in(op)
         last = next((step for step in steps if step.result == yielding.operands[0]), None)
         if last is None or any(step.name == "linalg.index" for step in steps):
             return None
-        totals = {**dict.fromkeys(_SUMS, (0, 1)), **dict.fromkeys(_DIFFERENCES, (0,))}
-        left = [
-            last.operands[1 - i] for i in totals.get(last.name, ()) if last.operands[i] == total
-        ]
+        places = _TOTAL_AT.get(last.name, ())
+        left = [last.operands[1 - i] for i in places if last.operands[i] == total]
         if not left:
             return None
         reads = {arguments[i]: {i} for i in (*inputs, -1)}
         for step in steps:
             reads[step.result] = set().union(*(reads.get(operand, ()) for operand in step.operands))
-        factors: dict[int, list[ir.Value]] = {operand: [] for operand in inputs}
-        sign = -1 if last.name in _DIFFERENCES else 1
+        factors: dict[int, list[ir.Value]] = {i: [] for i in inputs}
+        sign = -1 if last.name.startswith("arith.sub") else 1
         for value in left:
-            if side := [operand for operand in inputs if reads.get(value, set()) <= {operand}]:
+            if side := [i for i in inputs if reads.get(value, set()) <= {i}]:
                 factors[side[0]].append(value)
             elif value != total and value.owner.name in (*_MULTIPLYING, "arith.negf"):
                 sign *= -1 if value.owner.name == "arith.negf" else 1
@@ -116,9 +113,7 @@ def _working_type(result: ir.Value, factors: Sequence[Array], terms: int) -> typ
 
 
 def _product(factors: Sequence[Array], working: type, like: Array) -> Array:
-    first, *rest = [factor.astype(working, copy=False) for factor in factors] or [
-        np.ones((), working)
-    ]
+    first, *rest = [x.astype(working, copy=False) for x in factors] or [np.ones((), working)]
     return np.broadcast_to(math.prod(rest, start=first), like.shape)
 
 

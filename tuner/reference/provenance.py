@@ -7,6 +7,7 @@ from iree.compiler import ir
 from candidates import mlir
 from tuner.program.signature import buffers_of
 from tuner.program.sizing import Sizer
+from tuner.reference.views import ops_in
 
 _SAME_NUMBER = ("arith.extsi", "arith.extui", "arith.trunci", "arith.index_cast", "arith.fptosi")
 # Their first operand is a tensor that is passed on as it is.
@@ -67,8 +68,7 @@ def _sources(
     if op.name in (*_SAME_NUMBER, *_SAME_ELEMENTS):
         yield from _sources(op.operands[0], is_direct, seen)
     elif op.name == "linalg.generic":
-        *_, yielding = mlir.body(op).operations
-        yield from _sources(yielding.operands[value.result_number], is_direct, seen)
+        yield from _sources(ops_in(op)[-1].operands[value.result_number], is_direct, seen)
     elif op.name == "arith.select" and _wraps_negatives(op):
         yield from _sources(op.operands[2], is_direct, seen)
     else:

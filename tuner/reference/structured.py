@@ -15,7 +15,7 @@ from candidates.problem.recognition import PRODUCTS, op_kind
 from tuner.program.element_types import FLOAT_TYPES, Array
 from tuner.reference import scalars
 from tuner.reference.products import SumOfProducts
-from tuner.reference.views import Arrays, by_loop, view_at
+from tuner.reference.views import Arrays, by_loop, operands_of, ops_in, view_at
 
 Held = TypeVar("Held")
 
@@ -47,8 +47,8 @@ def evaluate(op: ir.Operation, values: Arrays) -> list[Array]:
         return [product.evaluate(values, sizes)]
     views = operands_by_loop(op, values, sizes)
     by_terms = _term_by_term if op_kind(op) in PRODUCTS else _all_at_once
-    inits = list(op.operands)[-len(op.results) :]
-    results = [np.empty_like(values[init], order="C") for init in inits]
+    inits = operands_of(op, values)[-len(op.results) :]
+    results = [np.empty_like(init, order="C") for init in inits]
     return stored(op, by_terms(op, values, views, sizes), results, sizes)
 
 
@@ -57,8 +57,8 @@ def sizes_of(op: ir.Operation, values: Arrays) -> Sequence[int]:
 
 
 def operands_by_loop(op: ir.Operation, values: Arrays, sizes: Sequence[int]) -> list[Array]:
-    pairs = zip(op.operands, operand_subscripts(op), strict=True)
-    return [by_loop(values[operand], axes, sizes) for operand, axes in pairs]
+    pairs = zip(operands_of(op, values), operand_subscripts(op), strict=True)
+    return [by_loop(array, axes, sizes) for array, axes in pairs]
 
 
 def stored(
@@ -78,17 +78,14 @@ def run_body(
     run_step: Callable[[ir.Operation, list[Held]], Held],
 ) -> list[Held]:
     """What the body yields."""
-    block = mlir.body(op)
-    scope = {**outer} | dict(zip(block.arguments, arguments, strict=True))
-    *steps, terminator = (operation.operation for operation in block.operations)
-    last_use = {
-        operand: i for i, step in enumerate([*steps, terminator]) for operand in step.operands
-    }
+    scope = {**outer} | dict(zip(mlir.body(op).arguments, arguments, strict=True))
+    *steps, terminator = ops_in(op)
+    last_use = {value: i for i, step in enumerate(ops_in(op)) for value in step.operands}
     for i, step in enumerate(steps):
-        scope[step.result] = run_step(step, [scope[operand] for operand in step.operands])
+        scope[step.result] = run_step(step, [scope[value] for value in step.operands])
         # Each value is a whole tensor, and an epilogue may have dozens.
         scope = {value: held for value, held in scope.items() if last_use.get(value, i) > i}
-    return [scope[operand] for operand in terminator.operands]
+    return [scope[value] for value in terminator.operands]
 
 
 def loop_index(step: ir.Operation, sizes: Sequence[int]) -> Array:
@@ -126,18 +123,15 @@ def _term_by_term(
 
     for position in itertools.product(*(range(sizes[loop]) for loop in reduced)):
         at.update(zip(reduced, position, strict=True))
-        totals = run_body(
-            op, values, [*(view_at(operand, at) for operand in inputs), *totals], run_step
-        )
+        terms = [view_at(view, at) for view in inputs]
+        totals = run_body(op, values, [*terms, *totals], run_step)
     return totals
 
 
 def combiners(op: ir.Operation) -> dict[ir.Operation, int]:
     """The op that folds terms into each result of a reduction, and which operand is the total."""
-    block, found = mlir.body(op), {}
-    *_, terminator = block.operations
-    totals = list(block.arguments)[-len(op.results) :]
-    for total, yielded in zip(totals, terminator.operands, strict=True):
+    totals, found = list(mlir.body(op).arguments)[-len(op.results) :], {}
+    for total, yielded in zip(totals, ops_in(op)[-1].operands, strict=True):
         step, *others = [use.owner.operation for use in total.uses] or [op]
         if others or step.name not in _COMBINERS or step.result != yielded:
             raise UntunableError("its reduction is not a sum, a maximum or a minimum")

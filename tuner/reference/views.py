@@ -1,14 +1,23 @@
-"""Sees an operand along the loops of the op that reads it."""
+"""Sees an op's operands as arrays along its loops."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from iree.compiler import ir
 
+from candidates import mlir
 from candidates.mlir.indexing import Subscript
 from tuner.program.element_types import Array
 
 Arrays = Mapping[ir.Value, Array]
+
+
+def ops_in(op: ir.Operation) -> list[ir.Operation]:
+    return [view.operation for view in mlir.body(op).operations]
+
+
+def operands_of(op: ir.Operation, values: Arrays) -> list[Array]:
+    return [values[operand] for operand in op.operands]
 
 
 def by_loop(array: Array, axes: Sequence[Subscript], sizes: Sequence[int]) -> Array:

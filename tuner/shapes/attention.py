@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
-from candidates.problem import Description
 from tuner.shapes.base import DYNAMIC, Operand, Shape, shown, spell, unless, volume
 from tuner.shapes.precision import FP8, WIDE_FLOATS, usual_result
 from tuner.shapes.words import Words, read_sizes
@@ -15,7 +13,8 @@ _MASKS = ("unmasked", "causal", "masked")
 
 @dataclass(frozen=True)
 class AttentionShape(Shape):
-    kind: ClassVar[str] = "attention"
+    kind = "attention"
+    described = ("batch", "queries", "keys", "head", "mask", "group", "dtype")
 
     batch: int  # the queries' heads, over all sequences
     queries: int
@@ -26,9 +25,9 @@ class AttentionShape(Shape):
     group: int  # the heads of queries that share a head of keys
 
     def __str__(self) -> str:
-        sizes = self.batch, self.queries, self.keys, self.head
-        group = self.group if self.group > 1 else 0
-        return spell(self.kind, sizes, self.dtype, unless(self.mask, "unmasked"), group=group)
+        sizes = map(shown, (self.batch, self.queries, self.keys, self.head))
+        mask = unless(self.mask, "unmasked")
+        return spell(self.kind, sizes, self.dtype, mask, group=unless(self.group, 1))
 
     @property
     def arguments(self) -> dict[str, Operand]:
@@ -44,10 +43,6 @@ class AttentionShape(Shape):
     @property
     def flops(self) -> int:
         return 4 * volume([self.batch, self.queries, self.keys, self.head])
-
-    def describe(self) -> Description:
-        fields = ("batch", "queries", "keys", "head", "mask", "group", "dtype")
-        return {name: shown(getattr(self, name)) for name in fields}
 
     def _operand(self, dtype: str, *axes: str) -> Operand:
         sizes = {"queries": self.queries, "keys": self.keys, "head": self.head}

@@ -41,6 +41,7 @@ class Shape(ABC):
     """Its `str` is its usual spelling. Its counts take a dynamic size as 1."""
 
     kind: ClassVar[str]
+    described: ClassVar[tuple[str, ...]]  # the fields that reports show
     dtype: str
 
     @property
@@ -56,8 +57,8 @@ class Shape(ABC):
     @abstractmethod
     def flops(self) -> int: ...
 
-    @abstractmethod
-    def describe(self) -> Description: ...
+    def describe(self) -> Description:
+        return {name: shown(getattr(self, name)) for name in self.described}
 
     @property
     def tensors(self) -> tuple[Operand, ...]:
@@ -74,18 +75,22 @@ def volume(sizes: Iterable[int]) -> int:
     return abs(math.prod(sizes))
 
 
-def joined(sizes: Iterable[int]) -> str:
-    return "x".join(str(shown(size)) for size in sizes)
+def joined(sizes: Iterable[int | str]) -> str:
+    return "x".join(map(str, sizes))
 
 
-def spell(kind: str, sizes: Iterable[int], *words: str, **settings: int | str) -> str:
-    """Empty words, and settings that are empty or 0, are left out."""
-    given = (f"{name}={value}" for name, value in settings.items() if value)
+def spell(kind: str, sizes: Iterable[int | str], *words: str, **settings: object) -> str:
+    """Empty words and settings are left out. A setting may be a list, with a size for each axis."""
+    given = (
+        f"{name.replace('_', '-')}={joined(value) if isinstance(value, list) else value}"
+        for name, value in settings.items()
+        if value != ""
+    )
     return ",".join([f"{kind}:{joined(sizes)}", *filter(None, words), *given])
 
 
-def unless(word: str, usual: str) -> str:
-    return "" if word == usual else word
+def unless(value: object, usual: object) -> str:
+    return "" if value == usual else str(value)
 
 
 def shown(value: int | str) -> int | str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 from candidates.problem import Description
 from tuner.shapes.base import Operand, Sizes, joined, shown, spell, unless, volume
@@ -47,7 +47,7 @@ class ConvShape(ProductShape):
     forward result has `f` and such as `oh`. `c` and `f` count within a group.
     """
 
-    kind: ClassVar[str] = "conv"
+    kind = "conv"
 
     n: int
     image: Sizes
@@ -75,7 +75,7 @@ class ConvShape(ProductShape):
         )
         return spell(
             self.kind,
-            (self.n, *self.image, self.c),
+            (shown(self.n), *self.image, self.c),
             f"filters={self.filters},kernel={joined(self.kernel)}",
             *(f"{name}={_short(sizes)}" for name, sizes, usual in settings if sizes != usual),
             *(self.dtype, self.layout, unless(self.filter_layout, _USUAL_FILTER[self.layout])),

@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
-from candidates.problem import Description
 from tuner.shapes.base import Operand, shown, spell, volume
 from tuner.shapes.precision import INPUT_TYPES, WIDE_FLOATS
 from tuner.shapes.product import EPILOGUES, GATE, TYPE_SETTINGS, ProductShape, read_product
@@ -15,7 +13,8 @@ _LAYOUTS = ("nt", "nn", "tn", "tt")
 
 @dataclass(frozen=True, kw_only=True)
 class GemmShape(ProductShape):
-    kind: ClassVar[str] = "gemm"
+    kind = "gemm"
+    described = ("batch", "m", "n", "k", "layout", "dtype")
 
     batch: int
     m: int
@@ -30,7 +29,8 @@ class GemmShape(ProductShape):
         sizes = (self.batch, self.m, self.n, self.k)[1 if self.batch == 1 else 0 :]
         words = self.dtype, self.layout, *self._type_settings(), *self.epilogue
         weights = "i8" if self.has_i8_weights else ""
-        return spell("gemm", sizes, *words, weights=weights, routed=self.routed, chain=self.chain)
+        extras = {"weights": weights, "routed": self.routed or "", "chain": self.chain or ""}
+        return spell(self.kind, map(shown, sizes), *words, **extras)
 
     @property
     def arguments(self) -> dict[str, Operand]:
@@ -74,10 +74,6 @@ class GemmShape(ProductShape):
     def flops(self) -> int:
         products = 2 if GATE in self.epilogue else 1
         return 2 * volume([self.batch, self.m, self.n]) * (products * abs(self.k) + self.chain)
-
-    def describe(self) -> Description:
-        fields = ("batch", "m", "n", "k", "layout", "dtype")
-        return {name: shown(getattr(self, name)) for name in fields}
 
     def _weights(self, dtype: str, summed: str, free: str) -> Operand:
         axes = (summed, free) if self.layout[1] == "n" else (free, summed)

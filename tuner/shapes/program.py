@@ -45,9 +45,7 @@ def dim_names(shape: Shape) -> tuple[tuple[tuple[int, int], str], ...]:
 @mlir.context()
 def shape_module(shape: Shape) -> str:
     arguments = shape.arguments
-    types = [
-        tensor_type(argument.sizes, element_type(argument.dtype)) for argument in arguments.values()
-    ]
+    types = [tensor_type(arg.sizes, element_type(arg.dtype)) for arg in arguments.values()]
 
     def main(*values: ir.Value) -> ir.Value:
         return _BUILDERS[shape.kind](shape, Scope(arguments, values))
@@ -77,10 +75,7 @@ def _gemm(shape: GemmShape, scope: Scope) -> ir.Value:
 
 def _matmul(lhs: Named, rhs: Named, result: Operand, start: ir.Value) -> Named:
     loops = list(dict.fromkeys([*result.axes, *lhs.axes]))
-    maps = [
-        projection(len(loops), list(map(loops.index, operand.axes)))
-        for operand in (lhs, rhs, result)
-    ]
+    maps = [projection(len(loops), [*map(loops.index, x.axes)]) for x in (lhs, rhs, result)]
     build = linalg.batch_matmul if "batch" in loops else linalg.matmul
     return Named(build(lhs.value, rhs.value, outs=[start], indexing_maps=maps), result.axes)
 
@@ -96,9 +91,8 @@ def _gathered(shape: GemmShape, scope: Scope) -> Named:
 
 
 def _dequantised(shape: GemmShape, scope: Scope, weights: Named) -> Named:
-    return scope.elementwise(
-        [scope.arguments["weight_scales"], weights], shape.factors[1], multiplied
-    )
+    scales = scope.arguments["weight_scales"]
+    return scope.elementwise([scales, weights], shape.factors[1], multiplied)
 
 
 def _conv(shape: ConvShape, scope: Scope) -> ir.Value:
@@ -195,7 +189,7 @@ def _attention(shape: AttentionShape, scope: Scope) -> ir.Value:
         *([queries, keys] for _ in mask),
         [*heads, queries, width],
     ]
-    maps = [ir.AffineMapAttr.get(projection(rank, loop)) for loop in loops]
+    maps = [ir.AffineMapAttr.get(projection(rank, axes)) for axes in loops]
     scale = constant(ir.F32Type.get(), 1 / math.sqrt(shape.head))
     result = tensor.empty(sizes_of(query), element)
     # The dialect has no Python classes.

@@ -1,7 +1,7 @@
 """Builds linalg ops, and the epilogues of products, over tensors whose axes have names."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from iree.compiler import ir
 from iree.compiler.dialects import arith, math, tensor
@@ -12,8 +12,7 @@ from tuner.shapes.precision import accumulator_of, mlir_name
 from tuner.shapes.product import GATE
 
 
-@dataclass(frozen=True)
-class Named:
+class Named(NamedTuple):
     value: ir.Value
     axes: tuple[str, ...]
 

@@ -6,9 +6,9 @@ Each reader spells a line as the command line would, and `parse_shape` has the l
 from pathlib import Path
 
 from tuner.errors import InputError
+from tuner.inputs.shape_files import suite
 from tuner.inputs.shape_files.scanner import Scanner
-from tuner.inputs.shape_files.suite import is_suite, read_suite
-from tuner.inputs.shape_files.tally import Tally
+from tuner.inputs.shape_files.tally import CallTally
 from tuner.inputs.wanted import BadLine, WantedShape, first_reasons
 from tuner.system.files import open_text
 
@@ -18,13 +18,13 @@ _HEAD_CHARACTERS = 2**16
 
 def read_shape_file(path: Path) -> list[WantedShape | BadLine]:
     """Each shape comes once, with all its calls."""
-    tally = Tally(path)
+    tally = CallTally(path)
     # A log may hold any bytes among the lines that matter.
     with open_text(path, MAX_FILE_BYTES, errors="replace") as file:
         if "\0" in (head := file.read(_HEAD_CHARACTERS)):
             raise InputError(f"{path} is a binary file, and not a model or UTF-8 or UTF-16 text.")
-        if is_suite(head):
-            read_suite(path, tally)
+        if suite.OPENING.search(head):
+            suite.read_suite(path, tally)
         else:
             file.seek(0)
             Scanner(tally).scan(file)

@@ -5,9 +5,19 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tuner.inputs.shape_files.flags import OFF, Flags, Pair, Vocabulary, flag_pairs
+from tuner.inputs.shape_files.fields import (
+    OFF,
+    Flags,
+    LineError,
+    Pair,
+    Spelled,
+    Vocabulary,
+    check_packed,
+    flag_pairs,
+    look_up,
+)
 from tuner.inputs.shape_files.shell import words_of
-from tuner.inputs.shape_files.spelling import Call, LineError, check_packed, look_up, spell
+from tuner.shapes.base import spell
 
 _TYPES = {f"{name}_r": name for name in ("f16", "bf16", "f32", "i8", "i32", "f8", "bf8")}
 _TYPES |= {"f8_fnuz_r": "f8e4m3fnuz", "bf8_fnuz_r": "f8e5m2fnuz"}
@@ -84,7 +94,7 @@ def remarks_on_bias(dtype: str, out: str) -> list[str]:
     return [remark] if dtype != out else []
 
 
-def read_bench(command: str) -> list[Call]:
+def read_bench(command: str) -> list[Spelled]:
     """The program's name may be a shell variable, or absent."""
     words = words_of(command)
     program = "" if words[0].startswith("-") else words.pop(0).lower()
@@ -92,7 +102,7 @@ def read_bench(command: str) -> list[Call]:
     return [bench_call(list(flag_pairs(words)), is_rocblas)]
 
 
-def bench_call(pairs: Sequence[Pair], is_rocblas: bool, is_logged: bool = False) -> Call:
+def bench_call(pairs: Sequence[Pair], is_rocblas: bool, is_logged: bool = False) -> Spelled:
     """Only rocBLAS has functions other than `matmul`. A log has a program's own strides."""
     flags = Flags(pairs, _VOCABULARY)
     function = flags["function"]
@@ -115,7 +125,7 @@ def bench_call(pairs: Sequence[Pair], is_rocblas: bool, is_logged: bool = False)
             _check_batch_stride(flags, gemm, matrix, is_rocblas, is_logged)
     if "bias" in epilogue and flags["bias_type"] not in ("default", ""):
         remarks += remarks_on_bias(_TYPES.get(flags["bias_type"], flags["bias_type"]), d_type)
-    return Call(gemm.spelled(a_type, b_type, d_type, epilogue), remarks=remarks)
+    return Spelled(gemm.spelled(a_type, b_type, d_type, epilogue), remarks=remarks)
 
 
 def _gemm(flags: Flags, is_rocblas: bool) -> BlasGemm:

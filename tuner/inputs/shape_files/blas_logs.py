@@ -3,11 +3,11 @@
 import re
 
 from tuner.inputs.shape_files.blas_bench import BlasGemm, bench_call, remarks_on_bias
-from tuner.inputs.shape_files.flags import Pair
-from tuner.inputs.shape_files.spelling import (
+from tuner.inputs.shape_files.fields import (
     TORCH_FP8,
-    Call,
     LineError,
+    Pair,
+    Spelled,
     call_count,
     look_up,
     whole_number,
@@ -30,7 +30,7 @@ _PARAMETERS = re.compile(
 )
 
 
-def read_profile(entry: str) -> list[Call]:
+def read_profile(entry: str) -> list[Spelled]:
     """An entry is a YAML mapping on one line, whose keys are the benchmark's flags."""
     body, brace, _ = entry[1:].partition("}")
     if not brace:
@@ -50,7 +50,7 @@ def read_profile(entry: str) -> list[Call]:
     return [call._replace(times=calls)]
 
 
-def read_trace(line: str) -> list[Call]:
+def read_trace(line: str) -> list[Spelled]:
     """A line holds a function's name and then its arguments."""
     name, *values = (cell.strip() for cell in re.split("[,;]", line))
     function = dict(_function(name))
@@ -90,7 +90,7 @@ def _traced_arguments(function: str) -> list[str]:
     return names
 
 
-def read_tunable_op(cells: str) -> list[Call]:
+def read_tunable_op(cells: str) -> list[Spelled]:
     """Takes the first two cells of a line, whether of results or of untuned GEMMs."""
     name, parameters, *_ = *re.split(r"""[\s,;|"']+""", cells.lower()), ""
     if not (operation := _OPERATION.fullmatch(name)):
@@ -111,7 +111,7 @@ def read_tunable_op(cells: str) -> list[Call]:
     epilogue = ["dequant" if given["rowwise"] == "1" else "", "bias" if has_bias or bias else ""]
     a, b, out = _types(types)
     remarks = remarks_on_bias(_TYPES.get(bias, bias), out) if bias else []
-    return [Call(gemm.spelled(a, b, out, epilogue), remarks=remarks)]
+    return [Spelled(gemm.spelled(a, b, out, epilogue), remarks=remarks)]
 
 
 def _types(names: str) -> tuple[str, str, str]:

@@ -3,15 +3,9 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from tuner.inputs.shape_files.fields import LineError, Spelled, check_packed, look_up, whole_number
 from tuner.inputs.shape_files.shell import words_of
-from tuner.inputs.shape_files.spelling import (
-    Call,
-    LineError,
-    check_packed,
-    look_up,
-    spell,
-    whole_number,
-)
+from tuner.shapes.base import spell
 
 # Each operation numbers its types and its layouts in its own way.
 _FLOATS = {0: "f32", 1: "f16", 2: "bf16"}
@@ -20,9 +14,7 @@ _GEMM_LAYOUTS = {0: "nn", 1: "nt", 2: "tn", 3: "tt"}
 _GROUPS_APART = "g"  # before a layout: each group has an image of its own
 _PLAIN_LAYOUTS = {0: "gnchw,fchw", 1: "gnhwc,fhwc"}
 _GROUPED_LAYOUTS = {0: "gnhwc,fhwc", 1: "nhwc,fhwc", 2: "nchw,fhwc", 3: "nchw,fchw"}
-_WEIGHT_LAYOUTS = {0: "gnchw,fchw"} | {
-    code + 1: layout for code, layout in _GROUPED_LAYOUTS.items()
-}
+_WEIGHT_LAYOUTS = dict(enumerate(["gnchw,fchw", *_GROUPED_LAYOUTS.values()]))
 _WEIGHT_TYPES = {0: "f32", 1: "f16", 2: "bf16,out=f32", 4: "i8,out=i8", 5: "bf16", 6: "f32"}
 
 _CONTROLS = 6  # the type, the layout, and four that say how to run
@@ -58,18 +50,18 @@ _OPERATIONS: Mapping[str, _Gemm | _Conv] = {
 }
 
 
-def read_ck_profiler(command: str) -> list[Call]:
+def read_ck_profiler(command: str) -> list[Spelled]:
     words = words_of(command)
     name, *rest = words[1:] if words[0].lower().startswith("ckprofiler") else words
     if not (operation := _OPERATIONS.get(name.lower())):
         raise LineError(f"no shape stands for ckProfiler's {name}")
     numbers = [whole_number(word, f"argument {at}") for at, word in enumerate(rest, start=2)]
     if isinstance(operation, _Conv):
-        return [Call(_conv(name, operation, numbers))]
+        return [Spelled(_conv(name, operation, numbers))]
     if len(numbers) not in operation.counts:
         counts = " or ".join(map(str, operation.counts))
         raise LineError(f"{name} takes {counts} arguments, but has {len(numbers)}")
-    return [Call(_gemm(operation, numbers))]
+    return [Spelled(_gemm(operation, numbers))]
 
 
 def _gemm(operation: _Gemm, numbers: Sequence[int]) -> str:

@@ -4,17 +4,11 @@ import re
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 from itertools import cycle
-from typing import NamedTuple
 
-from tuner.inputs.shape_files.spelling import (
-    TORCH_FP8,
-    LineError,
-    call_count,
-    look_up,
-    spell,
-    whole_number,
-)
+from tuner.inputs.shape_files.fields import TORCH_FP8, LineError, call_count, look_up, whole_number
+from tuner.shapes.base import spell
 
 _AXES = "dhw"
 _AXIS_SETTINGS = {"pad": "padding", "stride": "strides", "dilation": "dilations"}
@@ -93,7 +87,7 @@ def is_label_or_result(heading: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Row:
+class Cells:
     cells: Mapping[str, str]
     has_decimal_comma: bool  # or may have
 
@@ -147,10 +141,12 @@ class Row:
         parts = re.findall(r"[^\sx,]+", listed[1] or listed[2] or "") if listed else []
         if listed and len(parts) not in (1, len(axes)):
             raise LineError(f"its {name} has {len(parts)} sizes, for {len(axes)} axes")
-        owns = [("k" if name == "kernel" else name) + axis for axis in axes]
-        shared = dict(zip(owns, cycle(parts or [self.cells[name]]))) if name in self.cells else {}
+        columns = [("k" if name == "kernel" else name) + axis for axis in axes]
+        shared = (
+            dict(zip(columns, cycle(parts or [self.cells[name]]))) if name in self.cells else {}
+        )
         row = replace(self, cells=shared | {**self.cells})
-        return [row.number(own, default) for own in owns]
+        return [row.number(column, default) for column in columns]
 
     def calls(self) -> int:
         return call_count(self.number("calls", 1))
@@ -160,36 +156,30 @@ class Row:
         return [self.flag("bias"), *(step for step in steps if step != "none")]
 
 
-class Kind(NamedTuple):
-    """What the rows of a table stand for."""
-
-    spell: Callable[[Row], str]
-    columns: Set[str]  # those that it reads
-
-
-def kind_of_table(columns: Set[str]) -> Kind | None:
+def row_reader(columns: Set[str]) -> tuple[Callable[[Cells], str], Set[str]] | None:
+    """What spells the rows of a table with these columns, and the columns that it reads."""
     types = {"dtype", "rhs", "q_dtype_w", "out"}
     product = {"calls", "batch", "n", "k", "layout", "bias", "epilogue", *types}
     if columns >= {"m", "n", "k1", "k2"} or columns >= {"queries", "keys", "head"}:
         sizes = {"m", "n", "k1", "k2"} if "k1" in columns else {"queries", "keys", "head"}
         options = {"calls", "batch", "heads", "dtype", "mask", "causal", "group"}
-        return Kind(_attention, sizes | options)
+        return _attention, sizes | options
     if "c" in columns and columns & {"f", "k"} and columns & {"w", "ow"}:
         per_axis = {name + axis for name in ("", "o", "k", *_AXIS_SETTINGS) for axis in _AXES}
         options = {"c", "f", "kernel", "groups", "direction", "transposed", "forw", *_AXIS_SETTINGS}
-        return Kind(_conv, product | per_axis | options | {*"pq", *_LETTERS})
+        return _conv, product | per_axis | options | {*"pq", *_LETTERS}
     if columns >= {"m", "n", "k"}:
-        return Kind(_gemm, product | {"m", "experts", "groups"} | _BLAS_COLUMNS)
-    return Kind(_whole_shape, {"shape", "calls"}) if "shape" in columns else None
+        return _gemm, product | {"m", "experts", "groups"} | _BLAS_COLUMNS
+    return (_whole_shape, {"shape", "calls"}) if "shape" in columns else None
 
 
-def _whole_shape(row: Row) -> str:
+def _whole_shape(row: Cells) -> str:
     if ":" not in (shape := row.word("shape")):
         raise LineError(f"'{shape}' is not a shape such as gemm:512x1536x384")
     return shape
 
 
-def _gemm(row: Row) -> str:
+def _gemm(row: Cells) -> str:
     if row.cells.keys() & _BLAS_COLUMNS:
         raise LineError(
             "its table has columns of BLAS, which may or may not be column-major; "
@@ -206,7 +196,7 @@ def _gemm(row: Row) -> str:
     return spell("gemm", sizes, *words, rhs=rhs, out=row.dtype("out"))
 
 
-def _attention(row: Row) -> str:
+def _attention(row: Cells) -> str:
     """Q is [batch, m, k1], K is [batch, k2, k1] and V is [batch, k2, n]."""
     names = ("m", "k2", "k1") if "k1" in row.cells else ("queries", "keys", "head")
     if "k1" in row.cells and row.number("n") != row.number("k1"):
@@ -217,7 +207,7 @@ def _attention(row: Row) -> str:
     return spell("attention", (batch, *map(row.size, names)), *words, group=row.number("group", 1))
 
 
-def _conv(row: Row) -> str:
+def _conv(row: Cells) -> str:
     if row.cells.keys() & {"p", "q"}:
         raise LineError("p and q are output sizes in cuDNN and padding in MIOpen; rename them")
     if "forw" in row.cells or row.flag("transposed"):
@@ -230,13 +220,9 @@ def _conv(row: Row) -> str:
         if row.cells.keys() & {axis, f"o{axis}"} or row.cells.get(f"k{axis}", "1") != "1"
     ]
     kernel = row.per_axis("kernel", axes, None)
-    pad, stride, dilation = (
-        row.per_axis(name, axes, int(name != "pad")) for name in _AXIS_SETTINGS
-    )
-    spans = [
-        (taps - 1) * gap + 1 - 2 * p for taps, gap, p in zip(kernel, dilation, pad, strict=True)
-    ]
-    image = [_input_size(row, *axis) for axis in zip(axes, spans, stride, strict=True)]
+    pad = row.per_axis("pad", axes, 0)
+    stride, dilation = row.per_axis("stride", axes, 1), row.per_axis("dilation", axes, 1)
+    image = list(map(partial(_input_size, row), axes, kernel, pad, stride, dilation))
     dtype, rhs = row.input_types()
     return spell(
         "conv",
@@ -253,20 +239,20 @@ def _conv(row: Row) -> str:
     )
 
 
-def _without_letters(row: Row) -> Row:
+def _without_letters(row: Cells) -> Cells:
     named = {name: row.cells[letter] for letter, name in _LETTERS.items() if letter in row.cells}
     if named.keys() & row.cells.keys() or ("s" in row.cells) != ("r" in row.cells):
         raise LineError("r and s are the kernel's sizes and u and v the strides; give each once")
     return replace(row, cells={**row.cells, **named})
 
 
-def _input_size(row: Row, axis: str, span: int, stride: int) -> int:
-    """If only the output is given, the least that gives it. One output takes `span` inputs."""
+def _input_size(row: Cells, axis: str, taps: int, pad: int, stride: int, dilation: int) -> int:
+    """If only the output is given, the least that gives it."""
     if f"o{axis}" not in row.cells:
         return row.number(axis)
     if (outputs := row.number(f"o{axis}")) < 1:
         raise LineError(f"o{axis} must be at least 1")
-    least = (outputs - 1) * stride + span
+    least = (outputs - 1) * stride + (taps - 1) * dilation + 1 - 2 * pad
     size = row.number(axis, least)
     if not least <= size < least + stride:
         raise LineError(f"with its kernel, stride and padding, {axis} does not give o{axis}")

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from tuner.inputs.shape_files.blas_bench import read_bench
 from tuner.inputs.shape_files.blas_logs import read_profile, read_trace, read_tunable_op
 from tuner.inputs.shape_files.ck_profiler import read_ck_profiler
+from tuner.inputs.shape_files.fields import Reader, Spelled
 from tuner.inputs.shape_files.miopen import read_miopen
 from tuner.inputs.shape_files.shell import only_mentions
-from tuner.inputs.shape_files.spelling import Call, Reader
 from tuner.shapes import SHAPE_KINDS
 
 
@@ -27,8 +27,8 @@ class Statement(NamedTuple):
     noise: re.Pattern[str] | None  # None if it has none
 
 
-def _read_shape(text: str) -> list[Call]:
-    return [Call(text.strip(" \t\"',;"))]
+def _read_shape(text: str) -> list[Spelled]:
+    return [Spelled(text.strip(" \t\"',;"))]
 
 
 _KIND = f"(?:{'|'.join(SHAPE_KINDS)})"

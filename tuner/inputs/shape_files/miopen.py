@@ -4,9 +4,16 @@ import re
 from collections.abc import Sequence
 
 from tuner.inputs.shape_files.blas_bench import BlasGemm
-from tuner.inputs.shape_files.flags import Flags, Vocabulary, flag_pairs
+from tuner.inputs.shape_files.fields import (
+    Flags,
+    LineError,
+    Spelled,
+    Vocabulary,
+    flag_pairs,
+    look_up,
+)
 from tuner.inputs.shape_files.shell import words_of
-from tuner.inputs.shape_files.spelling import Call, LineError, look_up, spell
+from tuner.shapes.base import spell
 
 _TYPES = {"": "f32", "fp16": "f16", "bfp16": "bf16", "int8": "i8"}
 
@@ -57,7 +64,7 @@ _DIRECTIONS = {
 }
 
 
-def read_miopen(command: str) -> list[Call]:
+def read_miopen(command: str) -> list[Spelled]:
     words = words_of(command)
     operation, *arguments = words[1:] if words[0].lower().startswith("miopendriver") else words
     named = re.fullmatch("(conv|gemm)(.*)", operation.lower())
@@ -66,8 +73,8 @@ def read_miopen(command: str) -> list[Call]:
     if named[2] not in _TYPES:
         raise LineError(f"no shape has the types of MIOpen's {operation}")
     if named[1] == "gemm":
-        return [Call(_gemm(Flags(flag_pairs(arguments), _GEMM), _TYPES[named[2]]))]
-    return list(map(Call, _convolutions(Flags(flag_pairs(arguments), _CONV), _TYPES[named[2]])))
+        return [Spelled(_gemm(Flags(flag_pairs(arguments), _GEMM), _TYPES[named[2]]))]
+    return list(map(Spelled, _convolutions(Flags(flag_pairs(arguments), _CONV), _TYPES[named[2]])))
 
 
 def _gemm(flags: Flags, dtype: str) -> str:

@@ -7,10 +7,10 @@ from typing import TextIO, TypeVar
 
 from tuner.errors import InputError
 from tuner.inputs.shape_files import shell
+from tuner.inputs.shape_files.fields import LineError, Reader
 from tuner.inputs.shape_files.formats import Statement, find_statements
-from tuner.inputs.shape_files.spelling import LineError, Reader
-from tuner.inputs.shape_files.table import Table, is_blank_row
-from tuner.inputs.shape_files.tally import Additions, Count, Tally
+from tuner.inputs.shape_files.table import Header, is_blank_row
+from tuner.inputs.shape_files.tally import Additions, CallTally, Count
 
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
@@ -45,10 +45,10 @@ class Scanner:
     So each pattern of line is searched once, and each statement is parsed once.
     """
 
-    def __init__(self, tally: Tally) -> None:
+    def __init__(self, tally: CallTally) -> None:
         self._tally = tally
         self._variables = shell.Variables()
-        self._table: Table | None = None
+        self._table: Header | None = None
         self._titles_left = _MOST_TITLE_LINES
         self._statements = _BoundedCache[bytes, list[Statement] | None]()
         self._parsed = _BoundedCache[tuple[Reader, str], Additions | LineError]()
@@ -65,7 +65,7 @@ class Scanner:
             for count, calls in found:
                 count.calls += calls * times
 
-    def _read_row(self, table: Table, line: str, number: int) -> Additions:
+    def _read_row(self, table: Header, line: str, number: int) -> Additions:
         """A line that is no good as a row may be something else, such as the next header."""
         cells = table.essentials(line)
         found = self._parse(table.read, cells, number)
@@ -73,7 +73,7 @@ class Scanner:
             if ignored := table.newly_ignored(line):
                 self._tally.note_ignored("columns", ignored, number)
             return found
-        is_row = cells and not is_blank_row(line) and not Table.headed_by(line)
+        is_row = cells and not is_blank_row(line) and not Header.parse(line)
         if is_row and find_statements(line) is None:
             return self._tally.for_fault(found, line, number)
         return self._read(line, number, found)
@@ -86,7 +86,7 @@ class Scanner:
             pattern = _IDENTIFIER.sub(lambda found: found[0].translate(_HEX_ALIKE), pattern)
         if pattern not in self._statements:
             statements = _statements_in(line)
-            if statements is None and (table := Table.headed_by(line)):
+            if statements is None and (table := Header.parse(line)):
                 self._table, self._titles_left = table, 0
                 self._tally.note_ignored("columns", table.ignored, number)
                 return ()

@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from tuner.inputs.shape_files.spelling import LineError
+from tuner.inputs.shape_files.fields import LineError
 
 # Commands that may name a benchmark without running it, and then those that may run one.
 _INERT = "echo|printf|cd|pushd|mkdir|rm|cp|mv|ln|ls|cat|tee|grep|touch|chmod|which|make|cmake"

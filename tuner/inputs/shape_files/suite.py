@@ -6,22 +6,16 @@ from pathlib import Path
 
 from tuner.errors import InputError, suggestion
 from tuner.inputs.shape_files.columns import is_label_or_result
-from tuner.inputs.shape_files.spelling import Call, LineError, call_count
-from tuner.inputs.shape_files.tally import Tally
+from tuner.inputs.shape_files.fields import LineError, Spelled, call_count
+from tuner.inputs.shape_files.tally import CallTally
 from tuner.system.files import read_text
 from tuner.system.shipped import read_toml
 
-_OPENING = re.compile(
-    r"""^[ \t]*(?:["']?shapes["']?[ \t]*=[ \t]*\[|\[\[[ \t]*shapes)""", re.I | re.M
-)
+OPENING = re.compile(r"""(?im)^[ \t]*(?:["']?shapes["']?[ \t]*=[ \t]*\[|\[\[[ \t]*shapes)""")
 _KEYS = ("shape", "calls", "name")
 
 
-def is_suite(head: str) -> bool:
-    return bool(_OPENING.search(head))
-
-
-def read_suite(path: Path, tally: Tally) -> None:
+def read_suite(path: Path, tally: CallTally) -> None:
     suite, text = _in_lower_case(read_toml(path)), read_text(path)
     rows = suite.pop("shapes", None)
     if not isinstance(rows, list):
@@ -38,7 +32,7 @@ def read_suite(path: Path, tally: Tally) -> None:
             count.calls += calls
 
 
-def _call(table: dict[str, object]) -> Call:
+def _call(table: dict[str, object]) -> Spelled:
     for key in table:
         if key not in _KEYS:
             raise LineError(f"'{key}' is not a key of a suite. {suggestion(key, _KEYS)}")
@@ -47,7 +41,7 @@ def _call(table: dict[str, object]) -> Call:
         raise LineError('an entry needs a shape, as in { shape = "gemm:512x1536x384" }')
     if type(calls) is not int:
         raise LineError(f"calls must be a whole number, but is {calls!r}")
-    return Call(shape, call_count(calls))
+    return Spelled(shape, call_count(calls))
 
 
 def _in_lower_case(table: dict[str, object]) -> dict[str, object]:

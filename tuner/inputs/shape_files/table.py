@@ -2,32 +2,34 @@
 
 import csv
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence, Set
 from operator import itemgetter
 
-from tuner.inputs.shape_files.columns import (
-    Kind,
-    Row,
-    column_named,
-    is_label_or_result,
-    kind_of_table,
-)
-from tuner.inputs.shape_files.spelling import Call, LineError
+from tuner.inputs.shape_files.columns import Cells, column_named, is_label_or_result, row_reader
+from tuner.inputs.shape_files.fields import LineError, Spelled
 
 _DELIMITERS = ",;\t|"
 _RULE = re.compile(r"[\s,;|:+=\"-]*|```\w*")
 
 
-class Table:
-    def __init__(self, delimiter: str | None, headings: Sequence[str], kind: Kind) -> None:
-        self._delimiter, self._kind, self._width = delimiter, kind, len(headings)
+class Header:
+    """Reads the rows under it."""
+
+    def __init__(
+        self,
+        delimiter: str | None,
+        headings: Sequence[str],
+        spell: Callable[[Cells], str],
+        known: Set[str],
+    ) -> None:
+        self._delimiter, self._spell, self._width = delimiter, spell, len(headings)
         names = list(map(column_named, headings))
-        places = [place for place, name in enumerate(names) if name in kind.columns]
+        places = [place for place, name in enumerate(names) if name in known]
         # The user may think that these describe the shape.
         self.ignored = [
             heading.strip()
             for heading, name in zip(headings, names, strict=True)
-            if heading.strip() and name not in kind.columns and not is_label_or_result(heading)
+            if heading.strip() and name not in known and not is_label_or_result(heading)
         ]
         # Spreadsheets add empty ones. The first may be the index that pandas writes.
         self._unnamed = [at for at, heading in enumerate(headings) if at and not heading.strip()]
@@ -36,17 +38,18 @@ class Table:
         self._names = self._pick(names)
 
     @staticmethod
-    def headed_by(line: str) -> "Table | None":
+    def parse(line: str) -> "Header | None":
         if re.match(r"[\[(\d]", line):  # a log's prefix
             return None
         most_common = max(_DELIMITERS, key=line.count)
         delimiter = most_common if most_common in line else None
         headings = _cells(line, delimiter)
         names = list(map(column_named, headings))
-        if not (kind := kind_of_table({*names})):
+        if not (reader := row_reader({*names})):
             return None
-        is_sentence = not delimiter and 2 * sum(map(kind.columns.__contains__, names)) <= len(names)
-        return None if is_sentence else Table(delimiter, headings, kind)
+        spell, known = reader
+        is_sentence = not delimiter and 2 * sum(name in known for name in names) <= len(names)
+        return None if is_sentence else Header(delimiter, headings, spell, known)
 
     def essentials(self, line: str) -> str:
         """The cells that matter, one to a line, or nothing if this is no row."""
@@ -65,22 +68,19 @@ class Table:
             self._unnamed.remove(at)
         return [f"number {at + 1} (with no heading)" for at in filled]
 
-    def read(self, essentials: str) -> list[Call]:
+    def read(self, essentials: str) -> list[Spelled]:
         if not essentials:
             raise LineError(f"the row does not have the header's {self._width} cells")
-        row = Row(self._by_name(essentials.split("\n")), has_decimal_comma=self._delimiter != ",")
-        return [Call(self._kind.spell(row), row.calls())]
+        cells: dict[str, str] = {}
+        for name, cell in zip(self._names, essentials.lower().split("\n"), strict=True):
+            if cells.setdefault(name, cell.strip()) != cell.strip():
+                raise LineError(f"two columns give its {name}, and they differ")
+        row = Cells(cells, has_decimal_comma=self._delimiter != ",")
+        return [Spelled(self._spell(row), row.calls())]
 
     def _fits(self, cells: Sequence[str]) -> bool:
         """Cells that do not matter may be missing at the end, and empty ones may follow."""
         return len(cells) >= self._least_width and not "".join(cells[self._width :]).strip()
-
-    def _by_name(self, cells: Sequence[str]) -> Mapping[str, str]:
-        found: dict[str, str] = {}
-        for name, cell in zip(self._names, (cell.strip().lower() for cell in cells), strict=True):
-            if found.setdefault(name, cell) != cell:
-                raise LineError(f"two columns give its {name}, and they differ")
-        return found
 
 
 def is_blank_row(line: str) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tuner.errors import InputError
-from tuner.inputs.shape_files.spelling import Call, LineError
+from tuner.inputs.shape_files.fields import LineError, Spelled
 from tuner.shapes import SHAPE_KINDS, Shape, parse_shape
 
 MAX_SHAPES = 20_000
@@ -26,7 +26,7 @@ class Count:
 Additions = Sequence[tuple[Count, int]]
 
 
-class Tally:
+class CallTally:
     def __init__(self, path: Path) -> None:
         self._path = path
         self.shapes: dict[Shape, Count] = {}
@@ -41,7 +41,7 @@ class Tally:
             for (reason, text), count in self._faults.items()
         ]
 
-    def for_calls(self, calls: Iterable[Call], line: int) -> Additions:
+    def for_calls(self, calls: Iterable[Spelled], line: int) -> Additions:
         additions: list[tuple[Count, int]] = []
         for text, times, remarks in calls:
             try:

@@ -1,16 +1,68 @@
-"""Reads a command's flags as its tool would."""
+"""What the readers share: reading a line's flags and fields, and saying what is wrong with them."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
-from tuner.inputs.shape_files.spelling import LineError, described, look_up, whole_number
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
 
+TORCH_FP8 = {f"float8_{form}": f"f8{form}" for form in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz")}
 _FLAG = re.compile(r"-(?![0-9.]|inf)")
 OFF = ("0", "false")
 
 Pair = tuple[str, str]
-_Meaning = TypeVar("_Meaning")
+
+
+class LineError(Exception):
+    """One line cannot be tuned. The message is a clause, and the rest of the file is still read."""
+
+    def __init__(self, reason: str, calls: int = 1) -> None:
+        super().__init__(reason)
+        self.calls = calls
+
+
+class Spelled(NamedTuple):
+    shape: str
+    times: int = 1
+    remarks: Sequence[str] = ()  # on what the line asks for, and the shape does otherwise
+
+
+Reader = Callable[[str], list[Spelled]]
+
+
+def whole_number(text: str, name: str) -> int:
+    digits = text.removeprefix("-")
+    if not (digits.isascii() and digits.isdigit()):
+        raise LineError(f"{name} must be a whole number, but is {described(text)}")
+    if len(digits) > 18:
+        raise LineError(f"{name} is too large")
+    return int(text)
+
+
+def call_count(count: int) -> int:
+    if not 1 <= count < 10**18:
+        raise LineError(f"a call count must be a positive number below 10^18, but is {count}")
+    return count
+
+
+def look_up(table: Mapping[_Key, _Value], key: _Key, name: str) -> _Value:
+    if key not in table:
+        *others, last = map(str, table)
+        listed = f"{', '.join(others)} or {last}"
+        raise LineError(f"{name} is {described(str(key))}, and only {listed} can be tuned")
+    return table[key]
+
+
+def described(value: str) -> str:
+    if "$" in value or "`" in value:
+        return f"'{value}', which only a shell can work out"
+    return f"'{value}'" if value else "missing"
+
+
+def check_packed(name: str, stride: int, packed: int) -> None:
+    if stride != packed:
+        raise LineError(f"{name} is {stride}, not {packed}; only packed matrices can be tuned")
 
 
 class Vocabulary(NamedTuple):
@@ -51,7 +103,7 @@ class Flags:
         """As the line has it, for a message."""
         return self._spellings.get(name, f"--{name}")
 
-    def choice(self, name: str, meanings: Mapping[str, _Meaning]) -> _Meaning:
+    def choice(self, name: str, meanings: Mapping[str, _Value]) -> _Value:
         return look_up(meanings, self[name], self.spelling(name))
 
     def number(self, name: str) -> int:
