@@ -36,7 +36,7 @@ from tests.support.programs import (
     spec_of,
     target_of,
 )
-from tests.tuner.shapes.test_shapes import convs
+from tests.support.shape_strategies import convs
 from tuner.compiler.iree_compile import Compiler
 from tuner.compiler.kernels import Kernel, KernelBuilder
 from tuner.compiler.toolchain import Toolchain

@@ -1,16 +1,16 @@
 """Shape files as people and programs write them, and the commands that take them."""
 
+import io
 import json
 import re
 from pathlib import Path
-from unittest import mock
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.programs import inventory, target_of
-from tests.tuner.inputs.test_shape_formats import CONV, FAULTS, LT, MEANINGS
+from tests.support.shape_lines import CONV, FAULTS, LT, MEANINGS
 from tuner.compiler.iree_compile import Compiler
 from tuner.compiler.toolchain import Toolchain
 from tuner.errors import InputError
@@ -19,14 +19,9 @@ from tuner.extraction.shortlist import Shortlist
 from tuner.extraction.stages import Stages
 from tuner.extraction.survey import CallOptions
 from tuner.inputs import read_inputs
-from tuner.inputs.shape_files import (
-    MAX_FILE_BYTES,
-    blas_bench,
-    memo,
-    read_shape_file,
-    scanner,
-    tally,
-)
+from tuner.inputs.shape_files import MAX_FILE_BYTES, read_shape_file
+from tuner.inputs.shape_files.scanner import Scanner
+from tuner.inputs.shape_files.tally import MAX_FAULTS, MAX_SHAPES, CallTally
 from tuner.inputs.wanted import BadLine, WantedShape
 from tuner.program.source import Source
 
@@ -46,6 +41,12 @@ def read(text, encoding="utf-8"):
     shapes = {each.name: each.calls for each in found if isinstance(each, WantedShape)}
     bad = [each for each in found if isinstance(each, BadLine)]
     return shapes, [(int(each.where.split(":")[1]), each.calls) for each in bad]
+
+
+def scanned(text, tally=None, **options):
+    tally = tally or CallTally(FILE)
+    Scanner(tally, **options).scan(io.StringIO(text))
+    return tally.shapes, tally.faults
 
 
 def test_a_script_is_read_and_never_run():
@@ -100,9 +101,7 @@ def test_what_may_be_a_problem_is_not_taken_for_a_title_or_a_shell_line(line):
     assert read(f"{line}\n{LT}") == ({LT_SHAPE: 1}, [(1, 1)])
 
 
-@pytest.mark.parametrize("memo_size", [2**20, 1000])
-def test_the_repeats_in_a_log_are_counted_whatever_comes_before_them(memo_size, monkeypatch):
-    monkeypatch.setattr(memo, "_MAX_CHARACTERS", memo_size)
+def test_the_repeats_in_a_log_are_counted_whatever_comes_before_them():
     lines = [
         f"\x1b[36m12:00:0# [pid #]\x1b[0m {LT}\x1b[0m",
         f"MIOpen(HIP): Command [LogCmdConvolution] ./bin/{CONV} -F 1",
@@ -113,8 +112,10 @@ def test_the_repeats_in_a_log_are_counted_whatever_comes_before_them(memo_size, 
         "Validator,ROCBLAS_VERSION,4.#",
         "rocblas_set_stream,0x#",
     ]
-    shapes, bad = read("".join(f"{e}\n".replace("#", str(i)) for i in range(30) for e in lines))
+    log = "".join(f"{line}\n".replace("#", str(i)) for i in range(30) for line in lines)
+    shapes, bad = read(log)
     assert (list(shapes.values()), bad) == ([330, 30], [(3, 30)])
+    assert scanned(log, cache_bytes=1000) == scanned(log)
 
 
 def test_lines_with_a_common_reason_share_an_entry_in_the_end():
@@ -127,6 +128,7 @@ def test_lines_with_a_common_reason_share_an_entry_in_the_end():
     [
         (lambda text: text.replace("\n", "\r\n"), "utf-8-sig"),
         (lambda text: text.replace("\n", "\r").replace(",", "\t"), "utf-16"),
+        (lambda text: "\N{BYTE ORDER MARK}" + text, "utf-16-be"),
         (lambda text: "sep=;\n" + text.replace(",", " ; ").upper(), "utf-8"),
         (lambda text: "GEMMs für 2024,,\n,,\n\n" + text.replace("\n", ",\n,,\n"), "cp1252"),
         (lambda text: re.sub("[^,\n]+", r'"\g<0>"', text), "utf-8"),
@@ -201,9 +203,19 @@ def test_the_counts_of_uniq_are_calls_and_the_numbers_of_lines_are_not(prefix, c
 
 
 def test_a_sweep_over_solutions_is_parsed_once():
-    with mock.patch.object(blas_bench, "bench_call", wraps=blas_bench.bench_call) as parse:
-        found = read("".join(f"{LT} --solution_index {i} --iters 9\n" for i in range(50)))
-    assert (found, parse.call_count) == (({LT_SHAPE: 50}, []), 1)
+    class Counting(CallTally):
+        parsed = 0
+
+        def for_calls(self, *arguments):
+            self.parsed += 1
+            return super().for_calls(*arguments)
+
+    log, tally = (
+        "".join(f"{LT} --solution_index {i} --iters 9\n" for i in range(50)),
+        Counting(FILE),
+    )
+    scanned(log, tally)
+    assert (read(log), tally.parsed) == (({LT_SHAPE: 50}, []), 1)
 
 
 def test_a_suite_of_the_users_own():
@@ -222,22 +234,28 @@ def test_a_suite_of_the_users_own():
     [
         ("name,calls\nup,372\n", "no rows under a header with sizes"),
         ("m,n,k\n", "no rows under"),
-        ("", "is empty"),
         (f"{LT} -r d\n{LT} --lda 99\n", r"(?s)txt:1: -r is 'f64_r'.*txt:2: lda is 99"),
         ("\0" * 9, "binary"),
         ("shapes = [", "not valid TOML"),
         (f"{LT}\n{'x' * 70_000}", "txt:2 is longer than the limit"),
         ("x \\\n" * 30_000, "txt:1 is longer than the limit"),
-        ("".join(f"gemm:{m}x8x8\n" for m in range(1, 9)), "3 different shapes at line 4"),
-        ("".join(f"gemm:{m}\n" for m in range(1, 9)), "3 different lines"),
+        ("", "is empty"),
     ],
-    ids=range(10),
+    ids=range(8),
 )
-def test_a_file_is_refused_with_the_cause(text, message, monkeypatch):
-    monkeypatch.setattr(tally, "MAX_SHAPES", 3)
-    monkeypatch.setattr(tally, "MAX_FAULTS", 3)
+def test_a_file_is_refused_with_the_cause(text, message):
     with pytest.raises(InputError, match=message):
-        read(text)
+        read_inputs([saved(text)], Path())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("line", "limit", "things"),
+    [("gemm:{}x8x8\n", MAX_SHAPES, "shapes"), ("gemm:{}\n", MAX_FAULTS, "lines")],
+)
+def test_reading_stops_at_the_first_line_beyond_a_limit(line, limit, things):
+    with pytest.raises(InputError, match=f"{limit:,} different {things}.* at line {limit + 1:,}"):
+        read("".join(map(line.format, range(1, limit + 9))))
 
 
 def test_a_huge_file_is_refused_unread():
@@ -272,11 +290,6 @@ def test_damage_gives_reported_lines_or_an_input_error(lines):
     assert all(each.isprintable() and len(each) < 4000 for each in reasons)
 
 
-class Forgetful(dict):
-    def keep(self, _, value):
-        return value
-
-
 @st.composite
 def logs(draw):
     """A few statements, repeated among prefixes and endings that may change what they mean."""
@@ -284,21 +297,13 @@ def logs(draw):
     prefixes = ["", " ", "# ", "echo ", "x", "[7f3a9c01] ", "[00d4e5f6] ", "./", "A=1 ", f"{LT}; "]
     endings = ["", "0", " > out", " # note", f" && {LT}", " --iters 5"]
     line = st.tuples(*map(st.sampled_from, (prefixes, [*statements, LT], endings))).map("".join)
-    return "\n".join([LT, *draw(st.lists(line, min_size=10, max_size=20))])
+    return "\n\n".join([LT, *draw(st.lists(line, min_size=10, max_size=20))])
 
 
 @settings(max_examples=60)
 @given(logs())
 def test_remembering_lines_never_changes_what_they_come_to(log):
-    def outcome():
-        try:
-            return read(log)
-        except InputError as error:
-            return str(error)
-
-    with mock.patch.object(scanner, "Memo", Forgetful):
-        expected = outcome()
-    assert outcome() == expected
+    assert scanned(log) == scanned(log, cache_bytes=0)
 
 
 def test_list_builds_no_program_for_a_file(invoke, monkeypatch):
@@ -315,21 +320,20 @@ def test_list_builds_no_program_for_a_file(invoke, monkeypatch):
     assert "gemm:64x64x64,f8e4m3fnuz,nt  gemm      1" in text and "301 tunable, 1 skipped" in text
 
 
-def test_only_shapes_that_can_be_chosen_are_compiled(monkeypatch):
+def test_only_shapes_that_can_be_chosen_are_compiled():
     """The costliest does not compile, and the third shares the second one's entry."""
     broken = "gemm:64x64x64,f32,nt"
-    of_shape = Source.of_shape
 
-    def build(shape, *more, **others):
-        source = of_shape(shape, *more, **others)
-        return Source(broken, "not MLIR", shape) if source.name == broken else source
+    class Breaking(WantedShape):
+        def source(self):
+            return (
+                Source(broken, "not MLIR", self.shape) if self.name == broken else super().source()
+            )
 
-    monkeypatch.setattr(Source, "of_shape", build)
     file = saved(f"gemm:8x8x8\n{broken}\ngemm:32x32x32,bias\ngemm:32x32x32\n")
+    inputs = [Breaking(**vars(wanted)) for wanted in read_inputs([file], Path())]
     stages = Stages(Toolchain("host"), Compiler())
-    found = extract(
-        read_inputs([file], Path()), stages, target_of("host"), 2, CallOptions(), Shortlist(1)
-    )
+    found = extract(inputs, stages, target_of("host"), 2, CallOptions(), Shortlist(1))
     assert [each.description["m"] for each in found.dispatches] == [32, 32]
     assert [each.name for each in found.deferred] == ["gemm:8x8x8,f16,nt"]
     (skipped,) = found.skipped

@@ -9,7 +9,7 @@ from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
 from tests.support.programs import target_of
-from tests.tuner.shapes.test_shapes import attentions, convs, gemms
+from tests.support.shape_strategies import attentions, convs, gemms
 from tuner.compiler.iree_compile import Compiler
 from tuner.compiler.toolchain import Toolchain
 from tuner.errors import DispatchError

@@ -11,7 +11,7 @@ from tuner.system import children
 
 STORM = """
 import os, signal, sys, time
-from tuner import children
+from tuner.system import children
 
 number = int(sys.argv[1])
 signal.signal(number, lambda *_: None)

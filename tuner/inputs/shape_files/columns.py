@@ -156,8 +156,11 @@ class Cells:
         return [self.flag("bias"), *(step for step in steps if step != "none")]
 
 
-def row_reader(columns: Set[str]) -> tuple[Callable[[Cells], str], Set[str]] | None:
-    """What spells the rows of a table with these columns, and the columns that it reads."""
+# What spells a table's rows, and the columns that it reads.
+RowReader = tuple[Callable[[Cells], str], Set[str]]
+
+
+def row_reader(columns: Set[str]) -> RowReader | None:
     types = {"dtype", "rhs", "q_dtype_w", "out"}
     product = {"calls", "batch", "n", "k", "layout", "bias", "epilogue", *types}
     if columns >= {"m", "n", "k1", "k2"} or columns >= {"queries", "keys", "head"}:

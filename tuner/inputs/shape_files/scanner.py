@@ -16,7 +16,6 @@ _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
 
 MAX_LINE_CHARACTERS = 65_536
-_MOST_CACHED_BYTES = 16 * 2**20
 _MOST_TITLE_LINES = 10
 _UNKNOWN = LineError(
     "it is not a shape, a known tool's command, or a row of a table with sizes, such as m, n and k"
@@ -45,13 +44,13 @@ class Scanner:
     So each pattern of line is searched once, and each statement is parsed once.
     """
 
-    def __init__(self, tally: CallTally) -> None:
+    def __init__(self, tally: CallTally, cache_bytes: int = 16 * 2**20) -> None:
         self._tally = tally
         self._variables = shell.Variables()
         self._table: Header | None = None
         self._titles_left = _MOST_TITLE_LINES
-        self._statements = _BoundedCache[bytes, list[Statement] | None]()
-        self._parsed = _BoundedCache[tuple[Reader, str], Additions | LineError]()
+        self._statements = _BoundedCache[bytes, list[Statement] | None](cache_bytes)
+        self._parsed = _BoundedCache[tuple[Reader, str], Additions | LineError](cache_bytes)
 
     def scan(self, file: TextIO) -> None:
         for number, line in _numbered_lines(file):
@@ -122,10 +121,11 @@ class Scanner:
 class _BoundedCache(dict[_Key, _Value]):
     """Bounded in bytes, as lines may be long. It forgets everything when it is full."""
 
-    _bytes = 0
+    def __init__(self, limit: int) -> None:
+        self._limit, self._bytes = limit, 0
 
     def keep(self, key: _Key, value: _Value, key_bytes: int) -> None:
-        if self._bytes > _MOST_CACHED_BYTES:
+        if self._bytes > self._limit:
             self.clear()
             self._bytes = 0
         self[key] = value

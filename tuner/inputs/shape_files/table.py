@@ -2,10 +2,16 @@
 
 import csv
 import re
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Sequence
 from operator import itemgetter
 
-from tuner.inputs.shape_files.columns import Cells, column_named, is_label_or_result, row_reader
+from tuner.inputs.shape_files.columns import (
+    Cells,
+    RowReader,
+    column_named,
+    is_label_or_result,
+    row_reader,
+)
 from tuner.inputs.shape_files.fields import LineError, Spelled
 
 _DELIMITERS = ",;\t|"
@@ -15,14 +21,9 @@ _RULE = re.compile(r"[\s,;|:+=\"-]*|```\w*")
 class Header:
     """Reads the rows under it."""
 
-    def __init__(
-        self,
-        delimiter: str | None,
-        headings: Sequence[str],
-        spell: Callable[[Cells], str],
-        known: Set[str],
-    ) -> None:
-        self._delimiter, self._spell, self._width = delimiter, spell, len(headings)
+    def __init__(self, delimiter: str | None, headings: Sequence[str], reader: RowReader) -> None:
+        self._delimiter, self._width = delimiter, len(headings)
+        self._spell, known = reader
         names = list(map(column_named, headings))
         places = [place for place, name in enumerate(names) if name in known]
         # The user may think that these describe the shape.
@@ -47,9 +48,9 @@ class Header:
         names = list(map(column_named, headings))
         if not (reader := row_reader({*names})):
             return None
-        spell, known = reader
+        _, known = reader
         is_sentence = not delimiter and 2 * sum(name in known for name in names) <= len(names)
-        return None if is_sentence else Header(delimiter, headings, spell, known)
+        return None if is_sentence else Header(delimiter, headings, reader)
 
     def essentials(self, line: str) -> str:
         """The cells that matter, one to a line, or nothing if this is no row."""
