@@ -160,10 +160,9 @@ def _moved_by(
         return np.asarray(error * np.abs(given[1 - position]))
     if step.name == "arith.select" and position:
         return np.where(given[0] == (position == 1), error, _ZERO)
-    furthest, own = _ZERO, given[position]
+    furthest, (*before, own), after = _ZERO, given[: position + 1], given[position + 1 :]
     for other in [own ^ (error > 0)] if own.dtype == np.bool_ else [own - error, own + error]:
-        operands = [*given[:position], other.astype(own.dtype), *given[position + 1 :]]
-        moved = _unrounded(step, operands)
+        moved = _unrounded(step, [*before, other.astype(own.dtype), *after])
         furthest = np.fmax(furthest, np.abs(np.subtract(moved, result, dtype=np.float32)))
     return furthest
 
