@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from candidates.cost import LINE_BYTES, SECTOR_BYTES
 from candidates.problem import Tensor
 from candidates.space.points import Column, Floats, ceil_div
 
@@ -13,12 +14,10 @@ from candidates.space.points import Column, Floats, ceil_div
 Tile = Mapping[int, Column | int]
 
 WIDEST_LOAD_BYTES = 16
-_SECTOR_BYTES = 32
-_LINE_BYTES = 128
 
 
 @dataclass(frozen=True)
-class Access:
+class TileReads:
     tensor: Tensor
     element_bytes: int
 
@@ -35,13 +34,13 @@ class Access:
         whole = {loop: size * lanes.get(loop, 1) for loop, size in tile.items()}
         run, own_run = self._run(whole), self._run(tile)
         runs = (self.elements(whole) / run) / (self.elements(tile) / own_run)
-        lines = np.maximum(runs, 1) * ceil_div(run * self.element_bytes, _LINE_BYTES)
+        lines = np.maximum(runs, 1) * ceil_div(run * self.element_bytes, LINE_BYTES)
         return np.asarray(self.loads(tile) * np.minimum(lines, self.elements(lanes)))
 
     def sector_bytes(self, tile: Tile) -> Floats:
         run = self._run(tile)
-        sectors = ceil_div(run * self.element_bytes, _SECTOR_BYTES)
-        return np.asarray(self.elements(tile) / run * sectors * _SECTOR_BYTES)
+        sectors = ceil_div(run * self.element_bytes, SECTOR_BYTES)
+        return np.asarray(self.elements(tile) / run * sectors * SECTOR_BYTES)
 
     def _extents(self, tile: Tile) -> list[Column]:
         extents = []

@@ -65,6 +65,11 @@ def symbol_name(op: ir.Operation) -> str:
     return str(ir.StringAttr(op.attributes["sym_name"]).value)
 
 
+def element_of(value: ir.Value) -> ir.Type:
+    """A scalar's is its own type."""
+    return getattr(value.type, "element_type", value.type)
+
+
 def signature(inputs: Sequence[ir.Type], results: Sequence[ir.Value] = ()) -> ir.Attribute:
     return ir.TypeAttr.get(ir.FunctionType.get(inputs, [result.type for result in results]))
 
@@ -97,3 +102,7 @@ def bit_width(element_type: str) -> int:
     if isinstance(parsed, ir.ComplexType):
         return 2 * bit_width(str(parsed.element_type))
     return 64 if isinstance(parsed, ir.IndexType) else int(parsed.width)
+
+
+def size_in_bytes(flat: ir.VectorType) -> int:
+    return int(flat.shape[0] * flat.element_type.width // 8)

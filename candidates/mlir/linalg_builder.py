@@ -1,6 +1,6 @@
-"""Small builders for the linalg ops that the tuner generates."""
+"""Small builders for the ops that the tuner generates or copies."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from iree.compiler import ir
 from iree.compiler.dialects import arith, linalg, tensor, util
@@ -28,7 +28,7 @@ def constant(element: ir.Type, value: float) -> ir.Value:
 
 def add(a: ir.Value, b: ir.Value) -> ir.Value:
     """Of numbers or vectors, whole or not."""
-    is_float = isinstance(getattr(a.type, "element_type", a.type), ir.FloatType)
+    is_float = isinstance(mlir.element_of(a), ir.FloatType)
     return (arith.addf if is_float else arith.addi)(a, b)
 
 
@@ -58,21 +58,53 @@ def generic(
     """A `linalg.generic`. `loops` indexes each input, then the result; the rest are reduced."""
     axes = [[{a: 1} if isinstance(a, int) else a for a in operand] for operand in loops]
     rank = 1 + max(loop for operand in axes for axis in operand for loop in axis)
-    kept = {loop for axis in axes[-1] for loop in axis}
-    op = linalg.GenericOp(
-        [init.type],
-        inputs,
-        [init],
-        indexing_maps=[projection(rank, operand) for operand in loops],
-        iterator_types=[
-            linalg.IteratorType.parallel if loop in kept else linalg.IteratorType.reduction
-            for loop in range(rank)
-        ],
-    )
-    block = op.regions[0].blocks.append(*(value.type.element_type for value in (*inputs, init)))
+    summed = {*range(rank)} - {loop for axis in axes[-1] for loop in axis}
+    maps = [projection(rank, operand) for operand in loops]
+    return _generic([*inputs, init], maps, summed, body)
+
+
+def _generic(
+    operands: Sequence[ir.Value],
+    maps: Sequence[ir.AffineMap],
+    summed: Collection[int],
+    body: Callable[..., ir.Value],
+) -> ir.Value:
+    (*inputs, init), kinds = operands, linalg.IteratorType
+    loops = [kinds.reduction if i in summed else kinds.parallel for i in range(maps[0].n_dims)]
+    op = linalg.GenericOp([init.type], inputs, [init], indexing_maps=maps, iterator_types=loops)
+    block = op.regions[0].blocks.append(*(mlir.element_of(value) for value in operands))
     with ir.InsertionPoint(block):
         linalg.YieldOp([body(*block.arguments)])
     return op.result
+
+
+def copy_onto(op: ir.Operation, operands: Iterable[ir.Value]) -> ir.Operation:
+    copy = op.clone().operation
+    for position, operand in enumerate(operands):
+        copy.operands[position] = operand
+    return copy
+
+
+def copy_block(block: ir.Block, arguments: Iterable[ir.Value]) -> ir.Value:
+    """Copies its ops onto other arguments. Returns what it yields, or else its last result."""
+    copies, (*ops, terminator) = (
+        dict(zip(block.arguments, arguments, strict=True)),
+        block.operations,
+    )
+    for op in ops:
+        copy = copy_onto(op, [copies[operand] for operand in op.operands])
+        copies.update(zip(op.results, copy.results, strict=True))
+    return copies[terminator.operands[0] if len(terminator.operands) else ops[-1].result]
+
+
+def with_other_loops(
+    op: ir.Operation,
+    operands: Sequence[ir.Value],
+    maps: Sequence[ir.AffineMap],
+    summed: Collection[int],
+) -> ir.Value:
+    """A `linalg.generic` with the op's body."""
+    return _generic(operands, maps, summed, lambda *given: copy_block(mlir.body(op), given))
 
 
 def private_function(

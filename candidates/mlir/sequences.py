@@ -1,13 +1,16 @@
 """Builds the named sequences that a spec is made of."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from iree.compiler import ir
+from iree.compiler.dialects import preprocessing_transform as matchers
 from iree.compiler.dialects import transform
+from iree.compiler.dialects.transform import structured
 
+from candidates import mlir
 from candidates.mlir import attributes
 
 # Left on every op that a spec configures, so that the compiled IR shows where it applied.
@@ -37,12 +40,50 @@ class Definition:
 
 
 def named_sequence(
-    name: str, inputs: Sequence[ir.Type], results: Sequence[ir.Type], effect: str = "readonly"
-) -> transform.NamedSequenceOp:
-    """`effect` is that on its first input. It only reads the others."""
-    names = ("readonly" if position else effect for position in range(len(inputs)))
-    effects = [{f"transform.{each}": ir.UnitAttr.get()} for each in names]
-    return transform.NamedSequenceOp(name, inputs, results, arg_attrs=effects)
+    name: str,
+    body: Callable[..., Sequence[ir.Value] | None],
+    inputs: Sequence[ir.Type] | None = None,
+    consumes: bool = False,
+) -> ir.Operation:
+    """It takes one op, unless given `inputs`, and yields what `body` returns for its arguments."""
+    inputs = [any_op()] if inputs is None else inputs
+    effects = ["consumed" if consumes and not i else "readonly" for i in range(len(inputs))]
+    marks = [{f"transform.{effect}": attributes.flag()} for effect in effects]
+    sequence = transform.NamedSequenceOp(name, inputs, [], arg_attrs=marks)
+    with ir.InsertionPoint(sequence.body):
+        transform.YieldOp(results := body(*sequence.body.arguments) or [])
+    sequence.attributes["function_type"] = mlir.signature(inputs, results)
+    return sequence.operation
+
+
+def any_op() -> ir.Type:
+    return transform.AnyOpType.get()
+
+
+def find(
+    within: ir.Value,
+    *names: str,
+    having: Mapping[str, ir.Attribute] | None = None,
+    **filters: object,
+) -> ir.Value:
+    """The ops with one of these names, if any is given, and with these attributes."""
+    given = ir.DictAttr.get(having) if having else None
+    return structured.MatchOp(
+        any_op(), within, ops=list(names) or None, op_attrs=given, **filters
+    ).result
+
+
+def producer(op: ir.Value, operand: int) -> ir.Value:
+    return transform.GetProducerOfOperand(any_op(), op, operand).result
+
+
+def function_of(op: ir.Value) -> ir.Value:
+    return transform.GetParentOp(any_op(), op, op_name="func.func").result
+
+
+def require_operand_type(op: ir.Value, position: int, wanted: ir.Type) -> None:
+    value = transform.GetOperandOp(transform.AnyValueType.get(), op, [position])
+    matchers.MatchCastCompatibleTypesOp(value, wanted)
 
 
 def annotate(target: ir.Value, name: str, value: ir.Attribute) -> None:
@@ -78,13 +119,13 @@ def count_of(ops: ir.Value) -> ir.Value:
     return transform.NumAssociationsOp(number_type(), ops).result
 
 
-def require_equal(found: ir.Value, expected: ir.Value) -> None:
+def _require_equal(found: ir.Value, expected: ir.Value) -> None:
     transform.MatchParamCmpIOp(found, expected, transform.MatchCmpIPredicate.eq)
 
 
 def require_count(ops: ir.Value, count: int) -> None:
-    expected = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), count)
-    require_equal(count_of(ops), transform.ParamConstantOp(number_type(), expected).result)
+    expected = attributes.integer(count)
+    _require_equal(count_of(ops), transform.ParamConstantOp(number_type(), expected).result)
 
 
 @contextmanager
@@ -96,6 +137,6 @@ def if_equal(first: ir.Value, second: ir.Value, op: ir.Value) -> Iterator[ir.Val
         inner = transform.SequenceOp(modes.Propagate, [], outer.bodyTarget)
         transform.YieldOp([])
     with ir.InsertionPoint(inner.body):
-        require_equal(first, second)
+        _require_equal(first, second)
         yield inner.bodyTarget
         transform.YieldOp([])

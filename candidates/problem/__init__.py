@@ -11,6 +11,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from candidates.mlir import bit_width
 from candidates.problem.body import Body
 from candidates.problem.outline import OpForm, Outline
 from candidates.problem.slices import Slice
@@ -40,6 +41,10 @@ class LoopNest:
 
     def extents(self, role: Role) -> tuple[int, ...]:
         return tuple(self.sizes[loop] for loop in self.loops(role))
+
+    def inner_size(self, role: Role) -> int:
+        """Of the role's innermost loop, or 1 if it has none."""
+        return (1, *self.extents(role))[-1]
 
     def volume(self, role: Role) -> int:
         return math.prod(self.extents(role))
@@ -135,6 +140,11 @@ class Problem:
     reads_from_buffers: bool = field(compare=False)
     # Those of the dispatch's other operands, where a recipe could serve it.
     slices: frozenset[Slice] = field(default=frozenset(), compare=False, kw_only=True)
+
+    @property
+    def input_bytes(self) -> float:
+        """Of one element of the first input."""
+        return bit_width(self.types.lhs) / 8
 
     @property
     def input_layout(self) -> str:

@@ -6,18 +6,17 @@ from typing import NamedTuple
 
 from iree.compiler import ir
 from iree.compiler.dialects import linalg, transform
-from iree.compiler.dialects.transform import structured
 
 from candidates import mlir
 from candidates.mlir.linalg_builder import projection, tensor_type
-from candidates.mlir.sequences import require_count
+from candidates.mlir.sequences import find, require_count
 
 _PRODUCT_OF = {"arith.addf": "arith.mulf", "arith.addi": "arith.muli"}
 _SIGNED_CASTS = "arith.extf", "arith.truncf", "arith.extsi", "arith.trunci", "arith.sitofp"
 _UNSIGNED_CASTS = "arith.extui", "arith.uitofp"
 
 
-class Step(NamedTuple):
+class ScalarOp(NamedTuple):
     """Operands are numbered through the block's arguments, and then the steps' results."""
 
     name: str
@@ -36,7 +35,7 @@ class Body:
 
     op_counts: tuple[tuple[str, int], ...]
     argument_types: tuple[str, ...] = ()
-    steps: tuple[Step, ...] = ()  # if it is plain
+    steps: tuple[ScalarOp, ...] = ()  # if it is plain
     unsigned: tuple[bool, bool] = field(default=(False, False), compare=False)  # of each input
 
     @staticmethod
@@ -49,7 +48,7 @@ class Body:
         *ops, _ = mlir.nested_ops(op)
         values = [*block.arguments, *(each.result for each in ops)]
         steps = (
-            Step(
+            ScalarOp(
                 each.name,
                 tuple(map(values.index, each.operands)),
                 str(each.result.type),
@@ -81,10 +80,9 @@ class Body:
             match = ir.Operation.create("transform.iree.match.regions", operands=[op], regions=1)
             self._build_holder(match.regions[0])
             return
-        everything = structured.MatchOp(op.type, op).result
-        require_count(everything, 1 + sum(count for _, count in self.op_counts))
+        require_count(find(op), 1 + sum(count for _, count in self.op_counts))
         for name, count in self.op_counts:
-            require_count(structured.MatchOp.match_op_names(op, [name]).result, count)
+            require_count(find(op, name), count)
 
     def _build_holder(self, region: ir.Region) -> None:
         """An op with no loops. Only its body is compared."""

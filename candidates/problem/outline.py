@@ -10,7 +10,7 @@ from iree.compiler.dialects import transform
 from iree.compiler.dialects.transform import structured
 
 from candidates import mlir
-from candidates.mlir.sequences import named_sequence, require_count
+from candidates.mlir.sequences import find, require_count
 
 _COMPARED_ATTRIBUTES = ("indexing_maps", "iterator_types")
 
@@ -45,14 +45,8 @@ class OpForm:
 
     def match_in(self, function: ir.Value) -> ir.Value:
         types = [ir.TypeAttr.get(ir.Type.parse(each)) for each in self.operand_types]
-        attributes = {name: ir.Attribute.parse(text) for name, text in self.attributes}
-        return structured.MatchOp(
-            function.type,
-            function,
-            ops=[self.name],
-            op_attrs=ir.DictAttr.get(attributes) if attributes else None,
-            filter_operand_types=ir.ArrayAttr.get(types),
-        ).result
+        given = {name: ir.Attribute.parse(text) for name, text in self.attributes}
+        return find(function, self.name, having=given, filter_operand_types=ir.ArrayAttr.get(types))
 
     def require(self, op: ir.Value) -> None:
         """Builds transform ops that fail unless the op has this form."""
@@ -67,12 +61,12 @@ class Outline:
     root_body: int | None = None
 
     @staticmethod
-    def of(function: ir.Operation, root: ir.Operation, with_body: bool = False) -> "Outline":
-        ops = compute_ops(function)
+    def of(root: ir.Operation, with_body: bool = False) -> "Outline":
+        ops = compute_ops(mlir.enclosing(root, "func.func"))
         body = sum(1 for _ in mlir.nested_ops(root)) if with_body else None
         return Outline(tuple(map(OpForm.of, ops)), ops.index(root), body)
 
-    def find(self, function: ir.Value, position: int) -> ir.Value:
+    def handle_of(self, function: ir.Value, position: int) -> ir.Value:
         """The handle of one op, in a function that has this outline."""
         form = self.ops[position]
         alike, count = form.match_in(function), self.ops.count(form)
@@ -81,19 +75,14 @@ class Outline:
         split = transform.SplitHandleOp([alike.type] * count, alike)
         return split.results[self.ops[:position].count(form)]
 
-    def build_search(self, name: str) -> ir.Operation:
-        """A sequence that goes from an op of a function to its root, or fails if it is another."""
-        handle = transform.AnyOpType.get()
-        sequence = named_sequence(name, [handle], [handle])
-        with ir.InsertionPoint(sequence.body):
-            function = transform.GetParentOp(handle, sequence.bodyTarget).result
-            tileable = structured.MatchInterfaceEnum.TilingInterface
-            everything = structured.MatchOp(handle, function, interface=tileable)
-            require_count(everything.result, len(self.ops))
-            for form in dict.fromkeys(self.ops):
-                require_count(form.match_in(function), self.ops.count(form))
-            root = self.find(function, self.root)
-            if self.root_body is not None:
-                require_count(structured.MatchOp(handle, root).result, 1 + self.root_body)
-            transform.YieldOp([root])
-        return sequence.operation
+    def search(self, op: ir.Value) -> list[ir.Value]:
+        """Builds transform ops that go from an op of a function to its root, or fail in another."""
+        function = transform.GetParentOp(op.type, op).result
+        tileable = structured.MatchInterfaceEnum.TilingInterface
+        require_count(find(function, interface=tileable), len(self.ops))
+        for form in dict.fromkeys(self.ops):
+            require_count(form.match_in(function), self.ops.count(form))
+        root = self.handle_of(function, self.root)
+        if self.root_body is not None:
+            require_count(find(root), 1 + self.root_body)
+        return [root]

@@ -1,95 +1,105 @@
 """Builds the definitions that a spec must hold for its recipes."""
 
+import functools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from iree.compiler import ir
 from iree.compiler.dialects import transform
-from iree.compiler.dialects.transform import structured
 
-from candidates.mlir import attributes
+from candidates.mlir import attributes, size_in_bytes
 from candidates.mlir.sequences import (
     APPLIED_MARK,
     Definition,
     annotate,
+    any_op,
+    find,
+    if_equal,
     include,
     inline_in_place_of,
     named_sequence,
+    number_type,
+    producer,
+    require_operand_type,
 )
-from candidates.recipes import guards, steps, widening
+from candidates.recipes import guards, steps
+from candidates.recipes.geometry import CHUNK_BYTES
 from candidates.recipes.lowering import Lowering
 
 _PIECE = 8  # elements
 
+_WIDEN = "widen_epilogue"
+
+_ELEMENTS = "f16", "bf16", "f32"
+_LENGTHS = 4, 8
+_UNROLLED_PIECES = 8  # so that their loads are in flight together
+
 
 def define(lowerings: Iterable[Lowering]) -> Iterator[Definition]:
     """Builds each distinct step, recipe and main loop once, at the insertion point."""
-    distinct = {lowering.name: lowering for lowering in lowerings}.values()
-    used = (step for lowering in distinct for step in steps.for_order(lowering.launch.order))
+    distinct = {lowering.name: lowering for lowering in lowerings}
+    used = (step for each in distinct.values() for step in steps.for_order(each.launch.order))
     for step in {step.name: step for step in used}.values():
-        yield Definition(_build_step(step), step.purpose)
-    yield from widening.define()
+        run = functools.partial(_run_step, step)
+        yield Definition(named_sequence(step.name, run, consumes=True), step.purpose)
+    yield from _define_widening()
     yield from guards.define()
-    for each in distinct:
-        main_loop = f"{each.name}_main_loop"
-        knobs = ", ".join(f"{name}={value}" for name, value in each.recipe.knobs.items())
-        yield Definition(_build_recipe(each, main_loop), knobs)
-        yield Definition(each.family.emit(main_loop, each.recipe, each.geometry))
-
-
-def _build_step(step: steps.Step) -> ir.Operation:
-    handle = transform.AnyOpType.get()
-    sequence = named_sequence(step.name, [handle], [handle], effect="consumed")
-    function = sequence.bodyTarget
-    with ir.InsertionPoint(sequence.body):
-        for action in step.actions:
-            function = _apply(action, function)
-        transform.YieldOp([function])
-    return sequence.operation
-
-
-def _apply(action: steps.Pass | steps.Patterns, function: ir.Value) -> ir.Value:
-    if isinstance(action, steps.Pass):
-        options = dict(action.options)
-        return transform.apply_registered_pass(
-            function.type, function, action.name, options=options
+    for name, lowering in distinct.items():
+        main_loop, recipe = f"{name}_main_loop", lowering.recipe
+        knobs = ", ".join(f"{knob}={value}" for knob, value in recipe.knobs.items())
+        yield Definition(
+            named_sequence(name, functools.partial(_lower, lowering, main_loop)), knobs
         )
-    i64 = ir.IntegerType.get_signless(64)
-    settings = {name: ir.IntegerAttr.get(i64, value) for name, value in action.options.items()}
-    with ir.InsertionPoint(transform.ApplyPatternsOp(function).patterns):
-        ir.Operation.create(f"transform.apply_patterns.{action.name}", attributes=settings)
-    return function
+        yield Definition(lowering.family.emit(main_loop, recipe, lowering.geometry))
 
 
-def _build_recipe(lowering: Lowering, main_loop: str) -> ir.Operation:
-    sequence = named_sequence(lowering.name, [transform.AnyOpType.get()], [])
+def _run_step(step: steps.Step, function: ir.Value) -> list[ir.Value]:
+    for action in step.actions:
+        if isinstance(action, steps.Pass):
+            options = dict(action.options)
+            function = transform.apply_registered_pass(
+                any_op(), function, action.name, options=options
+            )
+        else:
+            settings = {name: attributes.integer(value) for name, value in action.options.items()}
+            with ir.InsertionPoint(transform.ApplyPatternsOp(function).patterns):
+                ir.Operation.create(f"transform.apply_patterns.{action.name}", attributes=settings)
+    return [function]
+
+
+def _lower(lowering: Lowering, main_loop: str, variant: ir.Value) -> None:
     (threads, lanes, order), geometry = lowering.launch, lowering.geometry
-    tile, *rest = steps.for_order(order)
-    with ir.InsertionPoint(sequence.body):
-        function = structured.MatchOp.match_op_names(sequence.bodyTarget, ["func.func"]).result
-        counts = guards.count_unaligned(function)
-        # IREE copies an entry's config to every op, so only now can the root alone get its tile.
-        config = attributes.workgroup_tiling(geometry.workgroup_tile)
-        annotate(_root(function), "lowering_config", config)
-        (function,) = include(tile.name, [function], [function.type])
-        _substitute(_root(function), main_loop)
-        _share_out_relayouts(function, len(geometry.result_tile))
-        if geometry.has_ragged_rows:
-            _share_out_ragged_rows(function, geometry.result_tile, threads)
-        for step in rest:
-            (function,) = include(step.name, [function], [function.type])
-        include(guards.REQUIRE_ALIGNED, [function], [])
-        (function,) = include(widening.NAME, [function, *counts], [function.type])
-        annotate(function, "translation_info", attributes.lowered(threads, lanes))
-        transform.YieldOp([])
-    return sequence.operation
+    (tile, *rest), is_root = steps.for_order(order), {APPLIED_MARK: attributes.flag()}
+    function = find(variant, "func.func")
+    counts = guards.count_unaligned(function)
+    # IREE copies an entry's config to every op, so only now can the root alone get its tile.
+    # An op that updates a buffer in place is split into a product and a sum.
+    config = {"workgroup": geometry.workgroup_tile, "convert_acc_gemm": attributes.flag()}
+    _configure(find(function, having=is_root), config)
+    (function,) = include(tile.name, [function], [any_op()])
+    _substitute(find(function, having=is_root), main_loop)
+    # A store that reshapes has no thread tile of IREE's own where a workgroup's tile is ragged.
+    piece = [1] * (len(geometry.result_tile) - 1) + [_PIECE]
+    _configure(find(function, "iree_linalg_ext.map_store"), {"thread": piece})
+    if geometry.has_ragged_rows:
+        _share_out_ragged_rows(function, geometry.result_tile, threads)
+    for step in rest:
+        (function,) = include(step.name, [function], [any_op()])
+    include(guards.REQUIRE_ALIGNED, [function], [])
+    (function,) = include(_WIDEN, [function, *counts], [any_op()])
+    annotate(function, "translation_info", attributes.lowered(threads, lanes))
 
 
-def _share_out_relayouts(function: ir.Value, rank: int) -> None:
-    """A store that reshapes has no thread tile of IREE's own where a workgroup's tile is ragged."""
-    stores = structured.MatchOp.match_op_names(function, ["iree_linalg_ext.map_store"]).result
-    piece = attributes.gpu_lowering_config({"thread": [1] * (rank - 1) + [_PIECE]})
-    annotate(stores, "lowering_config", piece)
+def _configure(ops: ir.Value, config: Mapping[str, attributes.Entry]) -> None:
+    annotate(ops, "lowering_config", attributes.gpu_lowering_config(config))
+
+
+def _substitute(root: ir.Value, function_name: str) -> None:
+    inputs = transform.GetOperandOp(transform.AnyValueType.get(), root, [], is_all=True).result
+    result = transform.GetResultOp(transform.AnyValueType.get(), root, [], is_all=True).result
+    call = inline_in_place_of(root, inputs, result, function_name)
+    with ir.InsertionPoint(call.regions[0].blocks.append()):
+        ir.Operation.create("transform.type_conversion.tensor.cast_shape_dynamic_dims")
 
 
 def _share_out_ragged_rows(function: ir.Value, tile: Sequence[int], threads: int) -> None:
@@ -102,19 +112,54 @@ def _share_out_ragged_rows(function: ir.Value, tile: Sequence[int], threads: int
         "thread": [strip if axis == down else 1 for axis in axes],
         "reduction": [int(axis == down) for axis in axes],
     }
-    stores = structured.MatchOp.match_op_names(function, ["tensor.parallel_insert_slice"]).result
-    last = transform.GetProducerOfOperand(function.type, stores, 0).result
-    annotate(last, "lowering_config", attributes.gpu_lowering_config(tiles))
+    _configure(producer(find(function, "tensor.parallel_insert_slice"), 0), tiles)
 
 
-def _root(function: ir.Value) -> ir.Value:
-    marked = ir.DictAttr.get({APPLIED_MARK: attributes.flag()})
-    return structured.MatchOp(transform.AnyOpType.get(), function, op_attrs=marked).result
+def _define_widening() -> Iterator[Definition]:
+    """The step that makes an epilogue's loads and stores as wide as its vectors.
+
+    LLVM splits a vector into single elements unless it can prove the address aligned, and its proof
+    gives up on all but the simplest addresses. A recipe's tiles are whole chunks wide, so the step
+    states the alignment, unless the dispatch takes parts of buffers that may break it.
+    """
+    loaded = [ir.VectorType.get([n], ir.Type.parse(name)) for name in _ELEMENTS for n in _LENGTHS]
+    stored = {
+        f"stores_{v.shape[0]}x{v.element_type}": v
+        for v in loaded
+        if size_in_bytes(v) == CHUNK_BYTES
+    }
+
+    def widen(function: ir.Value, *counts: ir.Value) -> list[ir.Value]:
+        before_loads, before_stores, known_aligned = counts
+        loops = transform.GetParentOp(
+            any_op(), find(function, "vector.transfer_write"), op_name="scf.for"
+        )
+        loops.attributes["allow_empty_results"] = attributes.flag()
+        annotate(loops.result, "loop_annotation", attributes.unrolling(_UNROLLED_PIECES))
+        function = transform.apply_registered_pass(
+            any_op(), function, "iree-llvmgpu-vector-lowering"
+        )
+        with if_equal(before_loads, known_aligned, function) as aligned:
+            for vector in loaded:
+                _align(find(aligned, "vector.load", filter_result_type=vector), vector)
+        with if_equal(before_stores, known_aligned, function) as aligned:
+            for matcher, vector in stored.items():
+                _align(transform.CollectMatchingOp([any_op()], aligned, matcher).results[0], vector)
+        return [function]
+
+    step = named_sequence(_WIDEN, widen, [any_op(), *[number_type()] * 3], consumes=True)
+    yield Definition(
+        step, "States that the epilogue's vectors are aligned, which LLVM often cannot prove."
+    )
+    for matcher, vector in stored.items():
+        yield Definition(named_sequence(matcher, functools.partial(_match_store, vector)))
 
 
-def _substitute(root: ir.Value, function_name: str) -> None:
-    inputs = transform.GetOperandOp(transform.AnyValueType.get(), root, [], is_all=True).result
-    result = transform.GetResultOp(transform.AnyValueType.get(), root, [], is_all=True).result
-    call = inline_in_place_of(root, inputs, result, function_name)
-    with ir.InsertionPoint(call.regions[0].blocks.append()):
-        ir.Operation.create("transform.type_conversion.tensor.cast_shape_dynamic_dims")
+def _match_store(vector: ir.VectorType, op: ir.Value) -> list[ir.Value]:
+    transform.MatchOperationNameOp(op, ["vector.store"])
+    require_operand_type(op, 0, vector)
+    return [op]
+
+
+def _align(ops: ir.Value, vector: ir.VectorType) -> None:
+    annotate(ops, "alignment", attributes.integer(min(size_in_bytes(vector), CHUNK_BYTES)))

@@ -9,23 +9,27 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from iree.compiler import ir
-from iree.compiler.dialects import preprocessing_transform as matchers
 from iree.compiler.dialects import transform
-from iree.compiler.dialects.transform import structured
 
 from candidates.mlir import attributes
 from candidates.mlir.linalg_builder import tensor_type
 from candidates.mlir.sequences import (
     Definition,
+    any_op,
     count_of,
+    find,
+    function_of,
     include,
     named_sequence,
     number_type,
+    producer,
     require_count,
+    require_operand_type,
 )
 from candidates.problem import Attention, Conv, Problem, Tensor, row_major_strides
 from candidates.problem.slices import SUBVIEW, Slice
 from candidates.recipes.geometry import CHUNK_BYTES
+from candidates.space.points import powers_of_two
 
 REQUIRE_ALIGNED = f"require_buffers_aligned_to_{CHUNK_BYTES}_bytes"
 _FIND_SLICES = "find_slices_behind"
@@ -36,16 +40,17 @@ _SLICING = SUBVIEW, "tensor.extract_slice", "tensor.insert_slice", "tensor.pad",
 _INDEXING = "tensor.extract", "memref.load", "iree_linalg_ext.gather", "iree_linalg_ext.map_load"
 _DEEPEST_VIEW = 5  # ops from a load back to its binding
 _ATTENTION_INPUTS = 0, 1, 2, 4  # the scale comes before the mask
+_COUNTS = "Counts what may misalign the epilogue's loads, and what may misalign its stores."
 _WANTED = f"buffers aligned to {CHUNK_BYTES} bytes (a recipe needs them; tune this model itself)"
 
 
 def define() -> Iterator[Definition]:
-    yield Definition(_build_find_slices(), "Fails unless an input is loaded from a buffer.")
-    yield Definition(
-        _build_count_unaligned(),
-        "Counts what may misalign the epilogue's loads, and what may misalign its stores.",
-    )
-    yield Definition(_build_require_aligned(), "Fails the compile rather than fault on the GPU.")
+    for name, body, purpose in (
+        (_FIND_SLICES, _find_slices, "Fails unless an input is loaded from a buffer."),
+        (_COUNT_UNALIGNED, _count_unaligned, _COUNTS),
+        (REQUIRE_ALIGNED, _require_aligned, "Fails the compile rather than fault on the GPU."),
+    ):
+        yield Definition(named_sequence(name, body), purpose)
 
 
 def require_inputs(root: ir.Value, problem: Problem) -> None:
@@ -53,20 +58,17 @@ def require_inputs(root: ir.Value, problem: Problem) -> None:
     if isinstance(problem, Attention):
         _require_plain_softmax(root, problem)
     for position, tensor in _inputs(problem):
-        load = _producer(root, position)
+        load, element = producer(root, position), ir.Type.parse(problem.types.inputs[position > 0])
         (slices,) = include(_FIND_SLICES, [load], [root.type])
         require_count(slices, int(bool(tensor.sampled_strides)))
         if isinstance(problem, Conv):  # its loops do not tell how large its image is
-            value = transform.GetOperandOp(transform.AnyValueType.get(), root, [position])
             sizes = [-1 if i <= tensor.last_dynamic_axis else n for i, n in enumerate(tensor.shape)]
-            matchers.MatchCastCompatibleTypesOp(
-                value, tensor_type(sizes, _element(problem, position))
-            )
+            require_operand_type(root, position, tensor_type(sizes, element))
         if tensor.sampled_strides:
             starts = {"static_offsets": ir.DenseI64ArrayAttr.get([0] * len(tensor.shape))}
-            types = _buffer_types(tensor.shape, tensor.sampled_strides, _element(problem, position))
-            view = _producer(load, 0)
-            found = [_subviews(view, starts, filter_result_type=each) for each in types]
+            types = _buffer_types(tensor.shape, tensor.sampled_strides, element)
+            view = producer(load, 0)
+            found = [find(view, SUBVIEW, having=starts, filter_result_type=each) for each in types]
             require_count(transform.MergeHandlesOp(found).result, 1)
 
 
@@ -76,16 +78,16 @@ def has_slices_to_mark(problem: Problem) -> bool:
 
 def mark_slices(root: ir.Value, problem: Problem) -> None:
     """Builds transform ops that mark the parts of buffers that cannot misalign the epilogue."""
-    function = transform.GetParentOp(root.type, root, op_name="func.func").result
+    function = function_of(root)
     sampled = (position for position, tensor in _inputs(problem) if tensor.sampled_strides)
-    found = [_producer(_producer(root, position), 0) for position in sampled]
+    found = [producer(producer(root, position), 0) for position in sampled]
     for each in _aligned(problem.slices):
         numbers = {"offsets": each.offsets, "sizes": each.sizes, "strides": each.steps}
         given = {f"static_{name}": ir.DenseI64ArrayAttr.get([*v]) for name, v in numbers.items()}
         for whole in _buffer_types(each.whole, None, ir.Type.parse(each.element_type)):
             types = [whole, *[ir.IndexType.get()] * each.dynamic_numbers]
             operands = ir.ArrayAttr.get(list(map(ir.TypeAttr.get, types)))
-            found.append(_subviews(function, given, filter_operand_types=operands))
+            found.append(find(function, SUBVIEW, having=given, filter_operand_types=operands))
     transform.AnnotateOp(transform.MergeHandlesOp(found).result, _ALIGNED_MARK)
 
 
@@ -98,11 +100,9 @@ def _require_plain_softmax(root: ir.Value, problem: Attention) -> None:
     """The main loop reads none of the op's starting values, and gives no maxima."""
     require_count(transform.GetConsumersOfResult(root.type, root, 1).result, 0)
     for position, start in enumerate(Attention.STARTS, len(problem.tensors)):
-        fill = _producer(root, position)
+        fill = producer(root, position)
         transform.MatchOperationNameOp(fill, ["linalg.fill"])
-        value = ir.DictAttr.get({"value": ir.FloatAttr.get_f32(start)})
-        constant = structured.MatchOp(root.type, _producer(fill, 0), op_attrs=value)
-        require_count(constant.result, 1)
+        require_count(find(producer(fill, 0), having={"value": ir.FloatAttr.get_f32(start)}), 1)
 
 
 def _inputs(problem: Problem) -> Iterable[tuple[int, Tensor]]:
@@ -110,27 +110,8 @@ def _inputs(problem: Problem) -> Iterable[tuple[int, Tensor]]:
     return zip(positions, problem.tensors[:-1], strict=False)
 
 
-def _element(problem: Problem, position: int) -> ir.Type:
-    return ir.Type.parse((problem.types.lhs, problem.types.rhs)[position])
-
-
 def _aligned(slices: Iterable[Slice]) -> list[Slice]:
     return sorted(each for each in slices if each.has_rows_aligned_to(CHUNK_BYTES))
-
-
-def _producer(op: ir.Value, operand: int) -> ir.Value:
-    return transform.GetProducerOfOperand(op.type, op, operand).result
-
-
-def _named(within: ir.Value, names: Sequence[str]) -> ir.Value:
-    return structured.MatchOp.match_op_names(within, list(names)).result
-
-
-def _subviews(within: ir.Value, given: dict[str, ir.Attribute], **filters: object) -> ir.Value:
-    settings = ir.DictAttr.get(given)
-    return structured.MatchOp(
-        within.type, within, ops=[SUBVIEW], op_attrs=settings, **filters
-    ).result
 
 
 def _buffer_types(
@@ -147,56 +128,34 @@ def _buffer_types(
     return [ir.MemRefType.get(list(shape), element, each, space) for each in (first, later)]
 
 
-def _build_find_slices() -> ir.Operation:
+def _find_slices(load: ir.Value) -> list[ir.Value]:
     """From the op that loads an input to the subviews among the views that it loads through."""
-    handle = transform.AnyOpType.get()
-    sequence = named_sequence(_FIND_SLICES, [handle], [handle])
-    with ir.InsertionPoint(sequence.body):
-        transform.MatchOperationNameOp(sequence.bodyTarget, ["iree_codegen.load_from_buffer"])
-        # Past the binding there may be no producer, and each further handle is then empty.
-        suppress = transform.FailurePropagationMode.Suppress
-        views_of = transform.SequenceOp(suppress, [handle], sequence.bodyTarget)
-        with ir.InsertionPoint(views_of.body):
-            views = [views_of.bodyTarget]
-            for _ in range(_DEEPEST_VIEW):
-                views.append(_producer(views[-1], 0))
-            transform.YieldOp([transform.MergeHandlesOp(views).result])
-        each_view = transform.ForeachOp([handle, handle], [views_of.results[0]])
-        with ir.InsertionPoint(each_view.body):
-            view, names = each_view.body.arguments[0], (SUBVIEW, "hal.interface.binding.subspan")
-            transform.YieldOp([_named(view, [name]) for name in names])
-        slices, bindings = each_view.results
-        require_count(bindings, 1)
-        transform.YieldOp([slices])
-    return sequence.operation
+    transform.MatchOperationNameOp(load, ["iree_codegen.load_from_buffer"])
+    # Past the binding there may be no producer, and each further handle is then empty.
+    search = transform.SequenceOp(transform.FailurePropagationMode.Suppress, [any_op()], load)
+    with ir.InsertionPoint(search.body):
+        views = [search.bodyTarget]
+        for _ in range(_DEEPEST_VIEW):
+            views.append(producer(views[-1], 0))
+        transform.YieldOp([transform.MergeHandlesOp(views).result])
+    loop = transform.ForeachOp([any_op()] * 2, [search.results[0]])
+    with ir.InsertionPoint(loop.body):
+        view = loop.body.arguments[0]
+        transform.YieldOp([find(view, SUBVIEW), find(view, "hal.interface.binding.subspan")])
+    slices, bindings = loop.results
+    require_count(bindings, 1)
+    return [slices]
 
 
-def _build_count_unaligned() -> ir.Operation:
-    sequence = named_sequence(_COUNT_UNALIGNED, [transform.AnyOpType.get()], [number_type()] * 3)
-    function = sequence.bodyTarget
-    with ir.InsertionPoint(sequence.body):
-        marked = _subviews(function, {_ALIGNED_MARK: attributes.flag()})
-        found = _named(function, (*_SLICING, *_INDEXING)), _named(function, _SLICING), marked
-        transform.YieldOp(list(map(count_of, found)))
-    return sequence.operation
+def _count_unaligned(function: ir.Value) -> list[ir.Value]:
+    marked = find(function, SUBVIEW, having={_ALIGNED_MARK: attributes.flag()})
+    found = find(function, *_SLICING, *_INDEXING), find(function, *_SLICING), marked
+    return list(map(count_of, found))
 
 
-def _build_require_aligned() -> ir.Operation:
+def _require_aligned(function: ir.Value) -> None:
     """IREE works out each binding's alignment from the offsets that its callers pass."""
-    sequence = named_sequence(REQUIRE_ALIGNED, [transform.AnyOpType.get()], [])
-    function, i32 = sequence.bodyTarget, ir.IntegerType.get_signless(32)
-    with ir.InsertionPoint(sequence.body):
-        assumptions = [
-            structured.MatchOp(
-                function.type,
-                function,
-                ops=["memref.assume_alignment"],
-                op_attrs=ir.DictAttr.get({"alignment": ir.IntegerAttr.get(i32, 1 << power)}),
-            ).result
-            for power in range(CHUNK_BYTES.bit_length() - 1)
-        ]
-        # No op has this name, so the cast fails if there is any, and the error quotes it.
-        wanted = transform.OperationType.get(_WANTED)
-        transform.CastOp(wanted, transform.MergeHandlesOp(assumptions).result)
-        transform.YieldOp([])
-    return sequence.operation
+    too_small = (attributes.integer(size, 32) for size in powers_of_two(CHUNK_BYTES - 1))
+    found = [find(function, "memref.assume_alignment", having={"alignment": n}) for n in too_small]
+    # No op has this name, so the cast fails if there is any, and the error quotes it.
+    transform.CastOp(transform.OperationType.get(_WANTED), transform.MergeHandlesOp(found).result)

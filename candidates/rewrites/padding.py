@@ -12,16 +12,15 @@ from typing import ClassVar, Self
 from iree.compiler import ir
 from iree.compiler.dialects import arith, flow, linalg, tensor
 
+from candidates.cost import LINE_BYTES
 from candidates.mlir import bit_width
 from candidates.mlir.indexing import operand_subscripts
-from candidates.mlir.linalg_builder import constant, generic, tensor_type
+from candidates.mlir.linalg_builder import constant, copy_onto, generic, tensor_type
 from candidates.problem import Gemm, Problem
-from candidates.rewrites.copying import copy_onto
 from candidates.rewrites.method import Method
 from candidates.space import Knobs
 from candidates.target import GpuTarget, Target
 
-_LINE_BYTES = 128
 _TOLERABLE_BYTES = 8  # rows with this much alignment cost less than a copy
 _LEAST_REUSE = 256  # products for each element that is copied
 _LEAST_MACS = 2**29  # below it, two more launches cost more than they can gain
@@ -38,7 +37,7 @@ class Padding(Method):
         if not (isinstance(problem, Gemm) and problem.body.is_plain and problem.reads_from_buffers):
             return False
         nest = problem.nest
-        return len(nest.k) == 1 and not nest.dynamic and _row_alignment(problem) < _LINE_BYTES
+        return len(nest.k) == 1 and not nest.dynamic and _row_alignment(problem) < LINE_BYTES
 
     @staticmethod
     def may_pay(problem: Problem, target: Target) -> bool:
@@ -55,7 +54,7 @@ class Padding(Method):
         cls, problem: Problem, target: Target, size: int, others: Collection[Problem]
     ) -> list[Self]:
         """K always grows, to a size that no other op has, so that no entry can mistake the two."""
-        line = _LINE_BYTES * 8 // bit_width(problem.types.lhs)
+        line = LINE_BYTES * 8 // bit_width(problem.types.lhs)
         sizes = itertools.count(size + line - size % line, line)
         return [cls(next(k for k in sizes if _with_k(problem, k) not in others))]
 
@@ -77,7 +76,7 @@ class Padding(Method):
 def _row_alignment(problem: Problem) -> int:
     """In bytes, of the input whose rows have least."""
     size = bit_width(problem.types.lhs) // 8
-    return math.gcd(_LINE_BYTES, *(each.shape[-1] * size for each in problem.tensors[:2]))
+    return math.gcd(LINE_BYTES, *(each.shape[-1] * size for each in problem.tensors[:2]))
 
 
 def _with_k(problem: Problem, k: int) -> Problem:
@@ -88,7 +87,7 @@ def _padded(value: ir.Value, k_axis: int, k: int) -> ir.Value:
     """Rows across K are only spaced out, so that the result and its epilogue keep their sizes."""
     element, shape = value.type.element_type, list(value.type.shape)
     shape[k_axis] = k
-    stored = [*shape[:-1], shape[-1] + -shape[-1] % (_LINE_BYTES * 8 // element.width)]
+    stored = [*shape[:-1], shape[-1] + -shape[-1] % (LINE_BYTES * 8 // element.width)]
     copy = _copy(value, stored, k_axis)
     if stored == shape:
         return copy

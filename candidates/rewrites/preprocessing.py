@@ -6,13 +6,19 @@ It leaves ordinary ops, so the pieces are dispatches like any other.
 from collections.abc import Sequence
 
 from iree.compiler import ir
-from iree.compiler.dialects import transform, util
+from iree.compiler.dialects import transform
 
 from candidates import mlir
-from candidates.mlir.sequences import REWRITES_ENTRY_POINT, Pair, inline_in_place_of, named_sequence
-from candidates.rewrites.copying import copy_ops
+from candidates.mlir.linalg_builder import copy_block, private_function
+from candidates.mlir.sequences import (
+    REWRITES_ENTRY_POINT,
+    Pair,
+    any_op,
+    inline_in_place_of,
+    named_sequence,
+)
 from candidates.rewrites.method import Rewrite
-from candidates.rewrites.views import with_views_folded
+from candidates.rewrites.products import with_views_folded
 from candidates.spec.text import SEQUENCES_MARK, Section, with_rewrite_entries
 
 MATCH_OP = "transform.iree.match.cast_compatible_dag_from_root"
@@ -31,13 +37,11 @@ def with_rewrites(spec: str, rewrites: Sequence[Rewrite]) -> str:
 
 
 def has_rewrites(spec: str) -> bool:
-    return REWRITES_ENTRY_POINT in spec and _has_entry_point(spec)  # most specs need not be parsed
-
-
-@mlir.context()
-def _has_entry_point(spec: str) -> bool:
-    module = ir.Module.parse(spec)
-    return REWRITES_ENTRY_POINT in ir.SymbolTable(module.operation)
+    if REWRITES_ENTRY_POINT not in spec:  # most specs need not be parsed
+        return False
+    with mlir.context():
+        module = ir.Module.parse(spec)
+        return REWRITES_ENTRY_POINT in ir.SymbolTable(module.operation)
 
 
 @mlir.context()
@@ -52,39 +56,25 @@ def replacements_in(spec: str) -> str:
 
 
 def _define(name: str, rewrite: Rewrite) -> Pair:
-    pair = Pair(f"match_{name}", f"apply_{name}")
-    holder = ir.Module.parse(rewrite.product.function)
+    holder, values = ir.Module.parse(rewrite.product.function), transform.AnyValueType.get()
     body = mlir.body(holder.body.operations[0])
-    _build_matcher(pair.matcher, body)
-    _build_action(pair.action, name)
-    op = with_views_folded(body.operations[-1].operands[0].owner.operation)
-    types = [each.type for each in op.operands]
-    signature = ir.TypeAttr.get(ir.FunctionType.get(types, [op.result.type]))
-    block = util.FuncOp(name, signature, sym_visibility="private").body.blocks.append(*types)
-    with ir.InsertionPoint(block):
-        util.ReturnOp([rewrite.method.build(op, list(block.arguments), rewrite.product.loop)])
-    return pair
 
-
-def _build_matcher(name: str, body: ir.Block) -> None:
-    """It compares each op's name, attributes, types and body."""
-    handle, values = transform.AnyOpType.get(), transform.AnyValueType.get()
-    sequence = named_sequence(name, [handle], [handle, values, values])
-    with ir.InsertionPoint(sequence.body):
-        match = ir.Operation.create(MATCH_OP, [values, values], [sequence.bodyTarget], regions=1)
-        block = match.regions[0].blocks.append(*(each.type for each in body.arguments))
+    def match(root: ir.Value) -> list[ir.Value]:
+        """It compares each op's name, attributes, types and body."""
+        dag = ir.Operation.create(MATCH_OP, [values, values], [root], regions=1)
+        block = dag.regions[0].blocks.append(*(argument.type for argument in body.arguments))
         with ir.InsertionPoint(block):
-            copy_ops(
-                list(body.operations)[:-1], dict(zip(body.arguments, block.arguments, strict=True))
-            )
+            copy_block(body, block.arguments)
             transform.YieldOp([])
-        transform.YieldOp([sequence.bodyTarget, *match.results])
+        return [root, *dag.results]
 
+    def apply(root: ir.Value, inputs: ir.Value, results: ir.Value) -> None:
+        inline_in_place_of(root, inputs, results, name)
 
-def _build_action(name: str, function_name: str) -> None:
-    handle, values = transform.AnyOpType.get(), transform.AnyValueType.get()
-    sequence = named_sequence(name, [handle, values, values], [])
-    with ir.InsertionPoint(sequence.body):
-        op, inputs, results = sequence.body.arguments
-        inline_in_place_of(op, inputs, results, function_name)
-        transform.YieldOp([])
+    pair = Pair(f"match_{name}", f"apply_{name}")
+    named_sequence(pair.matcher, match)
+    named_sequence(pair.action, apply, [any_op(), values, values])
+    op = with_views_folded(body.operations[-1].operands[0].owner.operation)
+    types, loop = [operand.type for operand in op.operands], rewrite.product.loop
+    private_function(name, types, lambda *operands: [rewrite.method.build(op, operands, loop)])
+    return pair

@@ -1,19 +1,76 @@
-"""Finds a dispatch's product in its program as it is before any dispatches are formed."""
+"""Finds a dispatch's product in its program as it is before any dispatches are formed.
+
+Front ends put views before a product: transposes and broadcasts, which IREE later folds into it.
+A rewrite must too, or they would become dispatches of their own.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from iree.compiler import ir
-from iree.compiler.dialects import func
+from iree.compiler.dialects import func, linalg, tensor
 
 from candidates import mlir
 from candidates.errors import UntunableError
-from candidates.mlir.indexing import loop_sizes, reduced_loops, subscripts
+from candidates.mlir.indexing import (
+    indexing_maps,
+    loop_sizes,
+    operand_subscripts,
+    reduced_loops,
+    subscripts,
+)
+from candidates.mlir.linalg_builder import copy_onto, with_other_loops
 from candidates.problem import Problem
 from candidates.problem.recognition import PRODUCTS, op_kind
-from candidates.rewrites.copying import copy_onto
-from candidates.rewrites.views import Viewed
+
+
+@dataclass(frozen=True)
+class Viewed:
+    """A product's input, as some views of another tensor."""
+
+    source: ir.Value
+    indexing: ir.AffineMap  # from the product's loops to the source
+    views: tuple[ir.Operation, ...] = ()  # from the source on
+
+    @staticmethod
+    def at_each_depth(op: ir.Operation, position: int) -> list["Viewed"]:
+        """The first has no views, and the last has all that there are."""
+        found = [Viewed(op.operands[position], indexing_maps(op)[position].value)]
+        while (view := _view_behind(found[-1].source)) is not None:
+            read, written = operand_subscripts(view)
+            outer = found[-1].indexing
+            axes = [outer.results[written.index(axis)] for axis in read]
+            indexing = ir.AffineMap.get(outer.n_dims, 0, axes)
+            found.append(Viewed(view.operands[0], indexing, (view, *found[-1].views)))
+        return found
+
+    def copy_onto(self, source: ir.Value) -> ir.Value:
+        for view in self.views:
+            shape, element = view.result.type.shape, view.result.type.element_type
+            source = copy_onto(view, [source, tensor.empty(shape, element)]).result
+        return source
+
+
+def with_views_folded(op: ir.Operation) -> ir.Operation:
+    """The same product, straight from its sources. It is built in front of the op."""
+    inputs = [Viewed.at_each_depth(op, i)[-1] for i in range(2)]
+    if not any(each.views for each in inputs):
+        return op
+    operands = [*(each.source for each in inputs), op.operands[2]]
+    maps = [*(each.indexing for each in inputs), indexing_maps(op)[2].value]
+    with ir.InsertionPoint(op):
+        return with_other_loops(op, operands, maps, reduced_loops(op)).owner.operation
+
+
+def _view_behind(value: ir.Value) -> ir.Operation | None:
+    op = value.owner.operation if isinstance(value, ir.OpResult) else None
+    if op is None or len(op.operands) != 2 or not linalg.get_indexing_maps(op):
+        return None
+    body, maps = mlir.body(op), [each.value for each in indexing_maps(op)]
+    only_copies = list(body.operations[0].operands) == [body.arguments[0]]
+    is_plain = maps[0].is_projected_permutation and maps[1].is_permutation
+    return op if len(body.operations) == 1 and only_copies and is_plain else None
 
 
 @dataclass(frozen=True)
@@ -57,7 +114,12 @@ def _product(op: ir.Operation, problem: Problem) -> Product | None:
     loop = max(plain, key=sizes.__getitem__, default=None)
     if loop is None or sizes[loop] == 1:
         return None
-    return Product(_alone(op, inputs), loop, sizes[loop])
+
+    def alone(lhs: ir.Value, rhs: ir.Value, init: ir.Value) -> ir.Value:
+        return copy_onto(op, [*map(Viewed.copy_onto, inputs, (lhs, rhs)), init]).result
+
+    types = [*(viewed.source.type for viewed in inputs), op.operands[2].type]
+    return Product(product_function(types, alone), loop, sizes[loop])
 
 
 def _reads_from_outside(op: ir.Operation) -> bool:
@@ -81,12 +143,9 @@ def _as_dispatched(op: ir.Operation, position: int, problem: Problem) -> Viewed:
     return next(filter(fits, depths), depths[0])
 
 
-def _alone(op: ir.Operation, inputs: Sequence[Viewed]) -> str:
-    module, types = ir.Module.create(), [*(e.source.type for e in inputs), op.operands[2].type]
+def product_function(types: Sequence[ir.Type], body: Callable[..., ir.Value]) -> str:
+    """The text of a `Product.function`."""
+    module = ir.Module.create()
     with ir.InsertionPoint(module.body):
-        function = func.FuncOp("product", (types, [op.result.type]))
-        with ir.InsertionPoint(function.add_entry_block()):
-            *sources, init = function.arguments
-            viewed = map(Viewed.copy_onto, inputs, sources)
-            func.ReturnOp(copy_onto(op, [*viewed, init]).results)
+        function = func.func(*types, name="product")(body).func_op
     return str(function.operation.get_asm(use_local_scope=True))

@@ -6,17 +6,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from iree.compiler import ir
-from iree.compiler.dialects import func
 
 from candidates import mlir
 from candidates.errors import UntunableError
 from candidates.mlir.indexing import loop_sizes, reduced_loops
+from candidates.mlir.linalg_builder import copy_block
 from candidates.problem.recognition import PRODUCTS, op_kind
-from candidates.rewrites.copying import copy_ops
 from candidates.rewrites.method import Method, Rewrite
 from candidates.rewrites.padding import Padding
 from candidates.rewrites.preprocessing import MATCH_OP, replacements_in, with_rewrites
-from candidates.rewrites.products import Product
+from candidates.rewrites.products import Product, product_function
 from candidates.rewrites.split_k import SplitK
 from candidates.spec.writer import render_spec
 
@@ -49,12 +48,6 @@ def _products(pattern: ir.Block) -> Iterator[Product]:
     ops = [each.operation for each in pattern.operations][:-1]
     if not ops or op_kind(root := ops[-1]) not in PRODUCTS or len(root.operands) != 3:
         return
-    module, types = ir.Module.create(), [each.type for each in pattern.arguments]
-    with ir.InsertionPoint(module.body):
-        function = func.FuncOp("product", (types, [root.result.type]))
-        with ir.InsertionPoint(function.add_entry_block()):
-            copies = dict(zip(pattern.arguments, function.arguments, strict=True))
-            copy_ops(ops, copies)
-            func.ReturnOp([copies[root.result]])
-    text = str(function.operation.get_asm(use_local_scope=True))
+    types = [argument.type for argument in pattern.arguments]
+    text = product_function(types, lambda *arguments: copy_block(pattern, arguments))
     yield from (Product(text, loop, loop_sizes(root)[loop]) for loop in reduced_loops(root))

@@ -9,9 +9,8 @@ from iree.compiler import ir
 from iree.compiler.dialects import linalg, tensor
 
 from candidates.mlir.indexing import operand_subscripts, reduced_loops
-from candidates.mlir.linalg_builder import add, generic, tensor_type, zeros
+from candidates.mlir.linalg_builder import add, generic, tensor_type, with_other_loops, zeros
 from candidates.problem import Contraction, Problem
-from candidates.rewrites.copying import with_other_loops
 from candidates.rewrites.method import Method
 from candidates.space import Knobs
 from candidates.target import GpuTarget, Target
@@ -91,7 +90,7 @@ def _partial_products(
     expanded = [_expand(value, axis, parts) for value, axis in zip(inputs, axes, strict=True)]
     init = zeros([parts, *op.result.type.shape], op.result.type.element_type)
     maps, summed = list(map(_with_first_loop, maps, [*axes, 0])), reduced_loops(op)
-    return with_other_loops(op, [*expanded, init], maps, [1 + each for each in summed]).result
+    return with_other_loops(op, [*expanded, init], maps, [1 + each for each in summed])
 
 
 def _expand(value: ir.Value, axis: int, parts: int) -> ir.Value:

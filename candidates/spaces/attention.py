@@ -11,9 +11,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from iree.compiler import ir
 
-from candidates.cost.attention import Demand, time_us
+from candidates.cost import AttentionDemand, attention_time_us, register_limit
 from candidates.mlir import attributes, bit_width
-from candidates.mlir.attributes import Entry, GpuLaunch
+from candidates.mlir.attributes import Entry
 from candidates.problem import Attention, ElementTypes, Role
 from candidates.recipes.mma_sync.attention.recipe import Queries
 from candidates.space import PIPELINE, Knob, Knobs, SharedLayout, Space
@@ -77,11 +77,12 @@ def _matrix_points(problem: Attention, target: GpuTarget) -> tuple[Points, Float
     waves = {"waves_per_eu": (0, 2)} if target.is_amd else {}
     found = found.vary(shared_layout=(SharedLayout.padded, SharedLayout.plain), **waves)
     demand, chip = _matrix_demand(problem, target, found), target.chip
-    limit = np.minimum(chip.registers_per_thread, chip.register_file // demand.threads)
-    fits = (demand.registers <= 1.25 * limit) & _copies_divide(problem, found, demand)
+    fits = (demand.registers <= 1.25 * register_limit(chip, demand.threads)) & _copies_divide(
+        problem, found, demand
+    )
     fits &= demand.shared_memory_bytes <= target.max_shared_memory_bytes
     prior = np.where(found["shared_layout"] == SharedLayout.plain, 1.5, 1)
-    return found.select(fits), (prior * time_us(problem, chip, found, demand))[fits]
+    return found.select(fits), (prior * attention_time_us(problem, chip, found, demand))[fits]
 
 
 def _lower_matrix(problem: Attention, target: GpuTarget, knobs: Knobs) -> ir.Attribute:
@@ -149,7 +150,7 @@ def _tilings(problem: Attention, target: GpuTarget, qk: Intrinsic, pv: Intrinsic
     )
 
 
-def _matrix_demand(problem: Attention, target: GpuTarget, found: Points) -> Demand:
+def _matrix_demand(problem: Attention, target: GpuTarget, found: Points) -> AttentionDemand:
     nest, head = problem.nest, problem.head_size
     m, n, k = found["tile_m"], found["tile_n"], found["tile_k"]
     threads, size = found["subgroups_m"] * target.subgroup_size, bit_width(problem.types.lhs) // 8
@@ -157,7 +158,7 @@ def _matrix_demand(problem: Attention, target: GpuTarget, found: Points) -> Dema
     staged = ((m + k) * head + k * n + m * k) * size + (2 * m + 2 * k + n) * _PADDING_BYTES
     depth = np.array([each.k for each in target.intrinsics])
     deeper_is_better = (depth[found["intrinsic_qk"]] * depth[found["intrinsic_pv"]] / 256) ** 0.02
-    return Demand(
+    return AttentionDemand(
         workgroups=nest.volume("batch") * nest.volume("m") * nest.volume("n") // (m * n),
         subgroups=found["subgroups_m"],
         threads=threads,
@@ -168,7 +169,7 @@ def _matrix_demand(problem: Attention, target: GpuTarget, found: Points) -> Dema
     )
 
 
-def _copies_divide(problem: Attention, found: Points, demand: Demand) -> np.ndarray:
+def _copies_divide(problem: Attention, found: Points, demand: AttentionDemand) -> np.ndarray:
     """Whether the threads can share each operand's tile out evenly."""
     m, n, k = found["tile_m"], found["tile_n"], found["tile_k"]
     sizes = m * problem.head_size, k * problem.head_size, k * n
@@ -180,7 +181,7 @@ def _copies_divide(problem: Attention, found: Points, demand: Demand) -> np.ndar
 
 def _scalar_points(problem: Attention, target: GpuTarget) -> tuple[Points, Floats]:
     nest = problem.nest
-    head, value = nest.sizes[problem.head[-1]], nest.extents("n")[-1]
+    head, value = nest.sizes[problem.head[-1]], nest.inner_size("n")
     widths = powers_of_two(_MAX_VECTOR_BITS // bit_width(problem.types.lhs))
     found = Points.of_rows(["tile_m", "subgroups_m"], [(1, 1)]).vary(
         tile_n=divisors(value, value),
@@ -201,7 +202,9 @@ def _scalar_points(problem: Attention, target: GpuTarget) -> tuple[Points, Float
         # IREE merges the subgroups' sums wrongly unless each has a lane along the keys to itself.
         & (found["subgroups_k"] * found["lanes_head"] <= target.subgroup_size)
     )
-    return found, time_us(problem, target.chip, found, _scalar_demand(problem, target, found))
+    return found, attention_time_us(
+        problem, target.chip, found, _scalar_demand(problem, target, found)
+    )
 
 
 def _lower_scalar(problem: Attention, target: GpuTarget, knobs: Knobs) -> ir.Attribute:
@@ -232,9 +235,9 @@ def _lower_scalar(problem: Attention, target: GpuTarget, knobs: Knobs) -> ir.Att
     return _compilation_info(target, knobs, config, products)
 
 
-def _scalar_demand(problem: Attention, target: GpuTarget, found: Points) -> Demand:
+def _scalar_demand(problem: Attention, target: GpuTarget, found: Points) -> AttentionDemand:
     nest = problem.nest
-    return Demand(
+    return AttentionDemand(
         workgroups=nest.volume("batch") * nest.volume("m") * nest.volume("n") // found["tile_n"],
         subgroups=found["subgroups_k"],
         threads=found["subgroups_k"] * target.subgroup_size,
@@ -266,15 +269,12 @@ def _compilation_info(
     products: Sequence[Mapping[str, Entry]],
 ) -> ir.Attribute:
     subgroups = int(knobs["subgroups_m"]) * int(knobs["subgroups_n"]) * int(knobs["subgroups_k"])
-    waves = knobs.get("waves_per_eu")
-    launch = GpuLaunch(
-        pipeline="VectorDistribute",
-        threads=subgroups * target.subgroup_size,
-        subgroup_size=target.subgroup_size,
-        implicit_gemm=False,
+    return attributes.gpu_compilation_info(
+        "VectorDistribute",
+        {**config, attributes.DECOMPOSITION: attributes.attention_decomposition(*products)},
+        subgroups * target.subgroup_size,
+        target.subgroup_size,
         pad_shared_memory=knobs["shared_layout"] == SharedLayout.padded.name,
-        function_attributes={"amdgpu-waves-per-eu": str(waves)} if waves else {},
+        waves_per_eu=knobs.get("waves_per_eu"),
         flush_denormals=True,  # as IREE's default does
     )
-    decomposition = {attributes.DECOMPOSITION: attributes.attention_decomposition(*products)}
-    return attributes.gpu_compilation_info({**config, **decomposition}, launch)

@@ -13,8 +13,8 @@ import numpy as np
 from iree.compiler import ir
 
 from candidates.cost import ThreadDemand, scalar_time_us
-from candidates.cost.access import Access, Tile, lanes_over
-from candidates.mlir import attributes, bit_width
+from candidates.cost.access import Tile, TileReads, lanes_over
+from candidates.mlir import attributes
 from candidates.problem import Conv, LoopNest, Role
 from candidates.space import PIPELINE, Convolution, Knob, Knobs, Space
 from candidates.space.points import Column, Mask, Points, ceil_div, divisors
@@ -119,7 +119,7 @@ def _is_vectorized(problem: Conv, points: Points) -> Mask:
 
 
 def _demand(problem: Conv, target: GpuTarget, points: Points) -> ThreadDemand:
-    nest, size = problem.nest, math.ceil(bit_width(problem.types.lhs) / 8)
+    nest, size = problem.nest, math.ceil(problem.input_bytes)
     parallel = sorted(loop for role in _LETTERS for loop in _tiled_loops(nest, role))
     workgroup: Tile = {loop: points[_column(loop)] for loop in parallel}
     thread: dict[int, Column | int] = dict.fromkeys(parallel, 1)
@@ -128,7 +128,7 @@ def _demand(problem: Conv, target: GpuTarget, points: Points) -> ThreadDemand:
         thread |= dict.fromkeys(_tiled_loops(nest, role)[-1:], points[f"vector_{letter}"])
     grid = {loop: workgroup[loop] // thread[loop] for loop in parallel}
     lanes = lanes_over(grid, parallel, target.subgroup_size)
-    *inputs, result = operands = [Access(each, size) for each in problem.tensors]
+    *inputs, result = operands = [TileReads(each, size) for each in problem.tensors]
 
     depth, sums = points["taps"] * points["tile_k"], _sums(points)
     steps = nest.volume("k") / depth
@@ -172,11 +172,4 @@ def _lower(problem: Conv, target: GpuTarget, knobs: Knobs) -> ir.Attribute:
         "reduction": per_loop(nest, step),
     }
     threads = math.prod(workgroup.values()) // math.prod(thread.values())
-    launch = attributes.GpuLaunch(
-        pipeline="TileAndFuse",
-        threads=math.ceil(threads / target.subgroup_size) * target.subgroup_size,
-        subgroup_size=target.subgroup_size,
-        implicit_gemm=False,
-        pad_shared_memory=True,
-    )
-    return attributes.gpu_compilation_info(config, launch)
+    return attributes.gpu_compilation_info("TileAndFuse", config, threads, target.subgroup_size)

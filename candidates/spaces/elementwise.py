@@ -7,7 +7,7 @@ from enum import IntEnum
 import numpy as np
 from iree.compiler import ir
 
-from candidates.cost import streaming_time_us
+from candidates.cost import SECTOR_BYTES, streaming_time_us
 from candidates.mlir import attributes, bit_width
 from candidates.problem import Elementwise, LoopNest, Role
 from candidates.space import Knob, Knobs, Space
@@ -20,7 +20,6 @@ _MAX_TILE = 4096
 _MAX_VECTOR = 8
 _MAX_THREAD_ELEMENTS = 32
 _MAX_STAGED_BYTES = 32 * 1024
-_SECTOR_BYTES = 32
 
 
 class Staging(IntEnum):
@@ -80,7 +79,7 @@ def _estimate_us(problem: Elementwise, target: GpuTarget, points: Points) -> Flo
 
     def waste(run: Column, vector: Column) -> Floats:
         """Of partly used sectors, and of narrow accesses."""
-        return np.asarray(np.maximum(1, _SECTOR_BYTES / (run * size)) + 2 / (vector * size))
+        return np.asarray(np.maximum(1, SECTOR_BYTES / (run * size)) + 2 / (vector * size))
 
     cost = waste(points["tile_n"], points["vector_n"])
     if problem.transposed_operands:
@@ -106,12 +105,5 @@ def _lower(problem: Elementwise, target: GpuTarget, knobs: Knobs) -> ir.Attribut
     }
     if knobs["staging"] == Staging.shared.name:
         config["promote_operands"] = problem.transposed_operands
-    subgroups = math.ceil(tile_m * tile_n / (vector_m * vector_n) / target.subgroup_size)
-    launch = attributes.GpuLaunch(
-        pipeline="TileAndFuse",
-        threads=subgroups * target.subgroup_size,
-        subgroup_size=target.subgroup_size,
-        implicit_gemm=False,
-        pad_shared_memory=True,
-    )
-    return attributes.gpu_compilation_info(config, launch)
+    threads = tile_m * tile_n // (vector_m * vector_n)
+    return attributes.gpu_compilation_info("TileAndFuse", config, threads, target.subgroup_size)

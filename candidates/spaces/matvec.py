@@ -14,8 +14,8 @@ import numpy as np
 from iree.compiler import ir
 
 from candidates.cost import ThreadDemand, scalar_time_us
-from candidates.cost.access import WIDEST_LOAD_BYTES, Access
-from candidates.mlir import attributes, bit_width
+from candidates.cost.access import WIDEST_LOAD_BYTES, TileReads
+from candidates.mlir import attributes
 from candidates.mlir.attributes import Entry
 from candidates.problem import Gemm, LoopNest, Problem, Role
 from candidates.space import PIPELINE, Knob, Knobs, Space
@@ -64,12 +64,9 @@ class _Sides:
     def is_k_contiguous(self) -> bool:
         return self.nest.is_k_contiguous(0 if self.wide == "m" else 1)
 
-    def extent(self, role: Role) -> int:
-        return (1, *self.nest.extents(role))[-1]
-
     def is_divided_by(self, role: Role, tile: Column) -> Mask:
         is_static = not self.nest.ends_dynamic(role)
-        return np.asarray((tile == 1) | ((self.extent(role) % tile == 0) & is_static))
+        return np.asarray((tile == 1) | ((self.nest.inner_size(role) % tile == 0) & is_static))
 
     def by_loop(self, sizes: Mapping[Role, _Size]) -> dict[int, _Size]:
         return {loop: size for role, size in sizes.items() for loop in self.nest.loops(role)[-1:]}
@@ -83,12 +80,13 @@ def matvec_space(problem: Problem, target: GpuTarget) -> Space:
 
 
 def _legal_points(problem: Problem, sides: _Sides, target: GpuTarget) -> Points:
+    nest = problem.nest
     # An input that is computed first may be stored in single bytes.
-    widest = WIDEST_LOAD_BYTES // (_input_bytes(problem) if problem.reads_from_buffers else 1)
-    rows = divisors(sides.extent(sides.narrow), _MAX_ROWS)
+    widest = WIDEST_LOAD_BYTES // (_whole_bytes(problem) if problem.reads_from_buffers else 1)
+    rows = divisors(nest.inner_size(sides.narrow), _MAX_ROWS)
     each = Points.of_rows(["rows"], zip(rows)).vary(
         columns=powers_of_two(max(widest, 8)),
-        vector_k=[n for n in powers_of_two(widest) if sides.extent("k") % n == 0],
+        vector_k=[n for n in powers_of_two(widest) if nest.inner_size("k") % n == 0],
         unroll=powers_of_two(_MAX_UNROLL),
         lanes_k=powers_of_two(target.subgroup_size),
         subgroups_k=powers_of_two(_MAX_SUBGROUPS),
@@ -104,7 +102,7 @@ def _legal_points(problem: Problem, sides: _Sides, target: GpuTarget) -> Points:
         & (each["subgroups_k"] <= each["lanes_k"])
         & (sums <= _MAX_SUMS)
         & (sums * each["vector_k"] <= _MAX_UNROLLED_MACS)
-        & (step < 2 * np.clip(sides.extent("k"), target.subgroup_size, _MAX_TILE_K))
+        & (step < 2 * np.clip(nest.inner_size("k"), target.subgroup_size, _MAX_TILE_K))
         & sides.is_divided_by(sides.narrow, each["rows"])
         & sides.is_divided_by(sides.wide, width)
     )
@@ -124,15 +122,17 @@ def _legal_points(problem: Problem, sides: _Sides, target: GpuTarget) -> Points:
 
 
 def _demand(problem: Problem, sides: _Sides, target: GpuTarget, points: Points) -> ThreadDemand:
-    nest, size, lanes_k = problem.nest, _input_bytes(problem), points["lanes_k"]
+    nest, size, lanes_k = problem.nest, _whole_bytes(problem), points["lanes_k"]
     depth = points["vector_k"] * points["unroll"]
     rows, columns = points["rows"], points["columns"]
     vector = sides.by_loop({sides.narrow: rows, sides.wide: columns, "k": points["vector_k"]})
     lanes = sides.by_loop({sides.wide: target.subgroup_size // lanes_k, "k": lanes_k})
     tile = sides.by_loop({role: points[f"tile_{role}"] for role in ("m", "n", "k")})
-    inputs = [Access(each, size) for each in problem.tensors[:2]]
+    inputs = [TileReads(each, size) for each in problem.tensors[:2]]
 
-    steps = nest.volume("k") // sides.extent("k") * ceil_div(sides.extent("k"), points["tile_k"])
+    steps = (
+        nest.volume("k") // nest.inner_size("k") * ceil_div(nest.inner_size("k"), points["tile_k"])
+    )
     turns = steps * points["unroll"]
     turns = turns * np.where(sides.is_divided_by("k", points["tile_k"]), 1, _MASK_PENALTY)
     conversions = (rows + columns) * points["vector_k"] * (size < 4)
@@ -156,8 +156,8 @@ def _registers(sums: Column, loaded_bytes: Column) -> Floats:
     return _ADDRESS_REGISTERS + sums + loaded_bytes / 4
 
 
-def _input_bytes(problem: Problem) -> int:
-    return math.ceil(bit_width(problem.types.lhs) / 8)
+def _whole_bytes(problem: Problem) -> int:
+    return math.ceil(problem.input_bytes)
 
 
 def _lower(sides: _Sides, target: GpuTarget, knobs: Knobs) -> ir.Attribute:
@@ -180,14 +180,10 @@ def _lower(sides: _Sides, target: GpuTarget, knobs: Knobs) -> ir.Attribute:
         "lane_basis": _basis(nest, sides.by_loop(lanes), fastest),
         "subgroup_basis": _basis(nest, sides.by_loop(subgroups), fastest),
     }
-    launch = attributes.GpuLaunch(
-        pipeline="VectorDistribute",
-        threads=math.prod(subgroups.values()) * target.subgroup_size,
-        subgroup_size=target.subgroup_size,
-        implicit_gemm=False,
-        pad_shared_memory=True,
+    threads = math.prod(subgroups.values()) * target.subgroup_size
+    return attributes.gpu_compilation_info(
+        "VectorDistribute", config, threads, target.subgroup_size
     )
-    return attributes.gpu_compilation_info(config, launch)
 
 
 def _basis(nest: LoopNest, counts: Mapping[int, int], fastest: Sequence[int]) -> Entry:

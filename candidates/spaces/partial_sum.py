@@ -4,12 +4,10 @@ IREE's default has four loads in flight for each thread, so with many parts it m
 """
 
 import functools
-import math
 
 import numpy as np
 from iree.compiler import ir
 
-from candidates import mlir
 from candidates.cost import streaming_time_us
 from candidates.mlir import attributes
 from candidates.problem import PartialSum
@@ -34,12 +32,12 @@ def sum_space(problem: PartialSum, target: GpuTarget) -> Space:
             unroll,
         )
         for vector in _VECTORS
-        if nest.extents("n")[-1] % vector == 0
+        if nest.inner_size("n") % vector == 0
         for count in _SUBGROUPS
         for unroll in divisors(parts, _MAX_IN_FLIGHT // vector)[-1:]
     }
     points = Points.of_rows([knob.name for knob in _KNOBS], sorted(rows))
-    traffic = mlir.bit_width(problem.types.lhs) / 8 * parts * nest.volume("n")
+    traffic = problem.input_bytes * parts * nest.volume("n")
     estimate = streaming_time_us(
         target.chip,
         np.asarray(traffic * (1 + 0.5 / points["vector"])),
@@ -58,11 +56,6 @@ def _lower(problem: PartialSum, target: GpuTarget, knobs: Knobs) -> ir.Attribute
         "thread": per_loop(nest, dict.fromkeys(nest.n, 1) | {nest.n[-1]: vector}),
         "reduction": per_loop(nest, {nest.k[0]: unroll}),
     }
-    launch = attributes.GpuLaunch(
-        pipeline="TileAndFuse",
-        threads=math.ceil(tile / vector / target.subgroup_size) * target.subgroup_size,
-        subgroup_size=target.subgroup_size,
-        implicit_gemm=False,
-        pad_shared_memory=True,
+    return attributes.gpu_compilation_info(
+        "TileAndFuse", config, tile // vector, target.subgroup_size
     )
-    return attributes.gpu_compilation_info(config, launch)

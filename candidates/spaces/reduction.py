@@ -77,11 +77,4 @@ def _lower(problem: Reduction, target: GpuTarget, knobs: Knobs) -> ir.Attribute:
         root[attributes.OTHER_OPS] = [
             [each.position, attributes.gpu_lowering_config(config(each.reduces))] for each in others
         ]
-    launch = attributes.GpuLaunch(
-        pipeline="VectorDistribute",
-        threads=rows * along * lanes,
-        subgroup_size=lanes,
-        implicit_gemm=False,
-        pad_shared_memory=True,
-    )
-    return attributes.gpu_compilation_info(root, launch)
+    return attributes.gpu_compilation_info("VectorDistribute", root, rows * along * lanes, lanes)

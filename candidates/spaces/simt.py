@@ -1,13 +1,12 @@
 """Contractions and convolutions on a GPU's scalar units, for types that no intrinsic takes."""
 
 import functools
-import math
 
 import numpy as np
 from iree.compiler import ir
 
 from candidates.cost import WorkgroupDemand, gpu_time_us
-from candidates.mlir import attributes, bit_width
+from candidates.mlir import attributes
 from candidates.problem import Contraction, Conv, LoopNest, Problem, Role
 from candidates.space import PIPELINE, Knob, Knobs, Space
 from candidates.space.points import Points, ceil_div, divisors
@@ -61,7 +60,7 @@ def _demand(problem: Problem, target: GpuTarget, points: Points) -> WorkgroupDem
     m, n, k = points["tile_m"], points["tile_n"], points["tile_k"]
     threads = points["threads_m"] * points["threads_n"]
     rows, columns = m / points["threads_m"], n / points["threads_n"]
-    size = bit_width(problem.types.lhs) / 8
+    size = problem.input_bytes
     tile_bytes = (m + n) * k * size
     registers = 32 + rows * columns + 4 * (rows + columns)
     return WorkgroupDemand(
@@ -94,11 +93,7 @@ def _lower(problem: Problem, target: GpuTarget, knobs: Knobs) -> ir.Attribute:
         "promote_operands": [0, 1],
         **padding_entry(nest, batch | m | n | k),
     }
-    launch = attributes.GpuLaunch(
-        pipeline="TileAndFuse",
-        threads=math.ceil(threads_m * threads_n / target.subgroup_size) * target.subgroup_size,
-        subgroup_size=target.subgroup_size,
-        implicit_gemm=isinstance(problem, Conv),
-        pad_shared_memory=True,
+    threads, is_conv = threads_m * threads_n, isinstance(problem, Conv)
+    return attributes.gpu_compilation_info(
+        "TileAndFuse", config, threads, target.subgroup_size, implicit_gemm=is_conv
     )
-    return attributes.gpu_compilation_info(config, launch)

@@ -44,7 +44,7 @@ def assemble(
 ) -> str:
     """The entry point goes between the sections and the appendix."""
     # IREE rejects the first mark on an entry point that matches nothing.
-    marks = [DEFAULT_FORM_MARK] * bool(entries) + [SEQUENCES_MARK]
+    marks = [DEFAULT_FORM_MARK, SEQUENCES_MARK] if entries else [SEQUENCES_MARK]
     if iree_version:
         marks.append(f"{VERSION_MARK} = {ir.StringAttr.get(iree_version)}")
     body = _body([*sections, _entry_point(ENTRY_POINT, entries), *appendix])
@@ -71,19 +71,19 @@ def _comment(text: str) -> str:
 
 
 def _entry_point(name: str, entries: Sequence[Pair]) -> Section:
-    handle, module, is_marked = transform.AnyOpType.get(), ir.Module.create(), name == ENTRY_POINT
-    with ir.InsertionPoint(module.body):
-        effect = "consumed" if entries else "readonly"  # or MLIR warns
-        sequence = named_sequence(name, [handle], [handle] * is_marked, effect)
-    if is_marked:
-        sequence.attributes[ENTRY_POINT_MARK] = ir.UnitAttr.get()
-    result = sequence.bodyTarget
-    with ir.InsertionPoint(sequence.body):
+    def try_entries(root: ir.Value) -> list[ir.Value]:
         if entries:
             matchers, actions = (
                 ir.ArrayAttr.get(list(map(ir.FlatSymbolRefAttr.get, column)))
                 for column in zip(*entries, strict=True)
             )
-            result = transform.ForeachMatchOp(handle, [], result, [], matchers, actions).updated
-        transform.YieldOp([result] * is_marked)
-    return Section(mlir.printed(sequence.operation))
+            root = transform.ForeachMatchOp(root.type, [], root, [], matchers, actions).updated
+        return [root] if name == ENTRY_POINT else []
+
+    module = ir.Module.create()
+    with ir.InsertionPoint(module.body):
+        # MLIR warns of a sequence that says it consumes its input, and does not.
+        sequence = named_sequence(name, try_entries, consumes=bool(entries))
+    if name == ENTRY_POINT:
+        sequence.attributes[ENTRY_POINT_MARK] = ir.UnitAttr.get()
+    return Section(mlir.printed(sequence))

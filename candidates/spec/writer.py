@@ -1,8 +1,9 @@
 """Writes matchers and configs as a tuning spec: a transform-dialect library."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from iree.compiler import ir, version
 from iree.compiler.dialects import preprocessing_transform as matchers
@@ -20,11 +21,14 @@ from candidates.mlir.sequences import (
     Definition,
     Pair,
     annotate,
+    any_op,
+    function_of,
     include,
     named_sequence,
 )
 from candidates.problem import Attention, Contraction, Conv, Gemm, Outlined, Problem, pooled
 from candidates.recipes import guards
+from candidates.recipes.definitions import define
 from candidates.recipes.lowering import Lowering, recipe_in
 from candidates.spec.library import Library, Rule
 from candidates.spec.library.merging import Linker, by_precedence
@@ -50,13 +54,13 @@ def render_spec(entries: Sequence[SpecEntry], header: str = "", start: str | Non
     recipes = ((entry.problem, recipe_in(entry.config)) for entry in entries)
     lowerings = [Lowering.of(problem, recipe) for problem, recipe in recipes if recipe]
     with ir.InsertionPoint(module.body):
-        definitions, pairs = [Definition(_build_apply())], []
+        definitions, pairs = [_define_action(_APPLY, _apply_config)], []
         for position, entry in enumerate(entries):
             pair, defined = _define_entry(f"{position}_{entry.problem.label}", entry)
             pairs.append(pair)
             definitions += defined
-        shared = _define_recipes(lowerings) if lowerings else []
-    module.operation.attributes[SEQUENCES_MARK] = ir.UnitAttr.get()
+        shared = list(define(lowerings)) if lowerings else []
+    module.operation.attributes[SEQUENCES_MARK] = attributes.flag()
     module.operation.verify()
     kept, sections = _inherit(start, module.operation, pairs) if start else ([], [])
     return assemble(
@@ -79,125 +83,82 @@ def _inherit(
     return [each for each in outcomes if isinstance(each, Pair)], linker.sections
 
 
-def _define_recipes(lowerings: Sequence[Lowering]) -> list[Definition]:
-    from candidates.recipes.definitions import define  # the GPU's dialects are slow to import
-
-    return list(define(lowerings))
-
-
 def _define_entry(name: str, entry: SpecEntry) -> tuple[Pair, list[Definition]]:
     problems, config = [entry.problem, *entry.others], ir.Attribute.parse(entry.config)
-    problem = pooled(problems)
-    is_recipe = attributes.recipe_knobs(config) is not None
-    matcher, checks = f"match_{name}", dict[str, Callable[[ir.Value], None]]()
+    problem, is_recipe = pooled(problems), attributes.recipe_knobs(config) is not None
+    matcher, *included = _build_matcher(f"match_{name}", problem, config, is_recipe)
+    # From these marks, a merge can tell whether a guarded entry leaves the other one any op.
+    if isinstance(problem, Contraction | Attention):
+        layouts = sorted({each.input_layout for each in problems})
+        matcher.attributes[LAYOUTS_MARK] = ir.StringAttr.get("; ".join(layouts))
+    if isinstance(problem, Contraction) and not problem.body.is_plain_and_signed:
+        matcher.attributes[UNUSUAL_MARK] = attributes.flag()
+    definitions = [Definition(matcher, entry.comment), *map(Definition, included)]
+
+    marks_slices = is_recipe and guards.has_slices_to_mark(problem)
+    decomposition = attributes.config_entry(config, attributes.DECOMPOSITION)
+    other_ops = attributes.config_entry(config, attributes.OTHER_OPS)
+
+    def apply(root: ir.Value, parameter: ir.Value) -> None:
+        """It also puts in place what the config carries or needs for other ops."""
+        if marks_slices:
+            guards.mark_slices(root, problem)
+        if decomposition:
+            annotate(root, attributes.DECOMPOSITION, decomposition)
+        for position, other in other_ops or ():
+            assert isinstance(problem, Outlined)
+            op = problem.outline.handle_of(function_of(root), position.value)
+            annotate(op, "lowering_config", other)
+        include(_APPLY, [root, parameter], [])
+
+    action = _APPLY
+    if marks_slices or decomposition or other_ops:
+        definitions.append(_define_action(action := f"apply_{name}", apply))
+    return Pair(mlir.symbol_name(matcher), action), definitions
+
+
+def _define_action(name: str, body: Callable[[ir.Value, ir.Value], None]) -> Definition:
+    return Definition(named_sequence(name, body, [any_op(), transform.AnyParamType.get()]))
+
+
+def _apply_config(op: ir.Value, config: ir.Value) -> None:
+    transform.AnnotateOp(op, "compilation_info", param=config)
+    transform.AnnotateOp(op, APPLIED_MARK)
+
+
+def _build_matcher(
+    name: str, problem: Problem, config: ir.Attribute, is_recipe: bool
+) -> list[ir.Operation]:
+    """It may hold only match ops itself, so it is followed by the tests that it includes."""
+    tests: list[ir.Operation] = []
+    module = ir.InsertionPoint.current
+    checks: dict[str, Callable[[ir.Value], None]] = {}
     if isinstance(problem, Contraction):
         checks[BODY_GUARD] = problem.body.require
     if is_recipe:
         checks[INPUTS_GUARD] = functools.partial(guards.require_inputs, problem=problem)
-    definitions = [Definition(_build_matcher(matcher, problem, config, checks), entry.comment)]
-    _say_what_it_is_for(definitions[0].op, problems)
-    if isinstance(problem, Outlined):
-        definitions.append(Definition(problem.outline.build_search(_search_name(matcher))))
-    elif isinstance(problem, Gemm) and problem.strided_form:
-        definitions.append(
-            Definition(_build_test(_search_name(matcher), problem.strided_form.require))
-        )
-    definitions += [Definition(_build_guard(matcher, *each)) for each in checks.items()]
 
-    marks = is_recipe and guards.has_slices_to_mark(problem)
-    carried = attributes.DECOMPOSITION, attributes.OTHER_OPS
-    if not (marks or any(attributes.config_entry(config, key) for key in carried)):
-        return Pair(matcher, _APPLY), definitions
-    pair = Pair(matcher, f"apply_{name}")
-    return pair, [*definitions, Definition(_build_own_action(pair.action, problem, config, marks))]
+    def run(test: str, body: Callable[[ir.Value], Any], root: ir.Value) -> list[ir.Value]:
+        with module:
+            tests.append(named_sequence(test, body))
+        return include(test, [root], tests[-1].attributes["function_type"].value.results)
 
-
-def _say_what_it_is_for(matcher: ir.Operation, problems: Sequence[Problem]) -> None:
-    """From this, a merge can tell whether a guarded entry leaves the other one any op."""
-    first, layouts = problems[0], sorted({each.input_layout for each in problems})
-    if isinstance(first, Contraction | Attention):
-        matcher.attributes[LAYOUTS_MARK] = ir.StringAttr.get("; ".join(layouts))
-    if isinstance(first, Contraction) and not first.body.is_plain_and_signed:
-        matcher.attributes[UNUSUAL_MARK] = ir.UnitAttr.get()
-
-
-def _search_name(matcher: str) -> str:
-    return f"{matcher}_root"
-
-
-def _guard_name(matcher: str, kind: str) -> str:
-    return f"{matcher}_{kind}"
-
-
-def _build_guard(matcher: str, kind: str, require: Callable[[ir.Value], None]) -> ir.Operation:
-    test = _build_test(_guard_name(matcher, kind), require)
-    test.attributes[GUARD_MARK] = ir.StringAttr.get(kind)
-    return test
-
-
-def _build_test(name: str, require: Callable[[ir.Value], None]) -> ir.Operation:
-    """A matcher itself may hold only match ops, but what it includes may hold any."""
-    sequence = named_sequence(name, [transform.AnyOpType.get()], [])
-    with ir.InsertionPoint(sequence.body):
-        require(sequence.bodyTarget)
-        transform.YieldOp([])
-    return sequence.operation
-
-
-def _action(name: str) -> transform.NamedSequenceOp:
-    return named_sequence(name, [transform.AnyOpType.get(), transform.AnyParamType.get()], [])
-
-
-def _build_apply() -> ir.Operation:
-    sequence = _action(_APPLY)
-    op, config = sequence.body.arguments
-    with ir.InsertionPoint(sequence.body):
-        transform.AnnotateOp(op, "compilation_info", param=config)
-        transform.AnnotateOp(op, APPLIED_MARK)
-        transform.YieldOp([])
-    return sequence.operation
-
-
-def _build_own_action(
-    name: str, problem: Problem, config: ir.Attribute, marks_slices: bool
-) -> ir.Operation:
-    """An action that also puts in place what the config carries or needs for other ops."""
-    sequence = _action(name)
-    root = sequence.bodyTarget
-    with ir.InsertionPoint(sequence.body):
-        if marks_slices:
-            guards.mark_slices(root, problem)
-        if decomposition := attributes.config_entry(config, attributes.DECOMPOSITION):
-            annotate(root, attributes.DECOMPOSITION, decomposition)
-        for position, other in attributes.config_entry(config, attributes.OTHER_OPS) or ():
-            assert isinstance(problem, Outlined)
-            function = transform.GetParentOp(root.type, root, op_name="func.func").result
-            annotate(problem.outline.find(function, position.value), "lowering_config", other)
-        include(_APPLY, list(sequence.body.arguments), [])
-        transform.YieldOp([])
-    return sequence.operation
-
-
-def _build_matcher(
-    name: str, problem: Problem, config: ir.Attribute, guard_kinds: Iterable[str]
-) -> ir.Operation:
-    handle, parameter = transform.AnyOpType.get(), transform.AnyParamType.get()
-    sequence = named_sequence(name, [handle], [handle, parameter])
-    root = sequence.bodyTarget
-    with ir.InsertionPoint(sequence.body):
+    def match(root: ir.Value) -> list[ir.Value]:
         if isinstance(problem, Outlined):
             # Each dispatch has one of these, so the outline is looked for once.
             transform.MatchOperationNameOp(root, ["func.return"])
-            (root,) = include(_search_name(name), [root], [handle])
+            (root,) = run(f"{name}_root", problem.outline.search, root)
         elif isinstance(problem, Gemm) and problem.strided_form:
             transform.MatchOperationNameOp(root, [problem.strided_form.name])
-            include(_search_name(name), [root], [])
+            run(f"{name}_root", problem.strided_form.require, root)
         else:
             _match_product(root, problem)
-        for kind in guard_kinds:
-            include(_guard_name(name, kind), [root], [])
-        transform.YieldOp([root, transform.ParamConstantOp(parameter, config).result])
-    return sequence.operation
+        for kind, require in checks.items():
+            run(f"{name}_{kind}", require, root)
+            tests[-1].attributes[GUARD_MARK] = ir.StringAttr.get(kind)
+        return [root, transform.ParamConstantOp(transform.AnyParamType.get(), config).result]
+
+    return [named_sequence(name, match), *tests]
 
 
 def _match_product(op: ir.Value, problem: Problem) -> None:

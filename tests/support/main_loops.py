@@ -15,11 +15,11 @@ from candidates import mlir
 from candidates.allowed import Precision
 from candidates.problem.recognition import PRODUCTS, op_kind, recognize
 from candidates.recipes.lowering import Lowering
+from candidates.recipes.mma_sync.product.legality import Variant
 from candidates.recipes.mma_sync.product.main_loop import build_main_loop
 from candidates.recipes.mma_sync.product.recipe import (
     ProductRecipe,
 )
-from candidates.recipes.mma_sync.product.variant import Variant
 from candidates.space.points import Points
 from candidates.spaces.recipes import recipe_space
 from tests.support.gpu_emulator import DTYPES, Workgroup

@@ -56,7 +56,7 @@ def attention(op: ir.Operation, shape_of: ShapeOf | None) -> Attention:
         tensors=tensors,
         reads_from_buffers=all(map(operands.is_whole_buffer, (query, key, value, *mask))),
         slices=slices_beside(op, inputs),
-        outline=Outline.of(operands.enclosing_function(op), op, with_body=True),
+        outline=Outline.of(op, with_body=True),
         head=tuple(dims.k1_dims),
         row_loops=operands.tensors(op)[-1].loops,
         scale_type=element_type(scale),

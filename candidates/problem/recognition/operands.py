@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from iree.compiler import ir
 
+from candidates import mlir
 from candidates.mlir.indexing import loop_sizes, operand_subscripts, static_shape
 from candidates.problem import Tensor, row_major_strides
 from candidates.problem.slices import FLOW_LOAD, buffer_type
@@ -30,7 +31,7 @@ def typical_loops(
 
 
 def element_type(value: ir.Value) -> str:
-    return str(getattr(value.type, "element_type", value.type))
+    return str(mlir.element_of(value))
 
 
 def tensors(op: ir.Operation) -> tuple[Tensor, ...]:
@@ -68,7 +69,3 @@ def is_whole_buffer(value: ir.Value) -> bool:
     if op.name in (_BUFFER_LOAD, *_WHOLE_VIEWS):
         return is_whole_buffer(op.operands[0])
     return bool(op.name == "hal.interface.binding.subspan")
-
-
-def enclosing_function(op: ir.Operation) -> ir.Operation:
-    return op if op.name == "func.func" else enclosing_function(op.parent.operation)

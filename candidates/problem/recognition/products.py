@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any, get_args
 
 from iree.compiler import ir
 from iree.compiler.dialects import iree_codegen, linalg
@@ -9,11 +10,12 @@ from iree.compiler.dialects import iree_codegen, linalg
 from candidates.errors import UntunableError
 from candidates.mlir.indexing import Subscript, loop_sizes, operand_subscripts, subscripts
 from candidates.mlir.linalg_builder import projection
-from candidates.problem import Conv, Description, ElementTypes, Gemm, LoopNest
+from candidates.problem import Conv, Description, ElementTypes, Gemm, LoopNest, Role
 from candidates.problem.body import Body
 from candidates.problem.outline import OpForm
 from candidates.problem.recognition.operands import (
     ShapeOf,
+    element_type,
     is_whole_buffer,
     sampled_strides,
     tensors,
@@ -58,45 +60,24 @@ def gemm(op: ir.Operation, shape_of: ShapeOf | None) -> Gemm:
     )
     if not nest.k:
         raise UntunableError("outer products are not supported")
-    types = _element_types(op)
+    sizes = {role: nest.describe(role) for role in get_args(Role)}
     layout = ("n" if nest.is_k_contiguous(0) else "t") + ("t" if nest.is_k_contiguous(1) else "n")
     return Gemm(
-        types=types,
-        indexing_maps=str(maps),
-        nest=nest,
-        matched_sizes=_matched_sizes(op, (nest.batch, nest.m, nest.n, nest.k)),
-        description={
-            "batch": nest.describe("batch"),
-            "m": nest.describe("m"),
-            "n": nest.describe("n"),
-            "k": nest.describe("k"),
-            "layout": layout,
-            "dtype": types.lhs,
-        },
-        tensors=tensors(op),
-        reads_from_buffers=_reads_from_buffers(op),
-        slices=slices_beside(op, list(op.operands)[:2]),
-        body=Body.of(op),
+        **_common(op, nest, (nest.batch, nest.m, nest.n, nest.k)),
+        description={**sizes, "layout": layout, "dtype": element_type(op.operands[0])},
         strided_form=OpForm.of(op) if is_strided else None,
     )
 
 
 def convolution(op: ir.Operation, shape_of: ShapeOf | None) -> Conv:
     _require_tensors(op)
-    body = Body.of(op)
     dims = linalg.infer_convolution_dimensions(op)
     sizes, dynamic = typical_loops(op, shape_of)
     if not dynamic <= {*list(dims.batch)[:1]}:
         raise UntunableError("only the batch of a convolution may be dynamic")
     maps = linalg.get_indexing_maps(op)
-    groups = (
-        dims.batch,
-        dims.output_image,
-        dims.output_channel,
-        dims.filter_loop,
-        dims.input_channel,
-        dims.depth,
-    )
+    parallel = dims.batch, dims.output_image, dims.output_channel
+    groups = *parallel, dims.filter_loop, dims.input_channel, dims.depth
     stored = [loop for axis in subscripts(maps[2].value) for loop in axis]
     nest = LoopNest(
         sizes=sizes,
@@ -108,16 +89,9 @@ def convolution(op: ir.Operation, shape_of: ShapeOf | None) -> Conv:
         dynamic=dynamic,
     )
     return Conv(
-        types=_element_types(op),
-        indexing_maps=str(maps),
-        nest=nest,
-        matched_sizes=_matched_sizes(op, groups),
+        **_common(op, nest, groups),
         description=_describe_conv(op, dims, nest),
-        tensors=tensors(op),
-        reads_from_buffers=_reads_from_buffers(op),
-        slices=slices_beside(op, list(op.operands)[:2]),
-        body=body,
-        implicit_gemm=_implicit_gemm(op) if body.is_plain_and_signed else None,
+        implicit_gemm=_implicit_gemm(op) if Body.of(op).is_plain_and_signed else None,
         is_strided=any(stride > 1 for stride in dims.strides),
         starts_from_bias=_is_computed(op.operands[2]),
     )
@@ -188,10 +162,6 @@ def _contiguous_loops(maps: ir.ArrayAttr) -> tuple[int, int, int]:
     return lhs, rhs, result
 
 
-def _element_types(op: ir.Operation) -> ElementTypes:
-    return ElementTypes(*(str(operand.type.element_type) for operand in op.operands))
-
-
 def _require_tensors(op: ir.Operation) -> None:
     if not all(isinstance(operand.type, ir.RankedTensorType) for operand in op.operands):
         raise UntunableError("an operand is not a tensor")
@@ -201,12 +171,18 @@ def _require_tensors(op: ir.Operation) -> None:
         raise UntunableError("dot products are not supported")
 
 
-def _matched_sizes(
-    op: ir.Operation, groups: Sequence[Sequence[int]]
-) -> tuple[tuple[int, ...], ...]:
-    sizes = loop_sizes(op)
-    return tuple(tuple(sizes[loop] for loop in group) for group in groups)
-
-
-def _reads_from_buffers(op: ir.Operation) -> bool:
-    return all(is_whole_buffer(each) or sampled_strides(each) for each in list(op.operands)[:2])
+def _common(op: ir.Operation, nest: LoopNest, groups: Sequence[Sequence[int]]) -> dict[str, Any]:
+    """The fields that these problems share. `groups` has the loops that the matcher reports."""
+    sizes, inputs = loop_sizes(op), list(op.operands)[:2]
+    return {
+        "types": ElementTypes(*map(element_type, op.operands)),
+        "indexing_maps": str(linalg.get_indexing_maps(op)),
+        "nest": nest,
+        "matched_sizes": tuple(tuple(sizes[loop] for loop in group) for group in groups),
+        "tensors": tensors(op),
+        "reads_from_buffers": all(
+            is_whole_buffer(each) or sampled_strides(each) for each in inputs
+        ),
+        "slices": slices_beside(op, inputs),
+        "body": Body.of(op),
+    }

@@ -1,18 +1,14 @@
 """Reads the dispatches that memory bounds: elementwise ops, transposes and reductions."""
 
+from dataclasses import replace
+from typing import Any
+
 from iree.compiler import ir
 
+from candidates import mlir
 from candidates.errors import UntunableError
 from candidates.mlir.indexing import indexing_maps, loop_sizes, reduced_loops
-from candidates.problem import (
-    Description,
-    ElementTypes,
-    Elementwise,
-    LoopNest,
-    PartialSum,
-    Reduction,
-    RowOp,
-)
+from candidates.problem import ElementTypes, Elementwise, LoopNest, PartialSum, Reduction, RowOp
 from candidates.problem.outline import Outline, compute_ops
 from candidates.problem.recognition import operands
 from candidates.problem.recognition.operands import ShapeOf, element_type
@@ -27,46 +23,29 @@ def elementwise(op: ir.Operation, shape_of: ShapeOf | None) -> Elementwise:
     across = next(iter(transposed.values()), lanes)
     rows = tuple(sorted(others, key=lambda loop: loop == across))
     nest = LoopNest(sizes, (), rows, (lanes,), (), (across, across, lanes), dynamic)
-    return Elementwise(
-        types=_types(op),
-        indexing_maps=str(indexing_maps(op)),
-        nest=nest,
-        matched_sizes=(),
-        description=_describe(op, nest),
-        tensors=tensors,
-        reads_from_buffers=False,
-        outline=Outline.of(operands.enclosing_function(op), op),
-        transposed_operands=tuple(transposed),
-    )
+    return Elementwise(**_common(op, nest), transposed_operands=tuple(transposed))
 
 
 def reduction(op: ir.Operation, shape_of: ShapeOf | None) -> Reduction:
-    """It takes the ops that IREE's own strategy has configured to be those that walk the rows."""
-    function = operands.enclosing_function(op)
-    walking = [
+    """It takes the ops that IREE's own strategy has configured to be those along the rows."""
+    function = mlir.enclosing(op, "func.func")
+    row_ops = [
         (position, each)
         for position, each in enumerate(compute_ops(function))
         if "lowering_config" in each.attributes
         and "lane_basis" in str(each.attributes["lowering_config"])
     ]
-    if not any(each == op for _, each in walking):
+    if not any(each == op for _, each in row_ops):
         raise UntunableError("IREE's reduction pipeline does not take it")
     sizes, dynamic = operands.typical_loops(op, shape_of)
     *rows, along = range(len(sizes))
-    for _, each in walking:
+    for _, each in row_ops:
         if loop_sizes(each) != loop_sizes(op) or reduced_loops(each) not in ([], [along]):
             raise UntunableError("only reductions along the last loop alone are supported")
     nest = LoopNest(sizes, (), tuple(rows), (), (along,), (along,) * 3, dynamic)
     return Reduction(
-        types=_types(op),
-        indexing_maps=str(indexing_maps(op)),
-        nest=nest,
-        matched_sizes=(),
-        description=_describe(op, nest),
-        tensors=operands.tensors(op),
-        reads_from_buffers=False,
-        outline=Outline.of(function, op),
-        row_ops=tuple(RowOp(position, bool(reduced_loops(each))) for position, each in walking),
+        **_common(op, nest),
+        row_ops=tuple(RowOp(position, bool(reduced_loops(each))) for position, each in row_ops),
     )
 
 
@@ -77,23 +56,20 @@ def partial_sum(op: ir.Operation) -> PartialSum:
     if not kept or reduced_loops(op) != [summed]:
         raise UntunableError("IREE rearranges the sum's loops")
     nest = LoopNest(sizes, (), (), tuple(kept), (summed,), (kept[-1],) * 3)
-    return PartialSum(
-        types=ElementTypes(element, element, element),
-        indexing_maps=str(indexing_maps(op)),
-        nest=nest,
-        matched_sizes=(),
-        description=_describe(op, nest),
-        tensors=operands.tensors(op),
-        reads_from_buffers=False,
-        outline=Outline.of(operands.enclosing_function(op), op),
-    )
+    return replace(PartialSum(**_common(op, nest)), types=ElementTypes(element, element, element))
 
 
-def _types(op: ir.Operation) -> ElementTypes:
+def _common(op: ir.Operation, nest: LoopNest) -> dict[str, Any]:
+    """The fields that these problems share."""
     first, result = element_type(op.operands[0]), element_type(op.results[0])
-    return ElementTypes(first, first, result)
-
-
-def _describe(op: ir.Operation, nest: LoopNest) -> Description:
     sizes = ("?" if loop in nest.dynamic else str(size) for loop, size in enumerate(nest.sizes))
-    return {"sizes": "x".join(sizes), "dtype": element_type(op.operands[0])}
+    return {
+        "types": ElementTypes(first, first, result),
+        "indexing_maps": str(indexing_maps(op)),
+        "nest": nest,
+        "matched_sizes": (),
+        "description": {"sizes": "x".join(sizes), "dtype": first},
+        "tensors": operands.tensors(op),
+        "reads_from_buffers": False,
+        "outline": Outline.of(op),
+    }

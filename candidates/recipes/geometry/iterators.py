@@ -5,12 +5,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from candidates.cost import SECTOR_BYTES
 from candidates.mlir import bit_width
 from candidates.problem import INPUT_ROLES, Problem, Role, Tensor
 from candidates.recipes.geometry import CHUNK_BYTES, Size
 from candidates.recipes.geometry.tiles import overhang_loop, tiled_loops
-
-_SECTOR_BYTES = 32
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,7 @@ def splits_sectors(problem: Problem, role: Role) -> bool:
     """Whether some rows start in the middle of the 32 bytes that L2 hands out at a time."""
     tensor, size = input_of(problem, role), bit_width(problem.types.lhs) // 8
     strides = map(tensor.stride, range(len(problem.nest.sizes)))
-    return any(each > 1 and each * size % _SECTOR_BYTES for each in strides)
+    return any(each > 1 and each * size % SECTOR_BYTES for each in strides)
 
 
 def k_iterator(problem: Problem, role: Role) -> LoopIterator:

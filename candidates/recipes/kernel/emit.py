@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from iree.compiler import ir
 from iree.compiler.dialects import affine, arith, gpu, llvm, memref, nvvm, scf, vector
 
-from candidates.mlir import attributes
+from candidates.mlir import attributes, size_in_bytes
 from candidates.mlir.linalg_builder import add, constant
 
 _WORD_BYTES = 4
@@ -93,9 +93,7 @@ def loop(name: str, start: int, stop: Index | int, unroll: int | None = None) ->
         yield Index.of(start)
         return
     op = scf.ForOp(*values([start, stop, 1]))
-    op.attributes["loop_annotation"] = (
-        attributes.unrolled_by(unroll) if unroll else attributes.unrolled_fully()
-    )
+    op.attributes["loop_annotation"] = attributes.unrolling(unroll)
     op.induction_variable.set_location(named(name))
     with ir.InsertionPoint(op.body):
         yield Index.of(op.induction_variable)
@@ -220,10 +218,6 @@ def shifted(low: ir.Value, high: ir.Value, skipped_bytes: Index) -> ir.Value:
 
 def vector_of(numbers: Sequence[ir.Value]) -> ir.Value:
     return vector.from_elements(ir.VectorType.get([len(numbers)], numbers[0].type), numbers)
-
-
-def size_in_bytes(flat: ir.VectorType) -> int:
-    return int(flat.shape[0] * flat.element_type.width // 8)
 
 
 class Threads:

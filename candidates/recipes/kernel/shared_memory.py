@@ -93,4 +93,5 @@ def _view(pool: ir.Value, byte: Index, shape: Sequence[int], element: ir.Type) -
 
 
 def _buffer_type(shape: Sequence[int], element: ir.Type) -> ir.MemRefType:
-    return ir.MemRefType.get(shape, element, memory_space=attributes.shared_memory())
+    workgroup = attributes.parsed("gpu.address_space", "workgroup")
+    return ir.MemRefType.get(shape, element, memory_space=workgroup)

@@ -98,7 +98,7 @@ def _multiply_add_words(
     )
     result = nvvm.MmaOp(
         llvm.StructType.get_literal([total] * len(c)),
-        attributes.mma_shape(*_shape(rows)),
+        attributes.parsed("nvvm.shape", *map("{} = {}".format, "mnk", _shape(rows))),
         nvvm.MMALayout.row,
         nvvm.MMALayout.col,
         words(rows),

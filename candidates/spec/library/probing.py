@@ -14,7 +14,7 @@ from iree.compiler.dialects import iree_codegen, transform
 
 from candidates import mlir
 from candidates.mlir import attributes
-from candidates.mlir.sequences import DEFAULT_FORM_MARK, annotate, named_sequence
+from candidates.mlir.sequences import DEFAULT_FORM_MARK, annotate, any_op, named_sequence
 from candidates.spec.library import COMPILATION_INFO, FOREACH_MATCH, Library, Rule, resolve
 
 _MATCHED, _CHOSEN = "iree_tune.matched.", "iree_tune.chosen."
@@ -64,7 +64,7 @@ def read_marks(root: ir.Operation) -> Marks:
 
 
 def _probe_matches(step: ir.Operation, rules: dict[int, Rule]) -> None:
-    references = dict(zip(_resolved(step), step.attributes["matchers"], strict=True))
+    references = {resolve(step, name.value): name for name in step.attributes["matchers"]}
     root = step.operands[0]
     rounds = [({position: rule}, False) for position, rule in rules.items()]
     for tried, is_chosen in [*rounds, (rules, True)] if rules else ():
@@ -77,10 +77,6 @@ def _probe_matches(step: ir.Operation, rules: dict[int, Rule]) -> None:
     step.results[0].replace_all_uses_with(root)
 
 
-def _resolved(step: ir.Operation) -> list[ir.Operation]:
-    return [resolve(step, each.value) for each in step.attributes["matchers"]]
-
-
 def _probe_setting(step: ir.Operation, rules: dict[int, Rule]) -> None:
     for (position, rule), is_chosen in itertools.product(rules.items(), (False, True)):
         _mark(step.operands[0], position, rule, is_chosen)
@@ -91,28 +87,29 @@ def _build_action(position: int, rule: Rule, is_chosen: bool) -> ir.Attribute:
     assert rule.action
     name = f"{_CHOSEN if is_chosen else _MATCHED}{position}"
     inputs = rule.action.attributes["function_type"].value.inputs
-    with ir.InsertionPoint(mlir.body(mlir.enclosing(rule.step, "builtin.module"))):
-        sequence = named_sequence(name, inputs, [])
-    with ir.InsertionPoint(sequence.body):
-        if (op := _benchmark(list(sequence.body.arguments))) is not None:
+
+    def mark(*arguments: ir.Value) -> None:
+        if (op := _target_of(arguments)) is not None:
             _mark(op, position, rule, is_chosen)
-        transform.YieldOp([])
+
+    with ir.InsertionPoint(mlir.body(mlir.enclosing(rule.step, "builtin.module"))):
+        named_sequence(name, mark, inputs)
     return ir.FlatSymbolRefAttr.get(name)
 
 
-def _benchmark(arguments: list[ir.Value]) -> ir.Value | None:
+def _target_of(arguments: Collection[ir.Value]) -> ir.Value | None:
     """The op that an action is about: its first, or else the one that made its last values."""
     handles = (transform.AnyOpType, transform.OperationType)
     ops = [each for each in arguments if isinstance(each.type, handles)]
     values = [each for each in arguments if isinstance(each.type, transform.AnyValueType)]
     if ops or not values:
         return next(iter(ops), None)
-    return transform.GetDefiningOp(transform.AnyOpType.get(), values[-1]).result
+    return transform.GetDefiningOp(any_op(), values[-1]).result
 
 
 def _mark(op: ir.Value, position: int, rule: Rule, is_chosen: bool) -> None:
     """Marks go on the op's function: a matcher may compare attributes, and IREE rebuilds ops."""
-    function = transform.GetParentOp(transform.AnyOpType.get(), op, isolated_from_above=True).result
+    function = transform.GetParentOp(any_op(), op, isolated_from_above=True).result
     if not is_chosen:
         transform.AnnotateOp(function, f"{_MATCHED}{position}")
     elif rule.is_rewrite or COMPILATION_INFO not in rule.annotations:

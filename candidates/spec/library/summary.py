@@ -64,8 +64,8 @@ def summarize(spec: str) -> list[Summary]:
 
 def _is_guarded(rule: Rule, config: Config | None) -> bool:
     is_product = any(op.name in _PRODUCT_TESTS for op in rule.tests)
-    needed = [BODY_GUARD] * is_product + [INPUTS_GUARD] * bool(config and config.is_recipe)
-    return rule.guards.issuperset(needed)
+    needs = {BODY_GUARD: is_product, INPUTS_GUARD: config and config.is_recipe}
+    return rule.guards.issuperset(kind for kind, is_needed in needs.items() if is_needed)
 
 
 def _words(test: ir.Operation) -> Iterator[str]:

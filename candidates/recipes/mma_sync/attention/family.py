@@ -7,7 +7,7 @@ import numpy as np
 from iree.compiler import ir
 
 from candidates.allowed import Precision
-from candidates.cost.attention import Demand, time_us
+from candidates.cost import AttentionDemand, attention_time_us, register_limit
 from candidates.problem import Attention, Problem
 from candidates.recipes.family import Family, Launch
 from candidates.recipes.geometry import ACCUMULATOR_BYTES, CHUNK_BYTES, result_pitch
@@ -72,12 +72,11 @@ def _points(problem: Attention, target: GpuTarget, _: Precision) -> tuple[Points
         .assign(tile_n=nest.volume("n"), shared_layout=SharedLayout.swizzled)
     )
     demand, steps = _demand(problem, target, found), ceil_div(nest.volume("k"), found["tile_k"])
-    limit = np.minimum(chip.registers_per_thread, chip.register_file // demand.threads)
     copies = found["tile_k"] * (problem.head_size + nest.volume("n")) // CHUNK
     is_one_step = (steps == 1) & nest.is_static("k")
     keep = (
         (demand.subgroups <= _MAX_WARPS)
-        & (demand.registers <= limit + _SPARE_REGISTERS)
+        & (demand.registers <= register_limit(chip, demand.threads) + _SPARE_REGISTERS)
         & (demand.shared_memory_bytes <= target.max_shared_memory_bytes)
         & (copies <= _MAX_COPIES_PER_STEP * demand.threads)
         & (found["tile_m"] < 2 * max(nest.volume("m"), MMA_ROWS))
@@ -87,16 +86,16 @@ def _points(problem: Attention, target: GpuTarget, _: Precision) -> tuple[Points
     )
     # The model cannot judge these, so a prior keeps the head of the ranking varied in its tiles.
     prior = 1 + 0.04 * (found["queries"] + found["stages"] + found["subgroups_k"])
-    return found.select(keep), (prior * time_us(problem, chip, found, demand))[keep]
+    return found.select(keep), (prior * attention_time_us(problem, chip, found, demand))[keep]
 
 
-def _demand(problem: Attention, target: GpuTarget, found: Points) -> Demand:
+def _demand(problem: Attention, target: GpuTarget, found: Points) -> AttentionDemand:
     head, value = problem.head_size, problem.nest.volume("n")
     m, k, warps = found["tile_m"], found["tile_k"], found["subgroups_m"] * found["subgroups_k"]
     rows, keys = m // found["subgroups_m"], k // found["subgroups_k"]
     held = np.where(found["queries"] == Queries.registers, head, SLICE)
     buffers = (m * head + found["stages"] * k * (head + value)) // CHUNK * CHUNK_BYTES
-    return Demand(
+    return AttentionDemand(
         workgroups=problem.nest.volume("batch") * _tile_counts(problem, m),
         subgroups=warps,
         threads=warps * WARP_SIZE,

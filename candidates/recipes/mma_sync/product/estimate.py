@@ -3,25 +3,29 @@
 The constants were fitted to timings from an H100.
 """
 
-from typing import Any
-
 import numpy as np
 
 from candidates.allowed import Precision
-from candidates.cost import SCHEDULERS_PER_UNIT, least_traffic_bytes, resident_workgroups
+from candidates.cost import (
+    LINE_BYTES,
+    SCHEDULERS_PER_UNIT,
+    SHARED_BYTES_PER_CYCLE,
+    in_waves,
+    kernel_us,
+    least_traffic_bytes,
+    overlapped,
+    resident_workgroups,
+)
 from candidates.recipes.geometry.iterators import Access
+from candidates.recipes.mma_sync.product.legality import Variant
 from candidates.recipes.mma_sync.product.recipe import Schedule, Tail
-from candidates.recipes.mma_sync.product.variant import Variant
 from candidates.recipes.mma_sync.tensor_cores import Cache
 from candidates.space import Order, SharedLayout
 from candidates.space.points import Column, Floats, Points, ceil_div
 
-_CACHE_LINE_BYTES = 128
-
 # What a recipe reaches of the rates that plain configs are held to.
 _MATRIX_RATE = 1.25
 _CACHE_SHARE = 0.43
-_SHARED_BYTES_PER_CYCLE = 128.0
 
 _GATHER_CYCLES = 0.086  # for each element
 _ADDRESS_CYCLES = 0.12  # for each gathered element that needs an address of its own
@@ -41,7 +45,6 @@ _EPILOGUE_CYCLES = 0.085  # for each element of the result
 _LAUNCH_US = 1.3
 
 _SPILL_POWER = 1.8
-# How well things that run side by side overlap: 1 adds their times, and infinity takes the largest.
 _PIPE_OVERLAP = 2.0
 _WORKGROUP_OVERLAP = 10.0
 
@@ -54,7 +57,7 @@ _SEQUENTIAL_FACTOR = 1.05
 
 
 def estimate_us(variant: Variant, points: Points, orderings: Points) -> Floats:
-    """Of each variant."""
+    """Of each ordering."""
     chip, warps, steps = variant.target.chip, variant.warps(points), variant.steps(points)
     elements = points["tile_m"] * points["tile_n"]
     passes = variant.element_bytes / 2 * (3 if variant.precision is Precision.tf32x3 else 1)
@@ -65,7 +68,7 @@ def estimate_us(variant: Variant, points: Points, orderings: Points) -> Floats:
     def step(workgroups: Column | int) -> Floats:
         """If nothing waits. Warps may not spread evenly over the schedulers."""
         busiest = ceil_div(workgroups * warps, SCHEDULERS_PER_UNIT) * SCHEDULERS_PER_UNIT / warps
-        return _overlapped(_PIPE_OVERLAP, math * busiest, workgroups * shared, workgroups * loads)
+        return overlapped(_PIPE_OVERLAP, math * busiest, workgroups * shared, workgroups * loads)
 
     epilogue = elements * _EPILOGUE_CYCLES * np.sqrt(points["subgroups_k"])
     epilogue *= np.where(variant.overhangs(points, variant.roles[1]), _RAGGED_ROW_FACTOR, 1)
@@ -75,20 +78,12 @@ def estimate_us(variant: Variant, points: Points, orderings: Points) -> Floats:
     alone = _START_CYCLES + remainder + steps * _lone_step(variant, points, step(1)) + epilogue
 
     def wave(workgroups: Column) -> Floats:
-        together = _overlapped(_WORKGROUP_OVERLAP, alone, steps * step(workgroups))
-        return np.where(workgroups > 0, together, 0)
+        return overlapped(_WORKGROUP_OVERLAP, alone, steps * step(workgroups))
 
-    wanted, limit = variant.registers(points), variant.register_limit(points)
-    resident = resident_workgroups(
-        chip,
-        variant.threads(points),
-        np.minimum(wanted, limit),
-        variant.shared_memory_bytes(points),
-    )
-    full_waves, rest = np.divmod(ceil_div(variant.workgroups(points), chip.units), resident)
-    cycles = (full_waves * wave(resident) + wave(rest)) * np.maximum(
-        1, wanted / limit
-    ) ** _SPILL_POWER
+    wanted, threads = variant.registers(points), variant.threads(points)
+    resident = resident_workgroups(chip, threads, wanted, variant.shared_memory_bytes(points))
+    cycles = in_waves(ceil_div(variant.workgroups(points), chip.units), resident, wave)
+    cycles *= np.maximum(1, wanted / variant.register_limit(points)) ** _SPILL_POWER
     cycles *= np.where(points["cache"] == Cache.l1, _L1_FACTOR, 1)
     cycles *= np.where(points["stages"] <= 2, _TWO_STAGE_FACTOR, 1)
     cycles *= np.where(points["schedule"] == Schedule.sequential, _SEQUENTIAL_FACTOR, 1)
@@ -96,7 +91,7 @@ def estimate_us(variant: Variant, points: Points, orderings: Points) -> Floats:
     cycles *= np.where(orderings["order"] == Order.transposed, _TRANSPOSED_FACTOR, 1)
     cycles *= np.where(orderings["tail"] == Tail.unpeeled, _UNPEELED_FACTOR, 1)
     memory = least_traffic_bytes(variant.problem) / chip.memory_bytes
-    return _LAUNCH_US + _overlapped(_PIPE_OVERLAP, cycles, memory) / (1000 * chip.clock_ghz)
+    return kernel_us(chip, overlapped(_PIPE_OVERLAP, cycles, memory), _LAUNCH_US)
 
 
 def _traffic_cycles(variant: Variant, points: Points) -> tuple[Floats, Floats]:
@@ -107,13 +102,13 @@ def _traffic_cycles(variant: Variant, points: Points) -> tuple[Floats, Floats]:
         elements = points[f"tile_{role}"] * points["tile_k"]
         size, access = elements * variant.element_bytes, variant.access(role)
         # It is written once, and every warp along the other role reads it.
-        shared += size * (1 + points[f"subgroups_{other}"]) / _SHARED_BYTES_PER_CYCLE
+        shared += size * (1 + points[f"subgroups_{other}"]) / SHARED_BYTES_PER_CYCLE
         if access is Access.GATHERED:
             is_addressed = variant.gather_taps(points, role) == 1
             shared += elements * (_GATHER_CYCLES + _ADDRESS_CYCLES * is_addressed)
         else:
             row = points["tile_k" if access is Access.ALONG_K else f"tile_{role}"]
-            pieces = _CACHE_LINE_BYTES / np.gcd(row * variant.element_bytes, _CACHE_LINE_BYTES)
+            pieces = LINE_BYTES / np.gcd(row * variant.element_bytes, LINE_BYTES)
             rate = variant.target.chip.cache_bytes * _CACHE_SHARE
             is_split = (points["cache"] == Cache.l2) & variant.splits_sectors(role)
             factor = np.where(
@@ -125,14 +120,8 @@ def _traffic_cycles(variant: Variant, points: Points) -> tuple[Floats, Floats]:
 
 def _lone_step(variant: Variant, points: Points, busy: Floats) -> Floats:
     """A step of a workgroup that has no other to hide its waits."""
-    work = (
-        _overlapped(_PIPE_OVERLAP, busy, variant.slices(points) * _SLICE_CYCLES) + _BARRIER_CYCLES
-    )
+    work = overlapped(_PIPE_OVERLAP, busy, variant.slices(points) * _SLICE_CYCLES) + _BARRIER_CYCLES
     work += _SEQUENTIAL_CYCLES * (points["schedule"] == Schedule.sequential)
     lead = points["stages"] - 1
-    pipelined = _overlapped(_PIPE_OVERLAP, work, _LATENCY_CYCLES / np.maximum(lead, 1))
+    pipelined = overlapped(_PIPE_OVERLAP, work, _LATENCY_CYCLES / np.maximum(lead, 1))
     return np.where(lead > 0, pipelined, work + _LATENCY_CYCLES)
-
-
-def _overlapped(power: float, *times: Any) -> Floats:
-    return np.asarray(sum(each**power for each in times) ** (1 / power))

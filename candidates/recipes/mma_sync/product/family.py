@@ -12,7 +12,7 @@ from candidates.recipes.geometry.iterators import Access, Route, has_static_stri
 from candidates.recipes.geometry.product import Input, ProductGeometry
 from candidates.recipes.geometry.tiles import row_and_column_roles
 from candidates.recipes.mma_sync.product.estimate import estimate_us
-from candidates.recipes.mma_sync.product.legality import legal_points, orderings
+from candidates.recipes.mma_sync.product.legality import Variant, legal_points, orderings
 from candidates.recipes.mma_sync.product.recipe import (
     Misaligned,
     ProductRecipe,
@@ -20,7 +20,6 @@ from candidates.recipes.mma_sync.product.recipe import (
     Tail,
     route_of,
 )
-from candidates.recipes.mma_sync.product.variant import Variant
 from candidates.recipes.mma_sync.tensor_cores import WARP_SIZE, Cache, has_tensor_core
 from candidates.space import Knob, Order, SharedLayout
 from candidates.space.points import Floats, Points

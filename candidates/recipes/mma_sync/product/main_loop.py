@@ -11,18 +11,24 @@ from iree.compiler import ir
 from iree.compiler.dialects import nvvm
 
 from candidates.recipes.geometry import CHUNK_BYTES, result_pitch
-from candidates.recipes.geometry.iterators import stage_shape
+from candidates.recipes.geometry.iterators import Access, stage_shape
 from candidates.recipes.geometry.product import Input, ProductGeometry
 from candidates.recipes.kernel import emit
-from candidates.recipes.kernel.copies import Copy, Gather, ShiftingCopy
+from candidates.recipes.kernel.copies import Copy, Gather, GlobalMemory, ShiftingCopy, split_offset
 from candidates.recipes.kernel.emit import ZERO, Index, Threads
 from candidates.recipes.kernel.functions import product_function
-from candidates.recipes.kernel.global_memory import GlobalMemory, split_offset
-from candidates.recipes.kernel.shared_memory import SharedMemory, StageShape
+from candidates.recipes.kernel.shared_memory import SharedMemory, StageBuffer, StageShape
 from candidates.recipes.mma_sync import instructions
+from candidates.recipes.mma_sync.fragments import MATRIX, Accumulator, Fragments, Share
+from candidates.recipes.mma_sync.instructions import multiply_add
 from candidates.recipes.mma_sync.product.recipe import ProductRecipe, Schedule, Tail
-from candidates.recipes.mma_sync.product.warp import Warp
-from candidates.recipes.mma_sync.tensor_cores import Cache
+from candidates.recipes.mma_sync.tensor_cores import (
+    MMA_COLUMNS,
+    MMA_ROWS,
+    TENSOR_CORES,
+    WARP_SIZE,
+    Cache,
+)
 
 
 def build_main_loop(name: str, geometry: ProductGeometry, recipe: ProductRecipe) -> ir.Operation:
@@ -43,7 +49,7 @@ def build_main_loop(name: str, geometry: ProductGeometry, recipe: ProductRecipe)
                 copies.append(_AsyncCopy(*given, cache=recipe.cache))
             else:
                 copies.append((ShiftingCopy if source.route.is_shifted else Gather)(*given))
-        warp = Warp(geometry, recipe, shared.buffers, threads.own)
+        warp = _Warp(geometry, recipe, shared.buffers, threads.own)
         _Pipeline(recipe, geometry.rows.k.length, copies, warp).run()
         result = shared.result(start.type.element_type)
         warp.store_accumulator(result)
@@ -72,10 +78,64 @@ class _AsyncCopy(Copy):
             )
 
 
+class _Warp:
+    """One warp's share of the product: its fragments of the inputs, and its accumulator."""
+
+    def __init__(
+        self,
+        geometry: ProductGeometry,
+        recipe: ProductRecipe,
+        buffers: Sequence[StageBuffer],
+        thread: Index,
+    ) -> None:
+        rows, columns = geometry.inputs
+        self._recipe, self._lane, warp = recipe, thread % WARP_SIZE, thread // WARP_SIZE
+        self._unsigned = rows.is_unsigned, columns.is_unsigned
+        self.slices = recipe.tile_k // TENSOR_CORES[rows.element_type].k // recipe.subgroups_k
+        down, across = map(recipe.warps_along, geometry.inputs)
+        self._along_k = warp // (across * down) % recipe.subgroups_k
+        shares = _share(rows, warp // across, down), _share(columns, warp, across)
+        self._rows = Fragments(buffers[0], MMA_ROWS, shares[0], self._lane, self.slices)
+        self._columns = Fragments(buffers[1], MMA_COLUMNS, shares[1], self._lane, self.slices)
+        element = ir.Type.parse(geometry.accumulator_type)
+        self._accumulator = Accumulator("sums", self._rows.extent, self._columns.extent, element)
+        self._accumulator.clear()
+
+    def load(self, stage: Index, k_slice: Index) -> None:
+        for fragments in (self._rows, self._columns):
+            fragments.load(stage, self._along_k * self.slices + k_slice, k_slice)
+
+    def multiply(self, k_slice: Index) -> None:
+        with self._accumulator.tiles() as (i, j):
+            tile = self._accumulator.tile(i, j)
+            rows, columns = self._rows.operand(k_slice, i), self._columns.operand(k_slice, j)
+            tile = multiply_add(rows, columns, tile, self._recipe.precision, self._unsigned)
+            self._accumulator.set_tile(i, j, tile)
+
+    def store_accumulator(self, result: ir.Value) -> None:
+        def write(adds: bool) -> None:
+            with (
+                emit.loop("i", 0, self._accumulator.row_tiles) as i,
+                emit.loop("half", 0, 2) as half,
+                emit.loop("j", 0, self._accumulator.column_tiles) as j,
+            ):
+                row = self._rows.first + i * MMA_ROWS + half * MATRIX + self._lane // 4
+                column = self._columns.first + j * MMA_COLUMNS + self._lane % 4 * 2
+                place = [row.named("row"), column.named("column")]
+                emit.accumulate(self._accumulator.pair(i, j, half), result, place, adds)
+
+        emit.in_turns(self._along_k, self._recipe.subgroups_k, write)
+
+
+def _share(source: Input, warp: Index, warps: int) -> Share:
+    extent = source.extent // warps
+    return Share(warp % warps * extent, extent, source.route.access is Access.ACROSS_K)
+
+
 class _Pipeline:
     """Step s copies the tiles of step s + stages - 1, into the stage that step s - 1 has left."""
 
-    def __init__(self, recipe: ProductRecipe, k: int, copies: list[Copy], warp: Warp) -> None:
+    def __init__(self, recipe: ProductRecipe, k: int, copies: list[Copy], warp: _Warp) -> None:
         self._recipe, self._copies, self._warp = recipe, copies, warp
         self._steps, self._remainder = divmod(k, recipe.tile_k)
         self._lead = recipe.stages - 1

@@ -1,17 +1,34 @@
-"""How a problem lies in a CPU's vector registers."""
+"""The CPU's knobs, and how a problem lies in its vector registers."""
 
 from dataclasses import dataclass, replace
+from enum import IntEnum
 
 import numpy as np
 
 from candidates.mlir import bit_width
 from candidates.problem import Conv, LoopNest, Problem, Role
+from candidates.space import Knob
 from candidates.space.points import Column, Points, ceil_div
 from candidates.target import CpuTarget
 
 
+class Edges(IntEnum):
+    """What becomes of a register tile that overhangs the problem."""
+
+    peeled = 0
+    masked = 1
+
+
+# A cache tile of 0 leaves its loop as it is.
+KNOBS = (
+    *map(Knob, ("tile_m", "tile_n", "vector_m", "vector_n", "vector_k")),
+    *map(Knob, ("cache_m", "cache_n", "cache_k")),
+    Knob.among("edges", Edges),
+)
+
+
 @dataclass(frozen=True)
-class Geometry:
+class Layout:
     problem: Problem
     target: CpuTarget
 
@@ -41,7 +58,7 @@ class Geometry:
 
     def extent(self, role: Role) -> int:
         """The size of the role's innermost loop, which is the one that the knobs tile."""
-        return (1, *self.nest.extents(role))[-1]
+        return self.nest.inner_size(role)
 
     def is_k_contiguous(self, role: Role) -> bool:
         """Whether the input that has this role is stored `k`-fastest."""

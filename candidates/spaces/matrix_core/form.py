@@ -1,14 +1,15 @@
-"""The points that share a pipeline and an intrinsic, and the resources that each one takes."""
+"""The knobs, and the resources that each point of one pipeline and one intrinsic takes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import IntEnum
 
 import numpy as np
 
 from candidates.mlir import bit_width
 from candidates.problem import INPUT_ROLES, Conv, LoopNest, Problem, Role
-from candidates.space import Convolution, SharedLayout
+from candidates.space import Convolution, Knob, Order, SharedLayout
 from candidates.space.points import Column, Floats, Mask, Points
-from candidates.spaces.matrix_core.knobs import Pipeline, Promote
 from candidates.target import GpuTarget, Intrinsic
 
 ROLES: tuple[Role, ...] = (*INPUT_ROLES, "k")
@@ -17,8 +18,55 @@ COPY_BYTES = 16
 _PADDING_BYTES = 8  # fixed in IREE's pipelines
 
 
+class Pipeline(IntEnum):
+    TileAndFuse = 0
+    VectorDistribute = 1
+
+
+class Promote(IntEnum):
+    """Which operands pass through shared memory."""
+
+    inputs = 0
+    inputs_and_result = 1
+    lhs = 2
+    rhs = 3
+
+    @property
+    def operands(self) -> list[int]:
+        return [[0, 1], [0, 1, 2], [0], [1]][self]
+
+
+class Loads(IntEnum):
+    """How AMD's chips bring the inputs' tiles to shared memory."""
+
+    plain = 0
+    cache_swizzled = 1  # rows a fixed stride apart are spread over the cache's channels
+    direct_to_lds = 2  # without passing through registers
+
+
+def has_groups(problem: Problem) -> bool:
+    return isinstance(problem, Conv) and bool(problem.nest.batch)
+
+
+def knobs_for(problem: Problem, target: GpuTarget, intrinsics: Sequence[Intrinsic]) -> list[Knob]:
+    # CUDA compiles the same binary whatever these say.
+    amd_only = [Knob("prefetch"), Knob("waves_per_eu"), Knob.among("loads", Loads)]
+    groups = [Knob("tile_g", absent=1), Knob("subgroups_g", absent=1)]
+    return [
+        Knob.among("pipeline", Pipeline),
+        *([Knob.among("convolution", Convolution)] if isinstance(problem, Conv) else []),
+        Knob("intrinsic", [intrinsic.name for intrinsic in intrinsics]),
+        *map(Knob, ("tile_m", "tile_n", "tile_k", "subgroups_m", "subgroups_n")),
+        *(groups if has_groups(problem) else []),
+        Knob.among("promote", Promote),
+        Knob.among("shared_layout", SharedLayout),
+        Knob.among("order", Order),
+        *(amd_only if target.is_amd else []),
+    ]
+
+
 @dataclass(frozen=True)
-class Family:
+class Form:
     problem: Problem
     target: GpuTarget
     pipeline: Pipeline
@@ -53,7 +101,7 @@ class Family:
 
     @property
     def input_bytes(self) -> float:
-        return bit_width(self.problem.types.lhs) / 8
+        return self.problem.input_bytes
 
     @property
     def accumulator_bytes(self) -> float:
@@ -91,7 +139,7 @@ class Family:
     def is_exact(self, points: Points, role: Role) -> Mask:
         """Whether a role's tiles need no padding."""
         nest, tile = self.nest, points[f"tile_{role}"]
-        extent = nest.extents(role)[-1]
+        extent = nest.inner_size(role)
         is_aligned = extent % self.unit(role) == 0 and not nest.ends_dynamic(role)
         is_static = nest.is_static(role) | (tile <= extent)
         return np.asarray(is_aligned & is_static & (extent % np.minimum(tile, extent) == 0))
