@@ -41,7 +41,7 @@ def failure_in_model(
     builder: KernelBuilder, models: Sequence[Model], dispatch: Dispatch, spec: str | None
 ) -> Failure | None:
     """A kernel that compiles alone can fail in its model, where its tensors lie at any offset."""
-    for model in (each for each in models if each.source.is_model):
+    for model in (model for model in models if model.source.is_model):
         for name in dispatch.executables_in(model.source):
             executable = model.executables().get(name)
             if executable and (failure := builder.check_executable(executable, spec)):
@@ -69,7 +69,7 @@ def build_with_spec(
         output = builder.compile(program, spec, flags)
         if isinstance(output, Failure):
             return Failure(output.cause, output.detail.replace(f"{dumps}/", ""))
-        marked = (each for dump in Path(dumps).glob("*.mlir") for each in _marked_configs(dump))
+        marked = (config for dump in Path(dumps).glob("*.mlir") for config in _marked_configs(dump))
         return Build(file, dict(marked))
 
 

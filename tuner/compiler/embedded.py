@@ -47,7 +47,7 @@ class EmbeddedCompiler:
         for name, (result, *parameters) in _SIGNATURES.items():
             function = getattr(self._library, f"ireeCompiler{name}")
             function.restype, function.argtypes = result, parameters
-        words = [bytes(executable()), *(each.encode(errors="surrogateescape") for each in flags)]
+        words = [bytes(executable()), *(flag.encode(errors="surrogateescape") for flag in flags)]
         self._command_line = (c_char_p * len(words))(*words)  # LLVM keeps pointers into it
         self._call("GlobalInitialize")
         self._call("SetupGlobalCL", len(words), self._command_line, b"", False)

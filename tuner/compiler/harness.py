@@ -175,7 +175,7 @@ class _Operands:
         workload, constants = list(call.opview.workload), list(call.opview.uniform_operands)
         caller = next(op for op in module.body.operations if op.operation.name == "util.func")
         numbers = [a for a in mlir.body(caller).arguments if str(a.type) != "!hal.buffer_view"]
-        self.parameters = [f", %number{i}: {each.type}" for i, each in enumerate(numbers)]
+        self.parameters = [f", %number{i}: {number.type}" for i, number in enumerate(numbers)]
         names = [f"%operand{i}" for i in range(len(workload) + len(constants))]
         self.workload = ", ".join(names[: len(workload)])
         self.constants = ", ".join(names[len(workload) :])

@@ -58,7 +58,7 @@ def _config(root: ir.Operation) -> ir.Attribute:
 
 def _attention_config(root: ir.Operation) -> ir.Attribute:
     """Only one pipeline lowers an attention. Here it takes one query and one key at a time."""
-    maps = [each.value for each in indexing_maps(root)]
+    maps = [mapping.value for mapping in indexing_maps(root)]
     query, _, value, *_, row = ({loop for axis in subscripts(m) for loop in axis} for m in maps)
     result = {loop for axis in subscripts(maps[-len(root.results)]) for loop in axis}
     loops = range(maps[0].n_dims)

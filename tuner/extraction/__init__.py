@@ -105,12 +105,12 @@ def _named(
         return [replace(dispatch, name=prefix + dispatch.name) for dispatch in by_cost(found)]
     # A shape keeps its own words, although IREE splits its padding off and folds unit sizes away.
     name, kind, description = source.name, source.shape.kind, source.shape.describe()
-    own = [each for each in found if each.kind in (kind, *PRODUCTS) or _gathers(each)]
+    own = [kernel for kernel in found if kernel.kind in (kind, *PRODUCTS) or _gathers(kernel)]
     if not own:
         reason = f"IREE simplifies it until it is no {kind}"
         own = [Skipped(name=name, kind=kind, calls=source.calls, reason=reason)]
     if len(own) > 1:  # as in a chain
-        return [replace(each, name=f"{name}#{i}") for i, each in enumerate(own, 1)]
+        return [replace(kernel, name=f"{name}#{i}") for i, kernel in enumerate(own, 1)]
     return [replace(own[0], name=name, kind=kind, description=description)]
 
 

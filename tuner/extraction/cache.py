@@ -91,7 +91,7 @@ def _named_file(flag: str) -> tuple[int, int] | None:
 
 def _trim(folder: Path, max_bytes: int) -> None:
     total = 0
-    for file in sorted(folder.glob(f"*{_SUFFIX}"), key=lambda each: -each.stat().st_mtime):
+    for file in sorted(folder.glob(f"*{_SUFFIX}"), key=lambda file: -file.stat().st_mtime):
         total += file.stat().st_size
         if total > max_bytes:
             file.unlink()
@@ -102,7 +102,7 @@ def code_version(root: Path = Path(__file__).parents[2]) -> str:
     """For the key of any value that holds our classes. Any edit to a checkout changes it."""
     digest = hashlib.sha256()
     # A module's name cannot start as an editor's lock file does.
-    for file in sorted(each for name in _PACKAGES for each in (root / name).rglob("[a-z_]*.py")):
+    for file in sorted(path for name in _PACKAGES for path in (root / name).rglob("[a-z_]*.py")):
         digest.update(file.read_bytes())
     return digest.hexdigest()
 

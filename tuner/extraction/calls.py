@@ -65,7 +65,9 @@ class HostWalk:
             elif name == "util.call":
                 yield from self._call(op, sizer, count)
             elif name == "scf.for":
-                start, stop, step = (int(sizer.number(each)) for each in list(op.operands)[:3])
+                start, stop, step = (
+                    int(sizer.number(operand)) for operand in list(op.operands)[:3]
+                )
                 sizer.learn(mlir.body(op).arguments[0], start)
                 trips = max(len(range(start, stop, step or 1)), 1)
                 yield from self._regions(op, sizer, count * trips)
@@ -76,13 +78,13 @@ class HostWalk:
 
     def _dispatch(self, op: ir.Operation, sizer: Sizer, count: int) -> Launch:
         operands = list(op.opview.arguments)
-        tensors = [each for each in operands if isinstance(each.type, ir.ShapedType)]
-        origins = tuple(self._origins[each] for each in tensors)
-        derived = {position: False for each in origins for position in each}
+        tensors = [operand for operand in operands if isinstance(operand.type, ir.ShapedType)]
+        origins = tuple(self._origins[tensor] for tensor in tensors)
+        derived = {position: False for origin in origins for position in origin}
         for result in op.results:
             if isinstance(getattr(result.type, "element_type", None), ir.IntegerType):
                 self._origins[result] = derived
-        scalars = tuple(sizer.number(each) for each in operands if each not in tensors)
+        scalars = tuple(sizer.number(operand) for operand in operands if operand not in tensors)
         return Launch(tuple(op.attributes["entry_points"][0].value), scalars, count, origins)
 
     def _call(self, op: ir.Operation, sizer: Sizer, count: int) -> Iterator[Launch]:

@@ -92,9 +92,9 @@ class EntryPoint:
                     f"--input {position + 1} of {self.name} must be {wanted}, not {found}."
                 )
         sizes = {}
-        for each in self.dimensions:
-            (position, axis), given = each.place, inputs[each.place[0]]
-            sizes[each.read] = int(given) if axis is None else np.shape(inputs[position])[axis]
+        for dim in self.dimensions:
+            (position, axis), given = dim.place, inputs[dim.place[0]]
+            sizes[dim.read] = int(given) if axis is None else np.shape(inputs[position])[axis]
         if sizes != (valid := self._completed({root: _valid(root, sizes[root]) for root in sizes})):
             named = ", ".join(f"{name}={size}" for name, size in self.describe(valid))
             raise InputError(f"{self.name} does not take inputs of these sizes. It takes {named}.")
@@ -103,24 +103,24 @@ class EntryPoint:
     def awkward_sizes(self, chosen: Sequence[Sizes]) -> list[Sizes]:
         """The smallest valid sizes, and an odd number of each dimension's smallest step."""
         smallest, odd = {}, {}
-        for root, (dimension, *_) in self._groups.items():
-            smallest[root] = _solve(root, dimension, 1)
-            step = _used(dimension, {root: smallest[root]})
-            steps = min(max(_used(dimension, each) for each in chosen), _MOST_AWKWARD) // step
-            odd[root] = _solve(root, dimension, max((steps - 2) | 1, 3) * step)
-        return [self._completed(each) for each in (smallest, odd) if each]
+        for root, (dim, *_) in self._groups.items():
+            smallest[root] = _solve(root, dim, 1)
+            step = _used(dim, {root: smallest[root]})
+            steps = min(max(_used(dim, sizes) for sizes in chosen), _MOST_AWKWARD) // step
+            odd[root] = _solve(root, dim, max((steps - 2) | 1, 3) * step)
+        return [self._completed(free) for free in (smallest, odd) if free]
 
     def other_sizes(self, chosen: Sequence[Sizes]) -> list[Sizes]:
         """Valid sizes below and above the chosen ones."""
         ladders = {}
-        for root, (dimension, *_) in self._groups.items():
-            largest = max(_used(dimension, each) for each in chosen)
-            ladders[root] = [_solve(root, dimension, other(largest)) for other in _OTHER_SIZES]
+        for root, (dim, *_) in self._groups.items():
+            largest = max(_used(dim, sizes) for sizes in chosen)
+            ladders[root] = [_solve(root, dim, other(largest)) for other in _OTHER_SIZES]
         steps = zip(*ladders.values(), strict=True)
-        return [self._completed(dict(zip(ladders, each, strict=True))) for each in steps]
+        return [self._completed(dict(zip(ladders, step, strict=True))) for step in steps]
 
     def describe(self, sizes: Sizes) -> tuple[tuple[str, int], ...]:
-        return tuple({each.names[0]: sizes[each.read] for each in self.dimensions}.items())
+        return tuple({dim.names[0]: sizes[dim.read] for dim in self.dimensions}.items())
 
     def forms(self, sizes: Sizes, index_limits: Mapping[int, int]) -> tuple[InputForm, ...] | None:
         """None if an argument is neither a tensor nor a number."""
@@ -152,36 +152,36 @@ class EntryPoint:
                     yield self._dimension((position, axis), given, used, leads)
 
     def _dimension(self, place: Place, read: ir.Value, used: ir.Value, leads: bool) -> _Dimension:
-        numbered = "arg" + ".".join(str(each) for each in place if each is not None)
+        numbered = "arg" + ".".join(str(index) for index in place if index is not None)
         own = dict(self._source.dim_names).get(place)
         names = (*filter(None, [own]), numbered)
-        qualified = (f"{self.name}.{each}" for each in names)
+        qualified = (f"{self.name}.{name}" for name in names)
         is_batch = "batch" in own.lower() if own else leads
         return _Dimension(place, (*names, *qualified), read, used, is_batch)
 
     def _find_groups(self) -> dict[ir.Value, list[_Dimension]]:
         """The dimensions that follow from each free one, the largest first."""
-        free = {each.read for each in self.dimensions}
+        free = {dim.read for dim in self.dimensions}
         groups: dict[ir.Value, list[_Dimension]] = {}
-        for each in self.dimensions:
-            sources = _sources(each.used) & free
+        for dim in self.dimensions:
+            sources = _sources(dim.used) & free
             if len(sources) == 1:
-                groups.setdefault(sources.pop(), []).append(each)
+                groups.setdefault(sources.pop(), []).append(dim)
         for root, group in groups.items():
-            group.sort(key=lambda each: -_used(each, {root: 2**20}))
+            group.sort(key=lambda dim: -_used(dim, {root: 2**20}))
         return groups
 
     def _asked(
         self, group: Sequence[_Dimension], dims: Dims
     ) -> tuple[_Dimension, tuple[int, ...]] | None:
-        for each in group:
-            if sizes := dims.named_sizes(each.names):
-                return each, sizes
-        has_others = not all(each.is_batch for each in self.dimensions)
+        for dim in group:
+            if sizes := dims.named_sizes(dim.names):
+                return dim, sizes
+        has_others = not all(dim.is_batch for dim in self.dimensions)
         return (group[0], (1,)) if group[0].is_batch and has_others else None
 
     def _completed(self, free: Sizes) -> Sizes:
-        return {each.read: _used(each, free) for each in self.dimensions}
+        return {dim.read: _used(dim, free) for dim in self.dimensions}
 
 
 def find_entry_points(source: Source, functions: Mapping[str, ir.Operation]) -> list[EntryPoint]:
@@ -221,7 +221,7 @@ def _sizes_in_use(imported: ir.Operation) -> list[ir.Value]:
         if user.name == "flow.dispatch":
             arguments = list(user.opview.arguments)
             before = arguments[: arguments.index(imported.result)]
-            first = sum(size < 0 for each in before for size in static_shape(each))
+            first = sum(size < 0 for value in before for size in static_shape(value))
             return list(user.opview.argument_dims)[first : first + count]
     return []
 
@@ -229,22 +229,22 @@ def _sizes_in_use(imported: ir.Operation) -> list[ir.Value]:
 def _sources(value: ir.Value) -> set[ir.Value]:
     found: set[ir.Value] = set()
 
-    def note(each: ir.Value) -> int:
-        found.add(each)
+    def note(source: ir.Value) -> int:
+        found.add(source)
         return 1
 
     Sizer({}, note).number(value)
     return found
 
 
-def _used(dimension: _Dimension, free: Sizes) -> int:
-    return int(Sizer(free, lambda _: 1).number(dimension.used))
+def _used(dim: _Dimension, free: Sizes) -> int:
+    return int(Sizer(free, lambda _: 1).number(dim.used))
 
 
-def _solve(root: ir.Value, dimension: _Dimension, size: int) -> int:
+def _solve(root: ir.Value, dim: _Dimension, size: int) -> int:
     """The least valid value of a free dimension at which this one reaches the size."""
     candidates = range(1, 2 * size + 2**16)
-    reach = bisect.bisect_left(candidates, size, key=lambda each: _used(dimension, {root: each}))
+    reach = bisect.bisect_left(candidates, size, key=lambda value: _used(dim, {root: value}))
     return _valid(root, candidates[reach] if reach < len(candidates) else size)
 
 

@@ -19,14 +19,14 @@ class Dataflow:
         self._functions = functions
         self._affects: dict[Hashable, list[Hashable]] = defaultdict(list)
         hosts = (op for op in top if op.name in ("util.func", "util.initializer"))
-        ops = [op for each in hosts for op in (each, *mlir.nested_ops(each))]
+        ops = [op for host in hosts for op in (host, *mlir.nested_ops(host))]
         for op in ops:
             self._link(op)
         executables = (op for op in top if op.name == "flow.executable")
         in_integers = {
-            mlir.symbol_name(each)
-            for each in executables
-            if not any(map(_reads_floats, mlir.nested_ops(each)))
+            mlir.symbol_name(executable)
+            for executable in executables
+            if not any(map(_reads_floats, mlir.nested_ops(executable)))
         }
         dispatches = [op for op in ops if op.name == "flow.dispatch"]
         inexact = [op for op in ops if _reads_floats(op)]
@@ -37,7 +37,9 @@ class Dataflow:
     def outputs_of(self, function: ir.Operation) -> tuple[OutputForm, ...]:
         """Its results, and then the inputs that it declares it writes, such as a cache."""
         returned = (op.operands for op in mlir.nested_ops(function, "util.return"))
-        outputs = [self._form(i, False, each) for i, each in enumerate(zip(*returned, strict=True))]
+        outputs = [
+            self._form(i, False, values) for i, values in enumerate(zip(*returned, strict=True))
+        ]
         aliases = list(mlir.nested_ops(function, "hal.tensor.alias"))
         for position, argument in enumerate(mlir.body(function).arguments):
             if written := [op.result for op in aliases if op.opview.storage == argument]:
@@ -54,9 +56,9 @@ class Dataflow:
         )
 
     def _link(self, op: ir.Operation) -> None:
-        affects, blocks = self._affects, [each for region in op.regions for each in region.blocks]
+        affects, blocks = self._affects, [block for region in op.regions for block in region.blocks]
         for block in blocks:
-            affects[block] += [*block.arguments, *(each.operation for each in block.operations)]
+            affects[block] += [*block.arguments, *(op.operation for op in block.operations)]
         if op.name == "hal.tensor.barrier":  # it waits for all results, and mixes none
             for operand, result in zip(op.operands, op.results, strict=False):
                 affects[operand].append(result)
@@ -92,5 +94,5 @@ def _executable(dispatch: ir.Operation) -> str:
 
 
 def _reads_floats(op: ir.Operation) -> bool:
-    types = (getattr(each.type, "element_type", each.type) for each in op.operands)
-    return any(isinstance(each, ir.FloatType | ir.ComplexType) for each in types)
+    types = (getattr(operand.type, "element_type", operand.type) for operand in op.operands)
+    return any(isinstance(element, ir.FloatType | ir.ComplexType) for element in types)

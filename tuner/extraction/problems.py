@@ -70,6 +70,6 @@ def _read(program: str, scalars: Sequence[Number] | None, kernel: str | Failure 
         raise UntunableError("IREE turns it into another kind of op before a spec sees it")
     given = workload_of(contents.function)
     known = {
-        each: sizer.number(given[i]) for i, each in workload_of(function).items() if i in given
+        size: sizer.number(given[i]) for i, size in workload_of(function).items() if i in given
     }
     return recognize(roots[-1], Sizer(known, lambda _: 1).shape)

@@ -59,7 +59,7 @@ def read_flow(
         kernel if isinstance(kernel, Skipped) else _with_problem(kernel, problems[kernel], target)
         for kernel in sliced
     ]
-    if not any(each.calls for each in found):
+    if not any(kernel.calls for kernel in found):
         raise InputError(f"{source.name} holds no dispatches, so there is nothing to tune.")
     return replace(reading, found=found)
 
@@ -85,9 +85,9 @@ def _slice(site: Site, name: str, use: Use, executables: _Executables, target: T
     found = Found(name=name, kind=kind, calls=use.count, sites=(site,))
     try:
         ranges = _ranges(executables().get(site.executable)) if workload_of(use.function) else {}
-        cases = tuple(case_of(use.function, *each) for each in use.calls.items())
+        cases = tuple(case_of(use.function, *call) for call in use.calls.items())
         program = standalone_program(use.export, use.function, ranges)
-        if any(each.elements == 0 for case in cases for each in case.arguments):
+        if any(argument.elements == 0 for case in cases for argument in case.arguments):
             raise UntunableError("an operand is empty at these sizes")
         found = replace(found, ir=program, cases=cases)
         _check_tunable(use.function, kind, roots, target)
@@ -101,17 +101,19 @@ def _slice(site: Site, name: str, use: Use, executables: _Executables, target: T
 
 def _uncalled_cases(use: Use, among: Iterable[Scalars]) -> Iterator[Case]:
     cases = (
-        case_of(use.function, each, {}) for each in dict.fromkeys(among) if each not in use.calls
+        case_of(use.function, scalars, {})
+        for scalars in dict.fromkeys(among)
+        if scalars not in use.calls
     )
-    return (case for case in cases if all(each.elements for each in case.arguments))
+    return (case for case in cases if all(argument.elements for argument in case.arguments))
 
 
 def _other_cases(use: Use, own: Sequence[Case]) -> tuple[Case, ...]:
     """The smallest few, and the largest that is quick enough to time."""
-    most = max(each.work for each in own)
-    cases = sorted(_uncalled_cases(use, use.others), key=lambda each: each.work)
-    smaller = [each for each in cases if each.work <= most]
-    larger = [each for each in cases if most < each.work <= max(_MAX_GROWTH * most, _LITTLE_WORK)]
+    most = max(case.work for case in own)
+    cases = sorted(_uncalled_cases(use, use.others), key=lambda case: case.work)
+    smaller = [case for case in cases if case.work <= most]
+    larger = [case for case in cases if most < case.work <= max(_MAX_GROWTH * most, _LITTLE_WORK)]
     return *smaller[:_MAX_SMALLER_CASES], *larger[-1:]
 
 
@@ -130,7 +132,7 @@ def _check_tunable(
 
 def _ranges(executable: str | None) -> dict[int, Range]:
     module = ir.Module.parse(executable or "")
-    return {position: Range.of(each) for position, each in workload_of(module.operation).items()}
+    return {position: Range.of(size) for position, size in workload_of(module.operation).items()}
 
 
 def _readable_problems(roots: Sequence[ir.Operation]) -> Iterator[Problem]:

@@ -28,7 +28,7 @@ _CONSTANT = re.compile(
 def with_dense_constants(flow: str) -> str:
     """The model's other resources are weights, and are left without data."""
     program, _, resources = flow.partition(_RESOURCES)
-    blobs = {each["key"]: each["data"] for each in _BLOB.finditer(resources)}
+    blobs = {blob["key"]: blob["data"] for blob in _BLOB.finditer(resources)}
 
     def dense(constant: re.Match[str]) -> str:
         count = math.prod(map(int, constant["shape"].split("x")[:-1]))

@@ -103,7 +103,7 @@ def _joined(programs: Sequence[str]) -> str:
     parts = []
     for position, program in enumerate(programs):
         module = ir.Module.parse(program)
-        executable, caller = (each.operation for each in module.body.operations)
+        executable, caller = (op.operation for op in module.body.operations)
         old, new = mlir.symbol_name(executable), _name(position)
         ir.SymbolTable.replace_all_symbol_uses(old, new, module.operation)
         ir.SymbolTable.set_symbol_name(executable, new)

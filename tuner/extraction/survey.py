@@ -49,7 +49,7 @@ class Use:
 class Survey:
     def __init__(self, source: Source, module: ir.Operation, request: CallOptions) -> None:
         self._source, self._request = source, request
-        self._top = [each.operation for each in mlir.body(module).operations]
+        self._top = [op.operation for op in mlir.body(module).operations]
         self._functions = {mlir.symbol_name(op): op for op in self._top if op.name == "util.func"}
         self._dataflow = Dataflow(self._top, self._functions)
         self.uses = dict(self._kernels())
@@ -57,10 +57,10 @@ class Survey:
         entry_points = find_entry_points(source, self._functions)
         chosen = self._choose(entry_points)
         self.dim_names = [dim.names for entry in chosen for dim in entry.dimensions]
-        is_asked = not request.inputs
-        self.uses_default_sizes = is_asked and any(e.uses_defaults(request.dims) for e in chosen)
-        for each in entry_points:
-            self._follow(each, each in chosen)
+        has_defaults = any(entry.uses_defaults(request.dims) for entry in chosen)
+        self.uses_default_sizes = has_defaults and not request.inputs
+        for entry in entry_points:
+            self._follow(entry, entry in chosen)
         for initializer in (op for op in self._top if op.name == "util.initializer"):
             for call in HostWalk(self._functions, {}).calls(initializer):
                 self._record(call, None)
@@ -77,7 +77,7 @@ class Survey:
 
     def _kernels(self) -> Iterator[tuple[tuple[str, str], Use]]:
         for executable in (op for op in self._top if op.name == "flow.executable"):
-            parts = [each.operation for each in mlir.body(executable).operations]
+            parts = [op.operation for op in mlir.body(executable).operations]
             modules = (mlir.body(op).operations for op in parts if op.name == "builtin.module")
             functions = {mlir.symbol_name(op.operation): op.operation for m in modules for op in m}
             for export in (op for op in parts if op.name == "flow.executable.export"):
@@ -86,7 +86,7 @@ class Survey:
                     yield key, Use(export, function)
 
     def _choose(self, entry_points: Sequence[EntryPoint]) -> Sequence[EntryPoint]:
-        wanted, names = self._request.function, [each.name for each in entry_points]
+        wanted, names = self._request.function, [entry.name for entry in entry_points]
         if self._source.is_model and wanted is not None:
             if wanted not in names:
                 hint = suggestion(wanted, names)

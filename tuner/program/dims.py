@@ -27,7 +27,7 @@ class Dims:
             if name.lower() in lists:
                 raise InputError(f"--dim is given twice for {name or 'all dimensions'}.")
             lists[name.lower()] = _sizes(sizes, text)
-        if len({len(each) for each in lists.values()} - {1}) > 1:
+        if len({len(sizes) for sizes in lists.values()} - {1}) > 1:
             raise InputError("Each --dim must list one size, or as many as the others do.")
         return Dims(lists.pop("", None), tuple(lists.items()))
 

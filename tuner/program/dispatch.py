@@ -125,10 +125,10 @@ class Inventory:
     @staticmethod
     def of(found: Sequence[Dispatch | Skipped], models: Sequence[Model] = ()) -> "Inventory":
         """Sorts out what was found, and skips whatever shares a matcher with a skipped dispatch."""
-        skipped = [each for each in found if isinstance(each, Skipped)]
-        unchecked = {problem: each.name for each in skipped for problem in each.problems}
+        skipped = [kernel for kernel in found if isinstance(kernel, Skipped)]
+        unchecked = {problem: kernel.name for kernel in skipped for problem in kernel.problems}
         tunable = []
-        for dispatch in (one for one in found if isinstance(one, Dispatch)):
+        for dispatch in (kernel for kernel in found if isinstance(kernel, Dispatch)):
             if other := unchecked.get(dispatch.problem):
                 reason = f"its entry would also reach {other}, which is skipped"
                 skipped.append(Skipped.of(dispatch, reason))
@@ -137,11 +137,11 @@ class Inventory:
         groups = by_matcher(tunable, tunable)
         tunable = [_pooled_with(dispatch, groups[dispatch.problem]) for dispatch in tunable]
         return Inventory(
-            tuple(each for each in tunable if each.calls),
+            tuple(dispatch for dispatch in tunable if dispatch.calls),
             # One with no site is a line of a shape file, and a remark on a line has no calls.
-            tuple(each for each in skipped if each.calls or not each.sites),
+            tuple(kernel for kernel in skipped if kernel.calls or not kernel.sites),
             tuple(models),
-            tuple(each for each in tunable if not each.calls),
+            tuple(dispatch for dispatch in tunable if not dispatch.calls),
         )
 
     @property
@@ -159,15 +159,15 @@ class Inventory:
     def skipped_beside(self, top: int | None) -> Sequence[Skipped]:
         """A model's lesser dispatches are beside the point of --top, but a file's lines are not."""
         return [
-            each
-            for each in self.skipped
-            if top is None or all(site.source.shape for site in each.sites)
+            kernel
+            for kernel in self.skipped
+            if top is None or all(site.source.shape for site in kernel.sites)
         ]
 
 
 def _pooled_with(dispatch: Dispatch, group: Sequence[Dispatch]) -> Dispatch:
     """An entry that is written for any one of a group then gives each its final kernel."""
-    problem = pooled([each.problem for each in (dispatch, *group)])
+    problem = pooled([member.problem for member in (dispatch, *group)])
     is_same = problem.slices == dispatch.problem.slices
     return dispatch if is_same else replace(dispatch, problem=problem)
 
@@ -180,10 +180,10 @@ def by_matcher(
     chosen: Sequence[Dispatch], among: Sequence[Dispatch]
 ) -> dict[Problem, list[Dispatch]]:
     """For each chosen dispatch, all that its entry would reach. Both orders are kept."""
-    groups: dict[Problem, list[Dispatch]] = {each.problem: [] for each in chosen}
-    for each in among:
-        if each.problem in groups:
-            groups[each.problem].append(each)
+    groups: dict[Problem, list[Dispatch]] = {dispatch.problem: [] for dispatch in chosen}
+    for dispatch in among:
+        if dispatch.problem in groups:
+            groups[dispatch.problem].append(dispatch)
     return groups
 
 

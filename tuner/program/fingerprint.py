@@ -19,7 +19,10 @@ def fingerprint(dispatch: Found) -> str:
     kernel = next(mlir.nested_ops(module.operation, "func.func"))
     steps = sorted(step for op in mlir.nested_ops(kernel) if (step := _step(op)))
     operands = sorted(
-        [(each.shape, each.element_type, str(each.access)) for each in case.arguments]
+        [
+            (argument.shape, argument.element_type, str(argument.access))
+            for argument in case.arguments
+        ]
         for case in dispatch.cases
     )
     # Stores hold this, so only numbers, strings, tuples and lists may go into the `repr`.
@@ -28,7 +31,7 @@ def fingerprint(dispatch: Found) -> str:
 
 def _step(op: ir.Operation) -> str | None:
     if "indexing_maps" in op.attributes:
-        return " ".join(str(each.value) for each in op.attributes["indexing_maps"])
+        return " ".join(str(mapping.value) for mapping in op.attributes["indexing_maps"])
     if op.name == "arith.constant":
         return str(op.attributes["value"])
     return op.name if op.name.startswith(_ARITHMETIC) else None

@@ -1,4 +1,4 @@
-"""What a program promises about an integer, by `util.assume.int`."""
+"""What a program assumes of an integer, by `util.assume.int`."""
 
 import math
 from dataclasses import dataclass
@@ -37,8 +37,8 @@ class Range:
     def assume(self, value: ir.Value) -> ir.Value:
         divisor = f", udiv = {self.multiple}" if self.multiple > 1 else ""
         text = f"[[#util.int.assumption<umin = {self.least}, umax = {self.most}{divisor}>]]"
-        promise = {"assumptions": ir.Attribute.parse(text)}
-        return ir.Operation.create(_ASSUME, [value.type], [value], promise).result
+        attributes = {"assumptions": ir.Attribute.parse(text)}
+        return ir.Operation.create(_ASSUME, [value.type], [value], attributes).result
 
 
 def _read(assumption: ir.Attribute) -> Range:

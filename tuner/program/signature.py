@@ -63,10 +63,10 @@ def buffers_of(function: ir.Operation) -> list[ir.Value]:
 
 
 def scalars_of(function: ir.Operation) -> list[ir.Value]:
-    scalars = [each for each in mlir.body(function).arguments if not is_buffer(each)]
-    for each in scalars:
-        if str(each.type) not in _SCALAR_TYPES:
-            raise UntunableError(f"it takes a value of type {each.type} at run time")
+    scalars = [argument for argument in mlir.body(function).arguments if not is_buffer(argument)]
+    for scalar in scalars:
+        if str(scalar.type) not in _SCALAR_TYPES:
+            raise UntunableError(f"it takes a value of type {scalar.type} at run time")
     return scalars
 
 

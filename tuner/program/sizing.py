@@ -112,7 +112,7 @@ class Sizer:
     def fill(self, static: Sequence[int], dynamic: Sequence[ir.Value]) -> tuple[int, ...]:
         """An op's sizes or offsets, from the attribute and the operands that hold them."""
         given = iter(dynamic)
-        return tuple(each if each >= 0 else int(self.number(next(given))) for each in static)
+        return tuple(size if size >= 0 else int(self.number(next(given))) for size in static)
 
     def shape(self, value: ir.Value) -> tuple[int, ...]:
         static = static_shape(value)
@@ -128,12 +128,12 @@ class Sizer:
         if op.name == "tensor.pad":
             return self._padded(op)
         last = operands[-unknown:]
-        if len(last) == unknown and all(isinstance(each.type, ir.IndexType) for each in last):
+        if len(last) == unknown and all(isinstance(size.type, ir.IndexType) for size in last):
             return self.fill(static, last)
         source = self.shape(operands[0])
         if "reassociation" in op.attributes:
             groups = op.attributes["reassociation"]
-            return tuple(math.prod(source[axis.value] for axis in each) for each in groups)
+            return tuple(math.prod(source[axis.value] for axis in group) for group in groups)
         return source
 
     def _padded(self, op: ir.Operation) -> tuple[int, ...]:

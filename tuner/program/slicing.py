@@ -28,7 +28,7 @@ KERNEL = "kernel"
 def standalone_program(
     export: ir.Operation, function: ir.Operation, ranges: Mapping[int, Range]
 ) -> str:
-    """`ranges` are what the model promises of the workload. IREE shapes the kernel by them."""
+    """`ranges` are what the model assumes of the workload. IREE shapes the kernel by them."""
     module = ir.Module.create()
     with ir.InsertionPoint(module.body):
         add_dispatch(export, function, ranges, EXECUTABLE, KERNEL, "main")
@@ -74,40 +74,47 @@ def _build_caller(
     name: str, callee: ir.Attribute, function: ir.Operation, ranges: Mapping[int, Range], count: int
 ) -> None:
     parameters, scalars = list(mlir.body(function).arguments), scalars_of(function)
-    buffers = {each: Argument.of(each.type) for each in parameters if is_buffer(each)}
+    buffers = {
+        parameter: Argument.of(parameter.type) for parameter in parameters if is_buffer(parameter)
+    }
     # Operands come first among a dispatch's arguments, and an updated one is also a result.
     operands = [p for p in parameters if p in scalars or buffers[p].access is not Access.WRITE]
-    outputs = [each for each, argument in buffers.items() if argument.is_output]
-    tied = [operands.index(each) if each in operands else -1 for each in outputs]
+    outputs = [buffer for buffer, argument in buffers.items() if argument.is_output]
+    tied = [operands.index(output) if output in operands else -1 for output in outputs]
     inputs, results = (
-        [buffers[each].tensor_type() if each in buffers else each.type for each in side]
+        [buffers[value].tensor_type() if value in buffers else value.type for value in side]
         for side in (operands, outputs)
     )
     caller, index = func.FuncOp(name, (inputs, results)), ir.IndexType.get()
     with ir.InsertionPoint(caller.add_entry_block()):
         given = dict(zip(operands, caller.arguments, strict=True))
-        workload = {position: origin(each) for position, each in workload_of(function).items()}
-        for size, promised in {workload[i]: ranges[i] for i in workload if i in ranges}.items():
+        workload = {position: origin(size) for position, size in workload_of(function).items()}
+        for size, assumed in {workload[i]: ranges[i] for i in workload if i in ranges}.items():
             if size in given:
-                given[size] = promised.assume(given[size])
+                given[size] = assumed.assume(given[size])
 
         def passed(size: ir.Value | None) -> ir.Value:
             if size is None:  # nothing depends on it
                 return arith.constant(index, 1)
             if origin(size) in given and origin(size).type == index:
                 return given[origin(size)]
-            promised = Range.of(origin(size))
-            if promised.least != promised.most:
+            assumed = Range.of(origin(size))
+            if assumed.least != assumed.most:
                 raise UntunableError("it computes the sizes of its own operands")
-            return arith.constant(index, promised.least)
+            return arith.constant(index, assumed.least)
 
         call = flow.DispatchOp(
             results,
             [passed(workload.get(position)) for position in range(count)],
             ir.ArrayAttr.get([callee]),
             list(given.values()),
-            [passed(size) for each in operands if each in buffers for size in dynamic_sizes(each)],
-            [passed(size) for each in outputs for size in dynamic_sizes(each)],
-            tied_operands=ir.ArrayAttr.get([ir.IntegerAttr.get(index, each) for each in tied]),
+            [
+                passed(size)
+                for operand in operands
+                if operand in buffers
+                for size in dynamic_sizes(operand)
+            ],
+            [passed(size) for output in outputs for size in dynamic_sizes(output)],
+            tied_operands=ir.ArrayAttr.get([ir.IntegerAttr.get(index, i) for i in tied]),
         )
         func.ReturnOp(call.results)

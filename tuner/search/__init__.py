@@ -11,8 +11,8 @@ from tuner.search.warm_start import WarmStart
 
 _FIRST_IN_FLIGHT = 4
 _RESULTS_PER_PENDING = 2
-_UNFORESEEN = 2.0  # over the square of the trials: a gain that no surrogate can yet rule out
-_FORESIGHT = 4  # what all further trials gain, over what the next may be expected to
+_MIN_GAIN = 2.0  # over the square of the trials: a gain that no surrogate can yet rule out
+_LOOKAHEAD = 4  # what all further trials gain, over what the next may be expected to
 
 
 class Search:
@@ -48,8 +48,8 @@ class Search:
             self._sampler.plan(self._study)
             self._has_planned = True
         lately = 1 - self._bests_us[-1] / self._bests_us[(count - 1) // 2]
-        foreseen = _FORESIGHT * self._sampler.expected_gain
-        return min(max(foreseen, lately, _UNFORESEEN / count**2), 1)
+        predicted = _LOOKAHEAD * self._sampler.expected_gain
+        return min(max(predicted, lately, _MIN_GAIN / count**2), 1)
 
     def remember(self, rank: int, time_us: float | None) -> None:
         """Adds the result of an earlier run."""

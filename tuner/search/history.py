@@ -54,9 +54,9 @@ class History:
 def valid_trials(store: Store, dispatch_id: int, retry_failed: bool) -> list[Trial]:
     """Those whose results still hold. The others may be tried again."""
     return [
-        each
-        for each in store.trials(dispatch_id)
-        if not (each.is_doubted or (retry_failed and each.status in TRANSIENT_CAUSES))
+        trial
+        for trial in store.trials(dispatch_id)
+        if not (trial.is_doubted or (retry_failed and trial.status in TRANSIENT_CAUSES))
     ]
 
 

@@ -41,7 +41,7 @@ class SurrogateSampler(BaseSampler):
         self.expected_gain = 1.0  # of one more trial, as a share of the best time so far
 
     def put_first(self, rank: int) -> None:
-        self._picks = deque([rank, *(each for each in self._picks if each != rank)])
+        self._picks = deque([rank, *(pick for pick in self._picks if pick != rank)])
 
     def infer_relative_search_space(self, *_: Any, **__: Any) -> dict[str, BaseDistribution]:
         return self.distributions
@@ -65,16 +65,16 @@ class SurrogateSampler(BaseSampler):
 
         own = space.points.select(finished), space.estimate_us[finished], times_us
         observed, leaders = self._observe(*own, space.estimate_us[0], _OWN_RESULTS)
-        similar = [found for each in self._warm_start() if (found := self._observe_similar(each))]
+        similar = [found for task in self._warm_start() if (found := self._observe_similar(task))]
         is_untried = np.ones(len(space), bool)
         is_untried[ranks] = False
-        pool = self._pool.draw(is_untried, [*leaders, *(each[0] for _, each in similar)])
+        pool = self._pool.draw(is_untried, [*leaders, *(leaders[0] for _, leaders in similar)])
 
         scored = np.concatenate([pending, pool])
         estimates_us = space.estimate_us[scored]
         where = self._embed(space.points.select(scored), estimates_us / space.estimate_us[0])
         count = min(math.ceil((len(finished) + 1) / _RESULTS_PER_PICK), _MOST_PICKS)
-        surrogate = Surrogate(observed, [each for each, _ in similar])
+        surrogate = Surrogate(observed, [seen for seen, _ in similar])
         forecast = surrogate.forecast(where, estimates_us, len(pending), count)
         self._picks = deque(scored[forecast.picks].tolist())
         self.expected_gain = forecast.expected_gain
@@ -82,12 +82,12 @@ class SurrogateSampler(BaseSampler):
     def _observe_similar(
         self, results: Sequence[PriorResult]
     ) -> tuple[Observations, list[Codes]] | None:
-        usable = [(codes, e) for e in results if (codes := self._space.codes_of(e.knobs))]
-        if not any(each.time_us for _, each in usable):
+        usable = [(codes, r) for r in results if (codes := self._space.codes_of(r.knobs))]
+        if not any(result.time_us for _, result in usable):
             return None
         points = Points.of_rows(list(self._space.points.columns), (codes for codes, _ in usable))
-        estimates_us = np.array([each.estimate_us for _, each in usable])
-        times_us = np.array([each.time_us or np.nan for _, each in usable])
+        estimates_us = np.array([result.estimate_us for _, result in usable])
+        times_us = np.array([result.time_us or np.nan for _, result in usable])
         return self._observe(points, estimates_us, times_us, estimates_us.min(), _PRIOR_RESULTS)
 
     def _observe(
@@ -99,9 +99,9 @@ class SurrogateSampler(BaseSampler):
         leaders = [tuple(int(c[row]) for c in columns) for row in np.argsort(times_us)[:_LEADERS]]
         return Observations(where, estimates_us[kept], times_us[kept]), leaders
 
-    def _embed(self, points: Points, handicaps: Floats) -> Embedded:
-        """With the best-ranked point as the origin, where the surrogate doubts least."""
-        where = embed(self._space.knobs, points, handicaps)
+    def _embed(self, points: Points, slowdowns: Floats) -> Embedded:
+        """With the best-ranked point as the origin, where the surrogate is surest."""
+        where = embed(self._space.knobs, points, slowdowns)
         return Embedded(where.tiles, where.rest - self._origin)
 
 

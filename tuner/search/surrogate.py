@@ -1,6 +1,6 @@
 """A Gaussian process that learns how far the cost model is from the measured times.
 
-All its figures are logarithms of times. Before any result, it is the cost model with a doubt.
+All its figures are logarithms of times. Before any result, it is the cost model with error bars.
 """
 
 import math
@@ -23,7 +23,7 @@ _TRUST = 4  # in those, as a number of results
 _CORRELATION = 0.6  # of the errors in two similar spaces
 _OPTIMISM = 0.8  # standard deviations
 _WORST_ERROR = 0.35  # above the usual one. A spill or a failure says little of its neighbours
-_DOUBT_OF_SLOW = 0.1  # the noise of a result, as a share of how far it is behind the best
+_NOISE_OF_SLOW = 0.1  # the noise of a result, as a share of how far it is behind the best
 
 
 # How far apart one doubling of a knob puts two points, or another choice of it.
@@ -53,9 +53,9 @@ class Embedded:
         return Embedded(np.vstack([p.tiles for p in parts]), np.vstack([p.rest for p in parts]))
 
 
-def embed(knobs: Sequence[Knob], points: Points, handicaps: Floats) -> Embedded:
-    """A point's handicap is its estimate over the best in its space."""
-    tiles, rest = [np.empty((len(points), 0))], [_ESTIMATE_STEP * np.log2(handicaps)[:, None]]
+def embed(knobs: Sequence[Knob], points: Points, slowdowns: Floats) -> Embedded:
+    """A point's slowdown is its estimate over the best in its space."""
+    tiles, rest = [np.empty((len(points), 0))], [_ESTIMATE_STEP * np.log2(slowdowns)[:, None]]
     for knob in knobs:
         codes = points[knob.name]
         if knob.labels:
@@ -88,7 +88,7 @@ class Observations:
     @property
     def noise(self) -> Floats:
         behind = np.log(self.times_us / np.fmin.reduce(self.times_us, initial=np.inf))
-        return np.asarray(np.hypot(_NOISE, _DOUBT_OF_SLOW * np.nan_to_num(behind).clip(0, 1)))
+        return np.asarray(np.hypot(_NOISE, _NOISE_OF_SLOW * np.nan_to_num(behind).clip(0, 1)))
 
 
 @dataclass(frozen=True)
@@ -100,20 +100,20 @@ class Forecast:
 class Surrogate:
     def __init__(self, own: Observations, similar: Sequence[Observations]) -> None:
         parts = [own, *similar]
-        self._where = where = Embedded.joined([each.where for each in parts])
-        spaces = np.repeat(np.arange(len(parts)), [len(each.times_us) for each in parts])
+        self._where = where = Embedded.joined([part.where for part in parts])
+        spaces = np.repeat(np.arange(len(parts)), [len(part.times_us) for part in parts])
         self._is_own, is_same = spaces == 0, spaces[:, None] == spaces
         self._best = math.log(np.fmin.reduce(own.times_us, initial=np.inf))
         self._offset = _middle(own.errors)
 
         covariance = _across_spaces(_covariance(where, where), is_same)
-        noise = np.concatenate([each.noise for each in parts])
+        noise = np.concatenate([part.noise for part in parts])
         self._whiten = np.linalg.inv(np.linalg.cholesky(covariance + np.diag(noise**2)))
-        errors = np.concatenate([each.errors - _middle(each.errors) for each in parts])
+        errors = np.concatenate([part.errors - _middle(part.errors) for part in parts])
         self._weights = self._whiten @ errors
-        # Where the model errs by more than is usual, as it may on a new chip, all doubt grows.
+        # Where the model errs by more than is usual, as it may on a new chip, all uncertainty grows.
         surprise = (_TRUST + self._weights @ self._weights) / (_TRUST + len(errors))
-        self._doubt = math.sqrt(max(surprise, 1))
+        self._scale = math.sqrt(max(surprise, 1))
 
     def forecast(self, where: Embedded, estimates_us: Floats, pending: int, count: int) -> Forecast:
         """Picks those whose optimistic time is lowest, spread out so that each teaches something.
@@ -124,7 +124,7 @@ class Surrogate:
         explained = self._whiten @ between
         mean = np.log(estimates_us) + self._offset + self._weights @ explained
         variance = _variance(where) + _OFFSET**2 - np.sum(explained**2, axis=0)
-        gain = _expected_gain(self._best - mean, self._doubt**2 * variance)
+        gain = _expected_gain(self._best - mean, self._scale**2 * variance)
 
         def shared_with(pick: int) -> Floats:
             prior = _covariance(where[[pick]], where)[0] + _OFFSET**2
@@ -133,10 +133,10 @@ class Surrogate:
         taken: list[int] = []
         updates = np.empty((0, len(mean)))
         while len(taken) < min(pending + count, len(mean)):
-            score = mean - _OPTIMISM * self._doubt * np.sqrt(variance.clip(0))
+            score = mean - _OPTIMISM * self._scale * np.sqrt(variance.clip(0))
             score[taken] = np.inf
             taken.append(pick := len(taken) if len(taken) < pending else int(np.argmin(score)))
-            # Measuring this point will shrink the doubt about its neighbours, whatever it shows.
+            # Measuring this point will shrink its neighbours' variance, whatever it shows.
             update = shared_with(pick) - updates[:, pick] @ updates
             update /= np.sqrt(max(variance[pick], 0) + _NOISE**2)
             variance -= update**2

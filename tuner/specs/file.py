@@ -58,7 +58,7 @@ def read_spec(path: Path) -> str:
         raise UnreadableSpecError(path, _misreading(error, text)) from error
     if not (sequences := list(mlir.nested_ops(module.operation, "transform.named_sequence"))):
         raise InputError(f"{path} is not a tuning spec. `iree-tune tune` writes one.")
-    for declared in (each for each in sequences if not each.regions[0].blocks):
+    for declared in (sequence for sequence in sequences if not sequence.regions[0].blocks):
         if declared in reachable(Library(module).roots):
             cause = f"it uses @{mlir.symbol_name(declared)}, which has no body"
             advice = "Copy its definition into this file."

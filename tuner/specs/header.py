@@ -46,7 +46,7 @@ def read_origin(spec: str) -> Origin | None:
     lines = spec.replace("\N{NO-BREAK SPACE}", " ").split("\n")
     if found := _HEADER.search("\n".join(map(str.strip, lines))):
         with suppress(ValueError, InputError):
-            flags = [each for each in shlex.split(found["flags"]) if _THIS_FILE not in each]
+            flags = [flag for flag in shlex.split(found["flags"]) if _THIS_FILE not in flag]
             toolchain = Toolchain.create(found["target"], flags)
             return Origin(toolchain, found["device"], found["version"])
     return None

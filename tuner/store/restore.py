@@ -46,20 +46,18 @@ def restore_dispatches(
     stored: Iterable[StoredDispatch], stages: Stages
 ) -> dict[StoredDispatch, Dispatch | str]:
     """Each one, or else why not."""
-    refusals = {each: why_unsafe_dispatch(each.conditions.ir) for each in stored}
-    safe = [each for each, refusal in refusals.items() if not refusal]
-    problems = read_problems([(each.conditions.ir, None) for each in safe], stages)
-    restored = {
-        each: _dispatch(each, problem, stages) for each, problem in zip(safe, problems, strict=True)
-    }
-    return {each: refusal or restored[each] for each, refusal in refusals.items()}
+    refusals = {row: why_unsafe_dispatch(row.conditions.ir) for row in stored}
+    safe = [row for row, refusal in refusals.items() if not refusal]
+    problems = read_problems([(row.conditions.ir, None) for row in safe], stages)
+    read = dict(zip(safe, problems, strict=True))
+    return {row: refusal or _dispatch(row, read[row], stages) for row, refusal in refusals.items()}
 
 
 def restore_rewrites(stored: StoredRewrite, allowed: Allowed) -> tuple[Rewrite, ...]:
     """A spec can run any pass, so a stored one is only ever read. Raises `UntunableError`."""
     rewrites = rewrites_in(stored.spec, stored.label)
-    refusals = [why_unsafe_ir(each.product.function) for each in rewrites]
-    refusals += (why_refused(each, allowed) for each in stored.configs)
+    refusals = [why_unsafe_ir(rewrite.product.function) for rewrite in rewrites]
+    refusals += (why_refused(config, allowed) for config in stored.configs)
     if refusal := next(filter(None, refusals), None):
         raise UntunableError(refusal)
     return rewrites

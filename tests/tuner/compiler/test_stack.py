@@ -62,7 +62,7 @@ def test_a_kernel_with_too_many_spills_is_refused_as_a_trial_and_as_a_finalist(s
 @on_x86
 def test_the_limit_leaves_the_runtime_the_stack_that_it_needs(spilling):
     def runs_with(stack_bytes):
-        inputs = (f"--input={each}xf32=1" for each in ("128x64", "64x16", "16"))
+        inputs = (f"--input={shape}xf32=1" for shape in ("128x64", "64x16", "16"))
         command = [RUN_MODULE, "--module=-", "--device=local-task", *inputs]
         size = f"--task_worker_stack_size={stack_bytes}"
         return subprocess.run([*command, size], input=binary, capture_output=True).returncode == 0

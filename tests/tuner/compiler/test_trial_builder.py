@@ -29,10 +29,10 @@ def entry(target, rank):
 def test_one_process_gives_each_candidate_the_stock_binary(target, tmp_path, monkeypatch):
     stock = KernelBuilder(Toolchain(target, ("--iree-opt-level=O3",)), Compiler(), tmp_path)
     harness, entries = harness_of(GEMM, target), [entry(target, rank) for rank in (0, 40)]
-    expected = [stock.build(harness, render_spec([each])) for each in entries]
+    expected = [stock.build(harness, render_spec([entry])) for entry in entries]
     monkeypatch.delattr(KernelBuilder, "build")
     with closing(WarmBuilder(stock, 1)) as warm:
-        assert [warm.build(harness, each) for each in entries] == expected
+        assert [warm.build(harness, entry) for entry in entries] == expected
     assert expected[0] != expected[1]
 
 

@@ -26,13 +26,13 @@ pytestmark = pytest.mark.slow
 
 
 def summary(found):
-    return [(each.calls, each.ir) for each in found.dispatches]
+    return [(dispatch.calls, dispatch.ir) for dispatch in found.dispatches]
 
 
 def test_a_model_is_cut_into_dispatches_with_their_epilogues_and_calls():
     found = inventory(saved(layers(64)))
     twice, once, thin = found.dispatches
-    assert [each.calls for each in found.dispatches] == [2, 1, 1]
+    assert [dispatch.calls for dispatch in found.dispatches] == [2, 1, 1]
     assert "math.tanh" in twice.ir
     assert "math.exp" in once.ir
     assert twice.problem == once.problem != thin.problem
@@ -44,7 +44,7 @@ def test_a_model_is_cut_into_dispatches_with_their_epilogues_and_calls():
         "layout": "nn",
         "dtype": "f32",
     }
-    assert [(each.kind, each.calls) for each in found.skipped] == [("reduction", 1)]
+    assert [(skipped.kind, skipped.calls) for skipped in found.skipped] == [("reduction", 1)]
 
 
 @pytest.mark.parametrize("name", ["main", '"größe a"'])
@@ -56,7 +56,10 @@ def test_each_dispatch_is_found_among_its_models_executables(name):
 
 def test_top_weighs_work_by_calls():
     found = inventory("gemm:64x64x96", *["gemm:64x64x64"] * 2, "gemm:8x8x8")
-    assert [(each.description["k"], each.calls) for each in found.top(2)] == [(64, 2), (96, 1)]
+    assert [(dispatch.description["k"], dispatch.calls) for dispatch in found.top(2)] == [
+        (64, 2),
+        (96, 1),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -159,19 +162,21 @@ def test_bad_input_names_its_cause(name, contents, cause):
 
 @pytest.mark.parametrize(("name", "size"), [("headline", 7), ("sdxl", 40), ("llama", 44)])
 def test_suites_hold_distinct_shapes(name, size, tmp_path):
-    assert len({each.name for each in read_inputs([f"suite:{name}"], tmp_path)}) == size
+    assert len({shape.name for shape in read_inputs([f"suite:{name}"], tmp_path)}) == size
 
 
 @pytest.mark.skipif(not MODELS.is_dir(), reason="the real models are not here")
 def test_the_unet_has_the_shapes_and_calls_of_the_sdxl_suite():
     found = inventory(str(MODELS / "sdxl_unet_fp16.mlir"), target="sm_80")
     everything = [*found.dispatches, *found.skipped]
-    assert (len(everything), sum(each.calls for each in everything)) == (141, 2032)
-    assert {each.kind for each in found.skipped}.isdisjoint({"gemm", "conv"})
+    assert (len(everything), sum(dispatch.calls for dispatch in everything)) == (141, 2032)
+    assert {skipped.kind for skipped in found.skipped}.isdisjoint({"gemm", "conv"})
 
     def calls_by_work(dispatches):
-        products = (each for each in dispatches if each.kind in PRODUCTS)
-        return sum((Counter({each.problem.flops: each.calls}) for each in products), Counter())
+        products = (dispatch for dispatch in dispatches if dispatch.kind in PRODUCTS)
+        return sum(
+            (Counter({product.problem.flops: product.calls}) for product in products), Counter()
+        )
 
     suite = inventory("suite:sdxl", target="sm_80")
     assert calls_by_work(found.dispatches) == calls_by_work(suite.dispatches)

@@ -75,17 +75,17 @@ func.func @main(%a: tensor<64x64xf16>, %b: tensor<64x16xf16>, %c: !t) -> (!t, !t
 def constant_in(dispatch):
     module = ir.Module.parse(dispatch.ir)
     values = (op.attributes["value"] for op in mlir.nested_ops(module.operation, "arith.constant"))
-    (found,) = (each for each in values if isinstance(each, ir.DenseElementsAttr))
+    (found,) = (value for value in values if isinstance(value, ir.DenseElementsAttr))
     return mlir.elements_of(found).ravel().tolist()
 
 
 def test_every_gemm_is_tuned_proven_run_checked_and_exported(invoke):
     common = saved(INLINE_WEIGHTS), SLOW_DEFAULT, "--json"
     report = json.loads(invoke("tune", *common, CPU, "--trials=1").stdout)
-    assert [each["status"] for each in report["dispatches"]] == ["tuned", "tuned"]
+    assert [dispatch["status"] for dispatch in report["dispatches"]] == ["tuned", "tuned"]
     assert report["proven"] and report["models"][0]["error"]["relative"] < 1e-5
     checked = json.loads(invoke("check", "tuning_spec.mlir", *common).stdout)
-    assert [each["applied"] for each in checked["entries"]] == [1, 1]
+    assert [entry["applied"] for entry in checked["entries"]] == [1, 1]
     Path("model.mlir").unlink()  # the store needs nothing from it
     invoke("export", "-o", "exported.mlir")
     assert Path("exported.mlir").read_text().count("match.contraction") == 2
@@ -93,7 +93,7 @@ def test_every_gemm_is_tuned_proven_run_checked_and_exported(invoke):
 
 def test_weights_that_iree_packs_together_keep_their_data_in_the_proof(invoke, monkeypatch):
     rng, shapes = np.random.default_rng(0), [(96, 128), (128, 160), (160, 96)]
-    weights = {f"w{i}": rng.uniform(-0.1, 0.1, each).astype("f") for i, each in enumerate(shapes)}
+    weights = {f"w{i}": rng.uniform(-0.1, 0.1, shape).astype("f") for i, shape in enumerate(shapes)}
     body = "".join(
         f"\n  %w{i} = arith.constant dense_resource<w{i}> : tensor<{k}x{n}xf32>"
         + matmul(f"x{i + 1}", f"x{i}", f"w{i}", 64, n, k)
@@ -113,7 +113,10 @@ def test_weights_that_iree_packs_together_keep_their_data_in_the_proof(invoke, m
     monkeypatch.setattr(builds, "build_with_spec", build_and_run)
     options = CPU, SLOW_DEFAULT, "--trials=1", "--no-model-run", "--json"
     report = json.loads(invoke("tune", saved(model), *options).stdout)
-    assert report["proven"] and [each["status"] for each in report["dispatches"]] == ["tuned"] * 3
+    assert (
+        report["proven"]
+        and [dispatch["status"] for dispatch in report["dispatches"]] == ["tuned"] * 3
+    )
     (output,) = outputs
     np.testing.assert_allclose(output, np.linalg.multi_dot([x, *weights.values()]), atol=1e-5)
 
@@ -129,8 +132,8 @@ def test_a_dispatch_holds_the_values_of_its_resource(element):
 def test_a_gpu_entry_for_the_dispatch_alone_applies_in_the_model(values):
     model, target = Path(saved(scaled_by(values, "f16"))), "sm_80"
     found = inventory(str(model), target=target)
-    assert [each.kind for each in found.dispatches] == ["gemm", "elementwise"]
-    assert all(len(set(constant_in(each))) > 1 for each in found.dispatches)
+    assert [dispatch.kind for dispatch in found.dispatches] == ["gemm", "elementwise"]
+    assert all(len(set(constant_in(dispatch))) > 1 for dispatch in found.dispatches)
     spaces = {d: build_space(d.problem, target_of(target), Allowed()) for d in found.dispatches}
     spec = render_spec([SpecEntry(d.problem, s.candidate(0).config) for d, s in spaces.items()])
     builder = KernelBuilder(Toolchain(target), Compiler(), Path.cwd())
@@ -142,7 +145,7 @@ def test_a_gpu_entry_for_the_dispatch_alone_applies_in_the_model(values):
 def test_a_dumped_executable_is_tunable_without_its_resources(open_measurer):
     flags = "--compile-to=executable-sources", "--iree-hal-dump-executable-sources-to=dumps"
     Compiler().run(INLINE_WEIGHTS, [*Toolchain("host").flags, *flags])
-    (dump,) = (each for each in Path("dumps").iterdir() if "dense_resource" in each.read_text())
+    (dump,) = (path for path in Path("dumps").iterdir() if "dense_resource" in path.read_text())
     plan, measurer = open_measurer(str(dump))
     with measurer.prepare(*plan.inventory.dispatches, plan.checks) as benchmark:
         assert benchmark.default_us > 0
@@ -151,7 +154,9 @@ def test_a_dumped_executable_is_tunable_without_its_resources(open_measurer):
 @pytest.mark.parametrize("kind", [SplitK, Padding])
 def test_a_rewrites_pieces_keep_the_constants(open_measurer, kind):
     plan, measurer = open_measurer(saved(INLINE_WEIGHTS))
-    (whole,) = (each for each in plan.inventory.dispatches if each.description["k"] == 160)
+    (whole,) = (
+        dispatch for dispatch in plan.inventory.dispatches if dispatch.description["k"] == 160
+    )
     front_end = FrontEnd(plan, Options(), measurer.builder.kernels.compiler)
     proposal, *_ = Proposer(plan, front_end, measurer.builder.pool).propose([whole], [kind])
     with measurer.prepare(whole, plan.checks) as benchmark:

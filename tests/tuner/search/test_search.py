@@ -99,7 +99,8 @@ def test_a_similar_shape_gives_it_a_head_start():
 
 
 def test_it_stops_sooner_where_the_cost_model_is_right_and_never_while_all_fails():
-    right, wrong = (explore(chip(e), 200, min_gain=0.02) for e in (as_estimated, favouring_n))
+    right = explore(chip(as_estimated), 200, min_gain=0.02)
+    wrong = explore(chip(favouring_n), 200, min_gain=0.02)
     assert len(right) < len(wrong) < 200
     assert chip(favouring_n).share_of_best(wrong) > 0.97
     assert len(explore(chip(lambda space: space.estimate_us * np.nan), 20, min_gain=0.5)) == 20

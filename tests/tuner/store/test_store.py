@@ -24,7 +24,7 @@ def test_trials_and_failures_come_back_whole():
     failed = Trial({}, "'); DROP TABLE trials; --", Cause.HANG, detail='"no" answer')
     with Store(DB) as store:
         dispatch_id = store.register("it's a name", CONDITIONS)
-        saved = [store.save(dispatch_id, each) for each in (TRIAL, failed)]
+        saved = [store.save(dispatch_id, trial) for trial in (TRIAL, failed)]
     with Store(DB) as store:
         assert store.trials(store.register("another name", CONDITIONS)) == saved
         dispatch, trial = store.find_trial(saved[1].id)
@@ -52,10 +52,10 @@ def test_a_run_that_cannot_be_stored_whole_leaves_nothing():
 def test_every_condition_is_part_of_the_key():
     with Store(DB) as store:
         changed = [
-            replace(CONDITIONS, **{each.name: getattr(CONDITIONS, each.name) * 2 or "x"})
-            for each in fields(Conditions)
+            replace(CONDITIONS, **{field.name: getattr(CONDITIONS, field.name) * 2 or "x"})
+            for field in fields(Conditions)
         ]
-        ids = {store.register("x", each) for each in [CONDITIONS, *changed]}
+        ids = {store.register("x", conditions) for conditions in [CONDITIONS, *changed]}
     assert len(ids) == 1 + len(fields(Conditions))
 
 
@@ -100,7 +100,7 @@ def test_a_store_of_every_format_opens(version):
     assert logged == Measurement(dispatch.id, dispatch.name, 2.5, 1.25)
     assert (winner, score.timings) == (trials[0], Timings(2.5, 1.25))
     assert dispatch.name == "gemm:8x16x8,f32,nn"
-    assert [each.status for each in trials] == [Outcome.ABANDONED, Cause.COMPILE_TIMEOUT]
+    assert [trial.status for trial in trials] == [Outcome.ABANDONED, Cause.COMPILE_TIMEOUT]
 
 
 def test_a_rewrite_of_format_5_keeps_its_pieces():
@@ -123,7 +123,7 @@ def test_a_rewrite_of_format_5_keeps_its_pieces():
     with Store(DB) as store:
         (rewrite,) = store.rewrites().values()
     assert (rewrite.label, rewrite.spec) == ("split-K in 2 parts", "module {}")
-    assert [(each.dispatch.id, each.trial.config) for each in rewrite.pieces] == [(2, config)]
+    assert [(piece.dispatch.id, piece.trial.config) for piece in rewrite.pieces] == [(2, config)]
 
 
 def test_no_statement_needs_a_later_sqlite_than_the_oldest():
@@ -134,7 +134,7 @@ def test_no_statement_needs_a_later_sqlite_than_the_oldest():
     )
     sources = sorted(Path(schema.__file__).parent.glob("*.py"))
     assert schema.OLDEST_SQLITE == (3, 24)
-    assert [found[0] for each in sources if (found := later.search(each.read_text()))] == []
+    assert [found[0] for source in sources if (found := later.search(source.read_text()))] == []
 
 
 def test_an_sqlite_that_is_too_old_is_named(monkeypatch):

@@ -41,7 +41,7 @@ def store_with(config=None, name="x", **changes):
 
 
 def files():
-    return {each.name for each in Path().iterdir()} - {"cache", DB.name}
+    return {path.name for path in Path().iterdir()} - {"cache", DB.name}
 
 
 def test_a_stores_linker_runs_only_if_the_user_names_it_too(invoke):

@@ -134,7 +134,7 @@ def require_harmless(stored: Toolchain, given: Collection[str]) -> None:
     """A flag that the user has `given` is theirs, whatever it does."""
     if canonical_target(stored.target) != stored.target:
         raise InputError(f"The store names the target {stored.target!r}, which is none of ours.")
-    if unknown := [each for each in stored.user_flags if not (is_harmless(each) or each in given)]:
+    if unknown := [flag for flag in stored.user_flags if not (is_harmless(flag) or flag in given)]:
         raise InputError(
             f"The store has {', '.join(map(repr, unknown))} among its flags. A flag can make "
             "iree-compile run a program or write a file, so only those that are known to be "

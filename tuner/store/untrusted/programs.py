@@ -38,8 +38,8 @@ def why_unsafe_dispatch(text: str) -> str | None:
     if refusal := why_unsafe_ir(text):
         return refusal
     module = ir.Module.parse(text)
-    parts = [each.operation for each in module.body.operations]
-    if [each.name for each in parts] != ["flow.executable", "func.func"]:
+    parts = [op.operation for op in module.body.operations]
+    if [part.name for part in parts] != ["flow.executable", "func.func"]:
         return "its IR is not one dispatch"
     # IREE runs, while it compiles, whatever it can compute from constants.
     for op in mlir.nested_ops(parts[1]):
