@@ -22,7 +22,7 @@ Origins = Mapping[int, bool]
 
 
 @dataclass(frozen=True)
-class Launch:
+class HostCall:
     kernel: tuple[str, str]  # an executable, and one of its exports
     scalars: tuple[Number, ...]
     count: int
@@ -41,20 +41,20 @@ class HostWalk:
         self._active: list[ir.Operation] = []
         self._sizes = sizes
 
-    def calls(self, function: ir.Operation) -> list[Launch]:
+    def calls(self, function: ir.Operation) -> list[HostCall]:
         for position, argument in enumerate(mlir.body(function).arguments):
             self._origins[argument] = {position: True}
         return list(self._function(function, self._sizes, 1))
 
     def _function(
         self, function: ir.Operation, known: Mapping[ir.Value, Number], count: int
-    ) -> Iterator[Launch]:
+    ) -> Iterator[HostCall]:
         if function not in self._active:
             self._active.append(function)
             yield from self._regions(function, Sizer(known, self._guess), count)
             self._active.pop()
 
-    def _regions(self, parent: ir.Operation, sizer: Sizer, count: int) -> Iterator[Launch]:
+    def _regions(self, parent: ir.Operation, sizer: Sizer, count: int) -> Iterator[HostCall]:
         blocks = (block for region in parent.regions for block in region.blocks)
         for op in (view.operation for block in blocks for view in block.operations):
             name = op.name
@@ -65,9 +65,7 @@ class HostWalk:
             elif name == "util.call":
                 yield from self._call(op, sizer, count)
             elif name == "scf.for":
-                start, stop, step = (
-                    int(sizer.number(operand)) for operand in list(op.operands)[:3]
-                )
+                start, stop, step = map(int, map(sizer.number, list(op.operands)[:3]))
                 sizer.learn(mlir.body(op).arguments[0], start)
                 trips = max(len(range(start, stop, step or 1)), 1)
                 yield from self._regions(op, sizer, count * trips)
@@ -76,7 +74,7 @@ class HostWalk:
             elif name.startswith("arith.") and is_size_arithmetic(op):
                 sizer.number(op.results[0])  # in order, so that no chain of them is too deep
 
-    def _dispatch(self, op: ir.Operation, sizer: Sizer, count: int) -> Launch:
+    def _dispatch(self, op: ir.Operation, sizer: Sizer, count: int) -> HostCall:
         operands = list(op.opview.arguments)
         tensors = [operand for operand in operands if isinstance(operand.type, ir.ShapedType)]
         origins = tuple(self._origins[tensor] for tensor in tensors)
@@ -85,9 +83,9 @@ class HostWalk:
             if isinstance(getattr(result.type, "element_type", None), ir.IntegerType):
                 self._origins[result] = derived
         scalars = tuple(sizer.number(operand) for operand in operands if operand not in tensors)
-        return Launch(tuple(op.attributes["entry_points"][0].value), scalars, count, origins)
+        return HostCall(tuple(op.attributes["entry_points"][0].value), scalars, count, origins)
 
-    def _call(self, op: ir.Operation, sizer: Sizer, count: int) -> Iterator[Launch]:
+    def _call(self, op: ir.Operation, sizer: Sizer, count: int) -> Iterator[HostCall]:
         callee = self._functions.get(op.attributes["callee"].value)
         if callee is not None and len(callee.regions[0].blocks):
             pairs = list(zip(mlir.body(callee).arguments, op.operands, strict=True))

@@ -36,10 +36,9 @@ class Dataflow:
 
     def outputs_of(self, function: ir.Operation) -> tuple[OutputForm, ...]:
         """Its results, and then the inputs that it declares it writes, such as a cache."""
-        returned = (op.operands for op in mlir.nested_ops(function, "util.return"))
-        outputs = [
-            self._form(i, False, values) for i, values in enumerate(zip(*returned, strict=True))
-        ]
+        returns = (op.operands for op in mlir.nested_ops(function, "util.return"))
+        results = zip(*returns, strict=True)
+        outputs = [self._form(position, False, values) for position, values in enumerate(results)]
         aliases = list(mlir.nested_ops(function, "hal.tensor.alias"))
         for position, argument in enumerate(mlir.body(function).arguments):
             if written := [op.result for op in aliases if op.opview.storage == argument]:

@@ -17,7 +17,7 @@ from tuner.errors import InputError
 from tuner.extraction.cases import case_of
 from tuner.extraction.problems import read_problems
 from tuner.extraction.stages import Stages
-from tuner.extraction.survey import CallOptions, Scalars, Survey, Use
+from tuner.extraction.survey import CallOptions, ModelSurvey, Scalars, Use
 from tuner.program.dispatch import Case, Dispatch, Found, Site, Skipped
 from tuner.program.invocation import Invocation, Weight
 from tuner.program.ranges import Range
@@ -69,7 +69,7 @@ def _survey(
     source: Source, flow: str, executables: _Executables, target: Target, request: CallOptions
 ) -> tuple[Reading, list[Found]]:
     module = ir.Module.parse(flow)
-    survey = Survey(source, module.operation, request)
+    survey = ModelSurvey(source, module.operation, request)
     sliced = [
         _slice(Site(source, executable), name, use, executables, target)
         for (executable, name), use in survey.uses.items()

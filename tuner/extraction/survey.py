@@ -11,7 +11,7 @@ from candidates import mlir
 from candidates.errors import UntunableError
 from candidates.mlir import opaque
 from tuner.errors import InputError, suggestion
-from tuner.extraction.calls import HostWalk, Launch
+from tuner.extraction.calls import HostCall, HostWalk
 from tuner.extraction.entry_points import EntryPoint, Sizes, find_entry_points
 from tuner.extraction.outputs import Dataflow
 from tuner.program.dims import Dims
@@ -46,7 +46,7 @@ class Use:
     count: int = 0  # in one call of each chosen entry point
 
 
-class Survey:
+class ModelSurvey:
     def __init__(self, source: Source, module: ir.Operation, request: CallOptions) -> None:
         self._source, self._request = source, request
         self._top = [op.operation for op in mlir.body(module).operations]
@@ -115,20 +115,20 @@ class Survey:
                 if use := self.uses.get(call.kernel):
                     yield use, call.scalars
 
-    def _invocation(self, entry: EntryPoint, sizes: Sizes, calls: Sequence[Launch]) -> Invocation:
+    def _invocation(self, entry: EntryPoint, sizes: Sizes, calls: list[HostCall]) -> Invocation:
         forms = entry.forms(sizes, self._index_limits(calls))
         dims, outputs = entry.describe(sizes), self._dataflow.outputs_of(entry.body)
         self.invocations.append(Invocation(self._source, entry.name, dims, forms, outputs))
         return self.invocations[-1]
 
-    def _record(self, call: Launch, invocation: Invocation | None, counts: bool = False) -> None:
+    def _record(self, call: HostCall, invocation: Invocation | None, counts: bool = False) -> None:
         if use := self.uses.get(call.kernel):
             count = call.count * self._source.calls
             use.calls[call.scalars].update({invocation: count} if invocation else {})
             if counts:
                 use.count += count
 
-    def _index_limits(self, calls: Sequence[Launch]) -> Mapping[int, int]:
+    def _index_limits(self, calls: Sequence[HostCall]) -> Mapping[int, int]:
         """For each input whose elements index memory. Only 0 is safe once they are computed on."""
         limits: dict[int, int] = {}
         for call in calls:

@@ -120,7 +120,7 @@ class Inventory:
     skipped: tuple[Skipped, ...]
     models: tuple[Model, ...] = ()
     # Those that no chosen entry point calls. An entry that reaches one is still verified on it.
-    bystanders: tuple[Dispatch, ...] = ()
+    uncalled: tuple[Dispatch, ...] = ()
 
     @staticmethod
     def of(found: Sequence[Dispatch | Skipped], models: Sequence[Model] = ()) -> "Inventory":
@@ -146,7 +146,7 @@ class Inventory:
 
     @property
     def tunable(self) -> tuple[Dispatch, ...]:
-        return *self.dispatches, *self.bystanders
+        return *self.dispatches, *self.uncalled
 
     @property
     def everything(self) -> tuple[Found, ...]:

@@ -19,10 +19,7 @@ def fingerprint(dispatch: Found) -> str:
     kernel = next(mlir.nested_ops(module.operation, "func.func"))
     steps = sorted(step for op in mlir.nested_ops(kernel) if (step := _step(op)))
     operands = sorted(
-        [
-            (argument.shape, argument.element_type, str(argument.access))
-            for argument in case.arguments
-        ]
+        [(arg.shape, arg.element_type, str(arg.access)) for arg in case.arguments]
         for case in dispatch.cases
     )
     # Stores hold this, so only numbers, strings, tuples and lists may go into the `repr`.

@@ -103,18 +103,16 @@ def _build_caller(
                 raise UntunableError("it computes the sizes of its own operands")
             return arith.constant(index, assumed.least)
 
+        def sizes_of(tensors: list[ir.Value]) -> list[ir.Value]:
+            return [passed(size) for tensor in tensors for size in dynamic_sizes(tensor)]
+
         call = flow.DispatchOp(
             results,
             [passed(workload.get(position)) for position in range(count)],
             ir.ArrayAttr.get([callee]),
             list(given.values()),
-            [
-                passed(size)
-                for operand in operands
-                if operand in buffers
-                for size in dynamic_sizes(operand)
-            ],
-            [passed(size) for output in outputs for size in dynamic_sizes(output)],
+            sizes_of([operand for operand in operands if operand in buffers]),
+            sizes_of(outputs),
             tied_operands=ir.ArrayAttr.get([ir.IntegerAttr.get(index, i) for i in tied]),
         )
         func.ReturnOp(call.results)

@@ -111,7 +111,7 @@ class Surrogate:
         self._whiten = np.linalg.inv(np.linalg.cholesky(covariance + np.diag(noise**2)))
         errors = np.concatenate([part.errors - _middle(part.errors) for part in parts])
         self._weights = self._whiten @ errors
-        # Where the model errs by more than is usual, as it may on a new chip, all uncertainty grows.
+        # Where the model errs by more than is usual, as it may on a new chip, error bars grow.
         surprise = (_TRUST + self._weights @ self._weights) / (_TRUST + len(errors))
         self._scale = math.sqrt(max(surprise, 1))
 

@@ -3,6 +3,7 @@
 import os
 import signal
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,26 +13,30 @@ from tuner.compiler.iree_compile import Compiler
 from tuner.compiler.kernels import Kernel, KernelBuilder
 from tuner.compiler.toolchain import Toolchain
 from tuner.compiler.trial_builder import WarmBuilder
-from tuner.failures import Cause
+from tuner.failures import Cause, Failure
 
 pytestmark = pytest.mark.slow
 
 GEMM = "gemm:32x64x32"
 
 
-def entry(target, rank):
+class NoFallback(KernelBuilder):
+    def build(self, *_):
+        raise AssertionError("the warm process did not compile it")
+
+
+def entry_at(target, rank):
     return SpecEntry(
         dispatch_of(GEMM, target).problem, space_of(GEMM, target).candidate(rank).config
     )
 
 
 @pytest.mark.parametrize("target", ["sm_80", "gfx942", "host"])
-def test_one_process_gives_each_candidate_the_stock_binary(target, tmp_path, monkeypatch):
+def test_one_process_gives_each_candidate_the_stock_binary(target, tmp_path):
     stock = KernelBuilder(Toolchain(target, ("--iree-opt-level=O3",)), Compiler(), tmp_path)
-    harness, entries = harness_of(GEMM, target), [entry(target, rank) for rank in (0, 40)]
+    harness, entries = harness_of(GEMM, target), [entry_at(target, rank) for rank in (0, 40)]
     expected = [stock.build(harness, render_spec([entry])) for entry in entries]
-    monkeypatch.delattr(KernelBuilder, "build")
-    with closing(WarmBuilder(stock, 1)) as warm:
+    with closing(WarmBuilder(NoFallback(**vars(stock)), 1)) as warm:
         assert [warm.build(harness, entry) for entry in entries] == expected
     assert expected[0] != expected[1]
 
@@ -53,7 +58,18 @@ def test_a_slow_compile_is_cut_off_and_a_flag_of_the_tool_alone_still_works(tmp_
     def built(flags, timeout_s):
         stock = KernelBuilder(Toolchain("sm_80", flags), Compiler(), tmp_path, timeout_s)
         with closing(WarmBuilder(stock, 1)) as warm:
-            return warm.build(harness_of(GEMM, "sm_80"), entry("sm_80", 0))
+            return warm.build(harness_of(GEMM, "sm_80"), entry_at("sm_80", 0))
 
     assert built((), 0.01).cause is Cause.COMPILE_TIMEOUT
     assert isinstance(built(("--split-input-file",), 60), Kernel)
+
+
+def test_the_driver_is_given_each_trial_s_own_ptx_and_may_fail_it(tmp_path):
+    given, refusal = [], Failure(Cause.COMPILE_TIMEOUT, "the driver took too long")
+    cache = SimpleNamespace(add=lambda ptx, _: given.append(ptx) or refusal)
+    stock = KernelBuilder(Toolchain("sm_80"), Compiler(), tmp_path, ptx_cache=cache)
+    harness, entries = harness_of(GEMM, "sm_80"), [entry_at("sm_80", rank) for rank in (0, 40)]
+    assert [stock.build(harness, render_spec([entry])) for entry in entries] == [refusal] * 2
+    with closing(WarmBuilder(stock, 1)) as warm:
+        assert [warm.build(harness, entry) for entry in entries] == [refusal] * 2
+    assert given[:2] == given[2:] and given[0] != given[1]

@@ -298,7 +298,7 @@ def test_a_split_is_proven_with_a_recipe_and_each_kind_of_rot_is_not():
         assert faults() == ""
         assert "verified kernels" in faults(scores={whole: Score(Timings(2, 1), "another binary")})
         assert "other pieces" in faults(rewrites=(replace(proposal.rewrites[0], method=SplitK(8)),))
-        crowded = replace(plan, inventory=replace(plan.inventory, bystanders=(product,)))
+        crowded = replace(plan, inventory=replace(plan.inventory, uncalled=(product,)))
         left = Proposer(crowded, front_end, measurer.builder.pool).propose([whole], [SplitK])
         assert (proposal.method, [each.method for each in left]) == (SplitK(4), [SplitK(2)])
 
