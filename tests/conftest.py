@@ -24,7 +24,7 @@ from tuner.workspace.front_end import FrontEnd
 from tuner.workspace.plan import Plan, make_plan
 from tuner.workspace.workspace import Workspace
 
-PARTS = {"kernels", "worker", "policy"}
+PARTS = {"kernels", "worker", "reference", "policy"}
 
 settings.register_profile(
     "seeded",

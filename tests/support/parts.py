@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from tests.support.programs import SABOTAGE
 from tuner.compiler.kernels import KernelBuilder
 from tuner.device.workload import KernelTime
 from tuner.failures import Failure
@@ -24,6 +25,16 @@ def tampering(edit):
             return super().compile(*edit(program, spec), more)
 
     return Tampering
+
+
+def miscompiling(is_wrong):
+    """Sums start from 0.5 in each kernel whose spec `is_wrong`. The default's is None."""
+
+    class Miscompiling(KernelBuilder):
+        def build(self, program, spec):
+            return super().build(SABOTAGE["wrong"](program) if is_wrong(spec) else program, spec)
+
+    return Miscompiling
 
 
 class TwiceTheDefault(DeviceWorker):

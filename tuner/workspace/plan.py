@@ -73,6 +73,7 @@ class Plan:
         *,
         kernels: type[KernelBuilder] = KernelBuilder,
         worker: type[DeviceWorker] = DeviceWorker,
+        reference: type[Reference] = Reference,
         policy: Policy | None = None,
     ) -> Measurer:
         """`notify` hears of devices that are refused, retired or drifting."""
@@ -86,7 +87,7 @@ class Plan:
         return Measurer(
             Builder(stock, self.machines, jobs, self.start_spec),
             Runner(workers, policy or Policy.of(self.devices[0]), notify),
-            Reference(Witness(self.toolchain.target, compiler, ThisMachine(scratch)), jobs),
+            reference(Witness(self.toolchain.target, compiler, ThisMachine(scratch)), jobs),
         )
 
     def for_one_device(self) -> "Plan":

@@ -12,11 +12,11 @@ import pytest
 
 from tests.support.loopback_cluster import loopback_cluster
 from tests.support.programs import SLOW_DEFAULT, function, matmul, saved
-from tests.tuner.cli.test_interruption import stored_trials, wait_until
+from tests.support.runs import stored_trials, wait_until
 
 pytest.importorskip("ray")
 
-from tuner.backends.cluster import file_transfer, open_cluster
+from tuner.backends.cluster import open_cluster
 from tuner.backends.cluster.file_transfer import Inbox, Outbox
 from tuner.backends.cluster.node_pool import NodePool
 from tuner.backends.cluster.nodes import Node
@@ -30,6 +30,7 @@ sys.modules["iree.compiler.version"] = types.SimpleNamespace(VERSION="3.0.0")
 """
 
 
+@pytest.mark.slow
 def test_a_run_refuses_a_stranger_outlives_a_node_and_leaves_nothing(monkeypatch, request):
     square = dict.fromkeys("ab", "128x128xf32")
     model = saved(
@@ -75,7 +76,8 @@ def test_a_node_with_another_model_is_refused_and_one_with_no_gpu_compiles():
     pool = NodePool()
     pool.nodes = [Node(name, name, 8, 1, Path()) for name in ("h100", "a10", "cores")]
     found = {
-        Device("cuda://0", e, "sm_80", 1, 1, node=e, place=e): Closable() for e in ("h100", "a10")
+        Device("cuda://0", model, "sm_80", 1, 1, node=model, place=model): Closable()
+        for model in ("h100", "a10")
     }
     pool._keep(found, "h100")
     assert [each.name for each in pool.nodes] == ["h100", "cores"]
@@ -83,12 +85,18 @@ def test_a_node_with_another_model_is_refused_and_one_with_no_gpu_compiles():
     assert pool.notes == ["Refusing node a10: it has a10, and the run is for h100."]
 
 
-def test_a_node_whose_cpu_is_unknown_compiles_nothing_for_the_cpu(monkeypatch):
+def test_a_node_whose_cpu_is_unknown_compiles_nothing_for_the_cpu():
     nodes = [Node(name, name, 8, 0, Path()) for name in ("alike", "silent")]
     own = replace(find_devices()[-1], node="alike")
-    monkeypatch.setattr(NodePool, "_open_nodes", lambda _: nodes)
-    monkeypatch.setattr(NodePool, "_open_actors", lambda *_: {own: Closable(nodes[0])})
-    pool = NodePool()
+
+    class OneAnswers(NodePool):
+        def _open_nodes(self):
+            return nodes
+
+        def _open_actors(self, _):
+            return {own: Closable(nodes[0])}
+
+    pool = OneAnswers()
     pool.choose_devices([own.uri], None)
     assert pool.nodes == nodes[:1]
 
@@ -100,11 +108,11 @@ def test_a_trial_is_queued_for_the_next_free_core_on_a_cluster_of_any_size(cores
     assert sum(cores) < pool.trial_jobs(1) <= 2 * sum(cores)
 
 
-def test_files_travel_once_in_pieces_and_their_copies_go_when_they_do(monkeypatch):
-    monkeypatch.setattr(file_transfer, "CHUNK_BYTES", 4)
+def test_files_travel_once_in_pieces_and_their_copies_go_when_they_do():
     (node := Path("node")).mkdir()
     inbox = Inbox(node)
-    outbox, contents = Outbox(inbox.append, inbox.remove), {"a.irpa": b"0123456789", "empty": b""}
+    outbox = Outbox(inbox.append, inbox.remove, chunk_bytes=4)
+    contents = {"a.irpa": b"0123456789", "empty": b""}
     for name, data in contents.items():
         Path(name).write_bytes(data)
     for _ in range(2):

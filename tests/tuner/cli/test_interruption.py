@@ -10,23 +10,15 @@ from pathlib import Path
 import pytest
 
 from tests.support.programs import EASY_WIN
+from tests.support.runs import stored_trials, wait_until
 from tests.support.specs import EARLIER_SPEC
 from tuner.cli.exits import ECHO_S
-from tuner.store import Store
 from tuner.system.children import STOP_SIGNALS
 
 pytestmark = pytest.mark.slow
 
 TUNE = ["tune", *EASY_WIN, "--device=local-sync", "--db=r.db", "--json"]
 ENDLESS = [*TUNE, "--trials=5000"]
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return result
 
 
 def wait_until_stopping(process):
@@ -37,11 +29,6 @@ def writer_once_read(pipe):
     """The reader then waits for as long as this descriptor is open."""
     with suppress(OSError):
         return os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
-
-
-def stored_trials():
-    with Store(Path("r.db")) as store:
-        return [trial for each in store.dispatches() for trial in store.trials(each.id)]
 
 
 def failed_trials():

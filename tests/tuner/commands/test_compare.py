@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 
 from candidates.spec.writer import render_spec
-from tests.support.programs import EASY_WIN, SABOTAGE, layers, saved, space_of, spec_of
-from tuner.compiler.kernels import KernelBuilder
-from tuner.errors import InputError
+from tests.support.parts import miscompiling
+from tests.support.programs import EASY_WIN, layers, saved, space_of, spec_of
 from tuner.options import Options
-from tuner.specs.file import read_spec
 from tuner.store import Store
+
+pytestmark = pytest.mark.slow
 
 CPU = "--device=local-sync"
 GEMM = "gemm:32x64x16,f32,nn"
@@ -46,31 +46,13 @@ def test_a_spec_that_misses_a_models_dispatch_is_not_taken_for_tuning(invoke):
     assert (logged.tuned_us, logged.vendor_us > 0) == (None, True)
 
 
-def test_a_wrong_tuned_kernel_fails_and_gets_no_time(invoke, monkeypatch):
-    build = KernelBuilder.build
-
-    def miscompile(builder, program, spec):
-        return build(builder, SABOTAGE["wrong"](program) if spec else program, spec)
-
-    monkeypatch.setattr(KernelBuilder, "build", miscompile)
+def test_a_wrong_tuned_kernel_fails_and_gets_no_time(invoke):
     spec = saved(spec_of(GEMM, "host", space_of(GEMM).candidate(0).config), "spec.mlir")
-    done = invoke("compare", GEMM, CPU, "--spec", spec, "--json", code=1)
+    done = invoke(
+        "compare", GEMM, CPU, "--spec", spec, "--json", code=1, kernels=miscompiling(bool)
+    )
     (found,) = json.loads(done.stdout)["dispatches"]
     assert found["status"] == "failed"
     assert (found["tuned_us"], found["speedup"], found["vendor_share"]) == (None, None, None)
     assert "wrong-result" in found["reason"]
     assert found["default_us"] and found["vendor_us"]
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("module {", "can read: line 1: expected"),
-        (layers(8), "not a tuning spec"),
-        ("", "not a tuning"),
-    ],
-    ids=["cut short", "a model", "empty"],
-)
-def test_a_file_that_is_no_spec_is_bad_input(text, cause):
-    with pytest.raises(InputError, match=cause):
-        read_spec(Path(saved(text)))

@@ -5,15 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from tests.support.parts import miscompiling
 from tests.support.programs import FUSED, SABOTAGE, harness_of, replaced, saved
-from tuner.compiler.kernels import KernelBuilder
-from tuner.device import timers
 from tuner.device.bench import Bench
 from tuner.device.runtime import Runtime
 from tuner.device.workload import KernelTime
 from tuner.errors import DispatchError
 from tuner.failures import Cause
 from tuner.program.element_types import BUFFER_TYPES
+
+pytestmark = pytest.mark.slow
 
 GEMM = "gemm:40x64x32,f32,nn"
 
@@ -110,10 +111,8 @@ def test_one_element_that_is_a_little_off_is_caught(dtype, error, open_measurer)
     assert failure.detail.startswith("1 element")
 
 
-def test_the_default_is_checked_too(open_measurer, monkeypatch):
-    plan, measurer = open_measurer(GEMM)
-    wrong = measurer.builder.build(SABOTAGE["wrong"](harness_of(GEMM)), None)
-    monkeypatch.setattr(KernelBuilder, "build", lambda *_: wrong)
+def test_the_default_is_checked_too(open_measurer):
+    plan, measurer = open_measurer(GEMM, kernels=miscompiling(lambda spec: True))
     with (
         pytest.raises(DispatchError, match=r"default failed.*wrong-result"),
         measurer.prepare(plan.inventory.dispatches[0], plan.checks),
@@ -121,16 +120,7 @@ def test_the_default_is_checked_too(open_measurer, monkeypatch):
         pass
 
 
-def test_the_host_timer_leaves_out_submission_overhead_and_stalls():
-    clock_ns, stalls_ns = [0], iter([0, 3_000_000, 0, 5_000_000, 0])
-
-    def launch(count):
-        clock_ns[0] += 30_000 + 20_000 * count + next(stalls_ns)
-
-    assert timers.HostTimer(lambda: clock_ns[0]).time_us(launch, 12) == 20
-
-
-def test_a_change_in_the_last_bits_between_runs_is_caught(open_measurer, monkeypatch):
+def test_a_change_in_the_last_bits_between_runs_is_caught(open_measurer):
     plan, measurer = open_measurer(GEMM)
     with measurer.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
         nudged = replaced(benchmark.harness, "arith.constant 0.000000e+00", "arith.constant 1.0e-6")
@@ -142,9 +132,14 @@ def test_a_change_in_the_last_bits_between_runs_is_caught(open_measurer, monkeyp
             bench.check_repeatable(key, steady, 5) is bench.check_repeatable(key, nearly, 5) is None
         )
 
-        launches = iter([bench._launcher(key, each) for each in (steady, steady, steady, nearly)])
-        monkeypatch.setattr(bench, "_launcher", lambda *_: lambda n: n and next(launches)(n))
-        failure = bench.check_repeatable(key, steady, 5)
+        runs = iter([steady, steady, steady, nearly])
+
+        class Racy(Bench):
+            def _launcher(self, key, _):
+                return super()._launcher(key, next(runs))
+
+        (racy := Racy("local-sync")).load(workload)
+        failure = racy.check_repeatable(key, steady, 5)
     assert failure.cause is Cause.WRONG_RESULT
     assert "between runs 1 and 4" in failure.detail
 

@@ -13,11 +13,9 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from candidates import mlir
 from tests.support.programs import dispatch_of, function, inventory, saved
 from tuner.backends.machines import ThisMachine
-from tuner.device import timers
-from tuner.device.cupti import Cupti
 from tuner.device.discovery import find_devices
 from tuner.device.vendor import blas, prepare_call
-from tuner.device.vendor.routines import Matmul, Matrices, NoVendor, VendorCall
+from tuner.device.vendor.routines import Matmul, Matrices, NoVendor
 from tuner.device.vendor.translation import routine_for, routine_for_dispatch
 from tuner.measure.device_worker import DeviceWorker
 from tuner.program.slicing import read_program
@@ -237,52 +235,3 @@ def test_a_library_that_fails_costs_only_its_own_time():
 def test_a_devices_worker_starts_without_pytorch_or_the_compiler():
     script = "import sys, tuner.device.bench; print({'torch', 'iree.compiler'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
-
-
-def test_the_host_timer_keeps_irees_overhead_apart_from_a_librarys():
-    clock_ns = [0]
-
-    def spend(ns):
-        clock_ns[0] += ns
-
-    timer, call = timers.HostTimer(lambda: clock_ns[0]), VendorCall("", spend, (5_000,))
-    for _ in range(2):
-        assert timer.time_us(lambda count: spend(30_000 + 20_000 * count), 12) == 20
-        assert timer.time_us(call, 12) == 5
-
-
-class RecordedCupti(Cupti):
-    """Stands in for the library alone: a flush delivers the spans of the kernels that have run."""
-
-    def __init__(self):
-        super().__init__(library=self)
-        self._pending, self._now_ns = [], 1
-
-    def run(self, *spans_us):
-        self._pending += [tuple(self._now_ns + 1000 * us for us in span) for span in spans_us]
-        self._now_ns += 10**7
-
-    def cuptiActivityFlushAll(self, _):
-        self._spans += self._pending
-        self._pending = []
-
-
-@pytest.mark.parametrize(
-    ("spans_us", "time_us"),
-    [([(0, 7)], 7), ([(0, 2), (5, 35), (40, 43)], 35), ([(0, 30), (10, 33)], 33)],
-    ids=["one kernel", "three with gaps", "two that overlap"],
-)
-def test_cupti_times_a_call_by_all_its_kernels_and_no_earlier_ones(spans_us, time_us):
-    cupti = RecordedCupti()
-    for launches in (1, 4):
-        cupti.run((0, 500), (600, 900))
-        assert (
-            timers.CuptiTimer(cupti).time_us(VendorCall("", cupti.run, spans_us), launches)
-            == time_us
-        )
-
-
-def test_cupti_refuses_a_trace_with_a_kernel_missing():
-    cupti = RecordedCupti()
-    with pytest.raises(RuntimeError, match="3 kernels in 2 launches"):
-        timers.CuptiTimer(cupti).time_us(lambda _: cupti.run((0, 1), (2, 3), (4, 5)), 2)

@@ -128,3 +128,8 @@ def test_a_write_goes_through_a_link_and_keeps_the_mode():
     write_atomically(Path("link"), "new")
     assert Path("link").is_symlink()
     assert (Path("real").read_text(), Path("real").stat().st_mode & 0o777) == ("new", 0o640)
+
+
+@pytest.mark.parametrize("given", ["5%", " 5 %", "5", "0.05", ".05", 5, 0.05])
+def test_a_tolerance_may_be_a_percentage_or_a_fraction(given):
+    assert load_options({"tolerance": given}).tolerance == 0.05

@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.programs import layers, saved
+from tuner.errors import InputError
 from tuner.specs.file import UnreadableSpecError, read_spec
 
 
@@ -14,3 +16,17 @@ def test_an_error_is_given_a_line_only_of_the_spec_itself(location, line):
     with pytest.raises(UnreadableSpecError, match="has 0 operands") as raised:
         read_spec(Path("spec.mlir"))
     assert raised.value.misreading.line == line
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("module {", "can read: line 1: expected"),
+        (layers(8), "not a tuning spec"),
+        ("", "not a tuning"),
+    ],
+    ids=["cut short", "a model", "empty"],
+)
+def test_a_file_that_is_no_spec_is_bad_input(text, cause):
+    with pytest.raises(InputError, match=cause):
+        read_spec(Path(saved(text)))

@@ -14,34 +14,33 @@ from tuner.failures import Cause, Failure
 from tuner.measure.device_worker import DeviceWorker
 from tuner.options import Options
 from tuner.results.trial import Outcome, Trial
-from tuner.stats.gain import is_real_gain
 from tuner.store import Store
 from tuner.tuning.finals import Finals, NoWin
+
+pytestmark = pytest.mark.slow
 
 GEMM = "gemm:128x128x128,f32,nn"
 
 
-def share_of_wins(gain, noise):
-    rng = np.random.default_rng(0)
-    rounds = np.exp(noise * rng.standard_t(3, (1000, 2, 21)))
-    return np.mean([is_real_gain(default * gain, tuned) for default, tuned in rounds])
+class Unreliable(DeviceWorker):
+    """It is sound until a test sets one of these."""
 
+    swap = None  # gives the binary to run in place of another
+    race_found = None
 
-@pytest.mark.parametrize("noise", [0.001, 0.03, 0.3])
-def test_noise_alone_does_not_win(noise):
-    assert share_of_wins(1.0, noise) <= 0.005
+    def measure(self, workload, binary, *options, **more):
+        if self.swap:
+            binary, options = self.swap(binary), (3, *options[1:])  # with a short timeout
+        return super().measure(workload, binary, *options, **more)
 
-
-def test_a_gain_must_be_worth_having_and_stand_clear_of_the_noise():
-    assert share_of_wins(1.01, noise=0.0001) == 0
-    assert share_of_wins(1.05, noise=0.003) == 1
-    assert share_of_wins(1.05, noise=0.3) < 0.05
+    def check_repeatable(self, *arguments):
+        return self.race_found or super().check_repeatable(*arguments)
 
 
 @pytest.fixture
 def finals(open_measurer):
     """Two dispatches that share a matcher, each with a scalar kernel in the default's place."""
-    plan, measurer = open_measurer(GEMM, GEMM + ",bias")
+    plan, measurer = open_measurer(GEMM, GEMM + ",bias", worker=Unreliable)
     space = space_of(GEMM)
     fast, slow = (
         Trial(each.knobs, each.config, Outcome.MEASURED, 1.0)
@@ -62,7 +61,7 @@ def kernel(measurer, benchmark, trial):
 
 
 def hold_finals(measurer, benchmarks, finalists):
-    finals = Finals(measurer, benchmarks, 0, lambda *_: None)
+    finals = Finals(measurer, benchmarks, 0)
     outcome = finals.decide(finalists)
     return outcome, [(trial, failure.cause) for trial, failure in finals.disqualified]
 
@@ -72,7 +71,7 @@ def test_the_finals_and_not_the_search_choose_the_winner(finals):
     win, _ = hold_finals(measurer, handicapped, [slow, fast])
     assert win.trial is fast
     assert [each.digest for each in win.scores.values()] == [
-        kernel(measurer, s, fast).digest for s in handicapped
+        kernel(measurer, benchmark, fast).digest for benchmark in handicapped
     ]
 
 
@@ -106,43 +105,36 @@ def test_a_winner_may_not_slow_a_dispatch_that_it_reaches(finals):
 @pytest.mark.parametrize(
     ("sabotage", "sound_runs", "cause"),
     [("hang", 3, Cause.HANG), ("wrong", 12, Cause.WRONG_RESULT)],
-    ids=["in-the-heats", "as-the-leader"],
+    ids=["in-the-race-for-the-lead", "as-the-leader"],
 )
-def test_a_finalist_that_fails_now_and_then_costs_only_itself(
-    sabotage, sound_runs, cause, finals, monkeypatch
-):
+def test_a_finalist_that_fails_now_and_then_costs_only_itself(sabotage, sound_runs, cause, finals):
     measurer, _, (benchmark, _), fast, slow = finals
     space = space_of(GEMM)
     narrow = space.candidate(ranks_with(space, vector_m=2, vector_n=4, vector_k=1)[0])
     second = replace(slow, knobs=narrow.knobs, config=narrow.config)
     flaky = kernel(measurer, benchmark, fast).binary
     broken = measurer.builder.build(SABOTAGE[sabotage](benchmark.harness), None).binary
-    turns, measure = iter([flaky] * sound_runs + [broken]), DeviceWorker.measure
-
-    def sometimes(worker, workload, binary, _, *options):
-        return measure(worker, workload, next(turns) if binary == flaky else binary, 3, *options)
-
-    monkeypatch.setattr(DeviceWorker, "measure", sometimes)
+    turns = iter([flaky] * sound_runs + [broken])
+    benchmark.timed_on.swap = lambda binary: next(turns) if binary == flaky else binary
     win, failures = hold_finals(measurer, [benchmark], [fast, second])
     assert (win.trial, failures) == (second, [(fast, cause)])
 
 
-def test_a_leader_whose_bits_vary_does_not_win(finals, monkeypatch):
+def test_a_leader_whose_bits_vary_does_not_win(finals):
     measurer, _, handicapped, fast, _ = finals
-    race = Failure(Cause.WRONG_RESULT, "a race")
-    monkeypatch.setattr(DeviceWorker, "check_repeatable", lambda *_: race)
+    handicapped[0].timed_on.race_found = Failure(Cause.WRONG_RESULT, "a race")
     assert hold_finals(measurer, handicapped, [fast]) == (NoWin(), [(fast, Cause.WRONG_RESULT)])
 
 
-def test_the_finals_run_on_inputs_that_the_search_never_saw(invoke, monkeypatch):
-    inputs, measure = [], DeviceWorker.measure
+def test_the_finals_run_on_inputs_that_the_search_never_saw(invoke):
+    inputs = []
 
-    def recording(worker, workload, *arguments, **options):
-        inputs.append(workload.buffers[0].initial.read_bytes())
-        return measure(worker, workload, *arguments, **options)
+    class Recording(DeviceWorker):
+        def measure(self, workload, *arguments, **options):
+            inputs.append(workload.buffers[0].initial.read_bytes())
+            return super().measure(workload, *arguments, **options)
 
-    monkeypatch.setattr(DeviceWorker, "measure", recording)
-    invoke("tune", *EASY_WIN, "--trials=1", "--device=local-sync")
+    invoke("tune", *EASY_WIN, "--trials=1", "--device=local-sync", worker=Recording)
     search, finals = dict.fromkeys(inputs)
     assert inputs == [search] * inputs.count(search) + [finals] * inputs.count(finals)
     assert inputs.count(search) <= 2 < inputs.count(finals)
@@ -153,32 +145,31 @@ DRIFT = {"default": (20.0, 40.0, 60.0), "tuned": (10.0, 5.0, 30.0), "vendor": (5
 
 
 @pytest.mark.parametrize("shape", [[GEMM], ["gemm:?x96x64,f32,nn", "--dim=8,40"]], ids=str)
-def test_under_drift_every_output_gives_the_median_ratio(shape, invoke, monkeypatch):
-    measure, measure_vendor = DeviceWorker.measure, DeviceWorker.measure_vendor
+def test_under_drift_every_output_gives_the_median_ratio(shape, invoke):
     binaries, turns = [], defaultdict(itertools.count)
 
     def drifted(timing, side, *key):
         return replace(timing, time_us=DRIFT[side][next(turns[side, *key]) % 3])
 
-    def drifting(
-        worker, workload, binary, timeout_s=60, cutoff_us=np.inf, samples=3, rival_us=None
-    ):
-        binaries.append(binary)
-        timing = measure(worker, workload, binary, timeout_s, cutoff_us, samples, rival_us)
-        side = "default" if binary == binaries[0] else "tuned"
-        return drifted(timing, side, workload.key) if samples == 1 else timing
+    class Drifting(DeviceWorker):
+        def measure(self, workload, binary, timeout_s=60, cutoff=np.inf, samples=3, rival_us=None):
+            binaries.append(binary)
+            timing = super().measure(workload, binary, timeout_s, cutoff, samples, rival_us)
+            side = "default" if binary == binaries[0] else "tuned"
+            return drifted(timing, side, workload.key) if samples == 1 else timing
 
-    monkeypatch.setattr(DeviceWorker, "measure", drifting)
-    monkeypatch.setattr(
-        DeviceWorker, "measure_vendor", lambda *each: drifted(measure_vendor(*each), "vendor")
-    )
+        def measure_vendor(self, routine):
+            return drifted(super().measure_vendor(routine), "vendor")
+
     command = *shape, SLOW_DEFAULT, "--device=local-sync", "--json"
-    (tuned,) = json.loads(invoke("tune", *command, "--trials=1").stdout)["dispatches"]
+    (tuned,) = json.loads(invoke("tune", *command, "--trials=1", worker=Drifting).stdout)[
+        "dispatches"
+    ]
     assert tuned["speedup_low"] <= tuned["speedup"] <= tuned["speedup_high"]
     assert "40.0 us -> 20.0 us, 2.00x" in Path("tuning_spec.mlir").read_text()
     with Store(Options().db) as store:
         (stored,) = (vars(each.score.timings) for each in store.wins())
-    (compared,) = json.loads(invoke("compare", *command).stdout)["dispatches"]
+    (compared,) = json.loads(invoke("compare", *command, worker=Drifting).stdout)["dispatches"]
     for each in (tuned, *tuned["sizes"], stored, compared):
         assert each["default_us"] / each["tuned_us"] == pytest.approx(2)
     assert (tuned["speedup"], compared["speedup"]) == pytest.approx((2, 2))

@@ -17,6 +17,8 @@ from tuner.tuning.finals import Contender, Finals
 from tuner.tuning.other_sizes import OtherSizes
 from tuner.workspace.plan import make_plan
 
+pytestmark = pytest.mark.slow
+
 GEMM = "gemm:?x96x64,f32,nn"
 
 
@@ -75,7 +77,7 @@ def hold_finals(open_measurer):
                 for name, each in kernels.items()
             ]
             with OtherSizes(measurer, plan.checks) as sizes:
-                finals = Finals(measurer, [benchmark], 0, lambda *_: None, sizes.race)
+                finals = Finals(measurer, [benchmark], 0, race_at_other_sizes=sizes.race)
                 win = finals.choose(contenders)
             (score,) = win.scores.values()
             slowed = [each.operands[0] for each in score.other_sizes if each.is_slower]
@@ -94,16 +96,14 @@ def test_if_all_that_gain_do_harm_the_least_harmful_wins(hold_finals):
     assert found == ("better", [31], {})
 
 
-def test_a_winners_harm_is_reported(invoke, monkeypatch):
-    race = DeviceWorker.race
+def test_a_winners_harm_is_reported(invoke):
+    class SlowAt31(DeviceWorker):
+        def race(self, workload, *arguments):
+            factor = 1.9 if workload.scalars[0] == 31 else 0.5
+            return [(us, factor * us) for us, _ in super().race(workload, *arguments)]
 
-    def slow_at_31(worker, workload, *arguments):
-        factor = 1.9 if workload.scalars[0] == 31 else 0.5
-        return [(us, factor * us) for us, _ in race(worker, workload, *arguments)]
-
-    monkeypatch.setattr(DeviceWorker, "race", slow_at_31)
     options = "--dim=64", "--device=local-sync", "--trials=1", "--report=report.json"
-    printed = " ".join(invoke("tune", GEMM, SLOW_DEFAULT, *options).stdout.split())
+    printed = " ".join(invoke("tune", GEMM, SLOW_DEFAULT, *options, worker=SlowAt31).stdout.split())
     (result,) = json.loads(Path("report.json").read_text())["dispatches"]
     verdicts = {each["operands"][0]: each["is_slower"] for each in result["other_sizes"]}
     assert (result["status"], verdicts) == ("tuned", {1: False, 15: False, 31: True, 512: False})

@@ -8,14 +8,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-CHUNK_BYTES = 32 * 2**20
-
 
 class Outbox:
     """A file is sent once, so it must not change. Its copy lasts about as long as it does."""
 
-    def __init__(self, append: Callable[[str, bytes], None], remove: Callable[[str], None]) -> None:
-        self._append, self._remove = append, remove
+    def __init__(
+        self,
+        append: Callable[[str, bytes], None],
+        remove: Callable[[str], None],
+        chunk_bytes: int = 32 * 2**20,
+    ) -> None:
+        self._append, self._remove, self._chunk_bytes = append, remove, chunk_bytes
         self._sent: dict[Path, str] = {}
         self._numbers = itertools.count()
         self._lock = threading.Lock()
@@ -37,8 +40,8 @@ class Outbox:
                     self._remove(self._sent.pop(gone))
                 name = f"{next(self._numbers)}{path.suffix}"  # which tells IREE a file's format
                 with path.open("rb") as file:
-                    self._append(name, file.read(CHUNK_BYTES))
-                    while chunk := file.read(CHUNK_BYTES):
+                    self._append(name, file.read(self._chunk_bytes))
+                    while chunk := file.read(self._chunk_bytes):
                         self._append(name, chunk)
                 self._sent[path] = name
             return self._sent[path]
