@@ -48,7 +48,7 @@ def test_layouts_types_and_odd_sizes_tune_without_a_failure(cli):
     report = json.loads(cli("tune", *shapes, "--trials=16", "--json").stdout)
     timer = "cupti" if DEVICE.uri.startswith("cuda") else "host"
     assert (report["device"], report["timer"], report["proven"]) == (DEVICE.label, timer, True)
-    assert [(each["trials"], each["failures"]) for each in report["dispatches"]] == [(16, {})] * 4
+    assert [(row["trials"], row["failures"]) for row in report["dispatches"]] == [(16, {})] * 4
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_wrong_kernels_hangs_and_faults_each_cost_one_trial(open_measurer):
 
         harnesses = [edit(benchmark.harness) for edit in SABOTAGE.values()]
         harnesses.append(harness_of("gemm:16777216x128x128", DEVICE.target))
-        wrong, idle, hang, fault = (measure(each).cause for each in harnesses)
+        wrong, idle, hang, fault = (measure(harness).cause for harness in harnesses)
         assert (wrong, hang) == (Cause.WRONG_RESULT, Cause.HANG)
         # CUPTI notices that no kernel ran before the result is looked at.
         assert idle is (
@@ -137,8 +137,8 @@ def test_the_vendor_is_timed_beside_the_default(cli):
         "gemm:2x256x256x256,i8",
     ]
     *timed, integers = json.loads(cli("compare", *shapes, "--json").stdout)["dispatches"]
-    assert [each["vendor_reason"] for each in timed] == [""] * 7
-    assert all(each["default_us"] and each["vendor_us"] for each in timed)
+    assert [row["vendor_reason"] for row in timed] == [""] * 7
+    assert all(row["default_us"] and row["vendor_us"] for row in timed)
     assert timed[0]["vendor_us"] > 2 * 2048**3 / 5e9  # no GPU does 5 PFLOP/s
     assert integers["default_us"] and "batches of i8" in integers["vendor_reason"]
 
@@ -150,8 +150,8 @@ def test_recipes_win_and_export_writes_them_again(cli):
         "conv:2x32x32x256,filters=256,kernel=3x3,pad=1,nchw,bias",
     ]
     report = json.loads(cli("tune", *shapes, "--trials=16", "-o", "tuned.mlir", "--json").stdout)
-    for each in report["dispatches"]:
-        assert (each["winner"]["knobs"]["pipeline"], each["failures"]) == ("Recipe", {})
+    for row in report["dispatches"]:
+        assert (row["winner"]["knobs"]["pipeline"], row["failures"]) == ("Recipe", {})
     cli("export", "-o", "exported.mlir")
     assert Path("exported.mlir").read_text().count("util.func") == 2
     assert "its win is a recipe" in cli("export", "--no-recipes", code=2).stderr
@@ -164,7 +164,7 @@ def test_recipes_win_and_export_writes_them_again(cli):
 def test_a_split_and_a_padding_win_in_one_spec(cli):
     shapes = "gemm:64x64x65536,tn,bias", "gemm:4095x4095x4095,nn,bias"
     report = json.loads(cli("tune", *shapes, "--trials=12", "--json").stdout)
-    assert [each["rewrite"]["kind"] for each in report["dispatches"]] == ["split-k", "padding"]
+    assert [row["rewrite"]["kind"] for row in report["dispatches"]] == ["split-k", "padding"]
     assert report["proven"]
 
 
@@ -237,7 +237,7 @@ def test_a_1x1_nchw_filter_gets_a_fallback_for_its_wrong_default(options, invoke
 @on_nvidia
 def test_a_strided_1x1_filter_is_checked_and_tuned_as_its_model_has_it(invoke):
     report = json.loads(invoke("tune", shortcut(channels=512), "--trials=4", "--json").stdout)
-    (result,) = (each for each in report["dispatches"] if each["kind"] == "gemm")
+    (result,) = (row for row in report["dispatches"] if row["kind"] == "gemm")
     assert (result["status"], result["failures"], report["wrong_results"]) == ("tuned", {}, [])
     assert "takes its place" in result["reason"]
 
@@ -261,14 +261,14 @@ ATTENTIONS = [
 def test_every_form_of_attention_and_a_dynamic_gemm_tune(cli):
     done = cli("tune", *ATTENTIONS, "gemm:?x512x256,bias", "--dim=48,256", "--trials=12", "--json")
     assert "Recipes do not work" not in done.stderr
-    for each in json.loads(done.stdout)["dispatches"]:
-        assert each["default_us"] and each["failures"] == {}, each
+    for row in json.loads(done.stdout)["dispatches"]:
+        assert row["default_us"] and row["failures"] == {}, row
 
 
 def test_a_decoder_layer_is_tuned_whole_and_agrees_with_its_default(cli):
     layer = saved(layer_module(Layer(heads=8, key_heads=2, head_size=64, hidden=1024)))
     report = json.loads(cli("tune", layer, "--dim=256", "--trials=8", "--json").stdout)
-    searched = {each["kind"] for each in report["dispatches"] if each["trials"]}
+    searched = {row["kind"] for row in report["dispatches"] if row["trials"]}
     assert searched == {"gemm", "attention", "reduction", "elementwise"}
     (model,) = report["models"]
     assert model["speedup"] > 1 and model["error"]["relative"] < 0.01
@@ -281,7 +281,7 @@ def test_a_decoder_layer_is_tuned_whole_and_agrees_with_its_default(cli):
 )
 def test_any_body_is_tuned_and_its_model_stays_exact(cli, body):
     report = json.loads(cli("tune", saved(contraction(CONV, body)), "--trials=6", "--json").stdout)
-    assert report["proven"] and [each["failures"] for each in report["dispatches"]] == [{}]
+    assert report["proven"] and [row["failures"] for row in report["dispatches"]] == [{}]
 
 
 @on_nvidia

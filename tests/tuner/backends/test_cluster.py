@@ -80,8 +80,8 @@ def test_a_node_with_another_model_is_refused_and_one_with_no_gpu_compiles():
         for model in ("h100", "a10")
     }
     pool._keep(found, "h100")
-    assert [each.name for each in pool.nodes] == ["h100", "cores"]
-    assert [each.is_closed for each in found.values()] == [False, True]
+    assert [node.name for node in pool.nodes] == ["h100", "cores"]
+    assert [actor.is_closed for actor in found.values()] == [False, True]
     assert pool.notes == ["Refusing node a10: it has a10, and the run is for h100."]
 
 
@@ -136,7 +136,9 @@ def test_a_missing_cluster_or_a_missing_ray_is_named_at_once(invoke, monkeypatch
         deaf.bind(("127.0.0.1", 0))
         arguments = "tune", "gemm:8x8x8", f"--cluster=127.0.0.1:{deaf.getsockname()[1]}"
         assert "No Ray cluster answers" in invoke(*arguments, code=3).stderr
-        for name in [each for each in sys.modules if each.startswith("tuner.backends.cluster")]:
+        for name in [
+            module for module in sys.modules if module.startswith("tuner.backends.cluster")
+        ]:
             monkeypatch.delitem(sys.modules, name)
         monkeypatch.setitem(sys.modules, "ray", None)
         assert "`cluster` extra" in invoke(*arguments, code=3).stderr

@@ -44,8 +44,8 @@ def bench(open_measurer):
 def test_the_thread_that_launches_kernels_does_not_preempt_their_workers(uri, before, after):
     def policy():
         try:
-            for each in os.SCHED_BATCH, before:
-                os.sched_setscheduler(0, each, os.sched_param(0))
+            for step in os.SCHED_BATCH, before:
+                os.sched_setscheduler(0, step, os.sched_param(0))
         except OSError:
             pytest.skip("threads cannot choose their policy here")
         Runtime(uri)

@@ -23,7 +23,7 @@ FOUND = [H100, A10, replace(H100, uri="cuda://2", uuid=""), CPU, replace(CPU, ur
     ],
 )
 def test_choice(uris, target, chosen):
-    assert [each.uri for each in choose_devices(FOUND, uris, target)] == chosen
+    assert [device.uri for device in choose_devices(FOUND, uris, target)] == chosen
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,10 @@ def test_refusal(uris, target, error, cause):
 def test_each_mention_of_local_sync_is_a_worker_up_to_the_cores(monkeypatch):
     monkeypatch.setattr("tuner.system.host.core_count", lambda: 2)
     workers = choose_devices(FOUND, ["local-sync"] * 2, None)
-    assert (len({each.name for each in workers}), len({each.label for each in workers})) == (2, 1)
+    assert (
+        len({worker.name for worker in workers}),
+        len({worker.label for worker in workers}),
+    ) == (2, 1)
     assert len(choose_devices(FOUND, ["local-task"] * 2, None)) == 1
     with pytest.raises(InputError, match="3 workers"):
         choose_devices(FOUND, ["local-sync"] * 3, None)
@@ -59,4 +62,4 @@ def test_the_drivers_reports_give_a_target():
         "- memory-total-global-memory-size: 196592 MB\n"
     )
     found = describe_gpu("cuda://0", "H100", "", cuda), describe_gpu("hip://0", "MI300X", "", hip)
-    assert [(each.target, each.units) for each in found] == [("sm_80", 132), ("gfx942", 304)]
+    assert [(gpu.target, gpu.units) for gpu in found] == [("sm_80", 132), ("gfx942", 304)]

@@ -55,8 +55,8 @@ def reference(dispatch, *buffers):
     root = read_program(module).root
     lhs, rhs, init = root.operands
     factors = zip((lhs, rhs), buffers, strict=True)
-    values = {each: flat.reshape(each.type.shape) for each, flat in factors}
-    assert all(np.abs(each).min() > 0 for each in buffers)
+    values = {value: flat.reshape(value.type.shape) for value, flat in factors}
+    assert all(np.abs(buffer).min() > 0 for buffer in buffers)
     return evaluate(root, values | {init: np.zeros(init.type.shape, "f")})[0].ravel()
 
 
@@ -156,10 +156,10 @@ def test_a_product_of_bytes_is_its_definition(types, pytorch):
     shape = parse_shape(f"gemm:32x16x48,{types}")
     call = pytorch.prepare_call(routine_of(str(shape)), "cpu")
     arguments = [
-        in_memory_order(tensor.view(pytorch.torch.uint8)).view(stored_type(each.dtype))
-        for tensor, each in zip(call.operands, shape.arguments.values(), strict=False)
+        in_memory_order(tensor.view(pytorch.torch.uint8)).view(stored_type(argument.dtype))
+        for tensor, argument in zip(call.operands, shape.arguments.values(), strict=False)
     ]
-    shaped = map(np.reshape, arguments, (each.sizes for each in shape.arguments.values()))
+    shaped = map(np.reshape, arguments, (argument.sizes for argument in shape.arguments.values()))
     assert_computes(call, definition(shape, list(shaped)).ravel())
 
 
@@ -174,7 +174,7 @@ def test_wide_weights_fallback_for_i8_and_say_so(prepare):
 
 def test_each_product_of_a_chain_has_its_own_routine():
     found = map(routine_for_dispatch, inventory("gemm:4x5x6,f32,nn,chain=7").dispatches)
-    assert {each.factors[1].shape for each in found} == {(6, 5), (5, 7)}
+    assert {routine.factors[1].shape for routine in found} == {(6, 5), (5, 7)}
 
 
 def test_what_pytorch_refuses_gets_a_reason(pytorch):
@@ -202,15 +202,15 @@ def test_a_fault_of_the_device_is_not_taken_for_a_refusal(pytorch, monkeypatch):
 def test_every_family_is_timed_on_a_gpu_even_after_a_refusal():
     window = "filters=64,kernel=3,pad=1"
     shapes = [
-        *(f"gemm:{each}" for each in ("1x512x512,bf16", "4x77x100x52,tn", "256x256x256,i8")),
-        *(f"conv:2x16x16x64,{window},{each}" for each in ("bwd-data", "stride=2,bwd-weight")),
-        *(f"conv:2x16x16x64,{window},{each}" for each in ("groups=4", "groups=64,nchw")),
+        *(f"gemm:{sizes}" for sizes in ("1x512x512,bf16", "4x77x100x52,tn", "256x256x256,i8")),
+        *(f"conv:2x16x16x64,{window},{form}" for form in ("bwd-data", "stride=2,bwd-weight")),
+        *(f"conv:2x16x16x64,{window},{form}" for form in ("groups=4", "groups=64,nchw")),
         *(f"conv:{image}x64,{window}" for image in ("2x50", "2x8x8x8")),
     ]
     with closing(DeviceWorker(find_devices()[0], ThisMachine(Path.cwd()))) as worker:
         assert "refuses it" in worker.measure_vendor(MISMATCHED).reason
         found = {shape: worker.measure_vendor(routine_of(shape)) for shape in shapes}
-    assert {shape: each for shape, each in found.items() if isinstance(each, NoVendor)} == {}
+    assert {shape: time for shape, time in found.items() if isinstance(time, NoVendor)} == {}
 
 
 def test_tf32_is_off_unless_allowed(pytorch):

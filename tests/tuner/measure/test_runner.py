@@ -48,7 +48,7 @@ def test_work_gets_past_any_number_of_bad_devices_and_they_are_retired(faults):
     runner, notices = fleet_of(answers)
     for _ in range(MAX_FAILURES * len(answers)):
         assert runner.run(answering(answers, [])) == "done"
-    assert [each.device.name for each in runner.in_service] == [len(faults)]
+    assert [worker.device.name for worker in runner.in_service] == [len(faults)]
     assert len(notices) == len(faults)
 
 

@@ -105,13 +105,13 @@ def test_check_asks_the_witness(reference, is_wrong, status, invoke):
     parts = {"kernels": miscompiling(is_wrong), "reference": reference}
     spec = saved(spec_of(GEMM, "host", space_of(GEMM).candidate(0).config), "spec.mlir")
     done = invoke("check", spec, GEMM, CPU, "--json", code=int(status == "wrong"), **parts)
-    assert [each["status"] for each in json.loads(done.stdout)["dispatches"]] == [status]
+    assert [row["status"] for row in json.loads(done.stdout)["dispatches"]] == [status]
 
 
 def workload_of(dispatch):
     case = dispatch.cases[0]
     buffers = FixtureWriter().write(dispatch.ir, case, 0, Path.cwd())
-    outputs = (each.element_type for each in case.arguments if each.is_output)
+    outputs = (argument.element_type for argument in case.arguments if argument.is_output)
     return Workload(buffers, dict.fromkeys(outputs, b"the GPU's"), case.scalars, b"the GPU's")
 
 

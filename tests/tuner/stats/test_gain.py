@@ -9,7 +9,7 @@ from tuner.stats.gain import Gain, is_real_gain
 def test_the_interval_holds_the_true_gain(rounds):
     rng = np.random.default_rng(0)
     gains = [Gain.of(noisy_rounds(rng, 2, 0.2, rounds)) for _ in range(500)]
-    assert 0.94 <= np.mean([each.low <= 2 <= each.high for each in gains]) < 1
+    assert 0.94 <= np.mean([gain.low <= 2 <= gain.high for gain in gains]) < 1
 
 
 def share_of_wins(gain, noise):

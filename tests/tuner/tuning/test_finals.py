@@ -43,15 +43,18 @@ def finals(open_measurer):
     plan, measurer = open_measurer(GEMM, GEMM + ",bias", worker=Unreliable)
     space = space_of(GEMM)
     fast, slow = (
-        Trial(each.knobs, each.config, Outcome.MEASURED, 1.0)
-        for each in map(space.candidate, [0, ranks_with(space, vector_m=1, vector_n=1)[0]])
+        Trial(candidate.knobs, candidate.config, Outcome.MEASURED, 1.0)
+        for candidate in map(space.candidate, [0, ranks_with(space, vector_m=1, vector_n=1)[0]])
     )
     with ExitStack() as stack:
         benchmarks = [
-            stack.enter_context(measurer.prepare(each, plan.checks))
-            for each in plan.inventory.dispatches
+            stack.enter_context(measurer.prepare(dispatch, plan.checks))
+            for dispatch in plan.inventory.dispatches
         ]
-        handicapped = [replace(each, default=kernel(measurer, each, slow)) for each in benchmarks]
+        handicapped = [
+            replace(benchmark, default=kernel(measurer, benchmark, slow))
+            for benchmark in benchmarks
+        ]
         yield measurer, benchmarks, handicapped, fast, slow
 
 
@@ -70,7 +73,7 @@ def test_the_finals_and_not_the_search_choose_the_winner(finals):
     measurer, _, handicapped, fast, slow = finals
     win, _ = hold_finals(measurer, handicapped, [slow, fast])
     assert win.trial is fast
-    assert [each.digest for each in win.scores.values()] == [
+    assert [score.digest for score in win.scores.values()] == [
         kernel(measurer, benchmark, fast).digest for benchmark in handicapped
     ]
 
@@ -168,9 +171,9 @@ def test_under_drift_every_output_gives_the_median_ratio(shape, invoke):
     assert tuned["speedup_low"] <= tuned["speedup"] <= tuned["speedup_high"]
     assert "40.0 us -> 20.0 us, 2.00x" in Path("tuning_spec.mlir").read_text()
     with Store(Options().db) as store:
-        (stored,) = (vars(each.score.timings) for each in store.wins())
+        (stored,) = (vars(win.score.timings) for win in store.wins())
     (compared,) = json.loads(invoke("compare", *command, worker=Drifting).stdout)["dispatches"]
-    for each in (tuned, *tuned["sizes"], stored, compared):
-        assert each["default_us"] / each["tuned_us"] == pytest.approx(2)
+    for times in (tuned, *tuned["sizes"], stored, compared):
+        assert times["default_us"] / times["tuned_us"] == pytest.approx(2)
     assert (tuned["speedup"], compared["speedup"]) == pytest.approx((2, 2))
     assert compared["vendor_share"] == (None if tuned["sizes"] else pytest.approx(0.5))

@@ -42,8 +42,8 @@ def test_the_other_sizes_lie_on_both_sides_and_cost_a_few_times_as_much(shape, d
 
 def test_they_keep_to_a_models_promises_and_to_the_machines_memory(monkeypatch):
     layer = saved(layer_module(Layer(heads=2, key_heads=1, head_size=16, hidden=64)))
-    rows = [each for d in inventory(layer, dims=["256"]).dispatches for each in other_rows(d)]
-    assert min(rows) < 256 < max(rows) and all(each % 32 == 0 for each in rows)
+    rows = [row for d in inventory(layer, dims=["256"]).dispatches for row in other_rows(d)]
+    assert min(rows) < 256 < max(rows) and all(row % 32 == 0 for row in rows)
 
     monkeypatch.setattr(host, "memory_bytes", lambda: 2**31)
     options = Options(device=("local-sync",), dim=("16384",))
@@ -73,14 +73,14 @@ def hold_finals(open_measurer):
         def hold(**kernels):
             trials = {name: Trial({}, name, Outcome.MEASURED, 1.0) for name in kernels}
             contenders = [
-                Contender(trials[name], "", {benchmark: repeated(*each)})
-                for name, each in kernels.items()
+                Contender(trials[name], "", {benchmark: repeated(*kernel)})
+                for name, kernel in kernels.items()
             ]
             with OtherSizes(measurer, plan.checks) as sizes:
                 finals = Finals(measurer, [benchmark], 0, race_at_other_sizes=sizes.race)
                 win = finals.choose(contenders)
             (score,) = win.scores.values()
-            slowed = [each.operands[0] for each in score.other_sizes if each.is_slower]
+            slowed = [size.operands[0] for size in score.other_sizes if size.is_slower]
             return win.trial.config, slowed, {t.config: f.cause for t, f in finals.disqualified}
 
         yield hold
@@ -105,6 +105,6 @@ def test_a_winners_harm_is_reported(invoke):
     options = "--dim=64", "--device=local-sync", "--trials=1", "--report=report.json"
     printed = " ".join(invoke("tune", GEMM, SLOW_DEFAULT, *options, worker=SlowAt31).stdout.split())
     (result,) = json.loads(Path("report.json").read_text())["dispatches"]
-    verdicts = {each["operands"][0]: each["is_slower"] for each in result["other_sizes"]}
+    verdicts = {size["operands"][0]: size["is_slower"] for size in result["other_sizes"]}
     assert (result["status"], verdicts) == ("tuned", {1: False, 15: False, 31: True, 512: False})
     assert "1.90x at 31" in result["reason"] and result["reason"] in printed

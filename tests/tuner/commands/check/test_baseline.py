@@ -15,7 +15,7 @@ GEMM, DYNAMIC = "gemm:32x64x16,f32,nn", "gemm:?x64x16,f32,nn"
 
 
 def baseline(*rows, encoding="utf-8", **fields):
-    rows = [{"name": GEMM, "default_us": 4, "tuned_us": 2} | each for each in rows]
+    rows = [{"name": GEMM, "default_us": 4, "tuned_us": 2} | row for row in rows]
     text = json.dumps({"format": 1, "device": "CPU", "dispatches": rows} | fields, indent=1)
     Path("baseline.json").write_text(text, encoding, newline="\r\n")
     return read_baseline(Path("baseline.json"))
