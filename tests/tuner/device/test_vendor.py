@@ -24,6 +24,8 @@ from tuner.reference.definitions import definition, stored_type
 from tuner.reference.structured import evaluate
 from tuner.shapes import parse_shape
 
+pytestmark = pytest.mark.slow
+
 HAS_TORCH = importlib.util.find_spec("torch") is not None
 MISMATCHED = Matmul("f32", False, (Matrices((2, 3), False), Matrices((4, 5), False)))
 GEMMS = [

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.support.parts import miscompiling
+from tests.support.parts import TwiceTheDefault, miscompiling
 from tests.support.programs import dispatch_of, saved, space_of, spec_of
 from tuner.backends.machines import ThisMachine
 from tuner.compiler.iree_compile import Compiler
@@ -76,7 +76,7 @@ def test_a_right_default_stays_though_the_reference_and_every_config_agree(tune)
 
 
 def test_the_fresh_inputs_of_the_finals_blame_no_default_without_the_witness(tune):
-    found = tune(code=1, reference=mistaken(1))
+    found = tune(code=1, reference=mistaken(1), worker=TwiceTheDefault)
     assert OURS in found["reason"] and (found["trials"], found["failures"]) == (2, {})
     assert entries_written() == 0
 

@@ -11,6 +11,8 @@ from tuner.errors import InputError
 from tuner.program.fingerprint import fingerprint
 from tuner.stats.gain import Gain
 
+pytestmark = pytest.mark.slow
+
 GEMM, DYNAMIC = "gemm:32x64x16,f32,nn", "gemm:?x64x16,f32,nn"
 
 
