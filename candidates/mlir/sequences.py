@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from iree.compiler import ir
@@ -31,8 +30,7 @@ class Pair(NamedTuple):
     action: str
 
 
-@dataclass(frozen=True)
-class Definition:
+class Definition(NamedTuple):
     """A top-level op of a spec. MLIR keeps no comments, so its own goes beside it."""
 
     op: ir.Operation

@@ -5,7 +5,7 @@ also asks how the inputs lie in memory.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal
 
@@ -167,10 +167,6 @@ class Problem:
         """The loops of the matrix product that `TileAndFuse` tiles."""
         return self.nest
 
-    @property
-    def has_gemm_form(self) -> bool:
-        return True
-
 
 @dataclass(frozen=True)
 class Contraction(Problem):
@@ -223,16 +219,12 @@ class Conv(Contraction):
         return tuple(loop for loop in self.nest.k if loop not in self.taps)
 
     @property
-    def batch_sizes(self) -> tuple[int, ...]:
-        return self.matched_sizes[0]
+    def has_batch(self) -> bool:
+        return bool(self.matched_sizes[0])
 
     @property
     def gemm_nest(self) -> LoopNest:
         return self.implicit_gemm or self.nest
-
-    @property
-    def has_gemm_form(self) -> bool:
-        return self.implicit_gemm is not None
 
 
 @dataclass(frozen=True)
@@ -283,20 +275,13 @@ class Elementwise(Outlined):
 
 
 @dataclass(frozen=True)
-class RowOp:
-    """One of the ops of a reduction's dispatch that run along its rows."""
-
-    position: int  # in the outline
-    reduces: bool
-
-
-@dataclass(frozen=True)
 class Reduction(Outlined):
     """In `nest`, k runs along a row, and m over the rows."""
 
     kind: ClassVar[str] = "reduction"
 
-    row_ops: tuple[RowOp, ...] = field(compare=False)
+    # The ops that run along the rows, by their positions in the outline, and whether each reduces.
+    row_ops: Mapping[int, bool] = field(compare=False)
 
 
 @dataclass(frozen=True)

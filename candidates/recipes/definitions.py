@@ -27,9 +27,7 @@ from candidates.recipes.geometry import CHUNK_BYTES
 from candidates.recipes.lowering import Lowering
 
 _PIECE = 8  # elements
-
 _WIDEN = "widen_epilogue"
-
 _ELEMENTS = "f16", "bf16", "f32"
 _LENGTHS = 4, 8
 _UNROLLED_PIECES = 8  # so that their loads are in flight together
@@ -47,24 +45,24 @@ def define(lowerings: Iterable[Lowering]) -> Iterator[Definition]:
     for name, lowering in distinct.items():
         main_loop, recipe = f"{name}_main_loop", lowering.recipe
         knobs = ", ".join(f"{knob}={value}" for knob, value in recipe.knobs.items())
-        yield Definition(
-            named_sequence(name, functools.partial(_lower, lowering, main_loop)), knobs
-        )
+        lower = functools.partial(_lower, lowering, main_loop)
+        yield Definition(named_sequence(name, lower), knobs)
         yield Definition(lowering.family.emit(main_loop, recipe, lowering.geometry))
 
 
 def _run_step(step: steps.Step, function: ir.Value) -> list[ir.Value]:
     for action in step.actions:
         if isinstance(action, steps.Pass):
-            options = dict(action.options)
-            function = transform.apply_registered_pass(
-                any_op(), function, action.name, options=options
-            )
+            function = _run_pass(action, function)
         else:
             settings = {name: attributes.integer(value) for name, value in action.options.items()}
             with ir.InsertionPoint(transform.ApplyPatternsOp(function).patterns):
                 ir.Operation.create(f"transform.apply_patterns.{action.name}", attributes=settings)
     return [function]
+
+
+def _run_pass(action: steps.Pass, op: ir.Value) -> ir.Value:
+    return transform.apply_registered_pass(op.type, op, action.name, options=dict(action.options))
 
 
 def _lower(lowering: Lowering, main_loop: str, variant: ir.Value) -> None:
@@ -123,22 +121,16 @@ def _define_widening() -> Iterator[Definition]:
     states the alignment, unless the dispatch takes parts of buffers that may break it.
     """
     loaded = [ir.VectorType.get([n], ir.Type.parse(name)) for name in _ELEMENTS for n in _LENGTHS]
-    stored = {
-        f"stores_{v.shape[0]}x{v.element_type}": v
-        for v in loaded
-        if size_in_bytes(v) == CHUNK_BYTES
-    }
+    chunks = (vector for vector in loaded if size_in_bytes(vector) == CHUNK_BYTES)
+    stored = {f"stores_{vector.shape[0]}x{vector.element_type}": vector for vector in chunks}
 
     def widen(function: ir.Value, *counts: ir.Value) -> list[ir.Value]:
         before_loads, before_stores, known_aligned = counts
-        loops = transform.GetParentOp(
-            any_op(), find(function, "vector.transfer_write"), op_name="scf.for"
-        )
+        writes = find(function, "vector.transfer_write")
+        loops = transform.GetParentOp(any_op(), writes, op_name="scf.for")
         loops.attributes["allow_empty_results"] = attributes.flag()
         annotate(loops.result, "loop_annotation", attributes.unrolling(_UNROLLED_PIECES))
-        function = transform.apply_registered_pass(
-            any_op(), function, "iree-llvmgpu-vector-lowering"
-        )
+        function = _run_pass(steps.Pass("iree-llvmgpu-vector-lowering"), function)
         with if_equal(before_loads, known_aligned, function) as aligned:
             for vector in loaded:
                 _align(find(aligned, "vector.load", filter_result_type=vector), vector)
@@ -147,10 +139,9 @@ def _define_widening() -> Iterator[Definition]:
                 _align(transform.CollectMatchingOp([any_op()], aligned, matcher).results[0], vector)
         return [function]
 
-    step = named_sequence(_WIDEN, widen, [any_op(), *[number_type()] * 3], consumes=True)
-    yield Definition(
-        step, "States that the epilogue's vectors are aligned, which LLVM often cannot prove."
-    )
+    inputs = [any_op(), *[number_type()] * 3]
+    purpose = "States that the epilogue's vectors are aligned, which LLVM often cannot prove."
+    yield Definition(named_sequence(_WIDEN, widen, inputs, consumes=True), purpose)
     for matcher, vector in stored.items():
         yield Definition(named_sequence(matcher, functools.partial(_match_store, vector)))
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeGuard, TypeVar
 
 from iree.compiler import ir
@@ -31,6 +31,15 @@ class Recipe:
     def of(cls, knobs: Knobs) -> Self:
         types = {field.name: field.type for field in fields(cls) if field.name in knobs}
         return cls(**{name: _typed(kind, knobs[name]) for name, kind in types.items()})
+
+    @classmethod
+    def space_knobs(cls, **absent: int) -> list[Knob]:
+        """A point of another pipeline, or a stored trial, that lacks one has its default."""
+        absent |= {
+            field.name: field.default for field in fields(cls) if field.default is not MISSING
+        }
+        labels = {field.name: [*getattr(field.type, "__members__", ())] for field in fields(cls)}
+        return [Knob(name, labels[name], int(absent.get(name, 0))) for name in labels]
 
     @property
     def knobs(self) -> Knobs:

@@ -58,7 +58,8 @@ def require_inputs(root: ir.Value, problem: Problem) -> None:
     if isinstance(problem, Attention):
         _require_plain_softmax(root, problem)
     for position, tensor in _inputs(problem):
-        load, element = producer(root, position), ir.Type.parse(problem.types.inputs[position > 0])
+        load = producer(root, position)
+        element = ir.Type.parse(problem.types.rhs if position else problem.types.lhs)
         (slices,) = include(_FIND_SLICES, [load], [root.type])
         require_count(slices, int(bool(tensor.sampled_strides)))
         if isinstance(problem, Conv):  # its loops do not tell how large its image is

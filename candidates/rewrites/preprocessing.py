@@ -19,7 +19,7 @@ from candidates.mlir.sequences import (
 )
 from candidates.rewrites.method import Rewrite
 from candidates.rewrites.products import with_views_folded
-from candidates.spec.text import SEQUENCES_MARK, Section, with_rewrite_entries
+from candidates.spec.text import SEQUENCES_MARK, with_rewrite_entries
 
 MATCH_OP = "transform.iree.match.cast_compatible_dag_from_root"
 _PREFIX = "rewrite_"
@@ -32,7 +32,7 @@ def with_rewrites(spec: str, rewrites: Sequence[Rewrite]) -> str:
         pairs = list(map(_define, names, rewrites))
     module.operation.attributes[SEQUENCES_MARK] = ir.UnitAttr.get()
     module.operation.verify()
-    sections = [Section(mlir.printed(op.operation)) for op in module.body.operations]
+    sections = [mlir.printed(op.operation) for op in module.body.operations]
     return with_rewrite_entries(spec, sections, pairs)
 
 

@@ -1,7 +1,7 @@
 """A table of points with one NumPy column per knob, so that whole spaces are filtered at once."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,3 +65,11 @@ def divisors(number: int, limit: int) -> list[int]:
 
 def powers_of_two(limit: int) -> list[int]:
     return [1 << exponent for exponent in range(limit.bit_length())]
+
+
+def map_column(function: Callable[[int], int], column: Column) -> Column:
+    """Calls the function once for each distinct value."""
+    table = np.bincount(column)
+    distinct = np.flatnonzero(table)
+    table[distinct] = [function(int(each)) for each in distinct]
+    return table[column]

@@ -5,10 +5,10 @@ fills the innermost loop first, and then takes whole rows of the next.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from candidates.problem import LoopNest, Role
-from candidates.space.points import Points, divisors, powers_of_two
+from candidates.space.points import Column, Points, divisors, map_column, powers_of_two
 
 # A size that this divides has enough exact tilings for padded ones never to pay.
 _WELL_ALIGNED = 64
@@ -74,6 +74,42 @@ def part_sizes(tile: Mapping[int, int], parts: int) -> dict[int, int]:
 
 def per_loop(nest: LoopNest, sizes: Mapping[int, int], default: int = 0) -> list[int]:
     return [sizes.get(loop, default) for loop in range(len(nest.sizes))]
+
+
+def innermost(nest: LoopNest, others: int = 1, **sizes: int | str) -> list[int]:
+    """For each loop: a named role's size on its innermost one, and `others` on the rest of them."""
+    tile: dict[int, int] = {}
+    for role, size in sizes.items():
+        loops = getattr(nest, role)
+        tile |= dict.fromkeys(loops, others) | dict.fromkeys(loops[-1:], int(size))
+    return per_loop(nest, tile)
+
+
+def basis(
+    nest: LoopNest,
+    counts: Mapping[int, int],
+    loops: Sequence[int] = (),
+    fastest: Sequence[int] = (),
+) -> list[list[int]]:
+    """Shares out subgroups or lanes: the counts from slowest to fastest, and each loop's place.
+
+    `loops` are those of an op that has only some of the nest's.
+    """
+    every = range(len(nest.sizes))
+    order = [*(loop for loop in every if loop not in fastest), *fastest]
+    return [[counts.get(loop, 1) for loop in order], list(map(order.index, loops or every))]
+
+
+def tile_counts(
+    nest: LoopNest, role: Role, sizes: Column, tile_of: Callable[[int], Mapping[int, int]]
+) -> Column:
+    """How many tiles of each size cover a role."""
+
+    def count(size: int) -> int:
+        tile = tile_of(size)
+        return math.prod(math.ceil(nest.sizes[i] / tile.get(i, 1)) for i in nest.loops(role))
+
+    return map_column(count, sizes)
 
 
 def padding_entry(nest: LoopNest, tile: Mapping[int, int]) -> dict[str, list[int]]:

@@ -45,7 +45,7 @@ def check_supported(problem: Problem, target: Target) -> None:
         raise UntunableError("its contraction is not a sum of products")
     if not (problem.nest.m or problem.nest.n):
         raise UntunableError("dot products are not supported")
-    if isinstance(target, CpuTarget) and isinstance(problem, Conv) and not problem.batch_sizes:
+    if isinstance(target, CpuTarget) and isinstance(problem, Conv) and not problem.has_batch:
         # IREE rebuilds the op to give it a batch loop, and the config is lost.
         raise UntunableError("on the CPU, IREE drops a spec's config for a convolution of batch 1")
     if isinstance(target, GpuTarget) and not (
@@ -86,7 +86,8 @@ def _product_spaces(problem: Contraction, target: GpuTarget, allowed: Allowed) -
         yield matrix_cores
     if _has_scalar_form(problem, target):
         is_wanted = allowed.slow_pipelines or not matrix_cores
-        if _is_matrix_product(problem) and problem.has_gemm_form and is_wanted:
+        has_gemm_form = not isinstance(problem, Conv) or problem.implicit_gemm
+        if _is_matrix_product(problem) and has_gemm_form and is_wanted:
             yield simt_space(problem, target)
         has_few_filters = problem.nest.volume("n") <= _MAX_SCALAR_FILTERS
         if isinstance(problem, Conv) and (has_few_filters or is_wanted):

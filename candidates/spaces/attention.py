@@ -6,7 +6,7 @@ own that takes any number of keys.
 """
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from iree.compiler import ir
@@ -18,22 +18,13 @@ from candidates.problem import Attention, ElementTypes, Role
 from candidates.recipes.mma_sync.attention.recipe import Queries
 from candidates.space import PIPELINE, Knob, Knobs, SharedLayout, Space
 from candidates.space.points import Floats, Points, divisors, powers_of_two
-from candidates.space.tiling import per_loop, split_points, tile_sizes
+from candidates.space.tiling import basis, innermost, tile_sizes
 from candidates.target import GpuTarget, Intrinsic
 
 _MAX_TILE = 256
 _MAX_SUBGROUPS = 8
 _PADDING_BYTES = 8
 _MATRIX_SHARE = 0.2
-_NAMES = (
-    "intrinsic_qk",
-    "intrinsic_pv",
-    "tile_m",
-    "subgroups_m",
-    "subgroups_k",
-    "tile_n",
-    "tile_k",
-)
 
 _MAX_SCALAR_SUBGROUPS = 16
 _MAX_VECTOR_BITS = 128
@@ -68,85 +59,70 @@ def _knobs(target: GpuTarget) -> list[Knob]:
 
 
 def _matrix_points(problem: Attention, target: GpuTarget) -> tuple[Points, Floats]:
-    found = Points.concatenate(
-        [
-            Points.of_rows(_NAMES, []),
-            *(_tilings(problem, target, *each) for each in _pairs(problem, target)),
-        ]
-    )
+    names = "intrinsic_qk", "intrinsic_pv", "tile_m", "subgroups_m", "tile_n", "tile_k"
     waves = {"waves_per_eu": (0, 2)} if target.is_amd else {}
+    found = Points.of_rows(names, _matrix_tilings(problem, target)).assign(subgroups_k=1)
     found = found.vary(shared_layout=(SharedLayout.padded, SharedLayout.plain), **waves)
     demand, chip = _matrix_demand(problem, target, found), target.chip
-    fits = (demand.registers <= 1.25 * register_limit(chip, demand.threads)) & _copies_divide(
-        problem, found, demand
+    m, n, k = found["tile_m"], found["tile_n"], found["tile_k"]
+    fits = (
+        (demand.registers <= 1.25 * register_limit(chip, demand.threads))
+        & (demand.shared_memory_bytes <= target.max_shared_memory_bytes)
+        & (demand.subgroups & (demand.subgroups - 1) == 0)
     )
-    fits &= demand.shared_memory_bytes <= target.max_shared_memory_bytes
+    for copied in m * problem.head_size, k * problem.head_size, k * n:
+        fits &= copied % demand.threads == 0
     prior = np.where(found["shared_layout"] == SharedLayout.plain, 1.5, 1)
     return found.select(fits), (prior * attention_time_us(problem, chip, found, demand))[fits]
 
 
-def _lower_matrix(problem: Attention, target: GpuTarget, knobs: Knobs) -> ir.Attribute:
-    nest, by_name = problem.nest, {each.name: each for each in target.intrinsics}
-    qk, pv = by_name[str(knobs["intrinsic_qk"])], by_name[str(knobs["intrinsic_pv"])]
-    # Transposed, the first product's result is the second's operand with no trip through memory.
-    column_major = qk.result_layout == pv.rhs_layout
-
-    def tile(role: Role) -> dict[int, int]:
-        return dict.fromkeys(nest.loops(role), 1) | {
-            nest.loops(role)[-1]: int(knobs[f"tile_{role}"])
-        }
-
-    def promoting(*operands: int) -> dict[str, attributes.Entry]:
-        copies = [attributes.plain_copy()] * len(operands)
-        return {"promote_operands": operands, "promotion_types": copies}
-
-    counts = {nest.m[-1]: int(knobs["subgroups_m"])}
-    products = [
-        {
-            "mma_kind": intrinsic.attribute(column_major),
-            "subgroup_basis": _basis(problem, counts, loops),
-            **promoting(*promoted),
-        }
-        for intrinsic, loops, promoted in zip(
-            (qk, pv), _product_loops(problem), ((0, 1), (1,)), strict=True
-        )
-    ]
-    config = {
-        "workgroup": per_loop(nest, dict.fromkeys(nest.batch, 1) | tile("m") | tile("n")),
-        "reduction": per_loop(nest, tile("k")),
-        **promoting(0, 1, 2),
-    }
-    return _compilation_info(target, knobs, config, products)
-
-
-def _pairs(problem: Attention, target: GpuTarget) -> list[tuple[Intrinsic, Intrinsic]]:
+def _matrix_tilings(problem: Attention, target: GpuTarget) -> Iterator[tuple[int, ...]]:
     """This pipeline cannot pad, so the loops that intrinsics run along must be static."""
-    nest, types = problem.nest, problem.types
+    nest, intrinsics = problem.nest, target.intrinsics
     if not nest.m or nest.ends_dynamic("m") or nest.ends_dynamic("k"):
-        return []
+        return
 
     def taking(element: str) -> list[Intrinsic]:
         wanted = ElementTypes(element, element, "f32")
-        return [
-            each for each in target.intrinsics if each.types == wanted and not each.shares_lanes
-        ]
+        return [mma for mma in intrinsics if mma.types == wanted and not mma.shares_lanes]
 
-    return [
-        (qk, pv)
-        for qk, pv in itertools.product(taking(types.lhs), taking(types.rhs))
-        if qk.result_layout == pv.result_layout and nest.sizes[problem.head[-1]] % qk.k == 0
-    ]
-
-
-def _tilings(problem: Attention, target: GpuTarget, qk: Intrinsic, pv: Intrinsic) -> Points:
     def tiles(role: Role, unit: int) -> list[int]:
-        return tile_sizes(problem.nest.extents(role)[-1:], unit, _MAX_TILE)
+        return tile_sizes([nest.inner_size(role)], unit, _MAX_TILE)
 
-    rows = split_points("m", tiles("m", qk.m), qk.m, _MAX_SUBGROUPS, "subgroups")
-    return rows.vary(tile_n=tiles("n", pv.n), tile_k=tiles("k", max(qk.n, pv.k))).assign(
-        subgroups_k=1,
-        intrinsic_qk=target.intrinsics.index(qk),
-        intrinsic_pv=target.intrinsics.index(pv),
+    for qk, pv in itertools.product(*map(taking, problem.types.inputs)):
+        if qk.result_layout == pv.result_layout and nest.sizes[problem.head[-1]] % qk.k == 0:
+            for m in tiles("m", qk.m):
+                rest = (
+                    divisors(m // qk.m, _MAX_SUBGROUPS),
+                    tiles("n", pv.n),
+                    tiles("k", max(qk.n, pv.k)),
+                )
+                yield from itertools.product(
+                    [intrinsics.index(qk)], [intrinsics.index(pv)], [m], *rest
+                )
+
+
+def _lower_matrix(problem: Attention, target: GpuTarget, knobs: Knobs) -> ir.Attribute:
+    nest = problem.nest
+    qk, pv = target.intrinsic(knobs["intrinsic_qk"]), target.intrinsic(knobs["intrinsic_pv"])
+    # Transposed, the first product's result is the second's operand with no trip through memory.
+    column_major = qk.result_layout == pv.rhs_layout
+
+    def promoting(*operands: int) -> dict[str, Entry]:
+        copies = [attributes.plain_copy()] * len(operands)
+        return {"promote_operands": operands, "promotion_types": copies}
+
+    def product(intrinsic: Intrinsic, loops: list[int]) -> dict[str, Entry]:
+        subgroups = basis(nest, {nest.m[-1]: int(knobs["subgroups_m"])}, loops)
+        return {"mma_kind": intrinsic.attribute(column_major), "subgroup_basis": subgroups}
+
+    first, second = map(product, (qk, pv), _product_loops(problem))
+    config = promoting(0, 1, 2) | {
+        "workgroup": innermost(nest, batch=1, m=knobs["tile_m"], n=knobs["tile_n"]),
+        "reduction": innermost(nest, k=knobs["tile_k"]),
+    }
+    return _compilation_info(
+        target, knobs, config, [first | promoting(0, 1), second | promoting(1)]
     )
 
 
@@ -169,16 +145,6 @@ def _matrix_demand(problem: Attention, target: GpuTarget, found: Points) -> Atte
     )
 
 
-def _copies_divide(problem: Attention, found: Points, demand: AttentionDemand) -> np.ndarray:
-    """Whether the threads can share each operand's tile out evenly."""
-    m, n, k = found["tile_m"], found["tile_n"], found["tile_k"]
-    sizes = m * problem.head_size, k * problem.head_size, k * n
-    is_power_of_two = demand.subgroups & (demand.subgroups - 1) == 0
-    return np.asarray(
-        np.logical_and.reduce([each % demand.threads == 0 for each in sizes]) & is_power_of_two
-    )
-
-
 def _scalar_points(problem: Attention, target: GpuTarget) -> tuple[Points, Floats]:
     nest = problem.nest
     head, value = nest.sizes[problem.head[-1]], nest.inner_size("n")
@@ -189,10 +155,8 @@ def _scalar_points(problem: Attention, target: GpuTarget) -> tuple[Points, Float
         lanes_head=powers_of_two(target.subgroup_size),
         vector=widths[-2:],
     )
-    span, threads = (
-        found["lanes_head"] * found["vector"],
-        found["subgroups_k"] * target.subgroup_size,
-    )
+    span = found["lanes_head"] * found["vector"]
+    threads = found["subgroups_k"] * target.subgroup_size
     found = Points({**found.columns, "tile_k": threads // found["lanes_head"]})
     found = found.select(
         (head % span == 0)
@@ -202,42 +166,7 @@ def _scalar_points(problem: Attention, target: GpuTarget) -> tuple[Points, Float
         # IREE merges the subgroups' sums wrongly unless each has a lane along the keys to itself.
         & (found["subgroups_k"] * found["lanes_head"] <= target.subgroup_size)
     )
-    return found, attention_time_us(
-        problem, target.chip, found, _scalar_demand(problem, target, found)
-    )
-
-
-def _lower_scalar(problem: Attention, target: GpuTarget, knobs: Knobs) -> ir.Attribute:
-    nest = problem.nest
-    lanes, keys = int(knobs["lanes_head"]), nest.k[-1]
-    subgroups = {keys: int(knobs["subgroups_k"])}
-
-    def product(loops: list[int], along: int) -> dict[str, Entry]:
-        # In both products, neighbouring lanes share a key and split the head.
-        order = sorted(range(len(nest.sizes)), key=lambda loop: (loop == along, loop == keys))
-        counts = {keys: target.subgroup_size // lanes, along: lanes}
-        return {
-            "lane_basis": [[counts.get(each, 1) for each in order], list(map(order.index, loops))],
-            "subgroup_basis": _basis(problem, subgroups, loops),
-            "thread": [int(knobs["vector"]) * (loop == along) for loop in loops],
-        }
-
-    workgroup = dict.fromkeys((*nest.batch, *nest.m, *nest.n), 1) | {
-        nest.n[-1]: int(knobs["tile_n"])
-    }
-    config = {
-        "workgroup": per_loop(nest, workgroup),
-        "partial_reduction": per_loop(
-            nest, dict.fromkeys(nest.k, 1) | {keys: int(knobs["tile_k"])}
-        ),
-    }
-    products = list(map(product, _product_loops(problem), (problem.head[-1], nest.n[-1])))
-    return _compilation_info(target, knobs, config, products)
-
-
-def _scalar_demand(problem: Attention, target: GpuTarget, found: Points) -> AttentionDemand:
-    nest = problem.nest
-    return AttentionDemand(
+    demand = AttentionDemand(
         workgroups=nest.volume("batch") * nest.volume("m") * nest.volume("n") // found["tile_n"],
         subgroups=found["subgroups_k"],
         threads=found["subgroups_k"] * target.subgroup_size,
@@ -246,6 +175,27 @@ def _scalar_demand(problem: Attention, target: GpuTarget, found: Points) -> Atte
         macs_per_cycle=target.chip.scalar_macs / (2 + 16 / found["vector"]),
         waiting_cycles=2.0 * target.chip.load_latency,
     )
+    return found, attention_time_us(problem, target.chip, found, demand)
+
+
+def _lower_scalar(problem: Attention, target: GpuTarget, knobs: Knobs) -> ir.Attribute:
+    nest, lanes, keys = problem.nest, int(knobs["lanes_head"]), problem.nest.k[-1]
+
+    def product(loops: list[int], along: int) -> dict[str, Entry]:
+        # In both products, neighbouring lanes share a key and split the head.
+        counts = {keys: target.subgroup_size // lanes, along: lanes}
+        return {
+            "lane_basis": basis(nest, counts, loops, fastest=(keys, along)),
+            "subgroup_basis": basis(nest, {keys: int(knobs["subgroups_k"])}, loops),
+            "thread": [knobs["vector"] if loop == along else 0 for loop in loops],
+        }
+
+    config = {
+        "workgroup": innermost(nest, batch=1, m=1, n=knobs["tile_n"]),
+        "partial_reduction": innermost(nest, k=knobs["tile_k"]),
+    }
+    products = list(map(product, _product_loops(problem), (problem.head[-1], nest.n[-1])))
+    return _compilation_info(target, knobs, config, products)
 
 
 def _product_loops(problem: Attention) -> tuple[list[int], list[int]]:
@@ -255,11 +205,6 @@ def _product_loops(problem: Attention) -> tuple[list[int], list[int]]:
         [loop for loop in loops if loop not in problem.nest.n],
         [loop for loop in loops if loop not in problem.head],
     )
-
-
-def _basis(problem: Attention, counts: Mapping[int, int], loops: Sequence[int]) -> Entry:
-    """Shares subgroups or lanes out over all the loops, as one of the two products sees that."""
-    return [per_loop(problem.nest, counts, default=1), list(loops)]
 
 
 def _compilation_info(

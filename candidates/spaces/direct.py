@@ -35,9 +35,9 @@ _MAX_TILES: dict[Role, int] = {"batch": 512, "m": 2048, "n": 128}
 _MAX_VECTORS: dict[Role, int] = {"batch": 16, "m": 16, "n": 8}
 _MAX_CHANNELS = 16
 _MAX_TAPS = 32
-_MAX_SUMS = 64  # IREE keeps more in private memory
+_MAX_ACCUMULATORS = 64  # IREE keeps more in private memory
 _MAX_VECTORIZED_MACS = 512
-# Where IREE leaves a step as loops, LLVM unrolls no more than this, and the sums go to memory.
+# Where IREE leaves a step as loops, LLVM unrolls no more than this, and the rest is in memory.
 _MAX_SCALAR_MACS = 32
 _MAX_UNROLLED_SIZE = 128  # with many loads it gives up sooner
 _LOOP_PENALTY = 3
@@ -54,16 +54,16 @@ def _legal_points(problem: Conv, target: GpuTarget) -> Points:
     nest, limit = problem.nest, min(_MAX_THREADS, target.max_threads)
     points = _splits(nest, "batch").cross(_splits(nest, "n")).cross(_splits(nest, "m"))
     threads = _threads(points)
-    legal = (threads <= limit) & (_sums(points) <= _MAX_SUMS)
+    legal = (threads <= limit) & (_accumulators(points) <= _MAX_ACCUMULATORS)
     fill = threads / (ceil_div(threads, target.subgroup_size) * target.subgroup_size)
-    # Few sums, as in the gradient of depthwise weights, must be spread thinly to fill the chip.
-    all_sums = math.prod(nest.volume(role) for role in _LETTERS)
-    is_scarce = all_sums < 4 * target.chip.units * target.subgroup_size
+    # Few results, as in the gradient of depthwise weights, must be spread thinly to fill the chip.
+    results = math.prod(nest.volume(role) for role in _LETTERS)
+    is_scarce = results < 4 * target.chip.units * target.subgroup_size
     points = points.select(legal & ((fill >= min(0.75, fill[legal].max())) | is_scarce))
     points = points.cross(_steps(nest, problem.taps, "taps", _MAX_TAPS))
     points = points.cross(_steps(nest, problem.channels, "tile_k", _MAX_CHANNELS))
     limits = np.where(_is_vectorized(problem, points), _MAX_VECTORIZED_MACS, _MAX_SCALAR_MACS)
-    return points.select(_sums(points) * points["taps"] * points["tile_k"] <= limits)
+    return points.select(_accumulators(points) * points["taps"] * points["tile_k"] <= limits)
 
 
 def _splits(nest: LoopNest, role: Role) -> Points:
@@ -93,12 +93,12 @@ def _column(loop: int) -> str:
     return f"loop_{loop}"
 
 
-def _sums(points: Points) -> Column:
+def _accumulators(points: Points) -> Column:
     return points["vector_g"] * points["vector_m"] * points["vector_n"]
 
 
 def _threads(points: Points) -> Column:
-    return points["tile_g"] * points["tile_m"] * points["tile_n"] // _sums(points)
+    return points["tile_g"] * points["tile_m"] * points["tile_n"] // _accumulators(points)
 
 
 def _is_vectorized(problem: Conv, points: Points) -> Mask:
@@ -130,12 +130,12 @@ def _demand(problem: Conv, target: GpuTarget, points: Points) -> ThreadDemand:
     lanes = lanes_over(grid, parallel, target.subgroup_size)
     *inputs, result = operands = [TileReads(each, size) for each in problem.tensors]
 
-    depth, sums = points["taps"] * points["tile_k"], _sums(points)
+    depth, accumulators = points["taps"] * points["tile_k"], _accumulators(points)
     steps = nest.volume("k") / depth
     loaded = sum(each.elements(thread) for each in inputs)
     is_vectorized = _is_vectorized(problem, points)
     # Outside a vectorized step, a multiplication and an addition are not fused.
-    arithmetic = sums * depth * np.where(is_vectorized, 1, 2)
+    arithmetic = accumulators * depth * np.where(is_vectorized, 1, 2)
     work = arithmetic + loaded * (size < 4) + sum(each.loads(thread) for each in inputs)
     is_unrolled = is_vectorized | (arithmetic + 3 * loaded <= _MAX_UNROLLED_SIZE)
     steps = steps * np.where(is_unrolled, 1, _LOOP_PENALTY)
@@ -146,11 +146,11 @@ def _demand(problem: Conv, target: GpuTarget, points: Points) -> ThreadDemand:
             for role in _LETTERS
             for loop in nest.loops(role)
         )
-        * np.ones_like(sums),
+        * np.ones_like(accumulators),
         threads=_threads(points),
-        registers=np.asarray(_ADDRESS_REGISTERS + sums + loaded * size / 4),
+        registers=np.asarray(_ADDRESS_REGISTERS + accumulators + loaded * size / 4),
         steps=0.5 * steps + 0.5,  # most steps find their operands in a cache
-        instructions=steps * (work + 10) + sums + result.loads(thread) + 40,
+        instructions=steps * (work + 10) + accumulators + result.loads(thread) + 40,
         line_reads=steps * sum(each.line_reads(thread, lanes) for each in inputs)
         + result.line_reads(thread, lanes),
         cache_bytes=np.asarray(sum(each.sector_bytes(whole) for each in operands)),

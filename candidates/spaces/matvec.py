@@ -6,7 +6,7 @@ it into every row of the other input. Threads that share a sum add theirs up at 
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -19,8 +19,8 @@ from candidates.mlir import attributes
 from candidates.mlir.attributes import Entry
 from candidates.problem import Gemm, LoopNest, Problem, Role
 from candidates.space import PIPELINE, Knob, Knobs, Space
-from candidates.space.points import Column, Floats, Mask, Points, ceil_div, divisors, powers_of_two
-from candidates.space.tiling import per_loop
+from candidates.space.points import Column, Mask, Points, ceil_div, divisors, powers_of_two
+from candidates.space.tiling import basis, innermost, per_loop
 from candidates.target import GpuTarget
 
 _Size = TypeVar("_Size")
@@ -34,7 +34,7 @@ _MAX_ROWS = 16
 _MAX_SUBGROUPS = 16
 _MAX_UNROLL = 4
 _MAX_TILE_K = 16384
-_MAX_SUMS = 128  # of one thread
+_MAX_ACCUMULATORS = 128  # of one thread
 _MAX_UNROLLED_MACS = 512
 _ADDRESS_REGISTERS = 24
 _LOADS_IN_FLIGHT = 10
@@ -48,7 +48,7 @@ def is_skinny(problem: Problem) -> bool:
 
 @dataclass(frozen=True)
 class _Sides:
-    """The matrix is the input with the `wide` role. Knobs tile each role's innermost loop."""
+    """The matrix is the input with the `wide` role. Knobs tile found role's innermost loop."""
 
     nest: LoopNest
 
@@ -84,7 +84,7 @@ def _legal_points(problem: Problem, sides: _Sides, target: GpuTarget) -> Points:
     # An input that is computed first may be stored in single bytes.
     widest = WIDEST_LOAD_BYTES // (_whole_bytes(problem) if problem.reads_from_buffers else 1)
     rows = divisors(nest.inner_size(sides.narrow), _MAX_ROWS)
-    each = Points.of_rows(["rows"], zip(rows)).vary(
+    found = Points.of_rows(["rows"], zip(rows)).vary(
         columns=powers_of_two(max(widest, 8)),
         vector_k=[n for n in powers_of_two(widest) if nest.inner_size("k") % n == 0],
         unroll=powers_of_two(_MAX_UNROLL),
@@ -92,33 +92,33 @@ def _legal_points(problem: Problem, sides: _Sides, target: GpuTarget) -> Points:
         subgroups_k=powers_of_two(_MAX_SUBGROUPS),
         across=powers_of_two(_MAX_SUBGROUPS),
     )
-    sums = each["rows"] * each["columns"] * each["unroll"]
-    subgroups = each["subgroups_k"] * each["across"]
-    width = each["columns"] * (target.subgroup_size // each["lanes_k"]) * each["across"]
-    step = each["vector_k"] * each["unroll"] * each["lanes_k"] * each["subgroups_k"]
+    accumulators = found["rows"] * found["columns"] * found["unroll"]
+    subgroups = found["subgroups_k"] * found["across"]
+    width = found["columns"] * (target.subgroup_size // found["lanes_k"]) * found["across"]
+    step = found["vector_k"] * found["unroll"] * found["lanes_k"] * found["subgroups_k"]
     legal = (
         (subgroups <= min(_MAX_SUBGROUPS, target.max_threads // target.subgroup_size))
-        # IREE merges the subgroups' sums wrongly unless each has a lane along k to itself.
-        & (each["subgroups_k"] <= each["lanes_k"])
-        & (sums <= _MAX_SUMS)
-        & (sums * each["vector_k"] <= _MAX_UNROLLED_MACS)
+        # IREE merges the subgroups' sums wrongly unless found has a lane along k to itself.
+        & (found["subgroups_k"] <= found["lanes_k"])
+        & (accumulators <= _MAX_ACCUMULATORS)
+        & (accumulators * found["vector_k"] <= _MAX_UNROLLED_MACS)
         & (step < 2 * np.clip(nest.inner_size("k"), target.subgroup_size, _MAX_TILE_K))
-        & sides.is_divided_by(sides.narrow, each["rows"])
+        & sides.is_divided_by(sides.narrow, found["rows"])
         & sides.is_divided_by(sides.wide, width)
     )
-    # A masked step is worth a trial only where no exact one gives each lane a vector.
+    # A masked step is worth a trial only where no exact one gives found lane a vector.
     is_exact = sides.is_divided_by("k", step)
     has_wide_steps = (legal & is_exact & (step >= target.subgroup_size * widest)).any()
-    can_mask = (each["rows"] == 1) & (each["unroll"] == 1)  # IREE masks no step of several rows
+    can_mask = (found["rows"] == 1) & (found["unroll"] == 1)  # IREE masks no step of several rows
     legal &= is_exact | (can_mask & ~has_wide_steps)
     columns = {
-        f"tile_{sides.narrow}": each["rows"],
+        f"tile_{sides.narrow}": found["rows"],
         f"tile_{sides.wide}": width,
         "tile_k": step,
         f"subgroups_{sides.narrow}": np.ones_like(step),
-        f"subgroups_{sides.wide}": each["across"],
+        f"subgroups_{sides.wide}": found["across"],
     }
-    return Points(each.columns | columns).select(legal)
+    return Points(found.columns | columns).select(legal)
 
 
 def _demand(problem: Problem, sides: _Sides, target: GpuTarget, points: Points) -> ThreadDemand:
@@ -128,7 +128,7 @@ def _demand(problem: Problem, sides: _Sides, target: GpuTarget, points: Points) 
     vector = sides.by_loop({sides.narrow: rows, sides.wide: columns, "k": points["vector_k"]})
     lanes = sides.by_loop({sides.wide: target.subgroup_size // lanes_k, "k": lanes_k})
     tile = sides.by_loop({role: points[f"tile_{role}"] for role in ("m", "n", "k")})
-    inputs = [TileReads(each, size) for each in problem.tensors[:2]]
+    inputs = [TileReads(tensor, size) for tensor in problem.tensors[:2]]
 
     steps = (
         nest.volume("k") // nest.inner_size("k") * ceil_div(nest.inner_size("k"), points["tile_k"])
@@ -136,24 +136,21 @@ def _demand(problem: Problem, sides: _Sides, target: GpuTarget, points: Points) 
     turns = steps * points["unroll"]
     turns = turns * np.where(sides.is_divided_by("k", points["tile_k"]), 1, _MASK_PENALTY)
     conversions = (rows + columns) * points["vector_k"] * (size < 4)
-    loads = sum(each.loads(vector) for each in inputs)
+    loads = sum(reads.loads(vector) for reads in inputs)
     waits = np.maximum(1, loads * points["unroll"] / _LOADS_IN_FLIGHT)
     work = rows * columns * points["vector_k"] + conversions + loads
+    accumulators = rows * columns * points["unroll"]
     shuffles = rows * columns * (np.log2(lanes_k) + 2 * (points["subgroups_k"] > 1))
     return ThreadDemand(
         workgroups=math.prod(nest.volume(role) for role in ("batch", "m", "n"))
         // (points["tile_m"] * points["tile_n"]),
         threads=points["subgroups_k"] * points["across"] * target.subgroup_size,
-        registers=_registers(rows * columns * points["unroll"], (rows + columns) * depth * size),
+        registers=_ADDRESS_REGISTERS + accumulators + (rows + columns) * depth * size / 4,
         steps=np.asarray(steps * waits + np.where(points["subgroups_k"] > 1, 1.0, 0.5)),
         instructions=turns * work + 8 * steps + 2 * shuffles + 40,
-        line_reads=turns * sum(each.line_reads(vector, lanes) for each in inputs) + shuffles,
-        cache_bytes=np.asarray(steps * sum(each.sector_bytes(tile) for each in inputs)),
+        line_reads=turns * sum(reads.line_reads(vector, lanes) for reads in inputs) + shuffles,
+        cache_bytes=np.asarray(steps * sum(reads.sector_bytes(tile) for reads in inputs)),
     )
-
-
-def _registers(sums: Column, loaded_bytes: Column) -> Floats:
-    return _ADDRESS_REGISTERS + sums + loaded_bytes / 4
 
 
 def _whole_bytes(problem: Problem) -> int:
@@ -169,25 +166,14 @@ def _lower(sides: _Sides, target: GpuTarget, knobs: Knobs) -> ir.Attribute:
     if not sides.is_k_contiguous:
         thread[wide] = size[f"tile_{wide}"] // (lanes[wide] * subgroups[wide])
     fastest = nest.loops("k" if sides.is_k_contiguous else wide)[-1:]
-    parallel = dict.fromkeys([*nest.batch, *nest.m, *nest.n], 1)
-    reduced = dict.fromkeys(nest.k, 1)
     config: dict[str, Entry] = {
-        "workgroup": per_loop(
-            nest, parallel | sides.by_loop({"m": size["tile_m"], "n": size["tile_n"]})
-        ),
-        "partial_reduction": per_loop(nest, reduced | sides.by_loop({"k": size["tile_k"]})),
-        "thread": per_loop(nest, reduced | sides.by_loop(thread)),
-        "lane_basis": _basis(nest, sides.by_loop(lanes), fastest),
-        "subgroup_basis": _basis(nest, sides.by_loop(subgroups), fastest),
+        "workgroup": innermost(nest, batch=1, m=size["tile_m"], n=size["tile_n"]),
+        "partial_reduction": innermost(nest, k=size["tile_k"]),
+        "thread": per_loop(nest, dict.fromkeys(nest.k, 1) | sides.by_loop(thread)),
+        "lane_basis": basis(nest, sides.by_loop(lanes), fastest=fastest),
+        "subgroup_basis": basis(nest, sides.by_loop(subgroups), fastest=fastest),
     }
     threads = math.prod(subgroups.values()) * target.subgroup_size
     return attributes.gpu_compilation_info(
         "VectorDistribute", config, threads, target.subgroup_size
     )
-
-
-def _basis(nest: LoopNest, counts: Mapping[int, int], fastest: Sequence[int]) -> Entry:
-    """The counts from slowest to fastest, and then each loop's place among them."""
-    loops = range(len(nest.sizes))
-    order = sorted(loops, key=lambda loop: loop in fastest)
-    return [[counts.get(loop, 1) for loop in order], [order.index(loop) for loop in loops]]

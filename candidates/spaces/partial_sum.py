@@ -4,6 +4,7 @@ IREE's default has four loads in flight for each thread, so with many parts it m
 """
 
 import functools
+import itertools
 
 import numpy as np
 from iree.compiler import ir
@@ -13,7 +14,7 @@ from candidates.mlir import attributes
 from candidates.problem import PartialSum
 from candidates.space import Knob, Knobs, Space
 from candidates.space.points import Points, ceil_div, divisors
-from candidates.space.tiling import per_loop, spread_tile, tile_sizes
+from candidates.space.tiling import innermost, per_loop, spread_tile, tile_sizes
 from candidates.target import GpuTarget
 
 _KNOBS = tuple(map(Knob, ("tile", "vector", "unroll")))
@@ -26,15 +27,11 @@ def sum_space(problem: PartialSum, target: GpuTarget) -> Space:
     """A thread loads `unroll` parts of `vector` elements at a time."""
     nest, parts = problem.nest, problem.nest.volume("k")
     rows = {
-        (
-            tile_sizes(nest.extents("n"), vector, count * target.subgroup_size * vector)[-1],
-            vector,
-            unroll,
-        )
-        for vector in _VECTORS
-        if nest.inner_size("n") % vector == 0
-        for count in _SUBGROUPS
-        for unroll in divisors(parts, _MAX_IN_FLIGHT // vector)[-1:]
+        (tile, vector, divisors(parts, _MAX_IN_FLIGHT // vector)[-1])
+        for vector, count in itertools.product(_VECTORS, _SUBGROUPS)
+        for tile in tile_sizes(nest.extents("n"), vector, count * target.subgroup_size * vector)[
+            -1:
+        ]
     }
     points = Points.of_rows([knob.name for knob in _KNOBS], sorted(rows))
     traffic = problem.input_bytes * parts * nest.volume("n")
@@ -53,8 +50,8 @@ def _lower(problem: PartialSum, target: GpuTarget, knobs: Knobs) -> ir.Attribute
     tile, vector, unroll = (int(knobs[knob.name]) for knob in _KNOBS)
     config = {
         "workgroup": per_loop(nest, spread_tile(nest, "n", tile)),
-        "thread": per_loop(nest, dict.fromkeys(nest.n, 1) | {nest.n[-1]: vector}),
-        "reduction": per_loop(nest, {nest.k[0]: unroll}),
+        "thread": innermost(nest, n=vector),
+        "reduction": innermost(nest, k=unroll),
     }
     return attributes.gpu_compilation_info(
         "TileAndFuse", config, tile // vector, target.subgroup_size

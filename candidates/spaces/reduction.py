@@ -11,7 +11,7 @@ from candidates.mlir.attributes import Entry
 from candidates.problem import Reduction
 from candidates.space import Knob, Knobs, Space
 from candidates.space.points import Points, ceil_div, powers_of_two
-from candidates.space.tiling import per_loop
+from candidates.space.tiling import basis, innermost, per_loop
 from candidates.target import GpuTarget
 
 _KNOBS = tuple(map(Knob, ("subgroups_m", "subgroups_k", "vector", "unroll")))
@@ -25,11 +25,11 @@ _ELEMENT_BYTES = 4  # read and written
 def reduction_space(problem: Reduction, target: GpuTarget) -> Space:
     """A step along a row has `unroll` vectors for each thread of `subgroups_k` subgroups."""
     nest, lanes = problem.nest, target.subgroup_size
-    rows = [
-        n
-        for n in powers_of_two(_MAX_ROWS)
-        if n == 1 or (nest.m and nest.is_divided_by(nest.m[-1], n))
-    ]
+    rows = (
+        [n for n in powers_of_two(_MAX_ROWS) if nest.is_divided_by(nest.m[-1], n)]
+        if nest.m
+        else [1]
+    )
     points = Points.of_rows(["subgroups_m"], zip(rows)).vary(
         subgroups_k=range(1, target.max_threads // lanes + 1),
         vector=powers_of_two(_MAX_VECTOR),
@@ -47,10 +47,10 @@ def reduction_space(problem: Reduction, target: GpuTarget) -> Space:
         & (points["vector"] * points["unroll"] <= _MAX_THREAD_ELEMENTS)
     )
 
-    along, each = points["subgroups_k"], points["vector"] * points["unroll"]
+    along, held = points["subgroups_k"], points["vector"] * points["unroll"]
     traffic = _ELEMENT_BYTES * nest.volume("m") * length * (1 + 1 / points["vector"])
     # Subgroups that share a row meet at a barrier, which costs about as much as one more step.
-    steps = ceil_div(length, along * lanes * each) * len(problem.row_ops) + (along > 1)
+    steps = ceil_div(length, along * lanes * held) * len(problem.row_ops) + (along > 1)
     workgroups = nest.volume("m") // points["subgroups_m"]
     threads = points["subgroups_m"] * along * lanes
     estimate = streaming_time_us(target.chip, np.asarray(traffic), workgroups, threads, steps)
@@ -60,21 +60,19 @@ def reduction_space(problem: Reduction, target: GpuTarget) -> Space:
 def _lower(problem: Reduction, target: GpuTarget, knobs: Knobs) -> ir.Attribute:
     nest, lanes = problem.nest, target.subgroup_size
     rows, along, vector, unroll = (int(knobs[knob.name]) for knob in _KNOBS)
-    (row,), loops = nest.k, list(range(len(nest.sizes)))
-    across = dict.fromkeys(nest.m[-1:], rows)
+    (row,), across = nest.k, dict.fromkeys(nest.m[-1:], rows)
 
     def config(reduces: bool) -> dict[str, Entry]:
         level = "partial_reduction" if reduces else "serial"
         return {
             level: per_loop(nest, {row: along * lanes * vector * unroll}),
             "thread": per_loop(nest, {row: vector}),
-            "lane_basis": [per_loop(nest, {row: lanes}, default=1), loops],
-            "subgroup_basis": [per_loop(nest, across | {row: along}, default=1), loops],
+            "lane_basis": basis(nest, {row: lanes}),
+            "subgroup_basis": basis(nest, across | {row: along}),
         }
 
-    root = config(reduces=True) | {"workgroup": per_loop(nest, dict.fromkeys(nest.m, 1) | across)}
-    if others := [each for each in problem.row_ops if each.position != problem.outline.root]:
-        root[attributes.OTHER_OPS] = [
-            [each.position, attributes.gpu_lowering_config(config(each.reduces))] for each in others
-        ]
+    root = config(reduces=True) | {"workgroup": innermost(nest, m=rows)}
+    configs = {at: attributes.gpu_lowering_config(config(r)) for at, r in problem.row_ops.items()}
+    if others := [[at, other] for at, other in configs.items() if at != problem.outline.root]:
+        root[attributes.OTHER_OPS] = others
     return attributes.gpu_compilation_info("VectorDistribute", root, rows * along * lanes, lanes)

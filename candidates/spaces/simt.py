@@ -7,7 +7,7 @@ from iree.compiler import ir
 
 from candidates.cost import WorkgroupDemand, gpu_time_us
 from candidates.mlir import attributes
-from candidates.problem import Contraction, Conv, LoopNest, Problem, Role
+from candidates.problem import INPUT_ROLES, Contraction, Conv, LoopNest, Problem, Role
 from candidates.space import PIPELINE, Knob, Knobs, Space
 from candidates.space.points import Points, ceil_div, divisors
 from candidates.space.tiling import padding_entry, part_sizes, per_loop, spread_tile, tile_sizes
@@ -79,13 +79,9 @@ def _demand(problem: Problem, target: GpuTarget, points: Points) -> WorkgroupDem
 
 def _lower(problem: Problem, target: GpuTarget, knobs: Knobs) -> ir.Attribute:
     nest = problem.gemm_nest
-    m, n = (
-        spread_tile(nest, "m", int(knobs["tile_m"])),
-        spread_tile(nest, "n", int(knobs["tile_n"])),
-    )
+    m, n, k = (spread_tile(nest, role, int(knobs[f"tile_{role}"])) for role in (*INPUT_ROLES, "k"))
     threads_m, threads_n = int(knobs["threads_m"]), int(knobs["threads_n"])
     batch = dict.fromkeys(nest.batch, 1)
-    k = spread_tile(nest, "k", int(knobs["tile_k"]))
     config = {
         "workgroup": per_loop(nest, batch | m | n),
         "thread": per_loop(nest, batch | part_sizes(m, threads_m) | part_sizes(n, threads_n)),

@@ -2,7 +2,6 @@
 
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from iree.compiler import ir
 from iree.compiler.dialects import transform
@@ -13,7 +12,6 @@ from candidates.mlir.sequences import (
     ENTRY_POINT,
     ENTRY_POINT_MARK,
     REWRITES_ENTRY_POINT,
-    Definition,
     Pair,
     named_sequence,
 )
@@ -25,21 +23,15 @@ SEQUENCES_MARK = "transform.with_named_sequence"
 _REWRITES = "// Rewrites. IREE's preprocessing runs what follows, before it forms dispatches.\n"
 
 
-@dataclass(frozen=True)
-class Section:
-    text: str
-    comment: str = ""
-
-    @staticmethod
-    def of(definition: Definition) -> "Section":
-        return Section(mlir.printed(definition.op), definition.comment)
+def section(text: str, comment: str = "") -> str:
+    return _comment(comment) + text
 
 
 def assemble(
     header: str,
-    sections: Sequence[Section],
+    sections: Sequence[str],
     entries: Sequence[Pair],
-    appendix: Sequence[Section] = (),
+    appendix: Sequence[str] = (),
     iree_version: str | None = None,
 ) -> str:
     """The entry point goes between the sections and the appendix."""
@@ -51,7 +43,7 @@ def assemble(
     return f"{_comment(header)}module attributes {{{', '.join(marks)}}} {{\n{body}\n}}\n"
 
 
-def with_rewrite_entries(spec: str, sections: Sequence[Section], entries: Sequence[Pair]) -> str:
+def with_rewrite_entries(spec: str, sections: Sequence[str], entries: Sequence[Pair]) -> str:
     """One file serves both of IREE's flags, as each looks for an entry point of its own."""
     if not entries:
         return spec
@@ -59,9 +51,8 @@ def with_rewrite_entries(spec: str, sections: Sequence[Section], entries: Sequen
     return f"{spec.rstrip().removesuffix('}')}\n  {_REWRITES}{body}\n}}\n"
 
 
-def _body(sections: Sequence[Section]) -> str:
-    texts = (_comment(each.comment) + each.text for each in sections)
-    return textwrap.indent("\n\n".join(texts), "  ")
+def _body(sections: Sequence[str]) -> str:
+    return textwrap.indent("\n\n".join(sections), "  ")
 
 
 def _comment(text: str) -> str:
@@ -70,7 +61,7 @@ def _comment(text: str) -> str:
     return "".join(f"// {line}\n" for line in lines) if text else ""
 
 
-def _entry_point(name: str, entries: Sequence[Pair]) -> Section:
+def _entry_point(name: str, entries: Sequence[Pair]) -> str:
     def try_entries(root: ir.Value) -> list[ir.Value]:
         if entries:
             matchers, actions = (
@@ -86,4 +77,4 @@ def _entry_point(name: str, entries: Sequence[Pair]) -> Section:
         sequence = named_sequence(name, try_entries, consumes=bool(entries))
     if name == ENTRY_POINT:
         sequence.attributes[ENTRY_POINT_MARK] = ir.UnitAttr.get()
-    return Section(mlir.printed(sequence))
+    return mlir.printed(sequence)

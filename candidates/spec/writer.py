@@ -32,7 +32,7 @@ from candidates.recipes.definitions import define
 from candidates.recipes.lowering import Lowering, recipe_in
 from candidates.spec.library import Library, Rule
 from candidates.spec.library.merging import Linker, by_precedence
-from candidates.spec.text import SEQUENCES_MARK, VERSION_MARK, Section, assemble
+from candidates.spec.text import SEQUENCES_MARK, VERSION_MARK, assemble, section
 
 _MATCHER_OPS = {Gemm.kind: matchers.MatchContractionOp, Conv.kind: matchers.MatchConvolutionOp}
 _APPLY = "apply_config"
@@ -63,18 +63,17 @@ def render_spec(entries: Sequence[SpecEntry], header: str = "", start: str | Non
     module.operation.attributes[SEQUENCES_MARK] = attributes.flag()
     module.operation.verify()
     kept, sections = _inherit(start, module.operation, pairs) if start else ([], [])
-    return assemble(
-        header,
-        [*map(Section.of, definitions), *sections],
-        [*pairs, *kept],
-        list(map(Section.of, shared)),
-        version.VERSION if lowerings or VERSION_MARK in (start or "") else None,
+    own, appendix = (
+        [section(mlir.printed(op), comment) for op, comment in part]
+        for part in (definitions, shared)
     )
+    iree = version.VERSION if lowerings or VERSION_MARK in (start or "") else None
+    return assemble(header, [*own, *sections], [*pairs, *kept], appendix, iree)
 
 
 def _inherit(
     start: str, module: ir.Operation, pairs: Sequence[Pair]
-) -> tuple[list[Pair], list[Section]]:
+) -> tuple[list[Pair], list[str]]:
     library, linker, own = Library.parse(start), Linker(), ir.SymbolTable(module)
     sequences = ([own[name].operation for name in pair] for pair in pairs)
     linker.reserve(module, [Rule(module, False, *each) for each in sequences])
@@ -162,12 +161,9 @@ def _build_matcher(
 
 
 def _match_product(op: ir.Value, problem: Problem) -> None:
-    types = problem.types
-    match = _MATCHER_OPS[problem.kind](
-        op,
-        *(ir.Type.parse(name) for name in (types.lhs, types.rhs, types.accumulator)),
-        indexing_maps=[item.value for item in ir.Attribute.parse(problem.indexing_maps)],
-    )
+    types = map(ir.Type.parse, (*problem.types.inputs, problem.types.accumulator))
+    maps = [item.value for item in ir.Attribute.parse(problem.indexing_maps)]
+    match = _MATCHER_OPS[problem.kind](op, *types, indexing_maps=maps)
     # A convolution's further results (strides, dilations) follow from its maps.
     # A dynamic size goes as MLIR's own number for it. IREE's -1 would match static sizes too.
     for found, expected in zip(match.results, problem.matched_sizes, strict=False):

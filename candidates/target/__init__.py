@@ -79,6 +79,9 @@ class GpuTarget:
     intrinsics: tuple[Intrinsic, ...]
     chip: Chip
 
+    def intrinsic(self, name: int | str) -> Intrinsic:
+        return next(mma for mma in self.intrinsics if mma.name == name)
+
     @property
     def is_amd(self) -> bool:
         return self.arch.startswith("gfx")

@@ -8,7 +8,7 @@ from iree.compiler import ir
 from candidates import mlir
 from candidates.errors import UntunableError
 from candidates.mlir.indexing import indexing_maps, loop_sizes, reduced_loops
-from candidates.problem import ElementTypes, Elementwise, LoopNest, PartialSum, Reduction, RowOp
+from candidates.problem import ElementTypes, Elementwise, LoopNest, PartialSum, Reduction
 from candidates.problem.outline import Outline, compute_ops
 from candidates.problem.recognition import operands
 from candidates.problem.recognition.operands import ShapeOf, element_type
@@ -28,25 +28,22 @@ def elementwise(op: ir.Operation, shape_of: ShapeOf | None) -> Elementwise:
 
 def reduction(op: ir.Operation, shape_of: ShapeOf | None) -> Reduction:
     """It takes the ops that IREE's own strategy has configured to be those along the rows."""
-    function = mlir.enclosing(op, "func.func")
-    row_ops = [
-        (position, each)
-        for position, each in enumerate(compute_ops(function))
-        if "lowering_config" in each.attributes
-        and "lane_basis" in str(each.attributes["lowering_config"])
-    ]
-    if not any(each == op for _, each in row_ops):
+    row_ops = {
+        position: other
+        for position, other in enumerate(compute_ops(mlir.enclosing(op, "func.func")))
+        if "lowering_config" in other.attributes
+        and "lane_basis" in str(other.attributes["lowering_config"])
+    }
+    if op not in row_ops.values():
         raise UntunableError("IREE's reduction pipeline does not take it")
     sizes, dynamic = operands.typical_loops(op, shape_of)
     *rows, along = range(len(sizes))
-    for _, each in row_ops:
-        if loop_sizes(each) != loop_sizes(op) or reduced_loops(each) not in ([], [along]):
+    for other in row_ops.values():
+        if loop_sizes(other) != loop_sizes(op) or reduced_loops(other) not in ([], [along]):
             raise UntunableError("only reductions along the last loop alone are supported")
     nest = LoopNest(sizes, (), tuple(rows), (), (along,), (along,) * 3, dynamic)
-    return Reduction(
-        **_common(op, nest),
-        row_ops=tuple(RowOp(position, bool(reduced_loops(each))) for position, each in row_ops),
-    )
+    reduces = {position: bool(reduced_loops(other)) for position, other in row_ops.items()}
+    return Reduction(**_common(op, nest), row_ops=reduces)
 
 
 def partial_sum(op: ir.Operation) -> PartialSum:

@@ -1,6 +1,7 @@
 """Moves an input's tiles, one for each step along k, from global memory into its stage buffer."""
 
 import math
+from dataclasses import dataclass
 
 from iree.compiler import ir
 from iree.compiler.dialects import arith, memref, tensor
@@ -33,7 +34,7 @@ class GlobalMemory:
             self._present = Index.of(source.free.length)
 
     def row(self, first: Index, count: int = 1) -> Index:
-        """Rows beyond the tile read its last run of `count` again. Their sums are never stored."""
+        """Rows beyond the tile read its last run of `count` again. Their results are not stored."""
         if self._present is not None:
             first = first.at_most((self._present + -1) // count * count)
         return self._start + offset_in(self._free, first)
@@ -52,12 +53,11 @@ class GlobalMemory:
 
 def offset_in(iterator: LoopIterator, flat: Index) -> Index:
     """Moves with the innermost stride, and adds a jump each time that a loop wraps around."""
-    offset = flat * iterator.strides[-1]
-    for loop in reversed(range(1, len(iterator.sizes))):
-        flat //= iterator.sizes[loop]
-        offset += flat * (
-            iterator.strides[loop - 1] - iterator.sizes[loop] * iterator.strides[loop]
-        )
+    sizes, strides = iterator.sizes, iterator.strides
+    offset = flat * strides[-1]
+    for loop in reversed(range(1, len(sizes))):
+        flat //= sizes[loop]
+        offset += flat * (strides[loop - 1] - sizes[loop] * strides[loop])
     return offset
 
 
@@ -68,21 +68,19 @@ def split_offset(iterator: LoopIterator, start: Index, within: Index, span: int)
     return offset_in(iterator, start + within)
 
 
+@dataclass
 class Copy:
     """A tile is cut into tasks, which the threads take in turns. Steps must come in order."""
 
-    def __init__(
-        self,
-        source: Input,
-        memory: GlobalMemory,
-        buffer: StageBuffer,
-        tile_k: int,
-        threads: Threads,
-    ) -> None:
-        self._source, self._memory, self._buffer = source, memory, buffer
-        self._threads, self._tile_k, self._steps = threads, tile_k, source.k.length // tile_k
-        self._is_across = source.route.access is Access.ACROSS_K
-        self._begin()
+    source: Input
+    memory: GlobalMemory
+    buffer: StageBuffer
+    tile_k: int
+    threads: Threads
+
+    def __post_init__(self) -> None:
+        self._steps = self.source.k.length // self.tile_k
+        self._is_across = self.source.route.access is Access.ACROSS_K
 
     def start(self, step: Index, stage: Index, part: Index, parts: int) -> None:
         """Called for each of several equal parts of the copy."""
@@ -92,21 +90,21 @@ class Copy:
 
     def copy_remainder(self, stage: Index) -> None:
         """What is left of k after the whole steps, and zeros for the rest of a tile."""
-        buffer, iterator, done = self._buffer, self._source.k, self._steps * self._tile_k
-        is_along = self._source.route.access is Access.ALONG_K
+        buffer, iterator, done = self.buffer, self.source.k, self._steps * self.tile_k
+        is_along = self.source.route.access is Access.ALONG_K
         has_chunks = self._is_across or (
             is_along and iterator.is_in_runs(buffer.chunk, may_end_short=True)
         )
         run, left = buffer.chunk if has_chunks else 1, iterator.length - done
         runs, zero = buffer.chunks * buffer.chunk // run, constant(buffer.element, 0)
-        with self._threads.share(buffer.rows * runs, unroll=_LOADS_IN_FLIGHT) as (_, task):
+        with self.threads.share(buffer.rows * runs, unroll=_LOADS_IN_FLIGHT) as (_, task):
             row, along = task // runs, task % runs * run
             places = [self._free_and_k(row, along + each) for each in range(run)]
             first, last = (
-                self._memory.row(free) + offset_in(iterator, k.at_most(left - 1) + done)
+                self.memory.row(free) + offset_in(iterator, k.at_most(left - 1) + done)
                 for free, k in (places[0], places[-1])
             )
-            found = self._unaligned(first, last) if has_chunks else [self._memory.element(first)]
+            found = self._unaligned(first, last) if has_chunks else [self.memory.element(first)]
             kept = [
                 arith.select(emit.compare(k, "ult", left), each, zero)
                 for each, (_, k) in zip(found, places, strict=True)
@@ -118,16 +116,13 @@ class Copy:
 
     def _around(self, offset: Index, whole_chunks: Index = ZERO) -> ir.Value:
         """The aligned chunk that holds an element."""
-        chunk = self._buffer.chunk
-        return emit.load(*self._memory.at(offset // chunk * chunk + whole_chunks), chunk)
+        chunk = self.buffer.chunk
+        return emit.load(*self.memory.at(offset // chunk * chunk + whole_chunks), chunk)
 
     def _cut(self, low: ir.Value, high: ir.Value, first: Index) -> ir.Value:
         """The chunk that starts at `first`, out of the aligned ones around its ends."""
-        chunk = self._buffer.chunk
+        chunk = self.buffer.chunk
         return emit.shifted(low, high, first % chunk * (CHUNK_BYTES // chunk))
-
-    def _begin(self) -> None:
-        """Called once, before the first step."""
 
     def _free_and_k(self, row: Index, along: Index) -> tuple[Index, Index]:
         return (along, row) if self._is_across else (row, along)
@@ -143,18 +138,19 @@ class ShiftingCopy(Copy):
     """
 
     def start(self, step: Index, stage: Index, part: Index, parts: int) -> None:
-        buffer = self._buffer
-        with self._threads.share(buffer.rows * buffer.chunks, part, parts) as (turn, task):
+        buffer = self.buffer
+        with self.threads.share(buffer.rows * buffer.chunks, part, parts) as (turn, task):
             low, high = (emit.load(self._held, [turn, half, 0], buffer.chunk) for half in range(2))
             place = buffer.at(stage, task // buffer.chunks, task % buffer.chunks)
             emit.store(self._cut(low, high, self._offsets(step, task)[0]), *place)
             self._load(self._following(step), turn, task)
 
-    def _begin(self) -> None:
-        buffer = self._buffer
-        turns = math.ceil(buffer.rows * buffer.chunks / self._threads.count)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        buffer = self.buffer
+        turns = math.ceil(buffer.rows * buffer.chunks / self.threads.count)
         self._held = emit.registers("overlapped", [turns, 2, buffer.chunk], buffer.element)
-        with self._threads.share(buffer.rows * buffer.chunks) as (turn, task):
+        with self.threads.share(buffer.rows * buffer.chunks) as (turn, task):
             self._load(ZERO, turn, task)
 
     def _load(self, step: Index, turn: Index, task: Index) -> None:
@@ -167,16 +163,14 @@ class ShiftingCopy(Copy):
 
         Keeping the steps in the third lets the rest be computed once, before the loop.
         """
-        buffer, iterator, memory = self._buffer, self._source.k, self._memory
+        buffer, iterator, memory = self.buffer, self.source.k, self.memory
         free, k = self._free_and_k(task // buffer.chunks, task % buffer.chunks * buffer.chunk)
-        first = memory.row(free)
-        last = (
-            memory.row(free + (buffer.chunk - 1)) if self._is_across else first + (buffer.chunk - 1)
-        )
+        first, span = memory.row(free), buffer.chunk - 1
+        last = memory.row(free + span) if self._is_across else first + span
         if len(iterator.sizes) == 1:
-            within, steps = offset_in(iterator, k), offset_in(iterator, step * self._tile_k)
+            within, steps = offset_in(iterator, k), offset_in(iterator, step * self.tile_k)
         else:
-            within, steps = split_offset(iterator, step * self._tile_k, k, self._tile_k), ZERO
+            within, steps = split_offset(iterator, step * self.tile_k, k, self.tile_k), ZERO
         return (first + within).named("first"), (last + within).named("last"), steps
 
 
@@ -187,38 +181,37 @@ class Gather(Copy):
     """
 
     def finish(self, step: Index, stage: Index) -> None:
-        buffer, chunks = self._buffer, self._elements // self._buffer.chunk
+        buffer, rows, chunks = self.buffer, self.buffer.rows, self._elements // self.buffer.chunk
         with (
-            self._threads.share(self._tasks) as (turn, task),
+            self.threads.share(self._tasks) as (turn, task),
             emit.loop("chunk", 0, chunks) as chunk,
         ):
             run = emit.load(self._held, [turn, chunk * buffer.chunk], buffer.chunk)
-            emit.store(
-                run, *buffer.at(stage, task % buffer.rows, task // buffer.rows * chunks + chunk)
-            )
+            emit.store(run, *buffer.at(stage, task % rows, task // rows * chunks + chunk))
         self._load(self._following(step))
 
-    def _begin(self) -> None:
-        buffer = self._buffer
-        self._taps = shared_taps(self._source.k, self._tile_k, buffer.chunk)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        buffer = self.buffer
+        self._taps = shared_taps(self.source.k, self.tile_k, buffer.chunk)
         self._elements = math.lcm(self._taps, buffer.chunk)
-        self._tasks = buffer.rows * self._tile_k // self._elements
-        turns = math.ceil(self._tasks / self._threads.count)
+        self._tasks = buffer.rows * self.tile_k // self._elements
+        turns = math.ceil(self._tasks / self.threads.count)
         self._held = emit.registers("gathered", [turns, self._elements], buffer.element)
         self._load(ZERO)
 
     def _load(self, step: Index) -> None:
-        source, rows, taps = self._source, self._buffer.rows, self._taps
+        source, rows, taps = self.source, self.buffer.rows, self._taps
         window = source.k.length // source.k.sizes[0]
         with (
-            self._threads.share(self._tasks) as (turn, task),
+            self.threads.share(self._tasks) as (turn, task),
             emit.loop("run", 0, self._elements // taps) as run,
             emit.loop("tap", 0, taps) as tap,
         ):
             # The next tap, and the same tap of the next window, are a constant distance away.
             windows, within = run * taps // window, run * taps % window
-            k = step * self._tile_k + task // rows * self._elements + within
-            offset = self._memory.row(task % rows) + offset_in(source.k, k)
+            k = step * self.tile_k + task // rows * self._elements + within
+            offset = self.memory.row(task % rows) + offset_in(source.k, k)
             further = windows * source.k.strides[0] + tap * source.k.strides[-1]
-            element = self._memory.element(offset, further)
+            element = self.memory.element(offset, further)
             memref.store(element, self._held, emit.values([turn, run * taps + tap]))

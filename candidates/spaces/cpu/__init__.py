@@ -9,7 +9,7 @@ from iree.compiler import ir
 from candidates.mlir import attributes
 from candidates.problem import LoopNest, Problem, Role
 from candidates.space import Knobs, Space
-from candidates.space.tiling import per_loop
+from candidates.space.tiling import basis as basis, innermost, per_loop as per_loop
 from candidates.spaces.cpu.estimate import estimate_us
 from candidates.spaces.cpu.layout import KNOBS, Edges, Layout
 from candidates.spaces.cpu.legality import legal_points
@@ -31,15 +31,10 @@ def _lower(layout: Layout, knobs: Knobs) -> ir.Attribute:
 
 def _levels(layout: Layout, knobs: Knobs) -> dict[str, list[int]]:
     """The tile sizes at each level that is used, outermost first."""
-    nest = layout.nest
 
     def sizes(prefix: str, roles: Sequence[Role], others: int = 1) -> list[int]:
-        """The knob's value on each role's innermost loop, and `others` on the rest of its loops."""
-        tile: dict[int, int] = {}
-        for role in roles:
-            tile |= dict.fromkeys(nest.loops(role), others)
-            tile |= dict.fromkeys(nest.loops(role)[-1:], int(knobs.get(f"{prefix}_{role}", 1)))
-        return per_loop(nest, tile)
+        by_role: dict[str, int | str] = {role: knobs.get(f"{prefix}_{role}", 1) for role in roles}
+        return innermost(layout.nest, others, **by_role)
 
     levels = {"distribution": sizes("tile", ["batch", "m", "n"])}
     if knobs["cache_m"] or knobs["cache_n"]:

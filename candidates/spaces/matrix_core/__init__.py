@@ -14,7 +14,9 @@ from candidates.problem import INPUT_ROLES, Conv, Problem, Role
 from candidates.space import Convolution, Knobs, Order, SharedLayout, Space
 from candidates.space.points import Points
 from candidates.space.tiling import (
+    basis,
     in_units,
+    innermost as innermost,
     padding_entry,
     part_sizes,
     per_loop,
@@ -51,13 +53,13 @@ def matrix_core_space(
 def _pipelines(problem: Problem) -> list[tuple[Pipeline, Convolution]]:
     """A GEMM is multiplied where it lies, and only TileAndFuse can gather windows."""
     found = [(pipeline, Convolution.direct) for pipeline in Pipeline]
-    if isinstance(problem, Conv) and problem.has_gemm_form:
+    if isinstance(problem, Conv) and problem.implicit_gemm:
         found.insert(0, (Pipeline.TileAndFuse, Convolution.implicit_gemm))
     return found
 
 
 def lower(problem: Problem, target: GpuTarget, knobs: Knobs) -> ir.Attribute:
-    intrinsic = next(each for each in target.intrinsics if each.name == knobs["intrinsic"])
+    intrinsic = target.intrinsic(knobs["intrinsic"])
     convolution = Convolution[str(knobs.get("convolution", Convolution.direct.name))]
     form = Form(problem, target, Pipeline[str(knobs["pipeline"])], intrinsic, convolution)
     nest = form.nest
@@ -140,7 +142,7 @@ def _vector_distribute_entries(form: Form, knobs: Knobs) -> dict[str, Entry]:
         counts |= spread_parts(_intrinsics(form, knobs, role), int(knobs[f"subgroups_{role}"]))
     return {
         "reduction": per_loop(nest, _tile(form, knobs, "k")),
-        "subgroup_basis": [per_loop(nest, counts, default=1), list(range(len(nest.sizes)))],
+        "subgroup_basis": basis(nest, counts),
     }
 
 

@@ -15,7 +15,7 @@ from candidates.mlir.sequences import ENTRY_POINT, REWRITES_ENTRY_POINT, Pair
 from candidates.spec.library import Library, Rule, symbols_of
 from candidates.spec.library.meaning import Meaning
 from candidates.spec.library.symbols import Digests, renamed
-from candidates.spec.text import VERSION_MARK, Section, assemble, with_rewrite_entries
+from candidates.spec.text import VERSION_MARK, assemble, section, with_rewrite_entries
 
 
 def by_precedence(library: Library) -> list[Rule]:
@@ -61,7 +61,7 @@ class Linker:
     """An entry goes behind those that it has. A name that is taken gets a number."""
 
     def __init__(self) -> None:
-        self.sections: list[Section] = []
+        self.sections: list[str] = []
         self._digests = Digests()
         self._taken = {ENTRY_POINT, REWRITES_ENTRY_POINT}
         self._names: dict[tuple[str, str], str] = {}  # by a symbol's own name and its digest
@@ -90,7 +90,7 @@ class Linker:
         if key not in self._names:
             self._names[key] = self._free_name(mlir.symbol_name(symbol))
             text = renamed(mlir.printed(symbol), symbol, lambda each: self._link(library, each))
-            self.sections.append(Section(text, comment or library.comment_on(symbol)))
+            self.sections.append(section(text, comment or library.comment_on(symbol)))
         return self._names[key]
 
     def _key(self, symbol: ir.Operation) -> tuple[str, str]:

@@ -1,6 +1,5 @@
 """The family of recipes for attention."""
 
-import math
 from typing import TypeGuard
 
 import numpy as np
@@ -15,7 +14,8 @@ from candidates.recipes.geometry.attention import CHUNK, AttentionGeometry, Oper
 from candidates.recipes.mma_sync.attention.recipe import SLICE, AttentionRecipe, Queries
 from candidates.recipes.mma_sync.tensor_cores import MMA_ROWS, WARP_SIZE, has_tensor_core
 from candidates.space import Knob, SharedLayout
-from candidates.space.points import Column, Floats, Points, ceil_div
+from candidates.space.points import Floats, Points, ceil_div
+from candidates.space.tiling import tile_counts
 from candidates.target import GpuTarget
 
 _WARPS_M = (1, 2, 4, 8)
@@ -32,30 +32,21 @@ _MASK_TYPES = (None, "f16", "bf16", "f32", "i8")
 
 
 def _fits(problem: Problem) -> TypeGuard[Attention]:
-    nest, types = problem.nest, problem.types
     if not (isinstance(problem, Attention) and problem.is_plain and problem.reads_from_buffers):
         return False
-    if (
-        types.lhs != types.rhs
-        or types.lhs not in ("f16", "bf16")
-        or problem.mask_type not in _MASK_TYPES
-    ):
-        return False
-    if (len(problem.head), len(nest.n), len(nest.k)) != (1, 1, 1):
-        return False
-    if any(len(each.loops) != len(each.shape) for each in problem.tensors):
-        return False
+    nest, heads = problem.nest, (problem.head_size, problem.nest.volume("n"))
     query, key, value, *_, result = problem.tensors
     return (
-        all(
-            size % SLICE == 0 and size <= _MAX_HEAD
-            for size in (problem.head_size, nest.volume("n"))
-        )
+        problem.types.inputs in (("f16", "f16"), ("bf16", "bf16"))
+        and problem.mask_type in _MASK_TYPES
+        and (len(problem.head), len(nest.n), len(nest.k)) == (1, 1, 1)
+        and all(len(tensor.loops) == len(tensor.shape) for tensor in problem.tensors)
+        and all(size % SLICE == 0 and size <= _MAX_HEAD for size in heads)
         and query.loops[-1] == problem.head[0]
         and key.loops[-1] in (*problem.head, *nest.k)
         and value.loops[-1] in (*nest.n, *nest.k)
         and result.loops[-1] == nest.n[0]
-        and all(each.shape[-1] % CHUNK == 0 for each in (key, value))
+        and key.shape[-1] % CHUNK == value.shape[-1] % CHUNK == 0
     )
 
 
@@ -90,13 +81,13 @@ def _points(problem: Attention, target: GpuTarget, _: Precision) -> tuple[Points
 
 
 def _demand(problem: Attention, target: GpuTarget, found: Points) -> AttentionDemand:
-    head, value = problem.head_size, problem.nest.volume("n")
+    nest, head, value = problem.nest, problem.head_size, problem.nest.volume("n")
     m, k, warps = found["tile_m"], found["tile_k"], found["subgroups_m"] * found["subgroups_k"]
     rows, keys = m // found["subgroups_m"], k // found["subgroups_k"]
     held = np.where(found["queries"] == Queries.registers, head, SLICE)
     buffers = (m * head + found["stages"] * k * (head + value)) // CHUNK * CHUNK_BYTES
     return AttentionDemand(
-        workgroups=problem.nest.volume("batch") * _tile_counts(problem, m),
+        workgroups=nest.volume("batch") * tile_counts(nest, "m", m, lambda n: query_tile(nest, n)),
         subgroups=warps,
         threads=warps * WARP_SIZE,
         registers=56 + rows * (value + keys + held / 2) / WARP_SIZE,
@@ -104,14 +95,6 @@ def _demand(problem: Attention, target: GpuTarget, found: Points) -> AttentionDe
         macs_per_cycle=target.chip.matrix_macs * _MATRIX_SHARE,
         waiting_cycles=float(target.chip.load_latency),
     )
-
-
-def _tile_counts(problem: Attention, sizes: Column) -> Column:
-    def count(size: int) -> int:
-        nest, tile = problem.nest, query_tile(problem.nest, size)
-        return math.prod(math.ceil(nest.sizes[loop] / tile.get(loop, 1)) for loop in nest.m)
-
-    return np.array([count(int(size)) for size in sizes], np.int64)
 
 
 def _spell_geometry(_: AttentionRecipe, geometry: AttentionGeometry) -> str:
@@ -143,11 +126,7 @@ MMA_SYNC_ATTENTION = Family(
     name="recipe_attention",
     revision=3,
     pipeline="Recipe",
-    knobs=(
-        *map(Knob, ("tile_m", "tile_n", "tile_k", "subgroups_m", "subgroups_k", "stages")),
-        Knob.among("queries", Queries),
-        Knob.among("shared_layout", SharedLayout),
-    ),
+    knobs=[Knob("tile_n"), *AttentionRecipe.space_knobs()],
     recipe=AttentionRecipe,
     fits=_fits,
     points=_points,

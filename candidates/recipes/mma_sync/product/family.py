@@ -16,12 +16,9 @@ from candidates.recipes.mma_sync.product.legality import Variant, legal_points, 
 from candidates.recipes.mma_sync.product.recipe import (
     Misaligned,
     ProductRecipe,
-    Schedule,
-    Tail,
     route_of,
 )
-from candidates.recipes.mma_sync.tensor_cores import WARP_SIZE, Cache, has_tensor_core
-from candidates.space import Knob, Order, SharedLayout
+from candidates.recipes.mma_sync.tensor_cores import WARP_SIZE, has_tensor_core
 from candidates.space.points import Floats, Points
 from candidates.target import GpuTarget
 
@@ -110,18 +107,7 @@ MMA_SYNC_PRODUCT = Family(
     name="recipe",
     revision=3,
     pipeline="Recipe",
-    knobs=(
-        *map(Knob, ("tile_m", "tile_n", "tile_k", "subgroups_m", "subgroups_n")),
-        Knob("subgroups_k", absent=1),
-        Knob("stages", absent=1),
-        Knob.among("schedule", Schedule),
-        Knob.among("tail", Tail),
-        Knob.among("shared_layout", SharedLayout),
-        Knob.among("order", Order),
-        Knob.among("precision", Precision),
-        Knob.among("misaligned", Misaligned),
-        Knob.among("cache", Cache),
-    ),
+    knobs=ProductRecipe.space_knobs(subgroups_k=1, stages=1),
     recipe=ProductRecipe,
     fits=_fits,
     points=_points,

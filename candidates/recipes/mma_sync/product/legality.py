@@ -1,7 +1,6 @@
 """Enumerates the recipes that fit a problem and a target, by the resources that each one takes."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,13 +12,24 @@ from candidates.problem import Conv, Problem, Role
 from candidates.recipes.geometry import (
     ACCUMULATOR_BYTES,
     CHUNK_BYTES,
-    iterators,
     padded_pitch,
     result_pitch,
-    tiles,
 )
-from candidates.recipes.geometry.iterators import Access, Route, shared_taps, stage_shape
-from candidates.recipes.geometry.tiles import inner_extents, overhang_loop, tiled_loops
+from candidates.recipes.geometry.iterators import (
+    Access,
+    Route,
+    k_iterator,
+    shared_taps,
+    splits_sectors,
+    stage_shape,
+)
+from candidates.recipes.geometry.tiles import (
+    inner_extents,
+    overhang_loop,
+    row_and_column_roles,
+    tile_within,
+    tiled_loops,
+)
 from candidates.recipes.mma_sync.product.recipe import Misaligned, Schedule, Tail, route_of
 from candidates.recipes.mma_sync.tensor_cores import (
     MMA_COLUMNS,
@@ -29,8 +39,17 @@ from candidates.recipes.mma_sync.tensor_cores import (
     Cache,
 )
 from candidates.space import Order, SharedLayout
-from candidates.space.points import Column, Floats, Mask, Points, ceil_div, divisors, powers_of_two
-from candidates.space.tiling import split_points, tile_sizes
+from candidates.space.points import (
+    Column,
+    Floats,
+    Mask,
+    Points,
+    ceil_div,
+    divisors,
+    map_column,
+    powers_of_two,
+)
+from candidates.space.tiling import split_points, tile_counts, tile_sizes
 from candidates.target import GpuTarget
 
 _ADDRESS_REGISTERS = 32
@@ -63,7 +82,7 @@ class Variant:
     @property
     def roles(self) -> tuple[Role, Role]:
         """That of `mma.sync`'s rows, and that of its columns."""
-        return tiles.row_and_column_roles(self.problem.nest)
+        return row_and_column_roles(self.problem.nest)
 
     @property
     def element_bytes(self) -> int:
@@ -82,15 +101,11 @@ class Variant:
     def splits_sectors(self, role: Role) -> bool:
         """Whether its copies could bypass L1, and would then read many sectors twice."""
         is_whole = self.route(role).copy_bytes == CHUNK_BYTES
-        return is_whole and iterators.splits_sectors(self.problem, role)
+        return is_whole and splits_sectors(self.problem, role)
 
     def tile_count(self, points: Points, role: Role) -> Column:
-        def count(size: int) -> int:
-            tile = tiles.tile_within(nest, role, size)
-            return math.prod(math.ceil(nest.sizes[loop] / each) for loop, each in tile.items())
-
-        nest = self.problem.nest
-        return _mapped(count, points[f"tile_{role}"])
+        nest, sizes = self.problem.nest, points[f"tile_{role}"]
+        return tile_counts(nest, role, sizes, lambda size: tile_within(nest, role, size))
 
     def overhangs(self, points: Points, role: Role) -> Mask:
         nest, tile = self.problem.nest, points[f"tile_{role}"]
@@ -126,8 +141,8 @@ class Variant:
         return self.warp_tile(points, "m") * self.warp_tile(points, "n") // WARP_SIZE
 
     def gather_taps(self, points: Points, role: Role) -> Column:
-        k, chunk = iterators.k_iterator(self.problem, role), CHUNK_BYTES // self.element_bytes
-        return _mapped(lambda tile_k: shared_taps(k, tile_k, chunk), points["tile_k"])
+        k, chunk = k_iterator(self.problem, role), CHUNK_BYTES // self.element_bytes
+        return map_column(lambda tile_k: shared_taps(k, tile_k, chunk), points["tile_k"])
 
     def held_registers(self, points: Points, role: Role) -> Column:
         """For the next step's tile, where that passes through registers."""
@@ -173,14 +188,6 @@ class Variant:
     def _stage_shape(self, points: Points, role: Role) -> tuple[Column, Column]:
         free, k = points[f"tile_{role}"], points["tile_k"]
         return stage_shape(self.access(role), free, k, self.element_bytes)
-
-
-def _mapped(function: Callable[[int], int], column: Column) -> Column:
-    """Calls the function once for each distinct value."""
-    table = np.bincount(column)
-    distinct = np.flatnonzero(table)
-    table[distinct] = [function(int(each)) for each in distinct]
-    return table[column]
 
 
 def legal_points(variant: Variant) -> Points:

@@ -5,7 +5,7 @@ Tiles of both inputs flow through stage buffers, some steps ahead of the warps t
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from dataclasses import dataclass
 
 from iree.compiler import ir
 from iree.compiler.dialects import nvvm
@@ -18,9 +18,8 @@ from candidates.recipes.kernel.copies import Copy, Gather, GlobalMemory, Shiftin
 from candidates.recipes.kernel.emit import ZERO, Index, Threads
 from candidates.recipes.kernel.functions import product_function
 from candidates.recipes.kernel.shared_memory import SharedMemory, StageBuffer, StageShape
-from candidates.recipes.mma_sync import instructions
 from candidates.recipes.mma_sync.fragments import MATRIX, Accumulator, Fragments, Share
-from candidates.recipes.mma_sync.instructions import multiply_add
+from candidates.recipes.mma_sync.instructions import copy_async, multiply_add
 from candidates.recipes.mma_sync.product.recipe import ProductRecipe, Schedule, Tail
 from candidates.recipes.mma_sync.tensor_cores import (
     MMA_COLUMNS,
@@ -33,9 +32,8 @@ from candidates.recipes.mma_sync.tensor_cores import (
 
 def build_main_loop(name: str, geometry: ProductGeometry, recipe: ProductRecipe) -> ir.Operation:
     def stages(source: Input) -> StageShape:
-        shape = stage_shape(
-            source.route.access, source.extent, recipe.tile_k, geometry.element_bytes
-        )
+        access, size = source.route.access, geometry.element_bytes
+        shape = stage_shape(access, source.extent, recipe.tile_k, size)
         return StageShape(recipe.stages, *shape, source.element_type)
 
     def multiply(tiles: Sequence[ir.Value], start: ir.Value) -> ir.Value:
@@ -46,7 +44,7 @@ def build_main_loop(name: str, geometry: ProductGeometry, recipe: ProductRecipe)
             memory = GlobalMemory(source, tiles[source.position], start)
             given = source, memory, buffer, recipe.tile_k, threads
             if source.route.copy_bytes:
-                copies.append(_AsyncCopy(*given, cache=recipe.cache))
+                copies.append(_AsyncCopy(*given, recipe.cache))
             else:
                 copies.append((ShiftingCopy if source.route.is_shifted else Gather)(*given))
         warp = _Warp(geometry, recipe, shared.buffers, threads.own)
@@ -58,23 +56,22 @@ def build_main_loop(name: str, geometry: ProductGeometry, recipe: ProductRecipe)
     return product_function(name, geometry, multiply)
 
 
+@dataclass
 class _AsyncCopy(Copy):
     """A task is one cp.async, and neighbouring threads take neighbouring ones."""
 
-    def __init__(self, *given: Any, cache: Cache) -> None:
-        super().__init__(*given)
-        self._cache = cache
+    cache: Cache
 
     def start(self, step: Index, stage: Index, part: Index, parts: int) -> None:
-        buffer, tile_k, size = self._buffer, self._tile_k, self._source.route.copy_bytes
+        buffer, tile_k, size = self.buffer, self.tile_k, self.source.route.copy_bytes
         run, runs = buffer.chunk * size // CHUNK_BYTES, buffer.chunks * CHUNK_BYTES // size
-        with self._threads.share(buffer.rows * runs, part, parts) as (_, task):
+        with self.threads.share(buffer.rows * runs, part, parts) as (_, task):
             row, along = task // runs, task % runs * run
             free, k = self._free_and_k(row, along)
-            offset = self._memory.row(free, run if self._is_across else 1)
-            offset += split_offset(self._source.k, step * tile_k, k, tile_k)
-            instructions.copy_async(
-                self._memory.at(offset), buffer.element_at(stage, row, along), size, self._cache
+            offset = self.memory.row(free, run if self._is_across else 1)
+            offset += split_offset(self.source.k, step * tile_k, k, tile_k)
+            copy_async(
+                self.memory.at(offset), buffer.element_at(stage, row, along), size, self.cache
             )
 
 
