@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -33,8 +33,7 @@ def nested_ops(root: ir.Operation, name: str | None = None) -> Iterator[ir.Opera
     """The ops inside `root` at any depth, in source order; with `name`, only those so named."""
     for region in root.regions:
         for block in region.blocks:
-            for view in block.operations:
-                op = view.operation
+            for op in ops_in(block):
                 if name is None or op.name == name:
                     yield op
                 if len(op.regions):
@@ -43,6 +42,14 @@ def nested_ops(root: ir.Operation, name: str | None = None) -> Iterator[ir.Opera
 
 def body(op: ir.Operation) -> ir.Block:
     return op.regions[0].blocks[0]
+
+
+def ops_in(block: ir.Block) -> list[ir.Operation]:
+    return [view.operation for view in block.operations]
+
+
+def types_of(values: Iterable[ir.Value]) -> list[ir.Type]:
+    return [value.type for value in values]
 
 
 def enclosing(op: ir.Operation, name: str) -> ir.Operation:
@@ -71,7 +78,7 @@ def element_of(value: ir.Value) -> ir.Type:
 
 
 def signature(inputs: Sequence[ir.Type], results: Sequence[ir.Value] = ()) -> ir.Attribute:
-    return ir.TypeAttr.get(ir.FunctionType.get(inputs, [result.type for result in results]))
+    return ir.TypeAttr.get(ir.FunctionType.get(inputs, types_of(results)))
 
 
 def is_private(symbol: ir.Operation) -> bool:

@@ -95,7 +95,7 @@ def recipe_compilation_info(
 
 def recipe_knobs(compilation_info: ir.Attribute) -> dict[str, int | str] | None:
     knobs = config_entry(compilation_info, _RECIPE)
-    return None if knobs is None else {each.name: each.attr.value for each in knobs}
+    return None if knobs is None else {knob.name: knob.attr.value for knob in knobs}
 
 
 def lowered(threads: int, subgroup_size: int) -> ir.Attribute:

@@ -20,8 +20,12 @@ def indexing_maps(op: ir.Operation) -> ir.ArrayAttr:
     return linalg.get_indexing_maps(op) if is_linalg else op.attributes["indexing_maps"]
 
 
+def affine_maps(op: ir.Operation) -> list[ir.AffineMap]:
+    return [attribute.value for attribute in indexing_maps(op)]
+
+
 def operand_subscripts(op: ir.Operation) -> list[list[Subscript]]:
-    return [subscripts(attribute.value) for attribute in indexing_maps(op)]
+    return list(map(subscripts, affine_maps(op)))
 
 
 def loop_sizes(op: ir.Operation, shapes: Sequence[Sequence[int]] | None = None) -> tuple[int, ...]:
@@ -42,7 +46,7 @@ def static_shape(value: ir.Value) -> tuple[int, ...]:
 
 def reduced_loops(op: ir.Operation) -> list[int]:
     """Those that a linalg op's last result lacks."""
-    *_, result = (each.value for each in indexing_maps(op))
+    result = affine_maps(op)[-1]
     kept = {loop for axis in subscripts(result) for loop in axis}
     return [loop for loop in range(result.n_dims) if loop not in kept]
 

@@ -30,7 +30,7 @@ class LoopNest:
     m: tuple[int, ...]
     n: tuple[int, ...]
     k: tuple[int, ...]
-    # The loop that walks the last axis of the lhs, the rhs and the result.
+    # The loop along the last axis of the lhs, the rhs and the result.
     contiguous: tuple[int, int, int]
     # Loops that may have any size. `sizes` holds a typical one, rounded up to a power of two.
     dynamic: frozenset[int] = frozenset()
@@ -104,7 +104,7 @@ class Tensor:
     def static_strides(self) -> tuple[int | None, ...]:
         """None where a dynamic axis lies further in."""
         strides = enumerate(self.axis_strides)
-        return tuple(each if axis >= self.last_dynamic_axis else None for axis, each in strides)
+        return tuple(stride if axis >= self.last_dynamic_axis else None for axis, stride in strides)
 
     def stride(self, loop: int) -> int:
         """How many elements one step of a loop moves on."""
@@ -150,7 +150,7 @@ class Problem:
     def input_layout(self) -> str:
         if not self.reads_from_buffers:
             return "computed"
-        return " ".join("x".join(map(str, each.axis_strides)) for each in self.tensors[:-1])
+        return " ".join("x".join(map(str, tensor.axis_strides)) for tensor in self.tensors[:-1])
 
     @property
     def label(self) -> str:
@@ -291,6 +291,6 @@ class PartialSum(Outlined):
     kind: ClassVar[str] = Reduction.kind
 
 
-def pooled(problems: Sequence[Problem]) -> Problem:
+def with_all_slices(problems: Sequence[Problem]) -> Problem:
     """The first of some equal problems, knowing the slices of all, so that its entry suits each."""
-    return replace(problems[0], slices=frozenset().union(*(each.slices for each in problems)))
+    return replace(problems[0], slices=frozenset().union(*(problem.slices for problem in problems)))

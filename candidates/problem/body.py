@@ -40,24 +40,26 @@ class Body:
 
     @staticmethod
     def of(op: ir.Operation) -> "Body":
-        counts = tuple(sorted(Counter(each.name for each in mlir.nested_ops(op)).items()))
+        counts = tuple(sorted(Counter(inner.name for inner in mlir.nested_ops(op)).items()))
         block = mlir.body(op)
         casts = _casts_of_plain(block)
         if casts is None:
             return Body(counts)
         *ops, _ = mlir.nested_ops(op)
-        values = [*block.arguments, *(each.result for each in ops)]
+        values = [*block.arguments, *(op.result for op in ops)]
         steps = (
             ScalarOp(
-                each.name,
-                tuple(map(values.index, each.operands)),
-                str(each.result.type),
-                tuple((name, str(each.attributes[name])) for name in each.attributes),
+                op.name,
+                tuple(map(values.index, op.operands)),
+                str(op.result.type),
+                tuple((name, str(op.attributes[name])) for name in op.attributes),
             )
-            for each in ops
+            for op in ops
         )
-        lhs, rhs = (each in _UNSIGNED_CASTS for each in casts)
-        return Body(counts, tuple(str(e.type) for e in block.arguments), tuple(steps), (lhs, rhs))
+        lhs, rhs = (cast in _UNSIGNED_CASTS for cast in casts)
+        return Body(
+            counts, tuple(str(value.type) for value in block.arguments), tuple(steps), (lhs, rhs)
+        )
 
     @property
     def is_plain(self) -> bool:
@@ -105,20 +107,21 @@ class Body:
 
 def _casts_of_plain(block: ir.Block) -> list[str] | None:
     """The op that casts each input, or an empty name. None if the body is not plain."""
-    *ops, yielding = (each.operation for each in block.operations)
+    *ops, yielding = mlir.ops_in(block)
     *inputs, total = block.arguments
     if len(inputs) != 2 or len(ops) < 2:
         return None
     *casts, product, addition = ops
     if _PRODUCT_OF.get(addition.name) != product.name or yielding.operands[0] != addition.result:
         return None
-    if any(each.name not in (*_SIGNED_CASTS, *_UNSIGNED_CASTS) for each in casts):
+    if any(cast.name not in (*_SIGNED_CASTS, *_UNSIGNED_CASTS) for cast in casts):
         return None
-    cast_of = {each.operands[0]: each for each in casts if each.operands[0] in inputs}
-    factors = {cast_of[each].result if each in cast_of else each for each in inputs}
+    cast_of = {cast.operands[0]: cast for cast in casts if cast.operands[0] in inputs}
+    factors = {cast_of[operand].result if operand in cast_of else operand for operand in inputs}
     is_plain = (
         len(cast_of) == len(casts)
         and set(product.operands) == factors
         and set(addition.operands) == {total, product.result}
     )
-    return [cast_of[each].name if each in cast_of else "" for each in inputs] if is_plain else None
+    names = [cast_of[value].name if value in cast_of else "" for value in inputs]
+    return names if is_plain else None

@@ -44,7 +44,7 @@ class OpForm:
         )
 
     def match_in(self, function: ir.Value) -> ir.Value:
-        types = [ir.TypeAttr.get(ir.Type.parse(each)) for each in self.operand_types]
+        types = [ir.TypeAttr.get(ir.Type.parse(kind)) for kind in self.operand_types]
         given = {name: ir.Attribute.parse(text) for name, text in self.attributes}
         return find(function, self.name, having=given, filter_operand_types=ir.ArrayAttr.get(types))
 

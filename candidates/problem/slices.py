@@ -26,7 +26,8 @@ class Slice:
     @staticmethod
     def of(op: ir.Operation) -> "Slice":
         buffer = buffer_type(op.operands[_BUFFER_OPERAND[op.name]])
-        numbers = (tuple(op.attributes[f"static_{e}"]) for e in ("offsets", "sizes", "strides"))
+        names = "static_offsets", "static_sizes", "static_strides"
+        numbers = (tuple(op.attributes[name]) for name in names)
         return Slice(str(buffer.element_type), tuple(buffer.shape), *numbers)
 
     @property
@@ -35,14 +36,14 @@ class Slice:
 
     @property
     def dynamic_numbers(self) -> int:
-        return sum(each < 0 for each in (*self.offsets, *self.sizes, *self.steps))
+        return sum(number < 0 for number in (*self.offsets, *self.sizes, *self.steps))
 
     def has_rows_aligned_to(self, size: int) -> bool:
         """Whether each row is contiguous, and starts a multiple of `size` bytes into the buffer."""
         run = max(size * 8 // mlir.bit_width(self.element_type), 1)
         offset, pitch = self.offsets[-1], self.whole[-1] if self.whole[1:] else 0
         return self.steps[-1] == 1 and all(
-            each >= 0 and each % run == 0 for each in (offset, pitch)
+            start >= 0 and start % run == 0 for start in (offset, pitch)
         )
 
 
@@ -50,7 +51,7 @@ def slices_beside(root: ir.Operation, inputs: Sequence[ir.Value]) -> frozenset[S
     """Those of the root's dispatch, but for the ones that it takes as these inputs."""
     ops = mlir.nested_ops(mlir.enclosing(root, "func.func"))
     parts = (op for op in ops if op.name in _BUFFER_OPERAND and not {*op.results} & {*inputs})
-    return frozenset(each for each in map(Slice.of, parts) if not each.is_whole)
+    return frozenset(part for part in map(Slice.of, parts) if not part.is_whole)
 
 
 def buffer_type(buffer: ir.Value) -> ir.ShapedType:

@@ -36,8 +36,8 @@ _UNROLLED_PIECES = 8  # so that their loads are in flight together
 def define(lowerings: Iterable[Lowering]) -> Iterator[Definition]:
     """Builds each distinct step, recipe and main loop once, at the insertion point."""
     distinct = {lowering.name: lowering for lowering in lowerings}
-    used = (step for each in distinct.values() for step in steps.for_order(each.launch.order))
-    for step in {step.name: step for step in used}.values():
+    orders = (lowering.launch.order for lowering in distinct.values())
+    for step in {step.name: step for order in orders for step in steps.for_order(order)}.values():
         run = functools.partial(_run_step, step)
         yield Definition(named_sequence(step.name, run, consumes=True), step.purpose)
     yield from _define_widening()

@@ -69,7 +69,7 @@ def require_inputs(root: ir.Value, problem: Problem) -> None:
             starts = {"static_offsets": ir.DenseI64ArrayAttr.get([0] * len(tensor.shape))}
             types = _buffer_types(tensor.shape, tensor.sampled_strides, element)
             view = producer(load, 0)
-            found = [find(view, SUBVIEW, having=starts, filter_result_type=each) for each in types]
+            found = [find(view, SUBVIEW, having=starts, filter_result_type=kind) for kind in types]
             require_count(transform.MergeHandlesOp(found).result, 1)
 
 
@@ -82,11 +82,11 @@ def mark_slices(root: ir.Value, problem: Problem) -> None:
     function = function_of(root)
     sampled = (position for position, tensor in _inputs(problem) if tensor.sampled_strides)
     found = [producer(producer(root, position), 0) for position in sampled]
-    for each in _aligned(problem.slices):
-        numbers = {"offsets": each.offsets, "sizes": each.sizes, "strides": each.steps}
+    for part in _aligned(problem.slices):
+        numbers = {"offsets": part.offsets, "sizes": part.sizes, "strides": part.steps}
         given = {f"static_{name}": ir.DenseI64ArrayAttr.get([*v]) for name, v in numbers.items()}
-        for whole in _buffer_types(each.whole, None, ir.Type.parse(each.element_type)):
-            types = [whole, *[ir.IndexType.get()] * each.dynamic_numbers]
+        for whole in _buffer_types(part.whole, None, ir.Type.parse(part.element_type)):
+            types = [whole, *[ir.IndexType.get()] * part.dynamic_numbers]
             operands = ir.ArrayAttr.get(list(map(ir.TypeAttr.get, types)))
             found.append(find(function, SUBVIEW, having=given, filter_operand_types=operands))
     transform.AnnotateOp(transform.MergeHandlesOp(found).result, _ALIGNED_MARK)
@@ -112,7 +112,7 @@ def _inputs(problem: Problem) -> Iterable[tuple[int, Tensor]]:
 
 
 def _aligned(slices: Iterable[Slice]) -> list[Slice]:
-    return sorted(each for each in slices if each.has_rows_aligned_to(CHUNK_BYTES))
+    return sorted(part for part in slices if part.has_rows_aligned_to(CHUNK_BYTES))
 
 
 def _buffer_types(
@@ -121,12 +121,12 @@ def _buffer_types(
     """At the start of its binding, and further in, as a model may have it."""
     unknown, space = ir.ShapedType.get_dynamic_stride_or_offset(), attributes.binding_memory()
     dense = (
-        unknown if min(shape[axis + 1 :], default=1) < 0 else each
-        for axis, each in enumerate(row_major_strides(shape))
+        unknown if min(shape[axis + 1 :], default=1) < 0 else stride
+        for axis, stride in enumerate(row_major_strides(shape))
     )
     first = ir.StridedLayoutAttr.get(0, list(strides)) if strides else None
     later = ir.StridedLayoutAttr.get(unknown, list(strides or dense))
-    return [ir.MemRefType.get(list(shape), element, each, space) for each in (first, later)]
+    return [ir.MemRefType.get(list(shape), element, layout, space) for layout in (first, later)]
 
 
 def _find_slices(load: ir.Value) -> list[ir.Value]:

@@ -79,4 +79,5 @@ def is_written_for(problem: Problem, config: str) -> bool:
 
 
 def _family_in(config: str) -> AnyFamily | None:
-    return next((each for each in FAMILIES if re.search(rf"@{each.name}_\d", config)), None)
+    symbol = re.search(r"@(\w+?)_\d+x\d", config)
+    return next((family for family in FAMILIES if symbol and symbol[1] == family.name), None)

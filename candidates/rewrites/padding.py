@@ -68,7 +68,7 @@ class Padding(Method):
 
     def build(self, op: ir.Operation, operands: Sequence[ir.Value], loop: int) -> ir.Value:
         *inputs, init = operands
-        axes = (each.index({loop: 1}) for each in operand_subscripts(op))
+        axes = (own.index({loop: 1}) for own in operand_subscripts(op))
         padded = [_padded(value, axis, self.k) for value, axis in zip(inputs, axes, strict=False)]
         return copy_onto(op, [*padded, init]).result
 
@@ -76,7 +76,7 @@ class Padding(Method):
 def _row_alignment(problem: Problem) -> int:
     """In bytes, of the input whose rows have least."""
     size = bit_width(problem.types.lhs) // 8
-    return math.gcd(LINE_BYTES, *(each.shape[-1] * size for each in problem.tensors[:2]))
+    return math.gcd(LINE_BYTES, *(tensor.shape[-1] * size for tensor in problem.tensors[:2]))
 
 
 def _with_k(problem: Problem, k: int) -> Problem:

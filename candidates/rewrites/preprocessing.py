@@ -62,7 +62,7 @@ def _define(name: str, rewrite: Rewrite) -> Pair:
     def match(root: ir.Value) -> list[ir.Value]:
         """It compares each op's name, attributes, types and body."""
         dag = ir.Operation.create(MATCH_OP, [values, values], [root], regions=1)
-        block = dag.regions[0].blocks.append(*(argument.type for argument in body.arguments))
+        block = dag.regions[0].blocks.append(*mlir.types_of(body.arguments))
         with ir.InsertionPoint(block):
             copy_block(body, block.arguments)
             transform.YieldOp([])
@@ -75,6 +75,6 @@ def _define(name: str, rewrite: Rewrite) -> Pair:
     named_sequence(pair.matcher, match)
     named_sequence(pair.action, apply, [any_op(), values, values])
     op = with_views_folded(body.operations[-1].operands[0].owner.operation)
-    types, loop = [operand.type for operand in op.operands], rewrite.product.loop
+    types, loop = mlir.types_of(op.operands), rewrite.product.loop
     private_function(name, types, lambda *operands: [rewrite.method.build(op, operands, loop)])
     return pair

@@ -14,7 +14,7 @@ from iree.compiler.dialects import func, linalg, tensor
 from candidates import mlir
 from candidates.errors import UntunableError
 from candidates.mlir.indexing import (
-    indexing_maps,
+    affine_maps,
     loop_sizes,
     operand_subscripts,
     reduced_loops,
@@ -36,7 +36,7 @@ class Viewed:
     @staticmethod
     def at_each_depth(op: ir.Operation, position: int) -> list["Viewed"]:
         """The first has no views, and the last has all that there are."""
-        found = [Viewed(op.operands[position], indexing_maps(op)[position].value)]
+        found = [Viewed(op.operands[position], affine_maps(op)[position])]
         while (view := _view_behind(found[-1].source)) is not None:
             read, written = operand_subscripts(view)
             outer = found[-1].indexing
@@ -55,10 +55,10 @@ class Viewed:
 def with_views_folded(op: ir.Operation) -> ir.Operation:
     """The same product, straight from its sources. It is built in front of the op."""
     inputs = [Viewed.at_each_depth(op, i)[-1] for i in range(2)]
-    if not any(each.views for each in inputs):
+    if not any(operand.views for operand in inputs):
         return op
-    operands = [*(each.source for each in inputs), op.operands[2]]
-    maps = [*(each.indexing for each in inputs), indexing_maps(op)[2].value]
+    operands = [*(operand.source for operand in inputs), op.operands[2]]
+    maps = [*(operand.indexing for operand in inputs), affine_maps(op)[2]]
     with ir.InsertionPoint(op):
         return with_other_loops(op, operands, maps, reduced_loops(op)).owner.operation
 
@@ -67,7 +67,7 @@ def _view_behind(value: ir.Value) -> ir.Operation | None:
     op = value.owner.operation if isinstance(value, ir.OpResult) else None
     if op is None or len(op.operands) != 2 or not linalg.get_indexing_maps(op):
         return None
-    body, maps = mlir.body(op), [each.value for each in indexing_maps(op)]
+    body, maps = mlir.body(op), affine_maps(op)
     only_copies = list(body.operations[0].operands) == [body.arguments[0]]
     is_plain = maps[0].is_projected_permutation and maps[1].is_permutation
     return op if len(body.operations) == 1 and only_copies and is_plain else None
@@ -106,12 +106,12 @@ def _product(op: ir.Operation, problem: Problem) -> Product | None:
         return None
     inputs, sizes = [_as_dispatched(op, i, problem) for i in range(2)], loop_sizes(op)
 
-    def is_plain(loop: int, indexing: ir.AffineMap) -> bool:
+    def is_plain(loop: int) -> bool:
         """A loop can be rewritten if it is, by itself, one axis of each input."""
-        return [axis for axis in subscripts(indexing) if loop in axis] == [{loop: 1}]
+        maps = (subscripts(viewed.indexing) for viewed in inputs)
+        return all([axis for axis in axes if loop in axis] == [{loop: 1}] for axes in maps)
 
-    plain = [x for x in reduced_loops(op) if all(is_plain(x, each.indexing) for each in inputs)]
-    loop = max(plain, key=sizes.__getitem__, default=None)
+    loop = max(filter(is_plain, reduced_loops(op)), key=sizes.__getitem__, default=None)
     if loop is None or sizes[loop] == 1:
         return None
 
@@ -125,8 +125,8 @@ def _product(op: ir.Operation, problem: Problem) -> Product | None:
 def _reads_from_outside(op: ir.Operation) -> bool:
     """Such as a zero point, which neither a matcher nor zeros of padding would account for."""
     body = mlir.body(op)
-    own = {*body.arguments, *(result for each in body.operations for result in each.results)}
-    return any(operand not in own for each in body.operations for operand in each.operands)
+    own = {*body.arguments, *(result for step in body.operations for result in step.results)}
+    return any(operand not in own for step in body.operations for operand in step.operands)
 
 
 def _as_dispatched(op: ir.Operation, position: int, problem: Problem) -> Viewed:
@@ -135,7 +135,7 @@ def _as_dispatched(op: ir.Operation, position: int, problem: Problem) -> Viewed:
 
     def fits(viewed: Viewed) -> bool:
         is_along_k = any(
-            x in reduced_loops(op) for a in subscripts(viewed.indexing)[-1:] for x in a
+            axis.keys() & reduced_loops(op) for axis in subscripts(viewed.indexing)[-1:]
         )
         return (math.prod(viewed.source.type.shape), is_along_k) == wanted
 

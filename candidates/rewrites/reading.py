@@ -27,9 +27,9 @@ def rewrites_in(spec: str, label: str) -> tuple[Rewrite, ...]:
         module, methods = ir.Module.parse(spec), _labelled(label)
         matches = mlir.nested_ops(module.operation, MATCH_OP)
         # A matcher shows the product, but only its replacement tells which loop was changed.
-        choices = [list(_products(mlir.body(each))) for each in matches]
+        choices = [list(_products(mlir.body(match))) for match in matches]
         for method, products in itertools.product(methods, itertools.product(*choices)):
-            rewrites = tuple(Rewrite(each, method) for each in products)
+            rewrites = tuple(Rewrite(product, method) for product in products)
             with suppress(ValueError, ir.MLIRError):  # the method does not suit that loop
                 again = with_rewrites(render_spec([]), rewrites)
                 if rewrites and replacements_in(again) == replacements_in(spec):
@@ -39,15 +39,15 @@ def rewrites_in(spec: str, label: str) -> tuple[Rewrite, ...]:
 
 def _labelled(label: str) -> list[Method]:
     numbers = map(int, re.findall(r"[1-9][0-9]{0,8}", label))
-    methods = (each for number in numbers for each in (SplitK(number), Padding(number)))
-    return [each for each in methods if each.label == label]
+    methods = (method for number in numbers for method in (SplitK(number), Padding(number)))
+    return [method for method in methods if method.label == label]
 
 
 def _products(pattern: ir.Block) -> Iterator[Product]:
     """One for each loop that the matched op sums over."""
-    ops = [each.operation for each in pattern.operations][:-1]
+    ops = mlir.ops_in(pattern)[:-1]
     if not ops or op_kind(root := ops[-1]) not in PRODUCTS or len(root.operands) != 3:
         return
-    types = [argument.type for argument in pattern.arguments]
+    types = mlir.types_of(pattern.arguments)
     text = product_function(types, lambda *arguments: copy_block(pattern, arguments))
     yield from (Product(text, loop, loop_sizes(root)[loop]) for loop in reduced_loops(root))

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 from iree.compiler import ir
-from iree.compiler.dialects import linalg, tensor
+from iree.compiler.dialects import tensor
 
-from candidates.mlir.indexing import operand_subscripts, reduced_loops
+from candidates.mlir.indexing import affine_maps, operand_subscripts, reduced_loops
 from candidates.mlir.linalg_builder import add, generic, tensor_type, with_other_loops, zeros
 from candidates.problem import Contraction, Problem
 from candidates.rewrites.method import Method
@@ -85,12 +85,12 @@ def _partial_products(
     op: ir.Operation, inputs: Sequence[ir.Value], loop: int, parts: int
 ) -> ir.Value:
     """The op with one more loop, its first, which is also the first axis of its result."""
-    maps = [each.value for each in linalg.get_indexing_maps(op)]
-    axes = [each.index({loop: 1}) for each in operand_subscripts(op)[:-1]]
+    maps = affine_maps(op)
+    axes = [own.index({loop: 1}) for own in operand_subscripts(op)[:-1]]
     expanded = [_expand(value, axis, parts) for value, axis in zip(inputs, axes, strict=True)]
     init = zeros([parts, *op.result.type.shape], op.result.type.element_type)
     maps, summed = list(map(_with_first_loop, maps, [*axes, 0])), reduced_loops(op)
-    return with_other_loops(op, [*expanded, init], maps, [1 + each for each in summed])
+    return with_other_loops(op, [*expanded, init], maps, [1 + loop for loop in summed])
 
 
 def _expand(value: ir.Value, axis: int, parts: int) -> ir.Value:
@@ -103,7 +103,7 @@ def _expand(value: ir.Value, axis: int, parts: int) -> ir.Value:
 
 
 def _with_first_loop(old: ir.AffineMap, axis: int) -> ir.AffineMap:
-    subscripts = [each.shift_dims(old.n_dims, 1) for each in old.results]
+    subscripts = [result.shift_dims(old.n_dims, 1) for result in old.results]
     subscripts.insert(axis, ir.AffineDimExpr.get(0))
     return ir.AffineMap.get(1 + old.n_dims, 0, subscripts)
 

@@ -23,7 +23,7 @@ class SharedLayout(IntEnum):
     swizzled = 2
 
 
-class Convolution(IntEnum):
+class ConvForm(IntEnum):
     """Whether windows are gathered into the rows of a matrix, or multiplied where they lie."""
 
     implicit_gemm = 0
@@ -31,7 +31,7 @@ class Convolution(IntEnum):
 
 
 class Order(IntEnum):
-    """The order in which workgroups walk the result."""
+    """The order in which workgroups take the result's tiles."""
 
     default = 0
     transposed = 1

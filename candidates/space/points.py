@@ -71,5 +71,5 @@ def map_column(function: Callable[[int], int], column: Column) -> Column:
     """Calls the function once for each distinct value."""
     table = np.bincount(column)
     distinct = np.flatnonzero(table)
-    table[distinct] = [function(int(each)) for each in distinct]
+    table[distinct] = [function(int(value)) for value in distinct]
     return table[column]

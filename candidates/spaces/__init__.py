@@ -109,4 +109,4 @@ def _has_scalar_form(problem: Problem, target: GpuTarget) -> bool:
 def _intrinsics_for(problem: Contraction, target: GpuTarget) -> list[Intrinsic]:
     is_theirs = _is_matrix_product(problem) and problem.suits_intrinsics
     intrinsics = target.intrinsics if is_theirs else ()
-    return [each for each in intrinsics if each.types == problem.types]
+    return [intrinsic for intrinsic in intrinsics if intrinsic.types == problem.types]

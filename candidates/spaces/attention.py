@@ -46,7 +46,7 @@ def attention_space(problem: Attention, target: GpuTarget) -> Space:
 
 def _knobs(target: GpuTarget) -> list[Knob]:
     """Stored trials have a recipe's knobs too, whatever their pipeline and target."""
-    intrinsics = [*(each.name for each in target.intrinsics), "none"]
+    intrinsics = [*(intrinsic.name for intrinsic in target.intrinsics), "none"]
     counts = ("subgroups_m", "subgroups_n", "subgroups_k", "lanes_head", "vector", "stages")
     return [
         Knob(PIPELINE, ["VectorDistribute", "VectorDistributeScalar", "Recipe"]),
@@ -132,7 +132,7 @@ def _matrix_demand(problem: Attention, target: GpuTarget, found: Points) -> Atte
     threads, size = found["subgroups_m"] * target.subgroup_size, bit_width(problem.types.lhs) // 8
     # IREE may also pass the scores, and the result, through shared memory.
     staged = ((m + k) * head + k * n + m * k) * size + (2 * m + 2 * k + n) * _PADDING_BYTES
-    depth = np.array([each.k for each in target.intrinsics])
+    depth = np.array([intrinsic.k for intrinsic in target.intrinsics])
     deeper_is_better = (depth[found["intrinsic_qk"]] * depth[found["intrinsic_pv"]] / 256) ** 0.02
     return AttentionDemand(
         workgroups=nest.volume("batch") * nest.volume("m") * nest.volume("n") // (m * n),

@@ -16,7 +16,7 @@ from candidates.cost import ThreadDemand, scalar_time_us
 from candidates.cost.access import Tile, TileReads, lanes_over
 from candidates.mlir import attributes
 from candidates.problem import Conv, LoopNest, Role
-from candidates.space import PIPELINE, Convolution, Knob, Knobs, Space
+from candidates.space import PIPELINE, ConvForm, Knob, Knobs, Space
 from candidates.space.points import Column, Mask, Points, ceil_div, divisors
 from candidates.space.tiling import per_loop, spread_over, tile_sizes
 from candidates.target import GpuTarget
@@ -27,7 +27,7 @@ _LETTERS: dict[Role, str] = {"batch": "g", "m": "m", "n": "n"}
 _SIZES = ("tile_g", "tile_m", "tile_n", "tile_k", "taps", "vector_g", "vector_m", "vector_n")
 _KNOBS = (
     Knob(PIPELINE, [NAME]),
-    Knob.among("convolution", Convolution),
+    Knob.among("convolution", ConvForm),
     *(Knob(name, absent=1) for name in _SIZES),
 )
 _MAX_THREADS = 512
@@ -45,7 +45,7 @@ _ADDRESS_REGISTERS = 24
 
 
 def direct_space(problem: Conv, target: GpuTarget) -> Space:
-    points = _legal_points(problem, target).assign(pipeline=0, convolution=Convolution.direct)
+    points = _legal_points(problem, target).assign(pipeline=0, convolution=ConvForm.direct)
     estimate = scalar_time_us(problem, _demand(problem, target, points), target)
     return Space(_KNOBS, points, estimate, functools.partial(_lower, problem, target))
 
@@ -115,7 +115,7 @@ def _is_vectorized(problem: Conv, points: Points) -> Mask:
         channels_first = (nest.m[0], *channels, *pixels), (*nest.n, *channels, *taps)
         forms = [channels_last, channels_first] if nest.n and channels else []
     is_named = (image.loops, weights.loops) in forms and result.loops[0] == nest.m[0]
-    return np.asarray(is_named & (points["taps"] <= math.prod(nest.sizes[x] for x in taps[-1:])))
+    return is_named & (points["taps"] <= math.prod(nest.sizes[tap] for tap in taps[-1:]))
 
 
 def _demand(problem: Conv, target: GpuTarget, points: Points) -> ThreadDemand:
@@ -128,15 +128,15 @@ def _demand(problem: Conv, target: GpuTarget, points: Points) -> ThreadDemand:
         thread |= dict.fromkeys(_tiled_loops(nest, role)[-1:], points[f"vector_{letter}"])
     grid = {loop: workgroup[loop] // thread[loop] for loop in parallel}
     lanes = lanes_over(grid, parallel, target.subgroup_size)
-    *inputs, result = operands = [TileReads(each, size) for each in problem.tensors]
+    *inputs, result = operands = [TileReads(tensor, size) for tensor in problem.tensors]
 
     depth, accumulators = points["taps"] * points["tile_k"], _accumulators(points)
     steps = nest.volume("k") / depth
-    loaded = sum(each.elements(thread) for each in inputs)
+    loaded = sum(reads.elements(thread) for reads in inputs)
     is_vectorized = _is_vectorized(problem, points)
     # Outside a vectorized step, a multiplication and an addition are not fused.
     arithmetic = accumulators * depth * np.where(is_vectorized, 1, 2)
-    work = arithmetic + loaded * (size < 4) + sum(each.loads(thread) for each in inputs)
+    work = arithmetic + loaded * (size < 4) + sum(reads.loads(thread) for reads in inputs)
     is_unrolled = is_vectorized | (arithmetic + 3 * loaded <= _MAX_UNROLLED_SIZE)
     steps = steps * np.where(is_unrolled, 1, _LOOP_PENALTY)
     whole = {**workgroup, **{loop: nest.sizes[loop] for loop in nest.k}}
@@ -151,9 +151,9 @@ def _demand(problem: Conv, target: GpuTarget, points: Points) -> ThreadDemand:
         registers=np.asarray(_ADDRESS_REGISTERS + accumulators + loaded * size / 4),
         steps=0.5 * steps + 0.5,  # most steps find their operands in a cache
         instructions=steps * (work + 10) + accumulators + result.loads(thread) + 40,
-        line_reads=steps * sum(each.line_reads(thread, lanes) for each in inputs)
+        line_reads=steps * sum(reads.line_reads(thread, lanes) for reads in inputs)
         + result.line_reads(thread, lanes),
-        cache_bytes=np.asarray(sum(each.sector_bytes(whole) for each in operands)),
+        cache_bytes=np.asarray(sum(reads.sector_bytes(whole) for reads in operands)),
     )
 
 

@@ -1,6 +1,7 @@
 """Elementwise ops and transposes on a GPU, by `TileAndFuse`'s plain distribution over threads."""
 
 import functools
+import itertools
 import math
 from enum import IntEnum
 
@@ -60,7 +61,8 @@ def _splits(nest: LoopNest, role: Role) -> Points:
     tiles = {*tile_sizes(extents, 1, _MAX_TILE)}
     if role == "n":
         tiles.update(size for size in powers_of_two(min(extents[-1], _MAX_TILE)) if size >= 32)
-    rows = ((t, v) for t in sorted(tiles) for v in vectors if math.gcd(t, extents[-1]) % v == 0)
+    pairs = itertools.product(sorted(tiles), vectors)
+    rows = ((tile, vector) for tile, vector in pairs if math.gcd(tile, extents[-1]) % vector == 0)
     return Points.of_rows([f"tile_{role}", f"vector_{role}"], rows)
 
 
@@ -79,7 +81,7 @@ def _estimate_us(problem: Elementwise, target: GpuTarget, points: Points) -> Flo
 
     def waste(run: Column, vector: Column) -> Floats:
         """Of partly used sectors, and of narrow accesses."""
-        return np.asarray(np.maximum(1, SECTOR_BYTES / (run * size)) + 2 / (vector * size))
+        return np.maximum(1, SECTOR_BYTES / (run * size)) + 2 / (vector * size)
 
     cost = waste(points["tile_n"], points["vector_n"])
     if problem.transposed_operands:

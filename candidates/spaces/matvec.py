@@ -98,7 +98,7 @@ def _legal_points(problem: Problem, sides: _Sides, target: GpuTarget) -> Points:
     step = found["vector_k"] * found["unroll"] * found["lanes_k"] * found["subgroups_k"]
     legal = (
         (subgroups <= min(_MAX_SUBGROUPS, target.max_threads // target.subgroup_size))
-        # IREE merges the subgroups' sums wrongly unless found has a lane along k to itself.
+        # IREE merges the subgroups' sums wrongly unless each has a lane along k to itself.
         & (found["subgroups_k"] <= found["lanes_k"])
         & (accumulators <= _MAX_ACCUMULATORS)
         & (accumulators * found["vector_k"] <= _MAX_UNROLLED_MACS)

@@ -6,7 +6,6 @@ IREE's default has four loads in flight for each thread, so with many parts it m
 import functools
 import itertools
 
-import numpy as np
 from iree.compiler import ir
 
 from candidates.cost import streaming_time_us
@@ -37,7 +36,7 @@ def sum_space(problem: PartialSum, target: GpuTarget) -> Space:
     traffic = problem.input_bytes * parts * nest.volume("n")
     estimate = streaming_time_us(
         target.chip,
-        np.asarray(traffic * (1 + 0.5 / points["vector"])),
+        (traffic * (1 + 0.5 / points["vector"])),
         workgroups=ceil_div(nest.volume("n"), points["tile"]),
         threads=points["tile"] // points["vector"],
         steps=parts // points["unroll"],

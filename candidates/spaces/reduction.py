@@ -2,7 +2,6 @@
 
 import functools
 
-import numpy as np
 from iree.compiler import ir
 
 from candidates.cost import streaming_time_us
@@ -53,7 +52,7 @@ def reduction_space(problem: Reduction, target: GpuTarget) -> Space:
     steps = ceil_div(length, along * lanes * held) * len(problem.row_ops) + (along > 1)
     workgroups = nest.volume("m") // points["subgroups_m"]
     threads = points["subgroups_m"] * along * lanes
-    estimate = streaming_time_us(target.chip, np.asarray(traffic), workgroups, threads, steps)
+    estimate = streaming_time_us(target.chip, (traffic), workgroups, threads, steps)
     return Space(_KNOBS, points, estimate, functools.partial(_lower, problem, target))
 
 

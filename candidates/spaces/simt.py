@@ -52,7 +52,7 @@ def simt_space(problem: Contraction, target: GpuTarget) -> Space:
 
 def _splits(nest: LoopNest, role: Role, padded: bool) -> Points:
     tiles = tile_sizes(nest.extents(role), 1, _MAX_TILE, padded)
-    rows = ((tile, tile // each) for tile in tiles for each in divisors(tile, _MAX_THREAD_TILE))
+    rows = ((tile, tile // held) for tile in tiles for held in divisors(tile, _MAX_THREAD_TILE))
     return Points.of_rows([f"tile_{role}", f"threads_{role}"], rows)
 
 

@@ -38,13 +38,13 @@ def why_it_may_fault(problem: Problem, config: str) -> str | None:
         return None
     if not is_written_for(problem, config):
         return "its recipe was written for other inputs, or for ones that lie otherwise in memory"
-    for each in problem.slices:
-        has_vectors = each.sizes[-1] * mlir.bit_width(each.element_type) % (8 * CHUNK_BYTES) == 0
-        if has_vectors and not each.has_rows_aligned_to(CHUNK_BYTES):
+    for part in problem.slices:
+        has_vectors = part.sizes[-1] * mlir.bit_width(part.element_type) % (8 * CHUNK_BYTES) == 0
+        if has_vectors and not part.has_rows_aligned_to(CHUNK_BYTES):
             return f"its recipe needs rows aligned to {CHUNK_BYTES} bytes, and some are not"
     return None
 
 
 def _pads_k(problem: Problem, padding: ir.ArrayAttr | None) -> bool:
-    nest, tile = problem.nest, [each.value for each in padding or ()]
+    nest, tile = problem.nest, [size.value for size in padding or ()]
     return bool(tile) and not all(nest.is_divided_by(k, max(tile[k], 1)) for k in nest.k)

@@ -26,7 +26,15 @@ from candidates.mlir.sequences import (
     include,
     named_sequence,
 )
-from candidates.problem import Attention, Contraction, Conv, Gemm, Outlined, Problem, pooled
+from candidates.problem import (
+    Attention,
+    Contraction,
+    Conv,
+    Gemm,
+    Outlined,
+    Problem,
+    with_all_slices,
+)
 from candidates.recipes import guards
 from candidates.recipes.definitions import define
 from candidates.recipes.lowering import Lowering, recipe_in
@@ -76,19 +84,19 @@ def _inherit(
 ) -> tuple[list[Pair], list[str]]:
     library, linker, own = Library.parse(start), Linker(), ir.SymbolTable(module)
     sequences = ([own[name].operation for name in pair] for pair in pairs)
-    linker.reserve(module, [Rule(module, False, *each) for each in sequences])
-    rules = (each for each in by_precedence(library) if not each.is_rewrite)
+    linker.reserve(module, [Rule(module, False, *pair) for pair in sequences])
+    rules = (rule for rule in by_precedence(library) if not rule.is_rewrite)
     outcomes = [linker.add(library, rule, _KEPT) for rule in rules]
-    return [each for each in outcomes if isinstance(each, Pair)], linker.sections
+    return [outcome for outcome in outcomes if isinstance(outcome, Pair)], linker.sections
 
 
 def _define_entry(name: str, entry: SpecEntry) -> tuple[Pair, list[Definition]]:
     problems, config = [entry.problem, *entry.others], ir.Attribute.parse(entry.config)
-    problem, is_recipe = pooled(problems), attributes.recipe_knobs(config) is not None
+    problem, is_recipe = with_all_slices(problems), attributes.recipe_knobs(config) is not None
     matcher, *included = _build_matcher(f"match_{name}", problem, config, is_recipe)
     # From these marks, a merge can tell whether a guarded entry leaves the other one any op.
     if isinstance(problem, Contraction | Attention):
-        layouts = sorted({each.input_layout for each in problems})
+        layouts = sorted({problem.input_layout for problem in problems})
         matcher.attributes[LAYOUTS_MARK] = ir.StringAttr.get("; ".join(layouts))
     if isinstance(problem, Contraction) and not problem.body.is_plain_and_signed:
         matcher.attributes[UNUSUAL_MARK] = attributes.flag()

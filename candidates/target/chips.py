@@ -1,6 +1,6 @@
 """Rough rates and capacities of each GPU family, which IREE's target attribute does not hold.
 
-The rates only order and prune a space, so an unlisted chip is served by its nearest relative.
+The rates only order and prune a space, so an unlisted chip is served by the most similar one.
 """
 
 from dataclasses import dataclass, replace

@@ -5,7 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
-from candidates.spec.library.meaning import Fate, fates
+from candidates.spec.library.meaning import EntryChange, entry_changes
 from candidates.spec.library.summary import summarize
 from tuner.errors import InputError
 from tuner.results.entry import stated_speedups
@@ -28,10 +28,12 @@ def _loss(path: Path, new: str) -> str | None:
         old = read_linkable_spec(path)
     except InputError:
         return "The old spec's entries cannot be compared with the new one's."
-    found = fates(old, new)
-    dropped = [name for name, fate in found if fate is Fate.DROPPED]
+    found = entry_changes(old, new)
+    dropped = [name for name, change in found if change is EntryChange.DROPPED]
     superseded = _superseded(old, new)
-    replaced = [name for name, fate in found if fate is Fate.REPLACED and name not in superseded]
+    replaced = [
+        name for name, change in found if change is EntryChange.REPLACED and name not in superseded
+    ]
     losses = [f"nothing in place of {', '.join(dropped)}"] * bool(dropped)
     if replaced:
         losses.append(f"another config in place of {', '.join(replaced)}")

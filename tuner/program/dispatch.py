@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from candidates.problem import Description, Problem, pooled
+from candidates.problem import Description, Problem, with_all_slices
 from tuner.program.invocation import Calls, Invocation, Weight
 from tuner.program.signature import Argument
 from tuner.program.sizing import Number
@@ -167,7 +167,7 @@ class Inventory:
 
 def _pooled_with(dispatch: Dispatch, group: Sequence[Dispatch]) -> Dispatch:
     """An entry that is written for any one of a group then gives each its final kernel."""
-    problem = pooled([member.problem for member in (dispatch, *group)])
+    problem = with_all_slices([member.problem for member in (dispatch, *group)])
     is_same = problem.slices == dispatch.problem.slices
     return dispatch if is_same else replace(dispatch, problem=problem)
 

@@ -63,7 +63,7 @@ def attention(op: ir.Operation, shape_of: ShapeOf | None) -> Attention:
         mask_type=element_type(mask[0]) if mask else None,
         is_plain=is_identity
         and element_type(key) == element_type(query)
-        and not any(list(each.uses) for each in maxima)
+        and not any(list(maximum.uses) for maximum in maxima)
         and (
             not maxima or tuple(map(_filled_with, op.operands[len(inputs) :])) == Attention.STARTS
         ),

@@ -8,7 +8,13 @@ from iree.compiler import ir
 from iree.compiler.dialects import iree_codegen, linalg
 
 from candidates.errors import UntunableError
-from candidates.mlir.indexing import Subscript, loop_sizes, operand_subscripts, subscripts
+from candidates.mlir.indexing import (
+    Subscript,
+    affine_maps,
+    loop_sizes,
+    operand_subscripts,
+    subscripts,
+)
 from candidates.mlir.linalg_builder import projection
 from candidates.problem import Conv, Description, ElementTypes, Gemm, LoopNest, Role
 from candidates.problem.body import Body
@@ -33,7 +39,7 @@ def is_strided_contraction(op: ir.Operation) -> bool:
         return False
     try:
         *inputs, result = operand_subscripts(op)
-        axes = [axis for each in inputs for axis in each]
+        axes = [axis for operand in inputs for axis in operand]
         if any(len(axis) != 1 for axis in (*axes, *result)) or not _has_steps(axes):
             return False
         nest = _contraction_nest(_without_steps(op), loop_sizes(op), frozenset())
@@ -47,7 +53,7 @@ def _has_steps(axes: Sequence[Subscript]) -> bool:
 
 
 def _without_steps(op: ir.Operation) -> ir.ArrayAttr:
-    rank = linalg.get_indexing_maps(op)[0].value.n_dims
+    rank = affine_maps(op)[0].n_dims
     maps = (projection(rank, list(map(min, axes))) for axes in operand_subscripts(op))
     return ir.ArrayAttr.get(list(map(ir.AffineMapAttr.get, maps)))
 
@@ -97,8 +103,8 @@ def convolution(op: ir.Operation, shape_of: ShapeOf | None) -> Conv:
     )
 
 
-def _is_computed(sums: ir.Value) -> bool:
-    maker = sums.owner.name if isinstance(sums, ir.OpResult) else ""
+def _is_computed(init: ir.Value) -> bool:
+    maker = init.owner.name if isinstance(init, ir.OpResult) else ""
     return maker.startswith("linalg.") and maker != "linalg.fill"
 
 
@@ -115,7 +121,7 @@ def _describe_conv(
     op: ir.Operation, dims: "linalg.ConvolutionDimensions", nest: LoopNest
 ) -> Description:
     image = op.operands[0].type
-    axes = subscripts(linalg.get_indexing_maps(op)[0].value)
+    axes = subscripts(affine_maps(op)[0])
     windows = [
         (size, math.prod(nest.sizes[loop] for loop in axis if loop in dims.filter_loop))
         for size, axis in zip(image.shape, axes, strict=True)
@@ -181,7 +187,7 @@ def _common(op: ir.Operation, nest: LoopNest, groups: Sequence[Sequence[int]]) -
         "matched_sizes": tuple(tuple(sizes[loop] for loop in group) for group in groups),
         "tensors": tensors(op),
         "reads_from_buffers": all(
-            is_whole_buffer(each) or sampled_strides(each) for each in inputs
+            is_whole_buffer(operand) or sampled_strides(operand) for operand in inputs
         ),
         "slices": slices_beside(op, inputs),
         "body": Body.of(op),

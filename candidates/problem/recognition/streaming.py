@@ -19,7 +19,9 @@ def elementwise(op: ir.Operation, shape_of: ShapeOf | None) -> Elementwise:
     if not tensors[-1].loops:
         raise UntunableError("it computes a single element")
     *others, lanes = range(len(sizes))
-    transposed = {i: each.loops[-1] for i, each in enumerate(tensors) if lanes in each.loops[:-1]}
+    transposed = {
+        i: tensor.loops[-1] for i, tensor in enumerate(tensors) if lanes in tensor.loops[:-1]
+    }
     across = next(iter(transposed.values()), lanes)
     rows = tuple(sorted(others, key=lambda loop: loop == across))
     nest = LoopNest(sizes, (), rows, (lanes,), (), (across, across, lanes), dynamic)

@@ -30,7 +30,8 @@ class Geometry(Protocol):
 
 def share_geometry(problems: Sequence[Problem]) -> bool:
     """Whether one recipe can serve them all. It has their inputs' strides built in."""
-    return all(each.reads_from_buffers and each.tensors == problems[0].tensors for each in problems)
+    first = problems[0].tensors
+    return all(problem.reads_from_buffers and problem.tensors == first for problem in problems)
 
 
 def padded_pitch(chunks: Size) -> Size:

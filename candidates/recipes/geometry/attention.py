@@ -10,22 +10,22 @@ CHUNK = 8  # elements in one copy
 
 
 @dataclass(frozen=True)
-class Operand:
+class AttentionInput:
     element_type: str
     loops: tuple[int, ...]  # one for each axis
     strides: tuple[int | None, ...]
 
     @staticmethod
-    def of(tensor: Tensor, element_type: str) -> "Operand":
-        return Operand(element_type, tensor.loops, tensor.static_strides)
+    def of(tensor: Tensor, element_type: str) -> "AttentionInput":
+        return AttentionInput(element_type, tensor.loops, tensor.static_strides)
 
 
 @dataclass(frozen=True)
 class AttentionGeometry:
-    query: Operand
-    key: Operand
-    value: Operand
-    mask: Operand | None
+    query: AttentionInput
+    key: AttentionInput
+    value: AttentionInput
+    mask: AttentionInput | None
     scale_type: str
     result_loops: tuple[int, ...]
     row_loops: tuple[int, ...]  # those of the rows' sums and maxima
@@ -47,10 +47,10 @@ class AttentionGeometry:
         rows = query_tile(nest, queries)
         tile = dict.fromkeys((*nest.batch, *nest.m), 1) | rows | {nest.n[0]: nest.volume("n")}
         return AttentionGeometry(
-            query=Operand.of(query, dtype),
-            key=Operand.of(key, dtype),
-            value=Operand.of(value, dtype),
-            mask=Operand.of(mask[0], problem.mask_type) if problem.mask_type else None,
+            query=AttentionInput.of(query, dtype),
+            key=AttentionInput.of(key, dtype),
+            value=AttentionInput.of(value, dtype),
+            mask=AttentionInput.of(mask[0], problem.mask_type) if problem.mask_type else None,
             scale_type=problem.scale_type,
             result_loops=result.loops,
             row_loops=problem.row_loops,
@@ -75,7 +75,7 @@ class AttentionGeometry:
         sizes = [size for _, size in self.rows]
         return {loop: math.prod(sizes[i + 1 :]) for i, (loop, _) in enumerate(self.rows)}
 
-    def runs_along_keys(self, operand: Operand) -> bool:
+    def runs_along_keys(self, operand: AttentionInput) -> bool:
         return operand.loops[-1] == self.key_loop
 
 

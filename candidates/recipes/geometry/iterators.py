@@ -46,7 +46,7 @@ class LoopIterator:
         return self.strides[-1] == 1 and is_whole
 
 
-class Access(Enum):
+class ReadOrder(Enum):
     """What the rows of an input's stages are read along."""
 
     ALONG_K = auto()
@@ -56,20 +56,20 @@ class Access(Enum):
 
 @dataclass(frozen=True)
 class Route:
-    access: Access
+    access: ReadOrder
     # What one asynchronous copy moves. Without one, the input passes through registers.
     copy_bytes: int = 0
 
     @property
     def is_shifted(self) -> bool:
-        return not self.copy_bytes and self.access is not Access.GATHERED
+        return not self.copy_bytes and self.access is not ReadOrder.GATHERED
 
 
 def splits_sectors(problem: Problem, role: Role) -> bool:
     """Whether some rows start in the middle of the 32 bytes that L2 hands out at a time."""
     tensor, size = input_of(problem, role), bit_width(problem.types.lhs) // 8
     strides = map(tensor.stride, range(len(problem.nest.sizes)))
-    return any(each > 1 and each * size % SECTOR_BYTES for each in strides)
+    return any(stride > 1 and stride * size % SECTOR_BYTES for stride in strides)
 
 
 def k_iterator(problem: Problem, role: Role) -> LoopIterator:
@@ -98,7 +98,7 @@ def can_take(problem: Problem, role: Role, route: Route) -> bool:
     nest, width = problem.nest, bit_width(problem.types.lhs)
     run, loops = (route.copy_bytes or CHUNK_BYTES) * 8 // width, nest.loops(role)
     k, free = k_iterator(problem, role), _whole_iterator(problem, role, tiled_loops(nest, role))
-    if route.access is Access.ALONG_K:  # what is left of k after its whole steps is gathered
+    if route.access is ReadOrder.ALONG_K:  # what is left of k after its whole steps is gathered
         along, across, is_in_runs = k, free, k.is_in_runs(run, may_end_short=True)
     else:
         may_overhang = overhang_loop(nest, role) == loops[-1]
@@ -121,9 +121,9 @@ def _whole_iterator(problem: Problem, role: Role, loops: Iterable[int]) -> LoopI
     return LoopIterator.through(input_of(problem, role), sizes)
 
 
-def stage_shape(access: Access, free: Size, k: Size, element_bytes: int) -> tuple[Size, Size]:
+def stage_shape(access: ReadOrder, free: Size, k: Size, element_bytes: int) -> tuple[Size, Size]:
     """A stage's rows, and the chunks in each. A row is what one copy or gather runs along."""
-    rows, width = (k, free) if access is Access.ACROSS_K else (free, k)
+    rows, width = (k, free) if access is ReadOrder.ACROSS_K else (free, k)
     return rows, width * element_bytes // CHUNK_BYTES
 
 

@@ -8,7 +8,7 @@ from iree.compiler.dialects import arith, memref, tensor
 
 from candidates.mlir.linalg_builder import constant
 from candidates.recipes.geometry import CHUNK_BYTES
-from candidates.recipes.geometry.iterators import Access, LoopIterator, shared_taps
+from candidates.recipes.geometry.iterators import LoopIterator, ReadOrder, shared_taps
 from candidates.recipes.geometry.product import Input
 from candidates.recipes.kernel import emit
 from candidates.recipes.kernel.emit import ZERO, Index, Threads
@@ -80,7 +80,7 @@ class Copy:
 
     def __post_init__(self) -> None:
         self._steps = self.source.k.length // self.tile_k
-        self._is_across = self.source.route.access is Access.ACROSS_K
+        self._is_across = self.source.route.access is ReadOrder.ACROSS_K
 
     def start(self, step: Index, stage: Index, part: Index, parts: int) -> None:
         """Called for each of several equal parts of the copy."""
@@ -91,7 +91,7 @@ class Copy:
     def copy_remainder(self, stage: Index) -> None:
         """What is left of k after the whole steps, and zeros for the rest of a tile."""
         buffer, iterator, done = self.buffer, self.source.k, self._steps * self.tile_k
-        is_along = self.source.route.access is Access.ALONG_K
+        is_along = self.source.route.access is ReadOrder.ALONG_K
         has_chunks = self._is_across or (
             is_along and iterator.is_in_runs(buffer.chunk, may_end_short=True)
         )
@@ -99,15 +99,15 @@ class Copy:
         runs, zero = buffer.chunks * buffer.chunk // run, constant(buffer.element, 0)
         with self.threads.share(buffer.rows * runs, unroll=_LOADS_IN_FLIGHT) as (_, task):
             row, along = task // runs, task % runs * run
-            places = [self._free_and_k(row, along + each) for each in range(run)]
+            places = [self._free_and_k(row, along + i) for i in range(run)]
             first, last = (
                 self.memory.row(free) + offset_in(iterator, k.at_most(left - 1) + done)
                 for free, k in (places[0], places[-1])
             )
             found = self._unaligned(first, last) if has_chunks else [self.memory.element(first)]
             kept = [
-                arith.select(emit.compare(k, "ult", left), each, zero)
-                for each, (_, k) in zip(found, places, strict=True)
+                arith.select(emit.compare(k, "ult", left), element, zero)
+                for element, (_, k) in zip(found, places, strict=True)
             ]
             emit.store(emit.vector_of(kept), *buffer.element_at(stage, row, along))
 

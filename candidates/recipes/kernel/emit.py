@@ -52,7 +52,7 @@ class Index:
         return Index.of(arith.minui(*values([self, limit])))
 
     def value(self, name: str = "") -> ir.Value:
-        dimensions = {each: ir.AffineDimExpr.get(i) for i, each in enumerate(self.operands)}
+        dimensions = {operand: ir.AffineDimExpr.get(i) for i, operand in enumerate(self.operands)}
         expression = self.expression(dimensions)
         if isinstance(expression, ir.AffineDimExpr):
             return self.operands[expression.position]
@@ -83,7 +83,7 @@ def named(name: str) -> ir.Location:
 
 
 def values(indices: Sequence[Index | int]) -> list[ir.Value]:
-    return [Index.of(each).value() for each in indices]
+    return [Index.of(index).value() for index in indices]
 
 
 @contextmanager
@@ -139,7 +139,7 @@ def binding_type(
 ) -> ir.MemRefType:
     """That of a view of global memory, at any offset."""
     unknown = ir.ShapedType.get_dynamic_stride_or_offset()
-    layout = ir.StridedLayoutAttr.get(unknown, [each or unknown for each in strides])
+    layout = ir.StridedLayoutAttr.get(unknown, [stride or unknown for stride in strides])
     return ir.MemRefType.get(shape, element, layout, attributes.binding_memory())
 
 

@@ -71,7 +71,7 @@ class SharedMemory:
         pool = _buffer_type([size], ir.IntegerType.get_signless(8))
         self._pool = memref.alloc(pool, [], [], alignment=CHUNK_BYTES, loc=named("shared"))
         is_swizzled = layout is SharedLayout.swizzled
-        self.buffers = [StageBuffer(self._pool, *each, is_swizzled) for each in layouts]
+        self.buffers = [StageBuffer(self._pool, *layout, is_swizzled) for layout in layouts]
 
     def result(self, element: ir.Type) -> ir.Value:
         """It takes the buffers' place, so they must be done with."""
@@ -80,7 +80,7 @@ class SharedMemory:
 
 def as_tensor(matrix: ir.Value, like: ir.Value, strides: Sequence[int], first: int = 0) -> ir.Value:
     """An accumulator in shared memory, as a tensor of another's shape."""
-    shape, strides = like.type.shape, [each or 1 for each in strides]
+    shape, strides = like.type.shape, [stride or 1 for stride in strides]
     dynamic = [size for size in sizes_of(like) if isinstance(size, ir.Value)]
     layout = ir.StridedLayoutAttr.get(first, strides)
     strided = ir.MemRefType.get(shape, like.type.element_type, layout, matrix.type.memory_space)

@@ -68,7 +68,7 @@ def multiply_add(
         return _multiply_add_words(rows, columns, accumulator, unsigned)
     if precision is Precision.native:
         operands = [
-            reshaped(each, each.type.shape[0] // 2, 2) for each in (rows, columns, accumulator)
+            reshaped(part, part.type.shape[0] // 2, 2) for part in (rows, columns, accumulator)
         ]
         shape = ir.ArrayAttr.get([attributes.integer(size) for size in _shape(rows)])
         op = ir.Operation.create(
@@ -114,8 +114,8 @@ def _multiply_add_words(
 def _rounded_to_tf32(fragment: ir.Value) -> ir.Value:
     """The tensor cores would cut the extra bits off, which makes every product too small."""
     nearest = nvvm.FPRoundingMode.RNA
-    bits = (nvvm.ConvertFloatToTF32Op(each, rnd=nearest).result for each in elements(fragment))
-    return vector_of([arith.bitcast(ir.F32Type.get(), each) for each in bits])
+    rounded = (nvvm.ConvertFloatToTF32Op(value, rnd=nearest).result for value in elements(fragment))
+    return vector_of([arith.bitcast(ir.F32Type.get(), word) for word in rounded])
 
 
 def _shape(fragment: ir.Value) -> tuple[int, int, int]:

@@ -40,5 +40,5 @@ def has_tensor_core(target: GpuTarget, types: ElementTypes) -> bool:
     if not (target.has_cp_async and lhs and rhs and lhs.accumulator == types.accumulator):
         return False
     if types.is_fp8:
-        return types.rhs.startswith("f8") and any(each.types.is_fp8 for each in target.intrinsics)
+        return types.rhs.startswith("f8") and any(mma.types.is_fp8 for mma in target.intrinsics)
     return lhs == rhs

@@ -9,7 +9,7 @@ from iree.compiler import ir
 from candidates.mlir import attributes
 from candidates.problem import LoopNest, Problem, Role
 from candidates.space import Knobs, Space
-from candidates.space.tiling import basis as basis, innermost, per_loop as per_loop
+from candidates.space.tiling import innermost
 from candidates.spaces.cpu.estimate import estimate_us
 from candidates.spaces.cpu.layout import KNOBS, Edges, Layout
 from candidates.spaces.cpu.legality import legal_points

@@ -43,7 +43,7 @@ def estimate_us(layout: Layout, points: Points) -> Floats:
     # Tasks are stolen one at a time, so the other cores wait for half of the last one.
     cores = layout.target.cores
     turns = ceil_div(outer * tasks, cores) + 0.5 * (1 - 1 / cores)
-    return np.asarray(turns * task / (1000 * _CLOCK_GHZ))
+    return turns * task / (1000 * _CLOCK_GHZ)
 
 
 def _is_packed(points: Points) -> Mask:
@@ -113,7 +113,7 @@ def _reread_cycles(layout: Layout, points: Points) -> Floats:
         # Lines that lie a power of two apart crowd into a few of the cache's sets.
         spacing = max(math.gcd(int(layout.extent(role) * size), _PAGE_BYTES), _LINE_BYTES)
         cycles = cycles + _MISS_CYCLES * np.maximum(0, 1 - _L2_BYTES / (depth * spacing))
-    return np.asarray(cycles)
+    return cycles
 
 
 def _first_read_cycles(layout: Layout, points: Points) -> Floats:

@@ -38,7 +38,7 @@ class Layout:
 
     @property
     def nest(self) -> LoopNest:
-        """A depthwise convolution has one filter to a group, so its groups stand in for them."""
+        """A depthwise convolution has one filter to a group, so its groups take their place."""
         nest = self.problem.nest
         return replace(nest, batch=(), n=nest.batch) if self.is_conv and not nest.n else nest
 

@@ -11,12 +11,11 @@ from iree.compiler import ir
 from candidates.mlir import attributes
 from candidates.mlir.attributes import Entry
 from candidates.problem import INPUT_ROLES, Conv, Problem, Role
-from candidates.space import Convolution, Knobs, Order, SharedLayout, Space
+from candidates.space import ConvForm, Knobs, Order, SharedLayout, Space
 from candidates.space.points import Points
 from candidates.space.tiling import (
     basis,
     in_units,
-    innermost as innermost,
     padding_entry,
     part_sizes,
     per_loop,
@@ -50,17 +49,17 @@ def matrix_core_space(
     )
 
 
-def _pipelines(problem: Problem) -> list[tuple[Pipeline, Convolution]]:
+def _pipelines(problem: Problem) -> list[tuple[Pipeline, ConvForm]]:
     """A GEMM is multiplied where it lies, and only TileAndFuse can gather windows."""
-    found = [(pipeline, Convolution.direct) for pipeline in Pipeline]
+    found = [(pipeline, ConvForm.direct) for pipeline in Pipeline]
     if isinstance(problem, Conv) and problem.implicit_gemm:
-        found.insert(0, (Pipeline.TileAndFuse, Convolution.implicit_gemm))
+        found.insert(0, (Pipeline.TileAndFuse, ConvForm.implicit_gemm))
     return found
 
 
 def lower(problem: Problem, target: GpuTarget, knobs: Knobs) -> ir.Attribute:
     intrinsic = target.intrinsic(knobs["intrinsic"])
-    convolution = Convolution[str(knobs.get("convolution", Convolution.direct.name))]
+    convolution = ConvForm[str(knobs.get("convolution", ConvForm.direct.name))]
     form = Form(problem, target, Pipeline[str(knobs["pipeline"])], intrinsic, convolution)
     nest = form.nest
     workgroup = _groups(form, knobs) | _tile(form, knobs, "m") | _tile(form, knobs, "n")

@@ -75,11 +75,13 @@ def _overfetch(form: Form, points: Points, operand: int, row_bytes: Column) -> F
         is_whole = form.is_exact(points, INPUT_ROLES[operand]) & form.is_exact(points, "k")
         is_gathered = is_gathered | ~is_whole
     lines = LINE_BYTES / np.gcd(row_bytes, LINE_BYTES)
-    return np.asarray(lines * np.where(is_gathered, _GATHER_PENALTY, 1))
+    return lines * np.where(is_gathered, _GATHER_PENALTY, 1)
 
 
 def _exposed_loads(form: Form, points: Points) -> Floats:
-    tile_bytes = sum(form.input_elements(points, r) for r in INPUT_ROLES) * form.input_bytes
+    tile_bytes = (
+        form.input_elements(points, "m") + form.input_elements(points, "n")
+    ) * form.input_bytes
     loads = tile_bytes / form.threads(points) / COPY_BYTES
     # A copy that leaves some threads out becomes a loop, which waits for most of its loads.
     trips = np.maximum(1, loads / _LOADS_IN_FLIGHT)

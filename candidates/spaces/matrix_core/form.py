@@ -8,7 +8,7 @@ import numpy as np
 
 from candidates.mlir import bit_width
 from candidates.problem import INPUT_ROLES, Conv, LoopNest, Problem, Role
-from candidates.space import Convolution, Knob, Order, SharedLayout
+from candidates.space import ConvForm, Knob, Order, SharedLayout
 from candidates.space.points import Column, Floats, Mask, Points
 from candidates.target import GpuTarget, Intrinsic
 
@@ -54,7 +54,7 @@ def knobs_for(problem: Problem, target: GpuTarget, intrinsics: Sequence[Intrinsi
     groups = [Knob("tile_g", absent=1), Knob("subgroups_g", absent=1)]
     return [
         Knob.among("pipeline", Pipeline),
-        *([Knob.among("convolution", Convolution)] if isinstance(problem, Conv) else []),
+        *([Knob.among("convolution", ConvForm)] if isinstance(problem, Conv) else []),
         Knob("intrinsic", [intrinsic.name for intrinsic in intrinsics]),
         *map(Knob, ("tile_m", "tile_n", "tile_k", "subgroups_m", "subgroups_n")),
         *(groups if has_groups(problem) else []),
@@ -71,7 +71,7 @@ class Form:
     target: GpuTarget
     pipeline: Pipeline
     intrinsic: Intrinsic
-    convolution: Convolution
+    convolution: ConvForm
 
     @property
     def is_tile_and_fuse(self) -> bool:
@@ -79,7 +79,7 @@ class Form:
 
     @property
     def is_implicit_gemm(self) -> bool:
-        return self.convolution is Convolution.implicit_gemm
+        return self.convolution is ConvForm.implicit_gemm
 
     @property
     def is_direct_convolution(self) -> bool:
@@ -114,7 +114,7 @@ class Form:
     @property
     def cache_swizzled_inputs(self) -> list[int]:
         """IREE swizzles by the length of a row, and a buffer descriptor has 14 bits for that."""
-        rows = [each.shape[-1] * self.input_bytes for each in self.problem.tensors[:2]]
+        rows = [tensor.shape[-1] * self.input_bytes for tensor in self.problem.tensors[:2]]
         return [operand for operand, row in enumerate(rows) if row < 1 << 14]
 
     def unit(self, role: Role) -> int:
@@ -151,9 +151,9 @@ class Form:
         """Whether both input tiles divide among the threads in equal, whole vectors."""
         threads, even = self.threads(points), np.ones(len(points), dtype=bool)
         for role in INPUT_ROLES:
-            each, left_over = np.divmod(self.input_elements(points, role), threads)
-            width = np.clip(each, 1, int(COPY_BYTES / self.input_bytes))
-            even &= (left_over == 0) & (each % width == 0)
+            share, left_over = np.divmod(self.input_elements(points, role), threads)
+            width = np.clip(share, 1, int(COPY_BYTES / self.input_bytes))
+            even &= (left_over == 0) & (share % width == 0)
         return even
 
     def is_promoted(self, points: Points, operand: int) -> Mask:

@@ -233,7 +233,7 @@ def _can_transpose(form: Form, points: Points) -> Mask:
     # TileAndFuse reorders only two-dimensional grids, and on CUDA not at all.
     reorders = not form.is_tile_and_fuse or (form.target.is_amd and len(nest.sizes) == 3)
     m, n = (points[f"tile_{role}"] < nest.volume(role) for role in INPUT_ROLES)
-    return np.asarray(m & n & reorders)
+    return m & n & reorders
 
 
 def _deepest_prefetch(form: Form, points: Points) -> Column:

@@ -59,7 +59,7 @@ class Rule:
         return set(filter(None, map(guard_kind, includes)))
 
     @property
-    def deeds(self) -> list[ir.Operation]:
+    def effects(self) -> list[ir.Operation]:
         steps = steps_of(self.action) if self.action else [self.step]
         return [op for op in steps if op.name not in _HARMLESS_STEPS]
 
@@ -70,7 +70,7 @@ class Rule:
 
     @property
     def annotations(self) -> list[str]:
-        return [op.attributes["name"].value for op in self.deeds if op.name == ANNOTATE]
+        return [op.attributes["name"].value for op in self.effects if op.name == ANNOTATE]
 
 
 class Library:
@@ -101,14 +101,14 @@ class Library:
             if step.name == FOREACH_MATCH:
                 pairs = zip(step.attributes["matchers"], step.attributes["actions"], strict=True)
                 sequences = ((resolve(step, a.value), resolve(step, b.value)) for a, b in pairs)
-                found += [Rule(step, is_rewrite, *each) for each in sequences]
+                found += [Rule(step, is_rewrite, *pair) for pair in sequences]
             elif step.name == ANNOTATE and step.attributes["name"].value in SETTINGS[:3]:
                 found.append(Rule(step, is_rewrite))
         return found
 
     @property
     def rules_by_step(self) -> list[list[Rule]]:
-        return [list(own) for _, own in itertools.groupby(self.rules, lambda each: each.step)]
+        return [list(own) for _, own in itertools.groupby(self.rules, lambda rule: rule.step)]
 
     @property
     def roots(self) -> list[ir.Operation]:
@@ -171,7 +171,7 @@ def find_symbol(module: ir.Operation, name: str) -> ir.Operation | None:
 
 
 def symbols_of(module: ir.Operation) -> list[ir.Operation]:
-    ops = (each.operation for each in mlir.body(module).operations)
+    ops = mlir.ops_in(mlir.body(module))
     return [op for op in ops if "sym_name" in op.attributes]
 
 

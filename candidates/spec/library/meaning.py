@@ -57,13 +57,13 @@ class Meaning:
         )
 
     def is_same_as(self, other: "Meaning") -> bool:
-        return self._deeds == other._deeds
+        return self._effects == other._effects
 
     @functools.cached_property
-    def _deeds(self) -> list[Term]:
-        deeds: list[Term] = []
-        self._evaluate(mlir.body(self._action), self._yielded, {}, deeds)
-        return deeds
+    def _effects(self) -> list[Term]:
+        effects: list[Term] = []
+        self._evaluate(mlir.body(self._action), self._yielded, {}, effects)
+        return effects
 
     def _evaluate(
         self,
@@ -75,8 +75,8 @@ class Meaning:
         """Adds the block's steps to `steps`, and returns what it yields."""
         values.update(zip(block.arguments, arguments, strict=False))
         operands: list[Term] = []
-        for op in (each.operation for each in block.operations):
-            operands = [values[each] for each in op.operands]
+        for op in mlir.ops_in(block):
+            operands = [values[operand] for operand in op.operands]
             if op.name == INCLUDE:
                 own = self._guards.setdefault(kind, []) if (kind := guard_kind(op)) else steps
                 results = self._evaluate(mlir.body(included_by(op)), operands, {}, own)
@@ -94,7 +94,7 @@ class Meaning:
     def _regions(self, op: ir.Operation, values: dict[ir.Value, Term]) -> Term:
         steps: list[Term] = []
         for block in (block for region in op.regions for block in region.blocks):
-            arguments = [(op.name, each.arg_number, str(each.type)) for each in block.arguments]
+            arguments = [(op.name, i, str(value.type)) for i, value in enumerate(block.arguments)]
             steps += [*arguments, *self._evaluate(block, arguments, values, steps)]
         return tuple(steps)
 
@@ -111,24 +111,24 @@ def _is_idle(op: ir.Operation) -> bool:
     return op.name in (CONSTANT, GUARD, "transform.print", "transform.yield")
 
 
-class Fate(Enum):
+class EntryChange(Enum):
     KEPT = auto()
     REPLACED = auto()  # by an entry that does something else to its ops
     DROPPED = auto()
 
 
 @mlir.context()
-def fates(old: str, new: str) -> list[tuple[str, Fate]]:
+def entry_changes(old: str, new: str) -> list[tuple[str, EntryChange]]:
     """For each of the old entries, with its name. Every entry of both must have a matcher."""
     before, after, digests = Library.parse(old), Library.parse(new), Digests()
     successors = [Meaning(rule, digests) for rule in after.rules]
-    return [(rule.name, _fate(rule, Meaning(rule, digests), successors)) for rule in before.rules]
+    return [(rule.name, _change(rule, Meaning(rule, digests), successors)) for rule in before.rules]
 
 
-def _fate(rule: Rule, meaning: Meaning, successors: Sequence[Meaning]) -> Fate:
+def _change(rule: Rule, meaning: Meaning, successors: Sequence[Meaning]) -> EntryChange:
     # A generated matcher stands for one op, so one that tests that op further is for the same op.
     is_for_one_op = _GENERATED_MATCHER.match(rule.name)
     for successor in successors:
         if successor.takes_all_of(meaning) or (is_for_one_op and meaning.takes_all_of(successor)):
-            return Fate.KEPT if successor.is_same_as(meaning) else Fate.REPLACED
-    return Fate.DROPPED
+            return EntryChange.KEPT if successor.is_same_as(meaning) else EntryChange.REPLACED
+    return EntryChange.DROPPED

@@ -21,8 +21,8 @@ from candidates.spec.text import VERSION_MARK, assemble, section, with_rewrite_e
 def by_precedence(library: Library) -> list[Rule]:
     ordered, *later = library.rules_by_step or [[]]
     for rules in later:
-        yielding = (each for each in rules if not each.overwrites)
-        ordered = [*(each for each in rules if each.overwrites), *ordered, *yielding]
+        yielding = (rule for rule in rules if not rule.overwrites)
+        ordered = [*(rule for rule in rules if rule.overwrites), *ordered, *yielding]
     return ordered
 
 
@@ -89,7 +89,7 @@ class Linker:
         key = self._key(symbol)
         if key not in self._names:
             self._names[key] = self._free_name(mlir.symbol_name(symbol))
-            text = renamed(mlir.printed(symbol), symbol, lambda each: self._link(library, each))
+            text = renamed(mlir.printed(symbol), symbol, lambda used: self._link(library, used))
             self.sections.append(section(text, comment or library.comment_on(symbol)))
         return self._names[key]
 
@@ -98,7 +98,9 @@ class Linker:
 
     def _free_name(self, wanted: str) -> str:
         numbered = (f"{wanted}_{number}" for number in itertools.count(2))
-        name = next(e for e in itertools.chain([wanted], numbered) if e not in self._taken)
+        name = next(
+            itertools.filterfalse(self._taken.__contains__, itertools.chain([wanted], numbered))
+        )
         self._taken.add(name)
         return name
 
@@ -141,8 +143,8 @@ def merge(specs: Sequence[str], header: str) -> Merged:
                 pairs[rule] = outcome
     configs = [pair for rule, pair in pairs.items() if not rule.is_rewrite]
     rewrites = [pair for rule, pair in pairs.items() if rule.is_rewrite]
-    marks = (each.operation.attributes for each in libraries)
-    version = next((each[VERSION_MARK].value for each in marks if VERSION_MARK in each), None)
+    marks = (library.operation.attributes for library in libraries)
+    version = next((mark[VERSION_MARK].value for mark in marks if VERSION_MARK in mark), None)
     text = assemble(header, linker.sections, configs, iree_version=version)
     text = with_rewrite_entries(text, [], rewrites)
     ir.Module.parse(text)  # which verifies it

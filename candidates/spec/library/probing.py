@@ -35,7 +35,7 @@ def probe_of(spec: str, positions: Collection[int]) -> str:
     """Of the entries at these positions. The others are left out."""
     library = Library.parse(spec)
     module, steps = library.operation, list[tuple[ir.Operation, dict[int, Rule]]]()
-    for step, own in itertools.groupby(enumerate(library.rules), lambda each: each[1].step):
+    for step, own in itertools.groupby(enumerate(library.rules), lambda pair: pair[1].step):
         steps.append((step, {position: rule for position, rule in own if position in positions}))
     if DEFAULT_FORM_MARK in module.attributes:  # which allows one foreach_match alone
         del module.attributes[DEFAULT_FORM_MARK]
@@ -70,7 +70,7 @@ def _probe_matches(step: ir.Operation, rules: dict[int, Rule]) -> None:
     for tried, is_chosen in [*rounds, (rules, True)] if rules else ():
         copy = step.clone().operation
         copy.operands[0], root = root, copy.results[0]
-        actions = [_build_action(*each, is_chosen) for each in tried.items()]
+        actions = [_build_action(*item, is_chosen) for item in tried.items()]
         copy.attributes["actions"] = ir.ArrayAttr.get(actions)
         matchers = [references[rule.matcher] for rule in tried.values()]
         copy.attributes["matchers"] = ir.ArrayAttr.get(matchers)
@@ -100,8 +100,8 @@ def _build_action(position: int, rule: Rule, is_chosen: bool) -> ir.Attribute:
 def _target_of(arguments: Collection[ir.Value]) -> ir.Value | None:
     """The op that an action is about: its first, or else the one that made its last values."""
     handles = (transform.AnyOpType, transform.OperationType)
-    ops = [each for each in arguments if isinstance(each.type, handles)]
-    values = [each for each in arguments if isinstance(each.type, transform.AnyValueType)]
+    ops = [value for value in arguments if isinstance(value.type, handles)]
+    values = [value for value in arguments if isinstance(value.type, transform.AnyValueType)]
     if ops or not values:
         return next(iter(ops), None)
     return transform.GetDefiningOp(any_op(), values[-1]).result

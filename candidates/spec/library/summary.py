@@ -72,7 +72,9 @@ def _words(test: ir.Operation) -> Iterator[str]:
     name, given = test.name.removeprefix(_MATCH), test.attributes
     if name in ("contraction", "convolution", "attention", "online_attention"):
         operands = ("lhs", "rhs", "query", "output")
-        types = (str(given[f"{each}_type"]) for each in operands if f"{each}_type" in given)
+        types = (
+            str(given[f"{operand}_type"]) for operand in operands if f"{operand}_type" in given
+        )
         yield f"{name} {'x'.join(types)}"
     elif name == "dims_equal" and (sizes := list(given["expected_values"])):
         label = test.operands[0].get_name(use_local_scope=True).strip("%").removesuffix("_dims")
@@ -80,13 +82,13 @@ def _words(test: ir.Operation) -> Iterator[str]:
     elif name == "cast_compatible_type":
         yield str(given["target_type"])
     elif name == "cast_compatible_dag_from_root":
-        *_, root, _ = (each.operation for each in mlir.body(test).operations)
-        yield f"{root.name}({', '.join(str(each.type) for each in root.operands)})"
+        *_, root, _ = mlir.ops_in(mlir.body(test))
+        yield f"{root.name}({', '.join(str(operand.type) for operand in root.operands)})"
     elif name == "transform.match.operation_name":
-        yield from (each.value for each in given["op_names"] if each.value != "func.return")
+        yield from (name.value for name in given["op_names"] if name.value != "func.return")
     elif name == "transform.structured.match" and "ops" in given:
         first = f"({given['filter_operand_types'][0]})" if "filter_operand_types" in given else ""
-        yield from (f"{each.value}{first}" for each in given["ops"])
+        yield from (f"{op.value}{first}" for op in given["ops"])
 
 
 def _size(size: int) -> str:
@@ -94,9 +96,9 @@ def _size(size: int) -> str:
 
 
 def _constants(rule: Rule) -> list[ir.Attribute]:
-    ops = [*rule.tests, *rule.deeds]
+    ops = [*rule.tests, *rule.effects]
     if not rule.matcher:
-        ops = [each.owner.operation for each in rule.step.operands if isinstance(each, ir.OpResult)]
+        ops = [used.owner.operation for used in rule.step.operands if isinstance(used, ir.OpResult)]
     return [op.attributes["value"] for op in ops if op.name == CONSTANT]
 
 
@@ -125,6 +127,6 @@ def _inside(attribute: str) -> str:
 
 
 def _unread(rule: Rule) -> tuple[str, ...] | None:
-    only_annotates = all(op.name in (ANNOTATE, CONSTANT) for op in rule.deeds)
+    only_annotates = all(op.name in (ANNOTATE, CONSTANT) for op in rule.effects)
     is_read = rule.is_rewrite or not set(rule.annotations).isdisjoint(SETTINGS)
     return tuple(rule.annotations) if only_annotates and not is_read else None

@@ -43,8 +43,8 @@ def reachable(roots: Iterable[ir.Operation]) -> set[ir.Operation]:
             renamed(mlir.printed(symbol), symbol, visit)
         return mlir.symbol_name(symbol)
 
-    for each in roots:
-        visit(each)
+    for root in roots:
+        visit(root)
     return found
 
 

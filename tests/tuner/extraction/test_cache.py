@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from candidates.recipes.geometry.iterators import Access
+from candidates.recipes.geometry.iterators import ReadOrder
 from candidates.space import Order
 from tests.support.programs import saved, target_of
 from tuner.compiler.iree_compile import Compiler
@@ -70,7 +70,7 @@ def test_a_model_is_read_once(shape):
     assert len(cache.served) == 1
 
 
-@pytest.mark.parametrize("member", [Cause.COMPILE_CRASH, Order(0), Access(1)])
+@pytest.mark.parametrize("member", [Cause.COMPILE_CRASH, Order(0), ReadOrder(1)])
 def test_an_enum_is_kept_however_this_python_pickles_it(member, monkeypatch):
     by_name = getattr, (type(member), member.name)
     monkeypatch.setattr(type(member), "__reduce_ex__", lambda *_: by_name)

@@ -10,7 +10,12 @@ from candidates.cost import AttentionDemand, attention_time_us, register_limit
 from candidates.problem import Attention, Problem
 from candidates.recipes.family import Family, Launch
 from candidates.recipes.geometry import ACCUMULATOR_BYTES, CHUNK_BYTES, result_pitch
-from candidates.recipes.geometry.attention import CHUNK, AttentionGeometry, Operand, query_tile
+from candidates.recipes.geometry.attention import (
+    CHUNK,
+    AttentionGeometry,
+    AttentionInput,
+    query_tile,
+)
 from candidates.recipes.mma_sync.attention.recipe import SLICE, AttentionRecipe, Queries
 from candidates.recipes.mma_sync.tensor_cores import MMA_ROWS, WARP_SIZE, has_tensor_core
 from candidates.space import Knob, SharedLayout
@@ -54,8 +59,8 @@ def _points(problem: Attention, target: GpuTarget, _: Precision) -> tuple[Points
     if not has_tensor_core(target, problem.types):
         return None
     nest, chip = problem.nest, target.chip
-    rows = [(warps * each, warps) for warps in _WARPS_M for each in _WARP_ROWS]
-    keys = [(warps * each, warps) for warps in _WARPS_K for each in _WARP_KEYS]
+    rows = [(warps * count, warps) for warps in _WARPS_M for count in _WARP_ROWS]
+    keys = [(warps * count, warps) for warps in _WARPS_K for count in _WARP_KEYS]
     found = (
         Points.of_rows(["tile_m", "subgroups_m"], rows)
         .cross(Points.of_rows(["tile_k", "subgroups_k"], keys))
@@ -98,7 +103,7 @@ def _demand(problem: Attention, target: GpuTarget, found: Points) -> AttentionDe
 
 
 def _spell_geometry(_: AttentionRecipe, geometry: AttentionGeometry) -> str:
-    def spell(operand: Operand | None) -> str:
+    def spell(operand: AttentionInput | None) -> str:
         if operand is None:
             return "None"
         layout = f"loops={operand.loops}, strides={operand.strides}"

@@ -11,7 +11,7 @@ from iree.compiler import ir
 from iree.compiler.dialects import nvvm
 
 from candidates.recipes.geometry import result_pitch
-from candidates.recipes.geometry.attention import CHUNK, AttentionGeometry, Operand
+from candidates.recipes.geometry.attention import CHUNK, AttentionGeometry, AttentionInput
 from candidates.recipes.kernel import emit
 from candidates.recipes.kernel.emit import Index
 from candidates.recipes.kernel.functions import attention_function
@@ -28,7 +28,7 @@ def build_attention(
 
 
 def _shared_memory(geometry: AttentionGeometry, recipe: AttentionRecipe) -> SharedMemory:
-    def stages(operand: Operand, size: int) -> StageShape:
+    def stages(operand: AttentionInput, size: int) -> StageShape:
         is_transposed = geometry.runs_along_keys(operand)
         rows, width = (size, recipe.tile_k) if is_transposed else (recipe.tile_k, size)
         return StageShape(recipe.stages, rows, width // CHUNK, operand.element_type)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from iree.compiler import ir
 from iree.compiler.dialects import arith, memref, tensor
 
-from candidates.recipes.geometry.attention import CHUNK, AttentionGeometry, Operand
+from candidates.recipes.geometry.attention import CHUNK, AttentionGeometry, AttentionInput
 from candidates.recipes.kernel import emit
 from candidates.recipes.kernel.emit import ZERO, Index
 from candidates.recipes.kernel.shared_memory import StageBuffer
@@ -28,7 +28,9 @@ class Tiles:
         self._geometry, self._recipe, self._threads = geometry, recipe, threads
         operands = geometry.query, geometry.key, geometry.value, geometry.mask
         self._query, self._key, self._value, *self._mask = (
-            _Tile(each, tile) for each, tile in zip(operands, tensors, strict=False) if each
+            _Tile(operand, tile)
+            for operand, tile in zip(operands, tensors, strict=False)
+            if operand
         )
         self.keys = Index.of(geometry.keys or self._key.size_along(geometry.key_loop))
         self.has_ragged_keys = geometry.keys is None or geometry.keys % recipe.tile_k != 0
@@ -82,7 +84,7 @@ class Tiles:
 
 
 class _Tile:
-    def __init__(self, operand: Operand, tile: ir.Value) -> None:
+    def __init__(self, operand: AttentionInput, tile: ir.Value) -> None:
         self.operand, self._tile = operand, tile
         self._memory = emit.buffer_of(tile, operand.strides)
 

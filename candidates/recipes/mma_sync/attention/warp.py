@@ -213,6 +213,6 @@ def _exp2(x: ir.Value) -> ir.Value:
 def _across_row(x: ir.Value, combine: _Combine) -> ir.Value:
     i32 = ir.IntegerType.get_signless(32)
     for distance in 1, 2:
-        lanes, offset, last_lane = (arith.constant(i32, each) for each in (-1, distance, 31))
+        lanes, offset, last_lane = (arith.constant(i32, number) for number in (-1, distance, 31))
         x = combine(x, nvvm.ShflOp(lanes, x, offset, last_lane, nvvm.ShflKind.bfly).result)
     return x

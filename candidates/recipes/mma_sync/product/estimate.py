@@ -16,7 +16,7 @@ from candidates.cost import (
     overlapped,
     resident_workgroups,
 )
-from candidates.recipes.geometry.iterators import Access
+from candidates.recipes.geometry.iterators import ReadOrder
 from candidates.recipes.mma_sync.product.legality import Variant
 from candidates.recipes.mma_sync.product.recipe import Schedule, Tail
 from candidates.recipes.mma_sync.tensor_cores import Cache
@@ -103,11 +103,11 @@ def _traffic_cycles(variant: Variant, points: Points) -> tuple[Floats, Floats]:
         size, access = elements * variant.element_bytes, variant.access(role)
         # It is written once, and every warp along the other role reads it.
         shared += size * (1 + points[f"subgroups_{other}"]) / SHARED_BYTES_PER_CYCLE
-        if access is Access.GATHERED:
+        if access is ReadOrder.GATHERED:
             is_addressed = variant.gather_taps(points, role) == 1
             shared += elements * (_GATHER_CYCLES + _ADDRESS_CYCLES * is_addressed)
         else:
-            row = points["tile_k" if access is Access.ALONG_K else f"tile_{role}"]
+            row = points["tile_k" if access is ReadOrder.ALONG_K else f"tile_{role}"]
             pieces = LINE_BYTES / np.gcd(row * variant.element_bytes, LINE_BYTES)
             rate = variant.target.chip.cache_bytes * _CACHE_SHARE
             is_split = (points["cache"] == Cache.l2) & variant.splits_sectors(role)

@@ -8,7 +8,7 @@ from iree.compiler import ir
 from candidates.allowed import Precision
 from candidates.problem import INPUT_ROLES, Contraction, Problem
 from candidates.recipes.family import Family, Launch
-from candidates.recipes.geometry.iterators import Access, Route, has_static_strides
+from candidates.recipes.geometry.iterators import ReadOrder, Route, has_static_strides
 from candidates.recipes.geometry.product import Input, ProductGeometry
 from candidates.recipes.geometry.tiles import row_and_column_roles
 from candidates.recipes.mma_sync.product.estimate import estimate_us
@@ -23,9 +23,9 @@ from candidates.space.points import Floats, Points
 from candidates.target import GpuTarget
 
 _ACCESSES = {
-    Access.ALONG_K: "ALONG_K: 1",
-    Access.ACROSS_K: "ACROSS_K: 2",
-    Access.GATHERED: "GATHERED: 3",
+    ReadOrder.ALONG_K: "ALONG_K: 1",
+    ReadOrder.ACROSS_K: "ACROSS_K: 2",
+    ReadOrder.GATHERED: "GATHERED: 3",
 }
 
 

@@ -16,7 +16,7 @@ from candidates.recipes.geometry import (
     result_pitch,
 )
 from candidates.recipes.geometry.iterators import (
-    Access,
+    ReadOrder,
     Route,
     k_iterator,
     shared_taps,
@@ -95,7 +95,7 @@ class Variant:
     def route(self, role: Role) -> Route:
         return route_of(self.problem, role, self.misaligned)
 
-    def access(self, role: Role) -> Access:
+    def access(self, role: Role) -> ReadOrder:
         return self.route(role).access
 
     def splits_sectors(self, role: Role) -> bool:
@@ -148,7 +148,7 @@ class Variant:
         """For the next step's tile, where that passes through registers."""
         route, chunk = self.route(role), CHUNK_BYTES // self.element_bytes
         elements, threads = points[f"tile_{role}"] * points["tile_k"], self.threads(points)
-        if route.access is Access.GATHERED:  # each element has one to itself
+        if route.access is ReadOrder.GATHERED:  # each element has one to itself
             task = np.lcm(self.gather_taps(points, role), chunk)
             return ceil_div(elements, task * threads) * task
         return ceil_div(elements, chunk * threads) * _SHIFTING_REGISTERS * route.is_shifted
@@ -181,8 +181,9 @@ class Variant:
         rows, chunks = self._stage_shape(points, role)
         route, threads = self.route(role), self.threads(points)
         tasks = chunks * CHUNK_BYTES // (route.copy_bytes or CHUNK_BYTES)  # in a row
-        is_clamped = self.overhangs(points, role) & (route.access is Access.ALONG_K)
-        is_irregular = ((threads % tasks != 0) | is_clamped) & (route.access is not Access.GATHERED)
+        is_clamped = self.overhangs(points, role) & (route.access is ReadOrder.ALONG_K)
+        is_copied = route.access is not ReadOrder.GATHERED
+        is_irregular = ((threads % tasks != 0) | is_clamped) & is_copied
         return np.asarray(ceil_div(rows * tasks, threads) * is_irregular)
 
     def _stage_shape(self, points: Points, role: Role) -> tuple[Column, Column]:
@@ -276,7 +277,7 @@ def _tiles(variant: Variant, role: Role, unit: int) -> list[int]:
         whole = (tile for tile in _overhanging_tiles(outermost * row, unit) if tile % row == 0)
         if tiles := sorted({*exact, *whole}):
             return tiles
-    if variant.access(role) is Access.ACROSS_K or max(exact, default=0) >= _AMPLE_TILE:
+    if variant.access(role) is ReadOrder.ACROSS_K or max(exact, default=0) >= _AMPLE_TILE:
         return exact
     # Such as the pixels of 14x14 images. Rounding up to two units lets two warps share the tile.
     useful = [tile for tile in dividing if tile >= min(unit, dividing[-1])]
@@ -293,4 +294,4 @@ def _overhanging_tiles(extent: int, unit: int) -> list[int]:
 
 def _has_two_dimensional_grid(variant: Variant, points: Points) -> Mask:
     m, n = (variant.tile_count(points, role) > 1 for role in variant.roles)
-    return np.asarray(m & n)
+    return m & n

@@ -11,7 +11,7 @@ from iree.compiler import ir
 from iree.compiler.dialects import nvvm
 
 from candidates.recipes.geometry import CHUNK_BYTES, result_pitch
-from candidates.recipes.geometry.iterators import Access, stage_shape
+from candidates.recipes.geometry.iterators import ReadOrder, stage_shape
 from candidates.recipes.geometry.product import Input, ProductGeometry
 from candidates.recipes.kernel import emit
 from candidates.recipes.kernel.copies import Copy, Gather, GlobalMemory, ShiftingCopy, split_offset
@@ -126,7 +126,7 @@ class _Warp:
 
 def _share(source: Input, warp: Index, warps: int) -> Share:
     extent = source.extent // warps
-    return Share(warp % warps * extent, extent, source.route.access is Access.ACROSS_K)
+    return Share(warp % warps * extent, extent, source.route.access is ReadOrder.ACROSS_K)
 
 
 class _Pipeline:

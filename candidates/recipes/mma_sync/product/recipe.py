@@ -8,7 +8,7 @@ from candidates.mlir import bit_width
 from candidates.problem import Problem, Role
 from candidates.recipes.family import Recipe
 from candidates.recipes.geometry import CHUNK_BYTES
-from candidates.recipes.geometry.iterators import Access, Route, can_take
+from candidates.recipes.geometry.iterators import ReadOrder, Route, can_take
 from candidates.recipes.geometry.product import Input
 from candidates.recipes.mma_sync.tensor_cores import WARP_SIZE, Cache
 from candidates.space import Order, SharedLayout
@@ -82,6 +82,7 @@ def route_of(problem: Problem, role: Role, misaligned: Misaligned) -> Route:
         *{Misaligned.shifted: [0], Misaligned.narrow: [8, 4, 0]}.get(misaligned, []),
     )
     can_transpose = bit_width(problem.types.lhs) == 16
-    accesses = [Access.ALONG_K, Access.ACROSS_K] if can_transpose else [Access.ALONG_K]
+    accesses = [ReadOrder.ALONG_K, ReadOrder.ACROSS_K] if can_transpose else [ReadOrder.ALONG_K]
     routes = (Route(access, size) for size in sizes for access in accesses)
-    return next((each for each in routes if can_take(problem, role, each)), Route(Access.GATHERED))
+    usable = (route for route in routes if can_take(problem, role, route))
+    return next(usable, Route(ReadOrder.GATHERED))
