@@ -21,8 +21,8 @@ def tampering(edit):
     """A kernel builder that passes each program and its spec through `edit` first."""
 
     class Tampering(KernelBuilder):
-        def compile(self, program, spec, more):
-            return super().compile(*edit(program, spec), more)
+        def compile(self, program, spec, *more, **options):
+            return super().compile(*edit(program, spec), *more, **options)
 
     return Tampering
 

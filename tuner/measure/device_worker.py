@@ -18,6 +18,7 @@ from tuner.failures import Cause, Failure
 from tuner.stats.gain import Rounds
 from tuner.system import host
 from tuner.system.worker import (
+    Callee,
     WorkerError,
     WorkerKilledError,
     WorkerTimeoutError,
@@ -36,7 +37,7 @@ class DeviceWorker:
     """Any thread may call it. One that holds `turn` has the device to itself."""
 
     def __init__(self, device: Device, machines: Machines) -> None:
-        self.device = device
+        self.device, self._machines = device, machines
         bench = functools.partial(Bench, device.uri)
         self._worker = machines.open_worker(device, bench, BLAS_ENVIRONMENT)
         self._loaded: dict[int, int] = {}  # each workload's bytes, the latest used last
@@ -50,6 +51,10 @@ class DeviceWorker:
             return once_more_if_killed(lambda: self._worker.call(_LOAD_TIMEOUT_S, Bench.timer_name))
         except WorkerError as error:
             raise DeviceError(str(error)) from error
+
+    def open_beside(self, factory: Callable[[], Result]) -> Callee[Result]:
+        """Another process on the same device, which the caller closes."""
+        return self._machines.open_worker(self.device, factory, {})
 
     def measure(
         self,

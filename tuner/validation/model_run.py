@@ -8,7 +8,6 @@ from pathlib import Path
 
 from candidates.allowed import Precision
 from tuner.compiler.applied_configs import Build
-from tuner.device.discovery import Device
 from tuner.device.model_bench import ModelBench, ModelCall
 from tuner.inputs.model_data import weight_bytes
 from tuner.measure.device_worker import DeviceWorker
@@ -45,7 +44,7 @@ class ModelRun:
         self.model, self._plan, self._runner, self._builds = model, plan, runner, builds
         self.loads = 1  # of a build, for each data set
         self._workers = ExitStack()
-        self._worker_on = functools.cache(self._open_worker)
+        self._worker_beside = functools.cache(self._open_worker)
         self._obstacle = self._lack_of_memory(1, "its weights")
         if any(invocation.inputs is None for invocation in model.invocations):
             self._obstacle = "it takes an argument that is neither a tensor nor a number"
@@ -63,7 +62,7 @@ class ModelRun:
         self._builds.start(self.model.source, kept)
 
         def on(lent: DeviceWorker) -> Finding:
-            worker = self._worker_on(lent.device)
+            worker = self._worker_beside(lent)
             return once_more_if_killed(lambda: self._examine(worker, kept, timed))
 
         try:
@@ -77,12 +76,12 @@ class ModelRun:
             return f"{what}, {needed / 2**30:.0f} GiB, do not fit {device.uri}"
         return ""
 
-    def _open_worker(self, device: Device) -> ModelWorker:
+    def _open_worker(self, lent: DeviceWorker) -> ModelWorker:
         baseline = self._builds.start(self.model.source, ()).result()
         if not isinstance(baseline, Build):
             raise NotRunError(f"it does not compile without the spec ({baseline})")
-        bench = functools.partial(ModelBench, device.uri, baseline.file, self._tolerance())
-        worker = self._plan.machines.open_worker(device, bench, {})
+        bench = functools.partial(ModelBench, lent.device.uri, baseline.file, self._tolerance())
+        worker = lent.open_beside(bench)
         self._workers.callback(worker.close)
         return worker
 

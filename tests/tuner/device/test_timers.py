@@ -3,6 +3,7 @@ import pytest
 
 from tuner.device import timers
 from tuner.device.cupti import Cupti
+from tuner.device.timers import CuptiTimer, Submission, take_sample
 from tuner.device.vendor.routines import VendorCall
 
 
@@ -73,3 +74,22 @@ def test_cupti_refuses_a_trace_with_a_kernel_missing():
     cupti = RecordedCupti()
     with pytest.raises(RuntimeError, match="3 kernels in 2 launches"):
         timers.CuptiTimer(cupti).time_us(lambda _: cupti.run((0, 1), (2, 3), (4, 5)), 2)
+
+
+def test_a_submission_is_timed_with_the_gap_between_its_kernels_but_not_between_launches():
+    cupti = RecordedCupti()
+    launch = Submission(lambda count: [cupti.run((0, 7), (10, 12)) for _ in range(count)])
+    assert CuptiTimer(cupti).time_us(launch, 3) == 12
+
+
+@pytest.mark.parametrize("kernel_us", [10, 100, 300, 1000])
+def test_a_host_that_is_slow_to_start_a_submission_changes_no_sample(kernel_us):
+    cupti = RecordedCupti()
+
+    def launch(count):
+        for gap_us in [400, *[1] * (count - 1)]:
+            cupti.run((0, 5), (5 + gap_us, 5 + gap_us + kernel_us))
+
+    timer, submission = CuptiTimer(cupti), Submission(launch)
+    sample_us = take_sample(timer, submission, estimate_us=timer.time_us(submission, 1))
+    assert sample_us == pytest.approx(kernel_us + 6, rel=0.005)

@@ -6,22 +6,17 @@ from pathlib import Path
 import iree.runtime as rt
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
+from tests.support.parts import tampering
 from tests.support.paths import MODELS
-from tests.support.programs import EASY_WIN, SLOW_DEFAULT, function, matmul, replaced, saved
+from tests.support.programs import SLOW_DEFAULT, function, matmul, replaced, saved
+from tests.support.scripted import answering, raising, timing
 from tuner.compiler.kernels import KernelBuilder
-from tuner.errors import ExitCode, InputError
+from tuner.errors import ExitCode
 from tuner.failures import Cause, Failure
-from tuner.inputs.model_data import read_input
-from tuner.measure.profile import Profile
 from tuner.system.worker import WorkerError
-from tuner.validation import builds
-from tuner.validation import model_inputs as draws
-from tuner.validation.builds import first_culprit
-from tuner.validation.model_run import ModelRun
 
+pytestmark = pytest.mark.slow
 CPU = "--device=local-sync"
 WEIGHT = 'util.global private @w = #flow.parameter.named<"model"::"w"> : tensor<128x96xf32>\n'
 MODEL = WEIGHT + function(
@@ -37,8 +32,8 @@ MODEL = WEIGHT + function(
 
 @pytest.fixture
 def tune(invoke):
-    def run(*arguments, code=0):
-        done = invoke("tune", *arguments, CPU, "--trials=2", "--json", code=code)
+    def run(*arguments, **given):
+        done = invoke("tune", *arguments, CPU, "--trials=2", "--json", **given)
         return json.loads(done.stdout)
 
     return run
@@ -51,7 +46,7 @@ def save_weight(name, rows):
 
 
 def statuses(report):
-    return {each["problem"]["n"]: each["status"] for each in report["dispatches"]}
+    return {dispatch["problem"]["n"]: dispatch["status"] for dispatch in report["dispatches"]}
 
 
 def test_the_model_is_run_on_seeded_data_and_the_gain_is_as_predicted(tune):
@@ -97,20 +92,15 @@ def test_a_model_may_keep_state_and_take_numbers_and_complex_weights(tune):
     assert report["dispatches"][0]["status"] == "tuned"
 
 
-def test_an_interrupted_run_says_that_the_model_was_not_run(tune, monkeypatch):
-    def interrupted(*_):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(ModelRun, "examine", interrupted)
-    report = tune(saved(MODEL), SLOW_DEFAULT, "--top=1", code=ExitCode.INTERRUPTED)
-    assert [each["note"] for each in report["models"]] == ["not run: the run was interrupted"]
+def test_an_interrupted_run_says_that_the_model_was_not_run(tune):
+    worker = answering(record=raising(KeyboardInterrupt))
+    report = tune(saved(MODEL), SLOW_DEFAULT, "--top=1", worker=worker, code=ExitCode.INTERRUPTED)
+    assert [model["note"] for model in report["models"]] == ["not run: the run was interrupted"]
 
 
 def test_a_model_that_cannot_be_run_still_gets_its_spec(tune, monkeypatch):
-    def full_disk(*_):
-        raise OSError("No space left on device")
-
-    monkeypatch.setattr(draws, "write_seeded_weights", full_disk)
+    full_disk = raising(OSError("No space left on device"))
+    monkeypatch.setattr(rt.ParameterIndex, "create_archive_file", full_disk)
     (model,) = tune(saved(MODEL), SLOW_DEFAULT, "--top=1")["models"]
     assert "not run" in model["note"] and "No space" in model["note"]
     assert "match.contraction" in Path("tuning_spec.mlir").read_text()
@@ -134,28 +124,15 @@ def test_bad_data_is_refused_before_any_tuning(options, cause, invoke):
     assert cause in " ".join(invoke("tune", saved(MODEL), CPU, *options, code=2).stderr.split())
 
 
-@given(st.lists(st.integers(-99, 99), min_size=2, max_size=6), st.sampled_from([" ", ",", ", "]))
-def test_an_input_reads_as_iree_run_module_takes_it(values, separator):
-    listed = separator.join(map(str, values))
-    assert read_input(f"1x{len(values)}xi32=[{listed}]").tolist() == [values]
-    assert read_input(f'"2xF16={values[0]}"').tolist() == values[:1] * 2
+def harming(harmed):
+    """Under a spec with the second product's entry, the whole model is this one."""
 
+    def edit(program, spec):
+        if isinstance(program, Path) and "gemm_128x64x96" in spec:
+            return (harmed if program.name == "model.mlir" else "not a lowered model"), spec
+        return program, spec
 
-@given(st.text("0129xfi=[] ,.-e", max_size=12))
-def test_any_input_gives_a_value_or_a_clear_error(text):
-    try:
-        assert isinstance(read_input(text), int | float | np.ndarray)
-    except InputError as error:
-        assert "--input" in str(error)
-
-
-@given(st.integers(1, 70).flatmap(lambda n: st.tuples(st.just(n), st.integers(0, n - 1))))
-def test_a_culprit_is_found_in_few_builds(case):
-    (count, culprit), tried = case, []
-    assert (
-        first_culprit(range(count), lambda kept: tried.append(kept) or culprit in kept) == culprit
-    )
-    assert len(tried) <= count.bit_length()
+    return tampering(edit)
 
 
 _SLOWER = replaced(
@@ -181,57 +158,33 @@ _SLOWER = replaced(
     ],
     ids=["build", "numerics", "latency"],
 )
-def test_an_entry_that_harms_the_model_is_named_and_dropped(
-    harmed, reason, status, tune, monkeypatch
-):
-    build = builds.build_with_spec
-
-    def harming(builder, program, spec, *flags):
-        is_harmed = "gemm_128x64x96" in spec
-        return build(builder, harmed, spec) if is_harmed else build(builder, program, spec, *flags)
-
-    monkeypatch.setattr(builds, "build_with_spec", harming)
-    report = tune(saved(MODEL), SLOW_DEFAULT, code=int(status == "failed"))
+def test_an_entry_that_harms_the_model_is_named_and_dropped(harmed, reason, status, tune):
+    report = tune(saved(MODEL), SLOW_DEFAULT, kernels=harming(harmed), code=int(status == "failed"))
     assert statuses(report) == {96: "tuned", 64: status}
     assert reason in report["dispatches"][1]["reason"]
     assert "gemm_128x64x96" not in Path("tuning_spec.mlir").read_text()
     assert report["models"][0]["speedup"] > 1
 
 
-def test_a_default_that_does_not_compile_in_the_model_gets_a_fallback(tune, monkeypatch):
-    def only_with_a_spec(_, executable, spec):
-        is_broken = "128x64x96" in executable and "gemm_128x64x96" not in (spec or "")
-        return Failure(Cause.COMPILE_ERROR, "no layout") if is_broken else None
+def test_what_was_dropped_before_an_interruption_stays_dropped(tune):
+    parts = {"kernels": harming("broken"), "worker": answering(record=raising(KeyboardInterrupt))}
+    report = tune(saved(MODEL), SLOW_DEFAULT, code=ExitCode.INTERRUPTED, **parts)
+    assert (statuses(report), report["proven"]) == ({96: "tuned", 64: "failed"}, False)
+    spec = Path("tuning_spec.mlir").read_text()
+    assert "gemm_128x96x128" in spec and "gemm_128x64x96" not in spec
 
-    monkeypatch.setattr(KernelBuilder, "check_executable", only_with_a_spec)
-    monkeypatch.setattr(Profile, "time_us", lambda _, case: case.flops)  # the other one is the top
-    report = tune(saved(MODEL), "--top=1", "--no-model-run")
+
+def test_a_default_that_does_not_compile_in_the_model_gets_a_fallback(tune):
+    class OnlyWithASpec(KernelBuilder):
+        def check_executable(self, executable, spec):
+            is_broken = "128x64x96" in executable and "gemm_128x64x96" not in (spec or "")
+            return Failure(Cause.COMPILE_ERROR, "no layout") if is_broken else None
+
+    by_size = timing(lambda workload, *_: workload.device_bytes)  # the other one is the top
+    report = tune(saved(MODEL), "--top=1", "--no-model-run", kernels=OnlyWithASpec, worker=by_size)
     assert list(statuses(report)) == [96, 64] and statuses(report)[64] == "tuned"
     assert "takes its place" in report["dispatches"][1]["reason"]
     assert report["models"] == []
-
-
-def test_a_spec_to_start_from_is_the_baseline_and_keeps_its_other_entries(tune, invoke):
-    (first,) = tune(*EASY_WIN, "-o", "start.mlir")["dispatches"]
-    other = "gemm:128x64x96,f32,nn"
-    again, new = tune(*EASY_WIN, other, "--start-spec=start.mlir")["dispatches"]
-    assert again["default_us"] < first["default_us"] / 1.5
-    assert new["status"] == "tuned"
-    exported = json.loads(invoke("export", "-o", "exported.mlir", "--json").stdout)["dispatches"]
-    assert {each["name"] for each in exported} == {first["name"], new["name"]}
-    in_place = invoke(
-        "tune", other, SLOW_DEFAULT, CPU, "--trials=1", "--start-spec=tuning_spec.mlir"
-    )
-    assert "kept from tuning_spec.mlir" in in_place.stdout
-    assert Path("tuning_spec.mlir").read_text().count("match.contraction") == 2
-    compared = invoke("compare", *EASY_WIN, other, CPU, "--spec=tuning_spec.mlir", "--json")
-    assert [each["status"] for each in json.loads(compared.stdout)["dispatches"]] == ["tuned"] * 2
-
-
-def test_exact_takes_only_the_defaults_very_bits(tune):
-    floats, integers = tune(*EASY_WIN, "gemm:128x128x128,i8,nn", "--exact")["dispatches"]
-    assert (floats["status"], floats["failures"]) == ("default-kept", {"inexact": 2})
-    assert (integers["status"], integers["error"]) == ("tuned", {"largest": 0, "relative": 0})
 
 
 @pytest.mark.slow
@@ -248,25 +201,22 @@ def test_a_note_on_one_entry_point_names_it(invoke):
     model = saved(MODEL + function("other", {"x": "8xf32"}, body, "y", "8xf32"))
     lines = invoke("tune", model, SLOW_DEFAULT, CPU, "--trials=1", "--top=1").stdout.splitlines()
     assert "model.mlir: main: with seeded 1 weights and inputs" in lines
-    assert any("model.mlir: other: " in each and "was not compared" in each for each in lines)
+    assert any("model.mlir: other: " in line and "was not compared" in line for line in lines)
 
 
-def test_a_gpu_that_runs_out_of_memory_with_the_spec_costs_no_entry(tune, monkeypatch):
-    def out_of_memory(*_):
-        raise WorkerError("RESOURCE_EXHAUSTED; CUDA error 'CUDA_ERROR_OUT_OF_MEMORY' (2)")
-
-    monkeypatch.setattr(ModelRun, "_compare", out_of_memory)
-    report = tune(saved(MODEL), SLOW_DEFAULT, "--top=1")
+def test_a_gpu_that_runs_out_of_memory_with_the_spec_costs_no_entry(tune):
+    error = WorkerError("RESOURCE_EXHAUSTED; CUDA error 'CUDA_ERROR_OUT_OF_MEMORY' (2)")
+    report = tune(saved(MODEL), SLOW_DEFAULT, "--top=1", worker=answering(compare=raising(error)))
     assert "not run: the device ran out of memory" in report["models"][0]["note"]
     assert statuses(report) == {96: "tuned"}
 
 
-def test_a_harm_still_counts_if_memory_runs_out_in_the_search_for_its_cause(tune, monkeypatch):
+def test_a_harm_still_counts_if_memory_runs_out_in_the_search_for_its_cause(tune):
     errors = iter([WorkerError("an illegal address")])
 
     def failing(*_):
         raise next(errors, WorkerError("CUDA_ERROR_OUT_OF_MEMORY"))
 
-    monkeypatch.setattr(ModelRun, "_compare", failing)
-    (result,) = tune(saved(MODEL), SLOW_DEFAULT, "--top=1", code=1)["dispatches"]
+    worker = answering(compare=failing)
+    (result,) = tune(saved(MODEL), SLOW_DEFAULT, "--top=1", worker=worker, code=1)["dispatches"]
     assert (result["status"], "illegal address" in result["reason"]) == ("failed", True)

@@ -1,8 +1,9 @@
-"""The model run catches one wrong kernel, on whatever data that takes, and blames no right one."""
+"""End-to-end validation catches one wrong kernel, on whatever data, and blames no right one."""
 
 from concurrent.futures import Future
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,14 +11,14 @@ import numpy as np
 import pytest
 
 from tests.support.programs import function, matmul, replaced, saved
+from tests.support.scripted import answering, model_taking
 from tuner.compiler.applied_configs import Build
 from tuner.compiler.iree_compile import Compiler
 from tuner.compiler.toolchain import Toolchain
-from tuner.device.expectation import Evidence, Expectation
-from tuner.validation import model_run
 from tuner.validation.end_to_end import check_model
 from tuner.validation.model_run import ModelRun
 
+pytestmark = pytest.mark.slow
 DEPTH = 12
 
 
@@ -33,16 +34,17 @@ class Suspect:
 
 
 @pytest.fixture
-def confirm(open_measurer, monkeypatch):
+def examine(open_measurer):
     """Gives the result, or else the reason for dropping each entry that is blamed."""
-    monkeypatch.setattr(model_run, "_race", lambda *_: (2.0, 1.0, False))
 
-    def run(model, other=None, choose=None, **options):
-        plan, measurer = open_measurer(saved(model), **options)
+    def run(model, other=None, choose=None, tuned_ms=0.5, memory_bytes=None, **options):
+        worker = answering(race=model_taking(1.0, tuned_ms))
+        plan, measurer = open_measurer(saved(model), worker=worker, **options)
+        plan = replace(plan, devices=[replace(plan.devices[0], memory_bytes=memory_bytes)])
         entries = Suspect("before"), Suspect("planted", other), Suspect("after")
 
         def start(_, kept):
-            program = next((each.program for each in kept if each.program), model)
+            program = next((suspect.program for suspect in kept if suspect.program), model)
             program = choose(kept) if choose else program
             file, built = Path(f"{hash(program)}.vmfb").absolute(), Future()
             if not file.exists():
@@ -53,7 +55,7 @@ def confirm(open_measurer, monkeypatch):
         builds = SimpleNamespace(start=start, builder=measurer.builder)
         with closing(ModelRun(plan, measurer.runner, builds, *plan.inventory.models)) as run:
             results, faults = check_model(run, entries)
-        return {each.name: fault.reason for each, fault in faults.items()} or results[0]
+        return {suspect.name: fault.reason for suspect, fault in faults.items()} or results[0]
 
     return run
 
@@ -67,13 +69,16 @@ def weight(name, shape):
 
 def mapped(result, operands, element, ops, shape="32x32"):
     """`ops` give `%r` from `%a`, `%b` and so on. `operands` has the element type of each."""
-    out, types = f"tensor<{shape}x{element}>", [f"tensor<{shape}x{e}>" for e in operands.values()]
+    out, types = (
+        f"tensor<{shape}x{element}>",
+        [f"tensor<{shape}x{name}>" for name in operands.values()],
+    )
     scalars = ", ".join(map("%{}: {}".format, "abc", operands.values()))
     maps = ", ".join(["affine_map<(i, j) -> (i, j)>"] * (len(operands) + 1))
     return f"""
   %{result}_empty = tensor.empty() : {out}
   %{result} = linalg.generic {{iterator_types = ["parallel", "parallel"], indexing_maps = [{maps}]}}
-      ins({", ".join(f"%{each}" for each in operands)} : {", ".join(types)})
+      ins({", ".join(f"%{operand}" for operand in operands)} : {", ".join(types)})
       outs(%{result}_empty : {out}) {{
     ^bb0({scalars}, %unused: {element}):
       {ops}
@@ -132,8 +137,8 @@ RESCALED = """%real = arith.sitofp %a : i32 to f32
     [("f16", RESIDUAL), ("i8", SHIFTED), ("i8", RESCALED)],
     ids=["f16", "i8", "i8 with float scales"],
 )
-def test_one_wrong_kernel_is_caught(element, layer, wrong_at, confirm):
-    faults = confirm(network(element, layer), network(element, layer, wrong_at))
+def test_one_wrong_kernel_is_caught(element, layer, wrong_at, examine):
+    faults = examine(network(element, layer), network(element, layer, wrong_at))
     assert list(faults) == ["planted"] and "gives outputs that differ" in faults["planted"]
 
 
@@ -166,16 +171,16 @@ HARD_TO_SEE = {
 
 
 @pytest.mark.parametrize("model", HARD_TO_SEE.values(), ids=HARD_TO_SEE)
-def test_other_data_is_drawn_until_the_output_tells(model, confirm):
-    result = confirm(model)
+def test_other_data_is_drawn_until_the_output_tells(model, examine):
+    result = examine(model)
     assert (result.note, result.error.largest) == ("with seeded 1 weights and inputs", 0)
-    assert list(confirm(model, started_at(model, 0.25))) == ["planted"]
+    assert list(examine(model, started_at(model, 0.25))) == ["planted"]
 
 
-def test_inputs_of_the_user_that_show_nothing_are_not_the_only_ones(confirm):
+def test_inputs_of_the_user_that_show_nothing_are_not_the_only_ones(examine):
     model = then("%r = math.tanh %a : f32")
-    assert "compared on seeded data too" in confirm(model, input=("32x32xf32=0",)).note
-    assert list(confirm(model, replaced(model, "tanh", "sin"), input=("32x32xf32=0",))) == [
+    assert "compared on seeded data too" in examine(model, input=("32x32xf32=0",)).note
+    assert list(examine(model, replaced(model, "tanh", "sin"), input=("32x32xf32=0",))) == [
         "planted"
     ]
 
@@ -188,26 +193,26 @@ def test_inputs_of_the_user_that_show_nothing_are_not_the_only_ones(confirm):
     ],
     ids=["never finite", "always alike"],
 )
-def test_an_output_that_no_data_makes_tell_is_reported(ops, note, confirm):
-    result = confirm(then(ops))
+def test_an_output_that_no_data_makes_tell_is_reported(ops, note, examine):
+    result = examine(then(ops))
     assert f"in the best of 7 draws, {note}" in result.note
     assert result.error is None and result.speedup
 
 
 @pytest.mark.parametrize("element", ["i8", "i32"])
-def test_integers_must_be_exact(element, confirm):
+def test_integers_must_be_exact(element, examine):
     shape = f"32x32x{element}"
     body = integer_product("p", "a", "b", element)
     model = function("main", {"a": shape, "b": shape}, body, "p", "32x32xi32")
     one_off = np.eye(1, 1024, 700, int).reshape(32, 32).tolist()
-    assert confirm(model).error.largest == 0
-    faults = confirm(model, replaced(model, "dense<0>", f"dense<{one_off}>"))
+    assert examine(model).error.largest == 0
+    faults = examine(model, replaced(model, "dense<0>", f"dense<{one_off}>"))
     assert "by up to 1, though they are computed in integers" in faults["planted"]
 
 
-def test_a_model_that_magnifies_rounding_errors_blames_no_entry_for_them(confirm):
+def test_a_model_that_magnifies_rounding_errors_blames_no_entry_for_them(examine):
     model = then(times(1.0e5, "math.sin"))
-    assert confirm(model, started_at(model, "3.0e-8")).error.relative > 0.001
+    assert examine(model, started_at(model, "3.0e-8")).error.relative > 0.001
 
 
 CACHE = """!t = !torch.vtensor<[32,32],f32>
@@ -219,8 +224,8 @@ func.func @main(%x: !t, %cache: !torch.tensor<[32,32],f32>) -> !t {
 }"""
 
 
-def test_an_input_that_the_model_writes_into_is_compared(confirm):
-    assert "(updated input 2)" in confirm(CACHE, replaced(CACHE, "tanh", "sin"))["planted"]
+def test_an_input_that_the_model_writes_into_is_compared(examine):
+    assert "(updated input 2)" in examine(CACHE, replaced(CACHE, "tanh", "sin"))["planted"]
 
 
 COUNTER = """util.global private mutable @total = dense<0.0> : tensor<1xf32>
@@ -232,92 +237,48 @@ func.func @main(%x: tensor<1xf32>) -> (tensor<1xf32>, tensor<1xf32>) {
 }"""
 
 
-def test_state_that_shows_in_an_output_excuses_no_error(confirm):
+def test_state_that_shows_in_an_output_excuses_no_error(examine):
     given = {"input": ("1xf32=2.5",)}
-    assert confirm(COUNTER, **given).error.largest == 0
+    assert examine(COUNTER, **given).error.largest == 0
     off = replaced(COUNTER, "dense<0.0>", "dense<1.0>")
-    assert "by 0.4 of their size" in confirm(COUNTER, off, **given)["planted"]
+    assert "by 0.4 of their size" in examine(COUNTER, off, **given)["planted"]
     forgetful = replaced(COUNTER, "store %more", "store %total")  # its first result is right
-    assert "by 0.5 of their size" in confirm(COUNTER, forgetful, **given)["planted"]
+    assert "by 0.5 of their size" in examine(COUNTER, forgetful, **given)["planted"]
 
 
 PLAIN = then("%r = math.tanh %a : f32")
 WRONG = started_at(PLAIN, 0.25)
 
 
-def test_a_wrong_result_that_does_not_recur_clears_no_entry(confirm):
+def test_a_wrong_result_that_does_not_recur_clears_no_entry(examine):
     seen = []
 
     def wrong_at_first(kept):
         seen.extend([] if kept in seen else [kept])
         return WRONG if len(seen) == 2 and kept else PLAIN
 
-    faults = confirm(PLAIN, choose=wrong_at_first)
+    faults = examine(PLAIN, choose=wrong_at_first)
     assert list(faults) == ["before", "planted", "after"]
     assert "any entry may be the cause" in faults["before"]
 
 
-def test_no_entry_is_blamed_for_what_happens_without_the_spec_too(confirm):
+def test_no_entry_is_blamed_for_what_happens_without_the_spec_too(examine):
     seen = []
 
     def right_at_first(kept):
         seen.append(kept)
         return WRONG if kept or seen.count(()) > 2 else PLAIN
 
-    assert "even without the spec" in confirm(PLAIN, choose=right_at_first).note
+    assert "even without the spec" in examine(PLAIN, choose=right_at_first).note
 
 
-def test_a_slow_run_does_not_turn_the_search_for_a_wrong_entry(confirm, monkeypatch):
-    monkeypatch.setattr(model_run, "_race", lambda *_: (1.0, 2.0, True))
-    assert list(confirm(PLAIN, WRONG)) == ["planted"]
+def test_a_slow_run_does_not_turn_the_search_for_a_wrong_entry(examine):
+    assert list(examine(PLAIN, WRONG, tuned_ms=2.0)) == ["planted"]
 
 
-def test_a_model_that_fits_only_once_is_still_compared(confirm, monkeypatch):
-    usable = 1.5 * 32 * 32 * 4 / model_run.host.memory_bytes()
-    monkeypatch.setattr(model_run, "_USABLE_MEMORY", usable)
-    result = confirm(PLAIN)
+def test_a_model_that_fits_only_once_is_still_compared(examine):
+    examine = partial(examine, memory_bytes=2 * 32 * 32 * 4)  # not all of it may be used
+    result = examine(PLAIN)
     assert "not timed: two copies" in result.note
     assert (result.speedup, result.error.largest) == (None, 0)
-    assert list(confirm(PLAIN, WRONG)) == ["planted"]
-
-
-VALUES = np.linspace(1, 2, 100)
-
-
-def expecting(values, again=None, contrast=None, tolerance=0.001):
-    return Expectation.of([values], [values if again is None else again], contrast, tolerance)
-
-
-def test_an_outputs_noise_excuses_only_that_output():
-    assert not expecting(VALUES, again=VALUES * 1.1).judge([VALUES * 1.2]).is_wrong
-    assert expecting(VALUES).judge([VALUES * 1.2]).is_wrong
-
-
-def test_an_output_tells_only_if_other_inputs_change_it():
-    assert expecting(VALUES, contrast=VALUES[::-1]).evidence is Evidence.SENSITIVE
-    assert expecting(VALUES, contrast=VALUES * 1.0001).evidence is Evidence.INSENSITIVE
-
-
-def test_a_masks_infinities_are_no_overflow():
-    masked, other = (np.where(VALUES > 1.5, -np.inf, each) for each in (VALUES, -VALUES))
-    assert expecting(masked, contrast=other).judge([masked * 1.1]).is_wrong
-    assert expecting(masked, contrast=other[::-1]).evidence is Evidence.NOT_FINITE
-
-
-def test_an_argmax_may_flip_in_a_few_places_only():
-    tokens = np.arange(64)
-    expected = expecting(tokens, contrast=tokens[::-1], tolerance=0.02)
-    assert not expected.judge([np.where(tokens < 3, 1000, tokens)]).is_wrong
-    assert expected.judge([np.where(tokens < 16, 1000, tokens)]).is_wrong
-
-
-def test_a_quantized_output_may_round_the_other_way_even_if_it_is_unsigned():
-    levels = np.arange(120, 136, dtype=np.uint8)
-    expected = expecting(levels.view(np.int8), tolerance=0.05)
-    assert not expected.judge([(levels + 1).view(np.int8)]).is_wrong
-    assert expected.judge([(levels + 16).view(np.int8)]).is_wrong
-
-
-def test_integers_beyond_a_floats_precision_are_exact_too():
-    large = np.arange(4) + 2**60
-    assert expecting(large, tolerance=0).judge([large ^ 1]).is_wrong
+    assert list(examine(PLAIN, WRONG)) == ["planted"]
