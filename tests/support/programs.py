@@ -44,7 +44,7 @@ def matmul(result, lhs, rhs, m, n, k, init="", element="f32"):
 
 
 def function(name, arguments, body, result, result_type):
-    listed = ", ".join(f"%{each}: tensor<{shape}>" for each, shape in arguments.items())
+    listed = ", ".join(f"%{argument}: tensor<{shape}>" for argument, shape in arguments.items())
     return f"""func.func @{name}({listed}) -> tensor<{result_type}> {{{body}
   return %{result} : tensor<{result_type}>
 }}
@@ -81,7 +81,7 @@ def layers(size):
 
 def with_resources(program, arrays):
     """As iree-turbine writes them: each blob after its alignment."""
-    blobs = (f'      {key}: "0x08000000{each.tobytes().hex()}"' for key, each in arrays.items())
+    blobs = (f'      {key}: "0x08000000{array.tobytes().hex()}"' for key, array in arrays.items())
     listed = ",\n".join(blobs)
     return (
         f"{program}\n{{-#\n  dialect_resources: {{\n    builtin: {{\n{listed}\n    }}\n  }}\n#-}}\n"
@@ -246,7 +246,7 @@ def ranks_with(space, **knobs):
 
 def ranks_by_form(space):
     """For each pipeline, and each form of convolution in it."""
-    names = [each.name for each in space.knobs if each.name in ("pipeline", "convolution")]
+    names = [knob.name for knob in space.knobs if knob.name in ("pipeline", "convolution")]
     forms = itertools.product(*map(space.values_of, names))
     found = {form: ranks_with(space, **dict(zip(names, form, strict=True))) for form in forms}
     return {form: ranks for form, ranks in found.items() if len(ranks)}
@@ -272,7 +272,7 @@ SABOTAGE = {
 
 def loop_sizes(text):
     """From such as `b2 m64`."""
-    return {each[0]: int(each[1:]) for each in text.split()}
+    return {word[0]: int(word[1:]) for word in text.split()}
 
 
 def attention_model(layouts, sizes, dynamic="", dtype="f16", mask=None, body="", score="%x"):
@@ -284,11 +284,11 @@ def attention_model(layouts, sizes, dynamic="", dtype="f16", mask=None, body="",
         shape = "".join(f"{UNKNOWN if n in dynamic else sizes[n]}x" for n in layout)
         return f"tensor<{shape}{element}>"
 
-    types = [*map(tensor, inputs[:3]), *(tensor(each, mask or dtype) for each in inputs[3:])]
+    types = [*map(tensor, inputs[:3]), *(tensor(operand, mask or dtype) for operand in inputs[3:])]
     names = [f"%in{i}" for i in range(len(inputs))]
     maps = (
-        f"affine_map<({', '.join(loops)}) -> ({', '.join(each)})>"
-        for each in [*inputs[:3], "", *inputs[3:], output]
+        f"affine_map<({', '.join(loops)}) -> ({', '.join(layout)})>"
+        for layout in [*inputs[:3], "", *inputs[3:], output]
     )
     unknown = [n for n in output if n in dynamic]
     dims = (

@@ -9,7 +9,9 @@ CK_CONV = "conv:4x14x12x6,filters=16,kernel=3x1,stride=2x1,pad=1x0,pad-end=2x0,g
 
 MEANINGS = {
     "conv -F 1": "conv:100x32x32x3,filters=32,kernel=3,f32,nchw",
-    f"{CONV} -F 0": " ".join(f"{SAME_CONV},nchw,{e}" for e in ("fwd", "bwd-data", "bwd-weight")),
+    f"{CONV} -F 0": " ".join(
+        f"{SAME_CONV},nchw,{way}" for way in ("fwd", "bwd-data", "bwd-weight")
+    ),
     f"{CONV} --forw 6": f"{SAME_CONV},nchw,bwd-data {SAME_CONV},nchw,bwd-weight",
     f"{CONV} -F 1 -p 1 -q 2 -u 2 -v 3 -l 1 -j 2 -g 4 -t 1 -S -1 --in_d 9": (
         f"{SAME_CONV},nchw,pad=1x2,stride=2x3,dilation=1x2,groups=4"

@@ -10,7 +10,7 @@ any_size = size | st.just(DYNAMIC)
 
 def words(*choices):
     """One of each group of words, or none."""
-    groups = (st.sampled_from(["", *each.split()]) for each in choices)
+    groups = (st.sampled_from(["", *choice.split()]) for choice in choices)
     return st.tuples(*groups).map(",".join)
 
 

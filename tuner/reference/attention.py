@@ -47,12 +47,9 @@ def attention(op: ir.Operation, values: Arrays) -> list[Array]:
 
 def _continued(op: ir.Operation, values: Arrays, own: list[Array]) -> list[Array]:
     """The online form goes on from its starting values, as if those were of earlier keys."""
-    operands, subscripts = operands_of(op, values), operand_subscripts(op)[-3:]
-    sizes = structured.sizes_of(op, values)
-    (mixed, maxima, sums), (start_mixed, start_maxima, start_sums) = (
-        [by_loop(array, axes, sizes) for array, axes in zip(arrays, subscripts, strict=True)]
-        for arrays in (own, operands[-3:])
-    )
+    sizes, subscripts = structured.sizes_of(op, values), operand_subscripts(op)[-3:]
+    mixed, maxima, sums = map(by_loop, own, subscripts, [sizes] * 3)
+    *_, start_mixed, start_maxima, start_sums = structured.operands_by_loop(op, values, sizes)
     largest = np.maximum(maxima, start_maxima)
     ours, theirs = np.exp2(maxima - largest), np.exp2(start_maxima - largest)
     mixed[...] = mixed * ours + start_mixed * theirs

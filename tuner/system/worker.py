@@ -20,7 +20,8 @@ from tuner.system.out_of_memory import is_out_of_host_memory
 Hosted = TypeVar("Hosted")
 Hosted_co = TypeVar("Hosted_co", covariant=True)
 Result = TypeVar("Result")
-Arguments = ParamSpec("Arguments")
+P = ParamSpec("P")
+Method = Callable[Concatenate[Hosted, P], Result]
 
 _START_TIMEOUT_S = 120
 
@@ -43,9 +44,9 @@ class Callee(Protocol[Hosted_co]):
     def call(
         self,
         timeout_s: float | None,
-        method: Callable[Concatenate[Hosted_co, Arguments], Result],
-        *args: Arguments.args,
-        **kwargs: Arguments.kwargs,
+        method: Method[Hosted_co, P, Result],
+        *args: P.args,
+        **kwargs: P.kwargs,
     ) -> Result: ...
 
     def stop(self) -> None:
@@ -68,9 +69,9 @@ class Worker(Generic[Hosted]):
     def call(
         self,
         timeout_s: float | None,
-        method: Callable[Concatenate[Hosted, Arguments], Result],
-        *args: Arguments.args,
-        **kwargs: Arguments.kwargs,
+        method: Method[Hosted, P, Result],
+        *args: P.args,
+        **kwargs: P.kwargs,
     ) -> Result:
         if self._closed:
             raise WorkerError("the run was stopped")
@@ -112,9 +113,9 @@ class WorkerPool(Generic[Hosted]):
     def call(
         self,
         timeout_s: float | None,
-        method: Callable[Concatenate[Hosted, Arguments], Result],
-        *args: Arguments.args,
-        **kwargs: Arguments.kwargs,
+        method: Method[Hosted, P, Result],
+        *args: P.args,
+        **kwargs: P.kwargs,
     ) -> Result:
         worker = self._idle.get()
         try:

@@ -53,7 +53,8 @@ def assert_all_apply(shape, target, ranks):
     configs = [space_of(shape, target).candidate(rank).config for rank in ranks]
     default = build(shape, target)
     with ThreadPoolExecutor(2) as pool:
-        kernels = list(pool.map(lambda config: build(shape, target, config), configs))
+        # Some direct convolutions for RDNA take most of a minute to compile.
+        kernels = list(pool.map(lambda config: build(shape, target, config, 300), configs))
     for config, kernel in zip(configs, kernels, strict=True):
         assert isinstance(kernel, Kernel), f"{config}: {kernel}"
     assert any(kernel != default for kernel in kernels)

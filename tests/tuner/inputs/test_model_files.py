@@ -54,29 +54,38 @@ def dump(model, target, stage):
 
 
 def problems(found):
-    return {each.problem for each in found.dispatches}
+    return {dispatch.problem for dispatch in found.dispatches}
 
 
 def test_stablehlo():
     (dispatch,) = inventory(saved(STABLEHLO)).dispatches
-    assert [dispatch.description[each] for each in "mnk"] == [8, 32, 16]
+    assert [dispatch.description[axis] for axis in "mnk"] == [8, 32, 16]
 
 
+@pytest.mark.slow
 def test_torch():
     layer = saved(layer_module(Layer(heads=2, key_heads=1, head_size=32, hidden=128)))
     found = inventory(layer, target="sm_80")
-    assert {e.kind for e in found.dispatches} == {"gemm", "attention", "reduction", "elementwise"}
+    assert {dispatch.kind for dispatch in found.dispatches} == {
+        "gemm",
+        "attention",
+        "reduction",
+        "elementwise",
+    }
     assert len(found.models[0].weights) == 9
 
 
 def test_every_entry_point_counts_unless_one_is_named():
     model = saved(gemm("prefill", 64) + gemm("decode", 2))
-    assert [each.description["m"] for each in inventory(model).dispatches] == [64, 2]
-    assert [e.description["m"] for e in inventory(model, function="decode").dispatches] == [2]
+    assert [dispatch.description["m"] for dispatch in inventory(model).dispatches] == [64, 2]
+    assert [
+        dispatch.description["m"] for dispatch in inventory(model, function="decode").dispatches
+    ] == [2]
     with pytest.raises(InputError, match="Did you mean decode"):
         inventory(model, function="decod")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stage", ["sources", "configurations", "benchmarks"])
 @pytest.mark.parametrize("target", ["host", "sm_80", "gfx942"])
 def test_dumped_files_give_the_problems_of_their_model(target, stage):
@@ -87,6 +96,7 @@ def test_dumped_files_give_the_problems_of_their_model(target, stage):
     assert problems(inventory(*dump(model, target, stage), target=target)) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["host", "sm_80"])
 def test_an_entry_for_a_dumped_dynamic_executable_applies_in_its_model(target):
     model = shape_module(parse_shape("gemm:?x64x32,f32,bias"))
@@ -97,12 +107,14 @@ def test_an_entry_for_a_dumped_dynamic_executable_applies_in_its_model(target):
     assert Compiler().run(model, flags).decode().count(APPLIED_MARK) == 1
 
 
+@pytest.mark.slow
 def test_a_dumped_benchmark_is_tuned(invoke):
     (file,) = dump(shape_module(parse_shape("gemm:128x128x128,f32,nn")), "host", "benchmarks")
     done = invoke("tune", file, SLOW_DEFAULT, "--device=local-sync", "--trials=2", "--json")
     assert json.loads(done.stdout)["dispatches"][0]["status"] == "tuned"
 
 
+@pytest.mark.slow
 def test_onnx_is_imported_with_the_names_of_its_dimensions():
     onnx = pytest.importorskip("onnx")
     helper = onnx.helper
@@ -120,8 +132,10 @@ def test_onnx_is_imported_with_the_names_of_its_dimensions():
 
     found = inventory("my model.ONNX", dims=["Tokens=24"])
     (model,) = found.models
-    assert [each.dims for each in model.invocations] == [(("batch_size", 1), ("tokens", 24))]
-    assert [each.flops for each in found.dispatches] == [2 * 24 * 16 * 32]
+    assert [invocation.dims for invocation in model.invocations] == [
+        (("batch_size", 1), ("tokens", 24))
+    ]
+    assert [dispatch.flops for dispatch in found.dispatches] == [2 * 24 * 16 * 32]
     assert "--opset-version=17" in model.source.note
 
     Path("cut.onnx").write_bytes(Path("my model.ONNX").read_bytes()[:-99])

@@ -38,9 +38,9 @@ def saved(text, encoding="utf-8"):
 def read(text, encoding="utf-8"):
     """The calls of each shape, and the line and calls of each fault."""
     found = read_shape_file(Path(saved(text, encoding)))
-    shapes = {each.name: each.calls for each in found if isinstance(each, WantedShape)}
-    bad = [each for each in found if isinstance(each, BadLine)]
-    return shapes, [(int(each.where.split(":")[1]), each.calls) for each in bad]
+    shapes = {entry.name: entry.calls for entry in found if isinstance(entry, WantedShape)}
+    bad = [entry for entry in found if isinstance(entry, BadLine)]
+    return shapes, [(int(line.where.split(":")[1]), line.calls) for line in bad]
 
 
 def scanned(text, tally=None, **options):
@@ -166,11 +166,12 @@ def test_every_column_of_a_wide_table_is_named_even_one_with_no_heading():
     names = [f"a setting that is number {i} of many" for i in range(40)]
     rows = "".join(f"{i},8,8,8,{cell},{'0,' * 40}\n" for i, cell in enumerate(["", "i8", "i8"]))
     shape, *notes = read_shape_file(Path(saved(f",m,n,k,,{','.join(names)},\n{rows}")))
-    named = [name for each in notes for name in each.reason.partition(": ")[2].split(", ")]
+    named = [name for note in notes for name in note.reason.partition(": ")[2].split(", ")]
     assert (shape.calls, named) == (3, [*names, "number 5 (with no heading)"])
     assert notes[-1].where == f"{FILE}:3"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "remark"),
     [
@@ -278,6 +279,7 @@ def damaged_lines(draw):
     return "".join(parts)
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(st.lists(damaged_lines(), min_size=1, max_size=3))
 def test_damage_gives_reported_lines_or_an_input_error(lines):
@@ -285,9 +287,11 @@ def test_damage_gives_reported_lines_or_an_input_error(lines):
         found = read_shape_file(Path(saved("\n".join([*lines, LT]))))
     except InputError:
         return
-    assert all(each.calls > 0 or re.search("are ignored|tuned as", each.reason) for each in found)
-    reasons = [each.reason for each in found if isinstance(each, BadLine)]
-    assert all(each.isprintable() and len(each) < 4000 for each in reasons)
+    assert all(
+        entry.calls > 0 or re.search("are ignored|tuned as", entry.reason) for entry in found
+    )
+    reasons = [entry.reason for entry in found if isinstance(entry, BadLine)]
+    assert all(reason.isprintable() and len(reason) < 4000 for reason in reasons)
 
 
 @st.composite
@@ -300,6 +304,7 @@ def logs(draw):
     return "\n\n".join([LT, *draw(st.lists(line, min_size=10, max_size=20))])
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(logs())
 def test_remembering_lines_never_changes_what_they_come_to(log):
@@ -314,7 +319,7 @@ def test_list_builds_no_program_for_a_file(invoke, monkeypatch):
     problem = {"batch": 1, "m": 1, "n": 8, "k": 8, "layout": "nt", "dtype": "f16"}
     first = {"name": "gemm:1x8x8,f16,nt", "kind": "gemm", "calls": 2, "flops": 128}
     assert listed["dispatches"][0] == first | {"problem": problem}
-    assert [each["where"] for each in listed["skipped"]] == [f"{file}:1", f"{file}:2"]
+    assert [skipped["where"] for skipped in listed["skipped"]] == [f"{file}:1", f"{file}:2"]
     assert "8-bit floats" in listed["skipped"][0]["reason"]
     text = invoke("list", file, "--target=gfx942").stdout
     assert "gemm:64x64x64,f8e4m3fnuz,nt  gemm      1" in text and "301 tunable, 1 skipped" in text
@@ -334,8 +339,8 @@ def test_only_shapes_that_can_be_chosen_are_compiled():
     inputs = [Breaking(**vars(wanted)) for wanted in read_inputs([file], Path())]
     stages = Stages(Toolchain("host"), Compiler())
     found = extract(inputs, stages, target_of("host"), 2, CallOptions(), Shortlist(1))
-    assert [each.description["m"] for each in found.dispatches] == [32, 32]
-    assert [each.name for each in found.deferred] == ["gemm:8x8x8,f16,nt"]
+    assert [dispatch.description["m"] for dispatch in found.dispatches] == [32, 32]
+    assert [dispatch.name for dispatch in found.deferred] == ["gemm:8x8x8,f16,nt"]
     (skipped,) = found.skipped
     assert skipped.name == f"{file}:2" and "IREE cannot compile" in skipped.reason
 
@@ -348,19 +353,23 @@ def test_a_shape_that_the_target_lacks_is_refused_before_any_compile(invoke):
     assert f"{file}:2" in refusal and "8-bit floats" in refusal
 
 
+@pytest.mark.slow
 def test_calls_choose_the_top_shape_and_every_command_reports_the_bad_lines(invoke):
     file = saved("layernorm -n 8\ngemm:32x16x16,f32\n" + "gemm:16x16x16,f32\n" * 3)
     chosen, bad, top = "gemm:16x16x16,f32,nt", f"{file}:1", ("--device=local-sync", "--top=1")
     note = f"Skipped {bad}: MIOpen's layernorm"
     assert note in invoke("tune", file, *top, "--trials=1", "--report=r.json").stdout
     for text in (Path("r.json").read_text(), invoke("compare", file, *top, "--json").stdout):
-        found = [(each["name"], each["calls"]) for each in json.loads(text)["dispatches"]]
+        found = [
+            (dispatch["name"], dispatch["calls"]) for dispatch in json.loads(text)["dispatches"]
+        ]
         assert found == [(chosen, 3), (bad, 1)]
     assert note in invoke("candidates", file, "--limit=1").stdout
     space = json.loads(invoke("candidates", file, "--limit=1", "--json").stdout)
     assert (space["dispatch"], space["skipped"][0]["where"]) == (chosen, bad)
 
 
+@pytest.mark.slow
 def test_a_reason_may_quote_letters_that_the_locale_lacks(cli, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     assert r"'\xeb'" in cli("list", saved(f"{LT}\n{LT} -r ë"), "--target=sm_80").stdout

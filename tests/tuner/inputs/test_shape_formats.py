@@ -19,7 +19,7 @@ def read(text):
 def test_a_line_means_what_its_tool_would_run(text, shapes):
     where = f"shapes:{len(text.splitlines())}"
     assert read(text) == [
-        WantedShape(parse_shape(each), 1, where, "shapes") for each in shapes.split()
+        WantedShape(parse_shape(shape), 1, where, "shapes") for shape in shapes.split()
     ]
 
 

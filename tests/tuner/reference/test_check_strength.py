@@ -43,15 +43,15 @@ class Check:
     """The inputs and the tolerance that `tune` would give a shape's dispatch."""
 
     def __init__(self, shape, kinds=("gemm", "conv"), tf32=False):
-        self.dispatch = next(each for each in dispatches_of(shape) if each.problem.kind in kinds)
+        self.dispatch = next(found for found in dispatches_of(shape) if found.problem.kind in kinds)
         (case,) = self.dispatch.cases
         files = FixtureWriter().write(self.dispatch.ir, case, 0, Path.cwd(), tf32)
         self.bounds = np.fromfile(files[-1].expected.bounds, BUFFER_TYPES[BOUND_TYPE]).astype(float)
         *self.inputs, self.expected = (
             np.fromfile(
-                each.initial or each.expected.file, BUFFER_TYPES[each.element_type]
+                file.initial or file.expected.file, BUFFER_TYPES[file.element_type]
             ).reshape(argument.shape)
-            for each, argument in zip(files, case.arguments, strict=True)
+            for file, argument in zip(files, case.arguments, strict=True)
         )
 
     @mlir.context()
@@ -87,6 +87,7 @@ def last_term_times(count):
     return with_rhs(change)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", GEMMS + CONVS)
 def test_a_long_sum_cannot_hide_a_last_term_that_is_lost_or_repeated(shape):
     check = Check(shape, tf32=True)
@@ -127,7 +128,7 @@ def test_rows_cannot_follow_another_routing():
 @pytest.mark.parametrize("shape", [DEQUANTISED, I8_WEIGHTS])
 def test_no_scale_or_bias_can_be_taken_from_a_neighbour(shape):
     check = Check(shape)
-    vectors = [i for i, each in enumerate(check.inputs) if each.ndim == 1]
+    vectors = [i for i, operand in enumerate(check.inputs) if operand.ndim == 1]
     assert vectors
     for i in vectors:
         inputs = [*check.inputs[:i], np.roll(check.inputs[i], 1), *check.inputs[i + 1 :]]
@@ -148,7 +149,9 @@ def matrix_cores(sum_bits, factor_bits=23, splits=1):
     """They align 16 products and the sum so far to the largest, and cut off the other bits."""
 
     def sums(root, values):
-        a, b = (truncated(values[each].astype(float), factor_bits) for each in root.operands[:2])
+        a, b = (
+            truncated(values[operand].astype(float), factor_bits) for operand in root.operands[:2]
+        )
         partial = np.zeros((splits, len(a), len(b)))
         for k in range(0, a.shape[1], 16):
             total = partial[k * splits // a.shape[1]]
@@ -196,11 +199,12 @@ def test_a_rounding_that_an_epilogue_magnifies_is_no_false_alarm():
     assert check.share_failed(barely_larger) > 0
 
 
+@pytest.mark.slow
 def test_an_attention_with_large_scores_may_round_its_scaled_queries():
     """Whisper gives the op a scale of 1. A larger one shows the same on far fewer elements."""
     program = shape_module(parse_shape("attention:2x1500x1500x64,f16"))
     check = Check(saved(replaced(program, "1.250000e-01", "4.0"), "peaked.mlir"), ["attention"])
-    query, key, value = (each.astype(np.float32) for each in check.inputs)
+    query, key, value = (operand.astype(np.float32) for operand in check.inputs)
 
     def as_iree(keys):
         def attend(*_):
@@ -217,5 +221,5 @@ def test_an_attention_with_large_scores_may_round_its_scaled_queries():
 
 def test_dequantised_weights_need_not_be_rounded():
     check = Check(I8_WEIGHTS)
-    scales, weights, lhs = (each.astype(float) for each in check.inputs)
+    scales, weights, lhs = (operand.astype(float) for operand in check.inputs)
     assert check.share_failed(lambda *_: lhs @ weights.T * scales) == 0

@@ -23,7 +23,7 @@ def drawn(shape):
 
 
 def onnx_result(op, inputs, **attributes):
-    named = {f"x{i}": each for i, each in enumerate(inputs)}
+    named = {f"x{i}": operand for i, operand in enumerate(inputs)}
     node = helper.make_node(op, list(named), ["y"], **attributes)
     return ReferenceEvaluator(node).run(None, named)[0]
 
@@ -90,10 +90,13 @@ def test_a_fused_gemm_is_its_formula():
     shape = parse_shape("gemm:2x3x4x5,f32,nt,bias,gated-silu,weights=i8,routed=7,chain=6")
     tokens, w, routing, scales, v, bias, chained = arguments = drawn(shape)
     expected = []
-    for e in range(2):
-        x = tokens[routing[e]] @ w[e].T * scales[e] + bias
+    for expert in range(2):
+        x = tokens[routing[expert]] @ w[expert].T * scales[expert] + bias
         expected += [
-            x / (1 + np.exp(-x)) * (tokens[routing[e]] @ v[e].T * scales[e]) @ chained[e].T
+            x
+            / (1 + np.exp(-x))
+            * (tokens[routing[expert]] @ v[expert].T * scales[expert])
+            @ chained[expert].T
         ]
     np.testing.assert_allclose(definition(shape, arguments), expected, atol=1e-5)
 
@@ -101,6 +104,7 @@ def test_a_fused_gemm_is_its_formula():
 activations = st.sampled_from(["gemm:5x6x7,gelu", "gemm:5x6x7,i8,dequant,bias,silu,out=f32"])
 
 
+@pytest.mark.slow
 @given(convs() | gemms() | attentions | activations.map(parse_shape))
 @settings(max_examples=50)
 def test_every_generated_program_means_what_its_shape_does(shape):
@@ -108,6 +112,7 @@ def test_every_generated_program_means_what_its_shape_does(shape):
     assert disagreement(small, shape_module(small)) is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [
@@ -144,6 +149,7 @@ BUGS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bug", BUGS)
 def test_a_wrongly_generated_program_cannot_agree_with_itself(bug, open_measurer, monkeypatch):
     text, module, name, broken = BUGS[bug]

@@ -29,13 +29,13 @@ from tuner.reference.tolerance import epsilon, relative_tolerance
 def run_reference(shape):
     dispatch, rng = dispatch_of(shape), np.random.default_rng(0)
     buffers = [
-        rng.uniform(-3, 3, each.shape).astype(BUFFER_TYPES[each.element_type])
-        for each in dispatch.cases[0].arguments
+        rng.uniform(-3, 3, argument.shape).astype(BUFFER_TYPES[argument.element_type])
+        for argument in dispatch.cases[0].arguments
     ]
     with mlir.context():
         module = ir.Module.parse(dispatch.ir)
         interpret(read_program(module).function, buffers, {})
-    return [each.astype(np.float64) for each in buffers]
+    return [buffer.astype(np.float64) for buffer in buffers]
 
 
 @pytest.mark.parametrize(
@@ -125,6 +125,7 @@ ACCUMULATING = function(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [
@@ -219,6 +220,7 @@ def test_a_clamped_conversion_may_use_its_whole_range(sign, low, high, tmp_path)
     assert FixtureWriter().write(dispatch.ir, dispatch.cases[0], 0, tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scale", "zero_point"), [(1e-4, 20.0), (5e-4, 0.0), (1.5e-3, 0.0), (4e-3, 5.0), (0.01, -3.0)]
 )
@@ -267,8 +269,8 @@ def test_the_tolerance_covers_an_epilogue_that_rounds_at_every_step(narrow):
     model = function("main", arguments, body, "r", f"1024x1024x{narrow}")
     (dispatch,), rng = inventory(saved(model)).dispatches, np.random.default_rng(0)
     buffers = [
-        rng.uniform(-1, 1, each.shape).astype(BUFFER_TYPES[each.element_type])
-        for each in dispatch.cases[0].arguments
+        rng.uniform(-1, 1, argument.shape).astype(BUFFER_TYPES[argument.element_type])
+        for argument in dispatch.cases[0].arguments
     ]
     with mlir.context():
         module = ir.Module.parse(dispatch.ir)

@@ -17,6 +17,7 @@ def test_a_shape_reads_back_however_it_is_typed(shape):
     assert parse_shape(f" {text.replace(',', ' ; ').replace('=', ' = ')},\r\n") == shape
 
 
+@pytest.mark.slow
 @given(
     st.sampled_from(
         [
@@ -46,7 +47,7 @@ def test_defaults():
 def test_convolution_sizes_are_the_inputs_in_any_layout():
     shape = parse_shape("conv:2x17x12x3,filters=5,kernel=3x2,pad=1,stride=2,dilation=2x1,nchw")
     tensors = shape.padded_lhs, shape.arguments["rhs"], shape.result
-    assert [each.sizes for each in tensors] == [(2, 3, 19, 14), (5, 3, 3, 2), (2, 5, 8, 7)]
+    assert [tensor.sizes for tensor in tensors] == [(2, 3, 19, 14), (5, 3, 3, 2), (2, 5, 8, 7)]
 
 
 @pytest.mark.parametrize(

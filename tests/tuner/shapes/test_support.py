@@ -26,6 +26,7 @@ def compiles_by_default(shape, target):
     return not isinstance(Compiler().run(shape_module(shape), Toolchain(target).flags), Failure)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "target", "reason"),
     [
@@ -45,6 +46,7 @@ def test_an_attention_is_refused_for_the_cpu_without_a_compile():
     assert "only on GPUs" in why_unsupported(parse_shape("attention:1x8x8x8"), target_of("host"))
 
 
+@pytest.mark.slow
 def test_fp8_without_a_matrix_product_is_tuned_only_on_amd():
     (skipped,) = inventory(DEPTHWISE_FP8, target="sm_89").skipped
     assert re.search("on sm_89.* only for matrix cores", skipped.reason)
@@ -57,6 +59,7 @@ def test_a_skinny_fp8_product_on_nvidia_has_no_scalar_points():
     assert [*ranks_by_form(space_of("gemm:1x64x512,f8", "sm_89", PLAIN))] == [("TileAndFuse",)]
 
 
+@pytest.mark.slow
 def test_attention_in_fp8_has_candidates_on_amd_and_a_check_that_irees_result_passes(open_measurer):
     shape = "attention:2x32x256x32,f8"
     config = space_of(shape, "gfx942").candidate(0).config

@@ -28,16 +28,17 @@ finally:
     os.kill(signaller, signal.SIGKILL)
 """
 
-each_stop_signal = pytest.mark.parametrize("number", children.STOP_SIGNALS, ids=lambda n: n.name)
+for_stop_signals = pytest.mark.parametrize("number", children.STOP_SIGNALS, ids=lambda n: n.name)
 
 
-@each_stop_signal
+@pytest.mark.slow
+@for_stop_signals
 def test_a_child_that_is_still_starting_survives_a_signal_to_the_tuners_group(number):
     command = [sys.executable, "-c", STORM, str(int(number))]
     assert subprocess.check_output(command, start_new_session=True, timeout=120) == b"{0}\n"
 
 
-@each_stop_signal
+@for_stop_signals
 def test_a_running_child_survives_a_signal_of_its_own(number):
     with children.start(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
         os.kill(child.pid, number)

@@ -38,7 +38,7 @@ def starve(monkeypatch):
 
     def starve_(flag, how):
         def starved(command, **options):
-            if command[0] == executable() and any(flag in str(each) for each in command[1:]):
+            if command[0] == executable() and any(flag in str(word) for word in command[1:]):
                 command = ["sh", "-c", f'{how}; exec "$@"', "sh", *command]
             return start(command, **options)
 
@@ -59,6 +59,7 @@ def test_an_input_that_speaks_of_memory_is_still_bad_input(invoke):
     assert "Free some memory" not in invoke("list", name, "--target=host", code=2).stderr
 
 
+@pytest.mark.slow
 def test_a_starved_proof_loses_no_win(starve, invoke):
     starve("--iree-hal-dump-executable-configurations-to", KILL)
     assert "out of memory" in invoke(*TUNE, code=3).stderr
@@ -66,6 +67,7 @@ def test_a_starved_proof_loses_no_win(starve, invoke):
         assert len(store.wins()) == 1
 
 
+@pytest.mark.slow
 def test_a_candidate_that_takes_all_the_memory_costs_one_trial(starve, tmp_path, monkeypatch):
     def dying(*_):
         raise WorkerKilledError("the worker died of SIGKILL")
@@ -89,6 +91,7 @@ def test_a_worker_tells_a_lack_of_memory_from_its_callers_mistake():
     assert raised.type is WorkerError
 
 
+@pytest.mark.slow
 def test_a_starved_reference_costs_its_own_dispatch_alone(invoke, monkeypatch):
     start = children.start
 

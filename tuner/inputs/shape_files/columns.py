@@ -7,7 +7,13 @@ from fractions import Fraction
 from functools import partial
 from itertools import cycle
 
-from tuner.inputs.shape_files.fields import TORCH_FP8, LineError, call_count, look_up, whole_number
+from tuner.inputs.shape_files.fields import (
+    TORCH_TYPES,
+    LineError,
+    call_count,
+    look_up,
+    whole_number,
+)
 from tuner.shapes.base import spell
 
 _AXES = "dhw"
@@ -59,8 +65,7 @@ _LABEL_OR_RESULT = re.compile(
     r"|source|comments?|notes?|description|#|index|tag|layer|model|bandwidth|gb/s|[num]s"
     r"|.*(?:(?:time|latency)(?:[num]s)?|flops?(?:/s)?|speedup)"
 )
-_TYPES = {"half": "f16", "float16": "f16", "bfloat16": "bf16", "float": "f32", "float32": "f32"}
-_TYPES |= TORCH_FP8
+_TYPES = TORCH_TYPES | {"float16": "f16", "float32": "f32"}
 _DIRECTIONS = {
     **dict.fromkeys(("forward", "fprop"), "fwd"),
     **dict.fromkeys(("backward-data", "dgrad"), "bwd-data"),

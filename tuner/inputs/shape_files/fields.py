@@ -7,7 +7,9 @@ from typing import NamedTuple, TypeVar
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
 
-TORCH_FP8 = {f"float8_{form}": f"f8{form}" for form in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz")}
+TORCH_TYPES = {"half": "f16", "bfloat16": "bf16", "float": "f32"} | {
+    f"float8_{form}": f"f8{form}" for form in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz")
+}
 _FLAG = re.compile(r"-(?![0-9.]|inf)")
 OFF = ("0", "false")
 

@@ -3,8 +3,7 @@
 import re
 from typing import NamedTuple
 
-from tuner.inputs.shape_files.blas_bench import read_bench
-from tuner.inputs.shape_files.blas_logs import read_profile, read_trace, read_tunable_op
+from tuner.inputs.shape_files.blas import read_bench, read_profile, read_trace, read_tunable_op
 from tuner.inputs.shape_files.ck_profiler import read_ck_profiler
 from tuner.inputs.shape_files.fields import Reader, Spelled
 from tuner.inputs.shape_files.miopen import read_miopen

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from tuner.inputs.shape_files.blas_bench import BlasGemm
+from tuner.inputs.shape_files.blas import BlasGemm
 from tuner.inputs.shape_files.fields import (
     Flags,
     LineError,

@@ -1,4 +1,4 @@
-"""Reads the commands of hipblaslt-bench and rocblas-bench, whose GEMMs are column-major."""
+"""Reads the commands and logs of hipBLASLt, rocBLAS and PyTorch's TunableOp, all column-major."""
 
 import math
 import re
@@ -7,14 +7,17 @@ from typing import NamedTuple
 
 from tuner.inputs.shape_files.fields import (
     OFF,
+    TORCH_TYPES,
     Flags,
     LineError,
     Pair,
     Spelled,
     Vocabulary,
+    call_count,
     check_packed,
     flag_pairs,
     look_up,
+    whole_number,
 )
 from tuner.inputs.shape_files.shell import words_of
 from tuner.shapes.base import spell
@@ -55,6 +58,18 @@ _VOCABULARY = Vocabulary(
     | dict.fromkeys(("grouped_gemm", "gradient", "use_e", "scalealpha_vector"), OFF)
     | dict.fromkeys(("amaxscalea", "amaxscaleb", "amaxd", "swizzlea", "swizzleb"), OFF),
 )
+_FUNCTION = re.compile(r"rocblas_([hsdcz](?=gem[mv]))?(\w+?)(?:_64)?")
+# Calls that do no arithmetic.
+_HOUSEKEEPING = re.compile("create|destroy|set|get|query|start|stop|is_")
+_TUNABLE_OP_TYPES = TORCH_TYPES | {"tf32": "f32"}
+_HAS_BIAS = {"gemm": False, "gemmandbias": True, "gemmstridedbatched": False, "scaledgemm": False}
+_OPERATION = re.compile("(.*?)tunableop_(.*)_([nt]{2})")
+_TYPE_NAME = re.compile("float8_[^_]*|[^_]+")
+_PARAMETERS = re.compile(
+    "(?P<transposes>[nt]{2})_(?P<m>#)_(?P<n>#)_(?P<k>#)(?:_b_(?P<batch>#))?"
+    "(?:_ld_(?P<lda>#)_(?P<ldb>#)_(?P<ldc>#))?"
+    "(?:_rw_(?P<rowwise>[01]))?(?:_bias_(?P<bias>[a-z0-9]+))?".replace("#", "[0-9]{1,18}")
+)
 
 
 class BlasGemm(NamedTuple):
@@ -88,7 +103,7 @@ class BlasGemm(NamedTuple):
         return spell("gemm", sizes, b_type, self.transposes[::-1], *epilogue, rhs=a_type, out=out)
 
 
-def remarks_on_bias(dtype: str, out: str) -> list[str]:
+def _remarks_on_bias(dtype: str, out: str) -> list[str]:
     """A shape's bias has the result's type."""
     remark = f"a bias of {dtype} is tuned as one of the result's type, {out}"
     return [remark] if dtype != out else []
@@ -99,10 +114,10 @@ def read_bench(command: str) -> list[Spelled]:
     words = words_of(command)
     program = "" if words[0].startswith("-") else words.pop(0).lower()
     is_rocblas = "rocblas" in program if "blas" in program else "--transpose" in command.lower()
-    return [bench_call(list(flag_pairs(words)), is_rocblas)]
+    return [_bench_call(list(flag_pairs(words)), is_rocblas)]
 
 
-def bench_call(pairs: Sequence[Pair], is_rocblas: bool, is_logged: bool = False) -> Spelled:
+def _bench_call(pairs: Sequence[Pair], is_rocblas: bool, is_logged: bool = False) -> Spelled:
     """Only rocBLAS has functions other than `matmul`. A log has a program's own strides."""
     flags = Flags(pairs, _VOCABULARY)
     function = flags["function"]
@@ -124,7 +139,7 @@ def bench_call(pairs: Sequence[Pair], is_rocblas: bool, is_logged: bool = False)
         if gemm.batch > 1:
             _check_batch_stride(flags, gemm, matrix, is_rocblas, is_logged)
     if "bias" in epilogue and flags["bias_type"] not in ("default", ""):
-        remarks += remarks_on_bias(_TYPES.get(flags["bias_type"], flags["bias_type"]), d_type)
+        remarks += _remarks_on_bias(_TYPES.get(flags["bias_type"], flags["bias_type"]), d_type)
     return Spelled(gemm.spelled(a_type, b_type, d_type, epilogue), remarks=remarks)
 
 
@@ -184,3 +199,98 @@ def _check_batch_stride(
     if has_stride:
         given = flags.number(name)
         check_packed(name, given if is_kept else max(given, packed), packed)
+
+
+def read_profile(entry: str) -> list[Spelled]:
+    """An entry is a YAML mapping on one line, whose keys are the benchmark's flags."""
+    body, brace, _ = entry[1:].partition("}")
+    if not brace:
+        raise LineError("the entry does not end on this line")
+    items = (item.partition(":") for item in body.split(","))
+    fields: dict[str, str] = {}
+    for key, _, value in items:
+        key, value = key.strip(" \t\"'").lower(), value.strip(" \t\"'")
+        if fields.setdefault(key, value) != value:
+            raise LineError(f"{key} is given twice, with different values")
+    calls = call_count(whole_number(fields.pop("call_count", "1"), "call_count"))
+    function = (
+        _function_flags(fields.pop("rocblas_function")) if "rocblas_function" in fields else []
+    )
+    try:
+        call = _bench_call([*function, *fields.items()], bool(function), is_logged=True)
+    except LineError as error:
+        raise LineError(str(error), calls) from None
+    return [call._replace(times=calls)]
+
+
+def read_trace(line: str) -> list[Spelled]:
+    """A line holds a function's name and then its arguments."""
+    name, *values = (cell.strip() for cell in re.split("[,;]", line))
+    function = dict(_function_flags(name))
+    if _HOUSEKEEPING.match(function["function"]):
+        return []
+    names = _traced_arguments(function["function"])
+    if len(values) < len(names):
+        raise LineError(f"{name} has {len(names)} arguments, but the line has {len(values)}")
+    arguments = [(key, value) for key, value in zip(names, values, strict=False) if key]
+    return [_bench_call([*function.items(), *arguments], is_rocblas=True, is_logged=True)]
+
+
+def _function_flags(name: str) -> list[Pair]:
+    """The benchmark's flags for a name such as `rocblas_sgemm`."""
+    if not (parts := _FUNCTION.fullmatch(name.lower())):
+        raise LineError(f"'{name}' is not a function of rocBLAS")
+    letter, function = parts.groups()
+    return [("function", function), *([("precision", letter)] if letter else [])]
+
+
+def _traced_arguments(function: str) -> list[str]:
+    """A pointer has no name."""
+    if function == "gemv":
+        return ["transA", "m", "n", "alpha", "", "lda", "", "incx", "beta", "", "incy"]
+    if not function.startswith("gemm"):
+        return []
+    has_types = "_ex" in function
+    names = ["transA", "transB", "m", "n", "k", "alpha"]
+    for matrix in "abcd" if has_types else "abc":
+        names += ["beta", ""] if matrix == "c" else [""]
+        names += [f"{matrix}_type", f"ld{matrix}"] if has_types else [f"ld{matrix}"]
+        names += [f"stride_{matrix}"] if "strided" in function else []
+    if "batched" in function:
+        names.append("batch_count")
+    if has_types:
+        names.append("composite_compute_type" if "_ex3" in function else "compute_type")
+    return names
+
+
+def read_tunable_op(cells: str) -> list[Spelled]:
+    """Takes the first two cells of a line, whether of results or of untuned GEMMs."""
+    name, parameters, *_ = *re.split(r"""[\s,;|"']+""", cells.lower()), ""
+    if not (operation := _OPERATION.fullmatch(name)):
+        raise LineError(f"'{name}' is not an operation such as GemmTunableOp_Half_TN")
+    if not (given := _PARAMETERS.fullmatch(parameters)):
+        raise LineError(f"'{parameters}' is not a list of sizes such as tn_4096_64_1024")
+    family, types, transposes = operation.groups()
+    has_bias = look_up(_HAS_BIAS, family, "the operation")
+    if transposes != given["transposes"]:
+        raise LineError(f"its name says {transposes}, but its sizes say {given['transposes']}")
+    if ("batched" in family) != bool(given["batch"]):
+        raise LineError("a batch size, as in _B_8, goes with GemmStridedBatched and no other")
+    m, n, k, batch = (int(given[name] or 1) for name in ("m", "n", "k", "batch"))
+    gemm = BlasGemm(m, n, k, transposes, batch)
+    for matrix in "abc":
+        gemm.check_leading_dimension(matrix, int(given[f"ld{matrix}"] or 0))
+    bias = None if given["bias"] == "none" else given["bias"]
+    epilogue = ["dequant" if given["rowwise"] == "1" else "", "bias" if has_bias or bias else ""]
+    a, b, out = _tunable_op_types(types)
+    remarks = _remarks_on_bias(_TUNABLE_OP_TYPES.get(bias, bias), out) if bias else []
+    return [Spelled(gemm.spelled(a, b, out, epilogue), remarks=remarks)]
+
+
+def _tunable_op_types(names: str) -> tuple[str, str, str]:
+    """Those of A, B and the result. A scaled GEMM names all three."""
+    types = [look_up(_TUNABLE_OP_TYPES, name, "the type") for name in _TYPE_NAME.findall(names)]
+    if len(types) not in (1, 3):
+        raise LineError(f"'{names}' is not one type, or three")
+    a, b, out = types * (3 // len(types))
+    return a, b, out
