@@ -32,6 +32,7 @@ MEANINGS = {
     "gemmfp16 --a_h 64 --a_w 16 --b_w 32 -v 1 -b 3": "gemm:3x64x32x16,f16,nt",
     "MIOpenDriver gemm -m 64 -n 32 -k 16 -C 1 -u 1 -B 1.0": "gemm:32x64x16,f32,nt,residual",
     LT: "gemm:32x64x16,f16,nn",
+    LT.replace(" ", "\N{NO-BREAK SPACE}"): "gemm:32x64x16,f16,nn",
     f'{LT} --kernel_name "a b" --transA "T"': "gemm:32x64x16,f16,nt",
     '"./hipblaslt-bench" -m 64 -n 32 -k 16': "gemm:32x64x16,f16,nn",
     f'bash -c "{LT}" > log': "gemm:32x64x16,f16,nn",

@@ -44,7 +44,7 @@ def words_of(command: str) -> list[str]:
     if "$(" in command or "`" in command:
         raise LineError("it uses another command's output, and nothing in a file is ever run")
     try:
-        words = shlex.split(command, posix=False)
+        words = shlex.split(re.sub(r"\s", " ", command), posix=False)  # no-break spaces too
     except ValueError:
         raise LineError("one of its quotes is never closed") from None
     return [bare for word in words if (bare := re.sub(r"""["'\\]""", "", word))]
