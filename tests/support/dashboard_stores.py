@@ -35,7 +35,7 @@ class Results:
             else Trial({knob: value}, f"config {place}", Cause.COMPILE_ERROR, detail=detail)
             for place, (time_us, value) in enumerate(zip(times_us, itertools.cycle(values)))
         )
-        return [self.store.save(dispatch.dispatch_id, each) for each in trials]
+        return [self.store.save(dispatch.dispatch_id, trial) for trial in trials]
 
     def win(self, dispatch, trial):
         self.store.save_win(

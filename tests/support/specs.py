@@ -4,6 +4,8 @@ import re
 
 from candidates.spec.writer import SpecEntry, render_spec
 from tests.support.programs import dispatch_of, space_of
+from tuner.compiler.toolchain import Toolchain
+from tuner.specs.header import Origin
 
 OP, PARAM = "!transform.any_op", "!transform.any_param"
 READ = "{transform.readonly}"
@@ -92,3 +94,11 @@ def without_matchers(config):
 def without_guards(spec):
     """As earlier releases wrote it: no matcher looks at a body, or at memory."""
     return re.sub(r" *transform\.include @match_\w+_(body|inputs) .*\n", "", spec)
+
+
+def header(target="host", device="a CPU", version="3.14", flags=()):
+    return Origin(Toolchain.create(target, flags), device, version).header(has_rewrites=False)
+
+
+def foreign(rank=0, **sizes):
+    return theirs({"mine": (sized(**sizes or {"m": 32}), config_of("gemm:32x64x16,f32,nn", rank))})

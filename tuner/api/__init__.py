@@ -25,7 +25,6 @@ from tuner.options.keywords import (
 )
 from tuner.options.kinds import path, texts
 from tuner.report import check_text, json_output
-from tuner.report.check_json import as_json
 from tuner.results.progress import Listener, Progress, ProgressEvent
 from tuner.system import host
 from tuner.system.files import make_folder
@@ -92,7 +91,7 @@ def check(
         path().read(spec, "spec"), _inputs(inputs), update_baseline, allow_empty, *files
     )
     found = jobs.check(request, _load("check", CheckOptions, options), _stoppable(progress, stop))
-    return CheckResult.from_json(as_json(found), summary=check_text.summary(found))
+    return CheckResult.from_json(json_output.findings(found), summary=check_text.summary(found))
 
 
 def compare(

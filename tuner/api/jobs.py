@@ -10,7 +10,7 @@ from candidates.rewrites.preprocessing import has_rewrites
 from tuner.commands import outputs
 from tuner.commands.check import check_spec
 from tuner.commands.check.baseline import read_baseline
-from tuner.commands.check.findings import Findings, Verdict
+from tuner.commands.check.findings import CheckStatus, Findings
 from tuner.commands.compare import GivenSpec, Stored
 from tuner.commands.compare import compare as compare_kernels
 from tuner.commands.listing import describe_models
@@ -20,7 +20,6 @@ from tuner.commands.upgrade import upgrade
 from tuner.errors import InputError
 from tuner.options import Options
 from tuner.report import json_output
-from tuner.report.check_json import as_json
 from tuner.report.junit import as_junit
 from tuner.report.markdown import as_markdown
 from tuner.results.comparison import Comparisons
@@ -108,14 +107,14 @@ def check(request: CheckRequest, options: Options, progress: Progress) -> Findin
     found = check_spec(
         request.spec, request.inputs, options, baseline, is_updating, request.allow_empty, progress
     )
-    for file, write in (request.report, as_json), (request.junit, as_junit):
+    for file, write in (request.report, json_output.findings), (request.junit, as_junit):
         if file:
             write_atomically(file, write(found))
     if file := request.markdown:
         earlier = file.read_bytes() + b"\n" if _is_job_summary(file) and not is_blank(file) else b""
         write_atomically(file, earlier + as_markdown(found).encode())
-    if path and is_updating and found.verdict is not Verdict.FAILED:
-        write_atomically(path, as_json(found, is_baseline=True))
+    if path and is_updating and found.status is not CheckStatus.FAILED:
+        write_atomically(path, json_output.findings(found, is_baseline=True))
     return found
 
 

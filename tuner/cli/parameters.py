@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from tuner.cli.exits import reporting_errors
-from tuner.options import CONFIG, OPTIONS, Option, Options, flag_of, load_options
+from tuner.options import CONFIG, OPTIONS, Option, flag_of, load_options
 
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show a traceback on errors.")]
 _JSON = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
@@ -61,13 +61,11 @@ def with_options(
 
 def _parameter(name: str, option: Option, is_hidden: bool) -> Parameter:
     """It defaults to None, for "not given", so that a config file may set it."""
-    default = getattr(Options, name, None)
-    is_told = default not in (None, ()) and not isinstance(default, bool)
     declaration = typer.Option(
         *option.flags or [flag_of(name)],
         metavar=option.kind.metavar,
         help=option.help,
-        show_default=option.default or (is_told and str(default)),
+        show_default=option.default or False,
         hidden=is_hidden,
     )
     return _keyword(name, Annotated[option.kind.parsed_as | None, declaration], None)

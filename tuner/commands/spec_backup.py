@@ -3,6 +3,7 @@
 import itertools
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from candidates.spec.library.meaning import EntryChange, entry_changes
@@ -34,27 +35,24 @@ def _loss(path: Path, new: str) -> str | None:
     replaced = [
         name for name, change in found if change is EntryChange.REPLACED and name not in superseded
     ]
-    losses = [f"nothing in place of {', '.join(dropped)}"] * bool(dropped)
+    losses = [f"nothing in place of {', '.join(dropped)}"] if dropped else []
     if replaced:
         losses.append(f"another config in place of {', '.join(replaced)}")
     return f"The new spec has {', and '.join(losses)}." if losses else None
 
 
 def _superseded(old: str, new: str) -> set[str]:
-    """The old entries whose dispatches were tuned again for one setup, and gain no less."""
+    """The old entries whose dispatches were tuned again in one environment, and gain no less."""
     before, after = read_origin(old), read_origin(new)
-    if not (before and after) or (before.toolchain, before.device) != (
-        after.toolchain,
-        after.device,
-    ):
+    if not (before and after and before == replace(after, iree_version=before.iree_version)):
         return set()
-    now = stated_speedups("\n".join(each.comment for each in summarize(new)))
+    now = stated_speedups("\n".join(entry.comment for entry in summarize(new)))
     share = 1 - default_tolerance(after.toolchain.target)
     return {
-        each.name
-        for each in summarize(old)
+        entry.name
+        for entry in summarize(old)
         if all(
-            now.get(name, 0) >= share * was for name, was in stated_speedups(each.comment).items()
+            now.get(name, 0) >= share * was for name, was in stated_speedups(entry.comment).items()
         )
     }
 

@@ -18,6 +18,9 @@ class Policy:
     clear_gain: float = 1.5  # so far beyond any noise that the finals take fewer rounds
     drift: float = 1.03  # a smaller change in a default's time is noise
     sample_s: float = 0.012  # what one sample costs beside its kernel
+    least_check_runs: int = 3  # processes in which `check` must see a regression, or a baseline
+    most_check_runs: int = 10
+    check_rest_s: float = 0  # between two
 
     @staticmethod
     def of(device: Device) -> "Policy":
@@ -34,4 +37,8 @@ CPU = Policy(
     clear_gain=math.inf,
     drift=1.15,
     sample_s=0.02,
+    # Neighbours on a CPU's cores and caches slow one kernel more than another, for seconds on end.
+    least_check_runs=5,
+    most_check_runs=15,
+    check_rest_s=5,
 )

@@ -1,11 +1,13 @@
 """Defines each option once, for the command line, for config files and for the API."""
 
+# ruff: noqa: RUF009 - `_option` makes a field
+
 import re
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from candidates.allowed import Allowed, Precision
 from tuner.errors import InputError, suggestion
@@ -15,6 +17,7 @@ from tuner.system.files import read_text
 from tuner.system.shipped import read_toml, shipped_files
 
 DEFAULT_MIN_GAIN = 0.002
+_DEFAULT_SPEC = Path("tuning_spec.mlir")
 # What a shell drops, outside quotes. shlex keeps a continued line's end, and cuts `--flag=#map`.
 _NOT_FLAGS = re.compile(r"""\\ *$|(?<!\S)#.*|('[^']*'|"(?:\\.|[^"\\])*"|\\.)""", re.MULTILINE)
 
@@ -23,126 +26,99 @@ _NOT_FLAGS = re.compile(r"""\\ *$|(?<!\S)#.*|('[^']*'|"(?:\\.|[^"\\])*"|\\.)""",
 class Option:
     kind: Kind
     help: str
-    default: str = ""  # in words, where the field's own default does not tell
+    default: str = ""  # in words
     flags: tuple[str, ...] = ()  # where the name does not give them
 
 
-def _switch(help: str, *flags: str) -> Option:
-    return Option(SWITCH, help, flags=flags)
+def _option(
+    kind: Kind, help: str, by_default: str = "", *, flags: tuple[str, ...] = (), **default: Any
+) -> Any:
+    """`default` is as `field` takes it. Without one, an option is off, empty or None."""
+    metadata = {"option": Option(kind, help, by_default or str(default.get("default", "")), flags)}
+    return field(metadata=metadata, **default or {"default": kind.unset})
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """A field's name is also its flag, its key in a config file and its keyword in the API."""
 
-    output: Annotated[
-        Path, Option(path("SPEC"), "The spec to write.", flags=("--output", "-o"))
-    ] = Path("tuning_spec.mlir")
-    report: Annotated[Path | None, Option(path(), "Also write the results as JSON.")] = None
-    baseline: Annotated[
-        Path | None,
-        Option(path("REPORT"), "Measure, and hold each gain to that in a saved report."),
-    ] = None
-    tolerance: Annotated[
-        float | None,
-        Option(
-            share(may_be_zero=False),
-            "The slowdown that still passes, such as 5% or 0.05.",
-            "5% on a GPU, 10% on the CPU",
-        ),
-    ] = None
-    trials: Annotated[
-        int | None,
-        Option(
-            whole_number(),
-            "Trials per dispatch, stored ones included.",
-            "256 on a GPU, 128 on the CPU, unlimited with --time",
-        ),
-    ] = None
-    time: Annotated[float | None, Option(SECONDS, "Time for the whole run.")] = None
-    min_gain: Annotated[
-        float | None,
-        Option(
-            share(may_be_zero=True),
-            "Stop once more trials are unlikely to save this share of an input's time.",
-            f"{DEFAULT_MIN_GAIN:.1%}, or 0 with --trials",
-        ),
-    ] = None
-    top: Annotated[int | None, Option(whole_number(), "Only the N costliest dispatches.")] = None
-    device: Annotated[
-        tuple[str, ...],
-        Option(
-            texts("URI"),
-            "cuda://0, hip://1, local-task or local-sync. Repeats.",
-            "every GPU of one model, else the CPU",
-        ),
-    ] = ()
-    cluster: Annotated[
-        str | None,
-        Option(text("ADDRESS"), "Compile and measure on the Ray cluster at HOST:PORT, or auto."),
-    ] = None
-    target: Annotated[
-        str | None, Option(text("T"), "sm_80, gfx942, host and so on.", "the device's")
-    ] = None
-    flag: Annotated[
-        tuple[str, ...],
-        Option(texts("FLAG"), "One of your iree-compile flags, as --flag=--name=value. Repeats."),
-    ] = ()
-    flags_file: Annotated[Path | None, Option(path(), "A file of iree-compile flags.")] = None
-    db: Annotated[Path, Option(path(), "The results store.", "~/.cache/iree-tune/results.db")] = (
-        field(default_factory=lambda: host.cache_folder() / "results.db")
+    output: Path = _option(
+        path("SPEC"), "The spec to write.", flags=("--output", "-o"), default=_DEFAULT_SPEC
     )
-    seed: Annotated[int, Option(whole_number(0), "Seeds the test inputs and the search.")] = 0
-    jobs: Annotated[int, Option(whole_number(most=1024), "Compile workers.", "all cores")] = field(
-        default_factory=host.core_count
+    report: Path | None = _option(path(), "Also write the results as JSON.")
+    baseline: Path | None = _option(
+        path("REPORT"), "Measure, and hold each gain to that in a saved report."
     )
-    compile_timeout: Annotated[float, Option(SECONDS, "Limit on compiling one candidate.")] = 60
-    retry_failed: Annotated[bool, _switch("Forget stored timeouts, hangs, faults and crashes.")] = (
-        False
+    tolerance: float | None = _option(
+        share(may_be_zero=False),
+        "The slowdown that still passes, such as 5% or 0.05.",
+        "5% on a GPU, 10% on the CPU",
     )
-    no_recipes: Annotated[bool, _switch("Only plain configs, for IREE's own pipelines.")] = False
-    allow_tf32: Annotated[
-        bool, _switch("Let NVIDIA's tensor cores round f32 inputs to 11 bits.")
-    ] = False
-    allow_tf32x3: Annotated[
-        bool, _switch("Let them multiply f32 in three TF32 passes, nearly exactly.")
-    ] = False
-    dim: Annotated[
-        tuple[str, ...],
-        Option(
-            SIZES,
-            "The sizes to tune dynamic dimensions for, such as 1,128,2048. Repeats.",
-            "32,128,512",
-        ),
-    ] = ()
-    function: Annotated[str | None, Option(text("NAME"), "The model's entry point.", "all")] = None
-    input: Annotated[
-        tuple[str, ...],
-        Option(
-            texts("VALUE"), "An input of the model, as iree-run-module takes it. Repeats.", "seeded"
-        ),
-    ] = ()
-    no_cache: Annotated[bool, _switch("Find the dispatches afresh, and keep nothing of that.")] = (
-        False
+    trials: int | None = _option(
+        whole_number(),
+        "Trials per dispatch, stored ones included.",
+        "256 on a GPU, 128 on the CPU, unlimited with --time",
     )
-    parameters: Annotated[
-        tuple[str, ...], Option(texts("[SCOPE=]FILE"), "The model's weights. Repeats.", "seeded")
-    ] = ()
-    no_model_run: Annotated[
-        bool,
-        _switch(
-            "Compile the model with the spec, but do not run it.", "--no-model-run/--model-run"
-        ),
-    ] = False
-    start_spec: Annotated[
-        Path | None, Option(path("SPEC"), "A spec to beat, whose other entries are kept.")
-    ] = None
-    exact: Annotated[bool, _switch("Only winners that give the default's very bits.")] = False
-    split_k: Annotated[bool, _switch("Try split-K on every static GEMM and convolution.")] = False
-    pad: Annotated[bool, _switch("Try padding the inputs of every unaligned static GEMM.")] = False
-    no_rewrites: Annotated[
-        bool, _switch("Never split or pad, so that one flag applies the spec.")
-    ] = False
+    time: float | None = _option(SECONDS, "Time for the whole run.")
+    min_gain: float | None = _option(
+        share(may_be_zero=True),
+        "Stop once more trials are unlikely to save this share of an input's time.",
+        f"{DEFAULT_MIN_GAIN:.1%}, or 0 with --trials",
+    )
+    top: int | None = _option(whole_number(), "Only the N costliest dispatches.")
+    device: tuple[str, ...] = _option(
+        texts("URI"),
+        "cuda://0, hip://1, local-task or local-sync. Repeats.",
+        "every GPU of one model, else the CPU",
+    )
+    cluster: str | None = _option(
+        text("ADDRESS"), "Compile and measure on the Ray cluster at HOST:PORT, or auto."
+    )
+    target: str | None = _option(text("T"), "sm_80, gfx942, host and so on.", "the device's")
+    flag: tuple[str, ...] = _option(
+        texts("FLAG"), "One of your iree-compile flags, as --flag=--name=value. Repeats."
+    )
+    flags_file: Path | None = _option(path(), "A file of iree-compile flags.")
+    db: Path = _option(
+        path(),
+        "The results store.",
+        "~/.cache/iree-tune/results.db",
+        default_factory=lambda: host.cache_folder() / "results.db",
+    )
+    seed: int = _option(whole_number(least=0), "Seeds the test inputs and the search.", default=0)
+    jobs: int = _option(
+        whole_number(most=1024), "Compile workers.", "all cores", default_factory=host.core_count
+    )
+    compile_timeout: float = _option(SECONDS, "Limit on compiling one candidate.", default=60)
+    retry_failed: bool = _option(SWITCH, "Forget stored timeouts, hangs, faults and crashes.")
+    no_recipes: bool = _option(SWITCH, "Only plain configs, for IREE's own pipelines.")
+    allow_tf32: bool = _option(SWITCH, "Let NVIDIA's tensor cores round f32 inputs to 11 bits.")
+    allow_tf32x3: bool = _option(
+        SWITCH, "Let them multiply f32 in three TF32 passes, nearly exactly."
+    )
+    dim: tuple[str, ...] = _option(
+        SIZES,
+        "The sizes to tune dynamic dimensions for, such as 1,128,2048. Repeats.",
+        "32,128,512",
+    )
+    function: str | None = _option(text("NAME"), "The model's entry point.", "all")
+    input: tuple[str, ...] = _option(
+        texts("VALUE"), "An input of the model, as iree-run-module takes it. Repeats.", "seeded"
+    )
+    no_cache: bool = _option(SWITCH, "Find the dispatches afresh, and keep nothing of that.")
+    parameters: tuple[str, ...] = _option(
+        texts("[SCOPE=]FILE"), "The model's weights. Repeats.", "seeded"
+    )
+    no_model_run: bool = _option(
+        SWITCH,
+        "Compile the model with the spec, but do not run it.",
+        flags=("--no-model-run/--model-run",),
+    )
+    start_spec: Path | None = _option(path("SPEC"), "A spec to beat, whose other entries are kept.")
+    exact: bool = _option(SWITCH, "Only winners that give the default's very bits.")
+    split_k: bool = _option(SWITCH, "Try split-K on every static GEMM and convolution.")
+    pad: bool = _option(SWITCH, "Try padding the inputs of every unaligned static GEMM.")
+    no_rewrites: bool = _option(SWITCH, "Never split or pad, so that one flag applies the spec.")
 
     @property
     def allowed(self) -> Allowed:
@@ -160,9 +136,7 @@ class Options:
         return [*(read_flags(self.flags_file) if self.flags_file else ()), *self.flag]
 
 
-OPTIONS: dict[str, Option] = {
-    name: hint.__metadata__[0] for name, hint in Options.__annotations__.items()
-}
+OPTIONS: dict[str, Option] = {own.name: own.metadata["option"] for own in fields(Options)}
 CONFIG = Option(path(), "These options from a TOML file, or a preset: quick, default or thorough.")
 _PLURALS = {f"{name}s": name for name in ("device", "flag", "dim", "input")}
 

@@ -17,6 +17,7 @@ class Kind:
     metavar: str | None
     expected: str  # completes "it must be ..."
     convert: Callable[[Any], Any]  # gives the value to keep, or None to refuse it
+    unset: object = None
 
     def read(self, value: object, where: str) -> Any:
         if (kept := self.convert(value)) is None:
@@ -50,7 +51,7 @@ def text(metavar: str) -> Kind:
 
 
 def texts(metavar: str) -> Kind:
-    return Kind(list[str], metavar, "text or a list of texts", _texts)
+    return Kind(list[str], metavar, "text or a list of texts", _texts, ())
 
 
 def path(metavar: str = "FILE") -> Kind:
@@ -79,6 +80,10 @@ def _path(value: object) -> Path | None:
     return Path(name).expanduser() if (name := _text(value)) else None
 
 
+def _switch(value: object) -> bool | None:
+    return value if isinstance(value, bool) else None
+
+
 def _seconds(value: Any) -> float | None:
     return float(value) if _is_number(value, Real) and 0 < value <= 1e6 else None
 
@@ -90,6 +95,6 @@ def _sizes(value: object) -> tuple[str | None, ...] | None:
     return _texts(",".join(map(str, items)) if are_numbers else value)
 
 
-SWITCH = Kind(bool, None, "true or false", lambda value: value if type(value) is bool else None)
+SWITCH = Kind(bool, None, "true or false", _switch, False)
 SECONDS = Kind(float, "SECONDS", "a number of seconds above 0, and at most 1,000,000", _seconds)
-SIZES = Kind(list[str], "[NAME=]SIZES", "text or a list of texts", _sizes)
+SIZES = Kind(list[str], "[NAME=]SIZES", "text or a list of texts", _sizes, ())

@@ -2,30 +2,64 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
 
-from tuner.commands.check.findings import (
-    BuildFailure,
-    DispatchFinding,
-    DispatchStatus,
-    Findings,
-    Verdict,
-)
+from tuner.commands.check.findings import CheckStatus, DispatchFinding, DispatchStatus, Findings
 from tuner.compiler.iree_compile import iree_version
-from tuner.program.dispatch import Skipped
+from tuner.program.dispatch import Found, Skipped
 from tuner.stats.gain import CONFIDENCE
 
 _MOST_UNCOVERED, _LEAST_SHARE = 10, 0.01
 
-
-class Table(NamedTuple):
-    title: str
-    columns: Sequence[str]  # one that starts with `>` is aligned right
-    rows: Sequence[Sequence[str]]
+# A title, the columns and the rows. A column that starts with `>` is aligned right.
+_Table = tuple[str, Sequence[str], Sequence[Sequence[object]]]
 
 
 def summary(found: Findings) -> str:
     return "\n".join([*remarks(found), conditions(found), headline(found)])
+
+
+def headline(found: Findings) -> str:
+    parts = ["IREE cannot use it"] if found.diagnostic else []
+    if found.is_wrongly_empty:
+        parts.append("it has no entries")
+    elif found.entries or not found.diagnostic:
+        sound = sum(not entry.is_failure for entry in found.entries)
+        parts.append(f"entries that apply: {sound} of {len(found.entries)}")
+    if found.build_failures:
+        parts.append(f"inputs that do not compile: {len(found.build_failures)}")
+    if found.device:
+        parts.append(f"dispatches timed: {sum(bool(row.gain) for row in found.dispatches)}")
+    counts = Counter[str](entry.status for entry in found.entries if entry.is_failure)
+    counts.update(row.status for row in found.dispatches if row.status is not DispatchStatus.PASSED)
+    parts += (f"{status}: {count}" for status, count in counts.items())
+    outcome = "is inconclusive" if found.status is CheckStatus.INCONCLUSIVE else found.status
+    return f"The check of {found.spec} {outcome} ({'; '.join(parts)})."
+
+
+def conditions(found: Findings) -> str:
+    text = f"With IREE {iree_version()}" + (f", for {found.target}" if found.target else "")
+    if not found.tolerance:
+        return f"{text}. Nothing was measured."
+    tolerance = f"{100 * found.tolerance:g}%"
+    return f"{text}, on {found.device}. The tolerance is {tolerance}; the timer, {found.timer}."
+
+
+def remarks(found: Findings) -> Iterator[str]:
+    """What is wrong comes first, and by name."""
+    if found.error:
+        yield f"{found.spec}: {found.error}"
+    yield from map(str, found.build_failures)
+    for entry in found.entries:
+        if entry.is_failure:
+            place = f"{entry.summary.name} (line {entry.summary.line})"
+            yield f"{place} is {entry.status}: {entry.reason}"
+    for row in found.dispatches:
+        if row.is_failure:
+            entries = f" (with {', '.join(row.entries)})" if row.entries else ""
+            yield f"{row.dispatch.name}{entries}: {row.status}, {row.reason}"
+    lesser = (row for row in found.dispatches if row.reason and not row.is_failure)
+    yield from grouped((row.dispatch.name, f"{row.status}, {row.reason}") for row in lesser)
+    yield from found.notes
 
 
 def grouped(remarks: Iterable[tuple[str, str]]) -> Iterator[str]:
@@ -37,104 +71,43 @@ def grouped(remarks: Iterable[tuple[str, str]]) -> Iterator[str]:
         yield f"{first}{f' and {len(others)} more' if others else ''}: {remark}"
 
 
-def headline(found: Findings) -> str:
-    counts = Counter(f"{each.status}" for each in found.entries if each.is_failure)
-    counts.update(f"{e.status}" for e in found.dispatches if e.status is not DispatchStatus.PASSED)
-    parts = ["IREE cannot use it"] * bool(found.misreading)
-    if found.is_wrongly_empty:
-        parts.append("it has no entries")
-    elif found.entries or not found.misreading:
-        sound = sum(not each.is_failure for each in found.entries)
-        parts.append(f"entries that apply: {sound} of {len(found.entries)}")
-    if found.build_failures:
-        parts.append(f"inputs that do not compile: {len(found.build_failures)}")
-    if found.timings:
-        parts.append(f"dispatches timed: {sum(bool(each.gain) for each in found.dispatches)}")
-    parts += (f"{status}: {count}" for status, count in counts.items())
-    outcome = "is inconclusive" if found.verdict is Verdict.INCONCLUSIVE else found.verdict
-    return f"The check of {found.spec} {outcome} ({'; '.join(parts)})."
+def tables(found: Findings) -> list[_Table]:
+    every = _entries(found), _uncovered(found), _gains(found)
+    return [(title, columns, rows) for title, columns, rows in every if rows]
 
 
-def conditions(found: Findings) -> str:
-    text = f"With IREE {iree_version()}" + f", for {found.target}" * bool(found.target)
-    if not (timings := found.timings):
-        return f"{text}. Nothing was measured."
-    tolerance = f"{100 * timings.tolerance:g}%"
-    return f"{text}, on {timings.device}. The tolerance is {tolerance}; the timer, {timings.timer}."
-
-
-def remarks(found: Findings) -> Iterator[str]:
-    """What is wrong comes first, and by name."""
-    if found.error:
-        yield f"{found.spec}: {found.error}"
-    yield from map(build_failure, found.build_failures)
-    for entry in found.entries:
-        if entry.is_failure:
-            place = f"{entry.summary.name} (line {entry.summary.line})"
-            yield f"{place} is {entry.status}: {entry.reason}"
-    for finding in found.dispatches:
-        if finding.is_failure:
-            entries = f" (with {', '.join(finding.entries)})" if finding.entries else ""
-            yield f"{finding.dispatch.name}{entries}: {finding.status}, {finding.reason}"
-    yield from grouped(
-        (finding.dispatch.name, f"{finding.status}, {finding.reason}")
-        for finding in found.dispatches
-        if finding.reason and not finding.is_failure
-    )
-    yield from found.notes
-
-
-def build_failure(each: BuildFailure) -> str:
-    when = (
-        "with the spec, and does without"
-        if each.compiles_without_spec
-        else "with or without the spec"
-    )
-    return f"{each.input} does not compile {when} ({each.reason})"
-
-
-def tables(found: Findings) -> list[Table]:
-    return [each for each in (_entries(found), _uncovered(found), _gains(found)) if each.rows]
-
-
-def _entries(found: Findings) -> Table:
+def _entries(found: Findings) -> _Table:
     rows = [
-        [
-            e.summary.name,
-            *map(str, (e.summary.line, e.matches, e.applied, e.calls or "-", e.status)),
-        ]
-        for e in found.entries
+        [row.summary.name, row.summary.line, row.matches, row.applied, row.calls or "-", row.status]
+        for row in found.entries
     ]
-    return Table("Entries", ["Entry", ">Line", ">Matches", ">Applied", ">Calls", "Status"], rows)
+    return "Entries", ["Entry", ">Line", ">Matches", ">Applied", ">Calls", "Status"], rows
 
 
-def _uncovered(found: Findings) -> Table:
-    costly = [each for each in found.uncovered if each.share >= _LEAST_SHARE][:_MOST_UNCOVERED]
+def _uncovered(found: Findings) -> _Table:
+    def cells(dispatch: Found, share: float) -> list[object]:
+        tunable = "no" if isinstance(dispatch, Skipped) else "yes"
+        return [dispatch.name, dispatch.kind, dispatch.calls, f"{share:.1%}", tunable]
+
     rows = [
-        [
-            d.name,
-            d.kind,
-            str(d.calls),
-            f"{each.share:.1%}",
-            "no" if isinstance(d, Skipped) else "yes",
-        ]
-        for each in costly
-        for d in [each.dispatch]
+        cells(dispatch, share)
+        for dispatch, share in found.uncovered.items()
+        if share >= _LEAST_SHARE
     ]
-    share = sum(each.share for each in found.uncovered)
-    title = f"No entry covers {share:.1%} of the estimated cost. The costliest"
-    return Table(title, ["Dispatch", "Kind", ">Calls", ">Share", "Tunable"], rows)
+    share = sum(found.uncovered.values())
+    title = f"Dispatches without an entry are {share:.1%} of the estimated cost. The costliest"
+    return title, ["Dispatch", "Kind", ">Calls", ">Share", "Tunable"], rows[:_MOST_UNCOVERED]
 
 
-def _gains(found: Findings) -> Table:
-    def row(each: DispatchFinding) -> list[str]:
+def _gains(found: Findings) -> _Table:
+    def cells(row: DispatchFinding) -> list[str]:
         figures = ["-"] * 4
-        if gain := each.gain:
+        if gain := row.gain:
             times = (f"{time_us:,.1f}" for time_us in (gain.default_us, gain.tuned_us))
             figures = [*times, f"{gain.speedup:.2f}x", f"{gain.low:.2f}-{gain.high:.2f}"]
-        expected = f"{each.expected.speedup:.2f}x" if each.expected else "-"
-        return [each.dispatch.name, *figures, expected, each.status]
+        expected = f"{row.expected.speedup:.2f}x" if row.expected else "-"
+        return [row.dispatch.name, *figures, expected, row.status]
 
     columns = "Dispatch", ">Default us", ">Tuned us", ">Speed-up", f">{CONFIDENCE:.0%} interval"
-    shown = [each for each in found.dispatches if each.status is not DispatchStatus.SKIPPED]
-    return Table("Gains", [*columns, ">Baseline", "Status"], list(map(row, shown)))
+    rows = [cells(row) for row in found.dispatches if row.status is not DispatchStatus.SKIPPED]
+    return "Gains", [*columns, ">Baseline", "Status"], rows

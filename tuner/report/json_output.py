@@ -11,12 +11,14 @@ from candidates.rewrites.method import Method
 from candidates.spec.library.merging import Merged, Place
 from candidates.spec.library.summary import Summary
 from tuner.commands.candidates import Preview
+from tuner.commands.check.findings import DispatchFinding, DispatchStatus, EntryFinding, Findings
 from tuner.commands.export import Export
 from tuner.commands.listing import Listing
 from tuner.commands.outputs import JSON_FORMAT
 from tuner.compiler.iree_compile import iree_version
 from tuner.device.discovery import Device
 from tuner.program.dispatch import Found, Skipped
+from tuner.program.fingerprint import fingerprint
 from tuner.program.invocation import Invocation
 from tuner.results.comparison import Comparison, Comparisons
 from tuner.results.entry import Choice, entries_of
@@ -41,7 +43,7 @@ def listing(found: Listing) -> str:
     return document(
         target=found.target,
         dispatches=[
-            identity(dispatch) | {"flops": dispatch.flops} | measured(dispatch)
+            _identity(dispatch) | {"flops": dispatch.flops} | measured(dispatch)
             for dispatch in found.tunable[: found.top]
         ],
         skipped=[_skipped(dispatch) | measured(dispatch) for dispatch in found.inventory.skipped],
@@ -91,6 +93,31 @@ def comparisons(found: Comparisons) -> str:
     )
 
 
+def findings(found: Findings, is_baseline: bool = False) -> str:
+    """A baseline keeps the earlier figures of what this check did not time."""
+    return document(
+        status=found.status,
+        spec=str(found.spec),
+        iree_version=iree_version(),
+        target=found.target,
+        device=found.device,
+        timer=found.timer,
+        tolerance=found.tolerance,
+        flags=found.flags,
+        apply_flags=[] if is_baseline else found.apply_flags,
+        error=found.error and asdict(found.error),
+        build_failures=list(map(asdict, found.build_failures)),
+        entries=list(map(_checked_entry, found.entries)),
+        uncovered=[
+            _identity(dispatch) | {"share": share, "is_tunable": not isinstance(dispatch, Skipped)}
+            for dispatch, share in found.uncovered.items()
+        ],
+        dispatches=[_checked_dispatch(row, is_baseline) for row in found.dispatches],
+        absent=found.absent,
+        notes=found.notes,
+    )
+
+
 def export(result: Export, apply_flags: Sequence[str]) -> str:
     def rows(choice: Choice, more: Json) -> list[Json]:
         scores = choice.scores.items()
@@ -132,7 +159,7 @@ def spec(entries: Sequence[Summary], origin: Origin | None) -> str:
         device=origin and origin.device,
         iree_version=origin and origin.iree_version,
         entries=[
-            entry_identity(entry)
+            _entry(entry)
             | {
                 "matches": entry.matches,
                 "pipeline": entry.config and entry.config.pipeline,
@@ -179,12 +206,12 @@ def trials(found: Sequence[tuple[StoredDispatch, Sequence[Trial]]]) -> str:
     )
 
 
-def identity(dispatch: Found | DispatchResult) -> Json:
+def _identity(dispatch: Found | DispatchResult) -> Json:
     name, kind, calls = dispatch.name, dispatch.kind, dispatch.calls
     return {"name": name, "kind": kind, "calls": calls, "problem": dispatch.description}
 
 
-def entry_identity(entry: Summary) -> Json:
+def _entry(entry: Summary) -> Json:
     return {"name": entry.name, "line": entry.line, "is_rewrite": entry.is_rewrite}
 
 
@@ -197,7 +224,7 @@ def _times(timings: Timings | None) -> Json:
 
 
 def _result(result: DispatchResult) -> Json:
-    return identity(result) | {
+    return _identity(result) | {
         "fingerprint": result.fingerprint,
         "status": result.verdict,
         "reason": result.reason,
@@ -260,7 +287,7 @@ def _winner(trial: Trial) -> Json:
 
 
 def _comparison(row: Comparison) -> Json:
-    return identity(row.dispatch) | {
+    return _identity(row.dispatch) | {
         "status": row.status,
         "reason": row.reason,
         **_times(row.timings),
@@ -280,4 +307,32 @@ def _trial(trial: Trial) -> Json:
         "time_us": trial.time_us,
         "detail": trial.detail,
         "knobs": trial.knobs,
+    }
+
+
+def _checked_entry(entry: EntryFinding) -> Json:
+    return _entry(entry.summary) | {
+        "status": entry.status,
+        "reason": entry.reason,
+        "matches": entry.matches,
+        "applied": entry.applied,
+        "calls": entry.calls,
+        "dispatches": entry.dispatches,
+    }
+
+
+def _checked_dispatch(row: DispatchFinding, is_baseline: bool) -> Json:
+    gain = row.expected if is_baseline and row.status is not DispatchStatus.ACCEPTED else row.gain
+    return _identity(row.dispatch) | {
+        "fingerprint": fingerprint(row.dispatch) if row.dispatch.cases else None,
+        "sizes": [{"operands": case.scalars} for case in row.dispatch.cases if case.scalars],
+        "status": row.status,
+        "reason": row.reason,
+        "entries": row.entries,
+        **_times(Timings.of(gain) if gain else None),
+        "speedup": gain and gain.speedup,
+        "speedup_low": gain and gain.low,
+        "speedup_high": gain and gain.high,
+        "rounds": gain and gain.rounds,
+        "baseline_speedup": row.expected and row.expected.speedup,
     }

@@ -12,13 +12,13 @@ _MARKUP = re.compile(r"[\\`*\[\]|~#]|(?<![^\W_])[_$]|[_$](?![^\W_])|^[-+]|(?<=\d
 
 
 def as_markdown(found: Findings) -> str:
-    blocks = [f"## iree-tune check: {found.verdict}"]
+    blocks = [f"## iree-tune check: {found.status}"]
     blocks.append(f"{_text(check_text.headline(found))} {_text(check_text.conditions(found))}")
-    blocks.append("\n".join(f"- {_text(each)}" for each in check_text.remarks(found)))
+    blocks.append("\n".join(f"- {_text(remark)}" for remark in check_text.remarks(found)))
     for title, columns, rows in check_text.tables(found):
-        lines = [_row(_text(each.removeprefix(">")) for each in columns)]
-        lines.append(_row("---:" if each.startswith(">") else "---" for each in columns))
-        lines += (_row(map(_text, row)) for row in rows)
+        lines = [_row(_text(column.removeprefix(">")) for column in columns)]
+        lines.append(_row("---:" if column.startswith(">") else "---" for column in columns))
+        lines += (_row(_text(str(cell)) for cell in row) for row in rows)
         blocks += [f"### {_text(title)}", "\n".join(lines)]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
@@ -28,5 +28,5 @@ def _row(cells: Iterable[str]) -> str:
 
 
 def _text(text: str) -> str:
-    line = "".join(each if each.isprintable() else "?" for each in " ".join(text.split()))
+    line = "".join(letter if letter.isprintable() else "?" for letter in " ".join(text.split()))
     return html.escape(_MARKUP.sub(r"\\\g<0>", line), quote=False)

@@ -32,7 +32,7 @@ def write_studies(path: Path, searches: Sequence[tuple[StoredDispatch, Sequence[
         draft = Path(folder, "studies.db")
         storage = RDBStorage(f"sqlite:///{draft}")
         for dispatch, trials in searches:
-            _add_study(storage, dispatch, sorted(trials, key=lambda each: each.id or 0))
+            _add_study(storage, dispatch, sorted(trials, key=lambda trial: trial.id or 0))
         storage.engine.dispose()
         write_atomically(path, draft.read_bytes())
 
@@ -43,17 +43,17 @@ def _add_study(storage: RDBStorage, dispatch: StoredDispatch, trials: Sequence[T
         study.set_user_attr(name, getattr(dispatch.conditions, name))
     distributions: dict[str, BaseDistribution] = {
         name: CategoricalDistribution(
-            sorted({each.knobs[name] for each in trials if name in each.knobs})
+            sorted({trial.knobs[name] for trial in trials if name in trial.knobs})
         )
-        for name in {name for each in trials for name in each.knobs}
+        for name in {name for trial in trials for name in trial.knobs}
     }
     study.add_trials(
         optuna.trial.create_trial(
-            state=trial_state(each.time_us),
-            value=each.time_us,
-            params=dict(each.knobs),
-            distributions={name: distributions[name] for name in each.knobs},
-            user_attrs={"id": each.id, "status": str(each.status), "detail": each.detail},
+            state=trial_state(trial.time_us),
+            value=trial.time_us,
+            params=dict(trial.knobs),
+            distributions={name: distributions[name] for name in trial.knobs},
+            user_attrs={"id": trial.id, "status": str(trial.status), "detail": trial.detail},
         )
-        for each in trials
+        for trial in trials
     )

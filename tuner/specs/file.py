@@ -27,7 +27,7 @@ _FUNCTIONS = "func.func", "util.func"
 
 
 @dataclass(frozen=True)
-class Misreading:
+class SpecDiagnostic:
     """Why the installed IREE does not take a file as a spec."""
 
     line: int | None
@@ -42,9 +42,9 @@ class Misreading:
 
 
 class UnreadableSpecError(InputError):
-    def __init__(self, path: Path, misreading: Misreading) -> None:
-        super().__init__(f"{path} is not a spec that this IREE can read: {misreading}")
-        self.misreading = misreading
+    def __init__(self, path: Path, diagnostic: SpecDiagnostic) -> None:
+        super().__init__(f"{path} is not a spec that this IREE can read: {diagnostic}")
+        self.diagnostic = diagnostic
 
 
 @mlir.context()
@@ -62,7 +62,7 @@ def read_spec(path: Path) -> str:
         if declared in reachable(Library(module).roots):
             cause = f"it uses @{mlir.symbol_name(declared)}, which has no body"
             advice = "Copy its definition into this file."
-            raise UnreadableSpecError(path, Misreading(mlir.line_of(declared), cause, advice))
+            raise UnreadableSpecError(path, SpecDiagnostic(mlir.line_of(declared), cause, advice))
     return text or str(module)
 
 
@@ -88,13 +88,13 @@ def _holds_a_program(module: ir.Module) -> bool:
     return not all(map(mlir.is_private, unused))
 
 
-def encoding_fault(path: Path) -> Misreading | None:
+def encoding_fault(path: Path) -> SpecDiagnostic | None:
     """The tuner reads a file with a byte order mark, and `iree-compile` does not."""
     with open_text(path, _MAX_SPEC_BYTES) as file:
         if file.encoding == "utf-8":
             return None
     advice = "Save it as UTF-8 without one, or have `iree-tune merge` write it again."
-    return Misreading(1, "IREE cannot read UTF-16, or a file with a byte order mark", advice)
+    return SpecDiagnostic(1, "IREE cannot read UTF-16, or a file with a byte order mark", advice)
 
 
 @mlir.context()
@@ -115,7 +115,7 @@ def spec_digest(text: str | None) -> str:
     return "default" if text is None else hashlib.sha256(text.encode()).hexdigest()
 
 
-def _misreading(error: ir.MLIRError, text: str) -> Misreading:
+def _misreading(error: ir.MLIRError, text: str) -> SpecDiagnostic:
     first = error.error_diagnostics[0]
     place = re.match(r'loc\("-":(\d+):(\d+)', str(first.location))  # an op may name another file
     line, column = map(int, place.groups()) if place and text else (0, 0)
@@ -123,7 +123,7 @@ def _misreading(error: ir.MLIRError, text: str) -> Misreading:
     cause = first.message.split("\n")[0].removesuffix(".")
     fix = migration_hint(cause, source[max(column - 1, 0) :], source)
     start = max(0, min(column - _MAX_QUOTE // 2, len(source) - _MAX_QUOTE))
-    return Misreading(
+    return SpecDiagnostic(
         line or None,
         cause if len(cause) <= _MAX_QUOTE else f"{cause[:_MAX_QUOTE]}..",
         " ".join(filter(None, [fix, _way_forward(text, is_alternative=bool(fix))])),

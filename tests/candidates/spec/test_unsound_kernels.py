@@ -11,7 +11,7 @@ from candidates.spec.writer import SpecEntry, render_spec
 from tests.support.bodies import CONV, GEMM, bytes_body, contraction
 from tests.support.programs import SLICED, dispatch_of, saved, space_of
 from tests.support.specs import without_guards
-from tests.tuner.commands.test_export import TARGET, exported, save_win
+from tests.support.wins import TARGET, exported, save_win
 from tuner.compiler.toolchain import Toolchain
 from tuner.specs.header import spec_header
 from tuner.store.restore import why_refused_for

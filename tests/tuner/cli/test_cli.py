@@ -11,16 +11,10 @@ import numpy as np
 import pytest
 
 from candidates.mlir.sequences import APPLIED_MARK
-from candidates.spaces import build_space
 from tests.support.programs import EASY_WIN, SLOW_DEFAULT, layers, saved, with_epilogue
 from tests.support.specs import EARLIER_SPEC
-from tuner.commands.candidates import compile_candidates
+from tuner.cli.terminal import live_progress, print_table
 from tuner.compiler.iree_compile import executable
-from tuner.compiler.toolchain import Toolchain
-from tuner.errors import MachineError
-from tuner.options import Options
-from tuner.system import host
-from tuner.workspace.plan import make_plan
 
 CPU = "--device=local-sync"
 
@@ -70,7 +64,7 @@ def test_stored_trials_are_reused_listed_and_dumped(invoke):
     assert tune("--trials=1", "--flag=--iree-opt-level=O1") == (1, 0)
 
     trials = json.loads(invoke("trials", "--json").stdout)["dispatches"][0]["trials"]
-    assert [each["time_us"] for each in trials] == sorted(each["time_us"] for each in trials)
+    assert [trial["time_us"] for trial in trials] == sorted(trial["time_us"] for trial in trials)
     invoke("dump", trials[0]["id"], "-o", "a trial")
     folder = Path("a trial")
     assert "linalg.matmul" in (folder / "dispatch.mlir").read_text()
@@ -83,6 +77,7 @@ def test_stored_trials_are_reused_listed_and_dumped(invoke):
     assert "no trial 999" in invoke("dump", 999, code=2).stderr
 
 
+@pytest.mark.slow
 def test_a_run_with_no_winner_still_gives_a_usable_spec_and_can_be_retried(invoke):
     done = invoke(
         "tune", *EASY_WIN, CPU, "--trials=2", "--compile-timeout=0.001", "--report=r.json"
@@ -96,12 +91,13 @@ def test_a_run_with_no_winner_still_gives_a_usable_spec_and_can_be_retried(invok
     assert json.loads(done.stdout)["dispatches"][0]["failures"] == {}
 
 
+@pytest.mark.slow
 def test_a_run_that_tunes_nothing_says_why_and_keeps_the_old_spec(invoke):
     Path("tuning_spec.mlir").write_text(EARLIER_SPEC)
     done = invoke("tune", saved(layers(16)), CPU, "--time=0.01", "--json")
     results = json.loads(done.stdout)["dispatches"]
-    assert {each["status"] for each in results} == {"skipped"}
-    assert [each["reason"] for each in results].count("the time ran out") == 3
+    assert {result["status"] for result in results} == {"skipped"}
+    assert [result["reason"] for result in results].count("the time ran out") == 3
 
     plain = with_epilogue("%r = arith.addf %x, %y : f32", "plain")
     done = invoke("tune", saved(plain + with_epilogue("%r = math.sqrt %x : f32", "root")), CPU)
@@ -137,42 +133,11 @@ def test_a_terminal_gets_live_progress():
     assert b"/12 trials, about" in shown
 
 
-def test_list(invoke):
-    listing = json.loads(invoke("list", saved(layers(64)), "--target=gfx942", "--json").stdout)
-    assert listing["format"] == 1
-    assert [(each["kind"], each["calls"]) for each in listing["dispatches"]] == [
-        ("gemm", n) for n in (2, 1, 1)
-    ]
-    assert all(each["where"] and each["reason"] for each in listing["skipped"])
-    table = invoke("list", "model.mlir", "--top=1", "--db=unused.db", "--seed=1").stdout
-    assert (table.count("_matmul_"), " \n" in table) == (1, False)
-
-
-def test_candidates(invoke):
-    options = ["--target=sm_90", "--limit=3", "--compile", "--emit=specs", "--json"]
-    found = json.loads(invoke("candidates", saved(layers(64)), *options).stdout)
-    assert found["count"] > len(found["candidates"]) == 3
-    assert all(each["compiled"] and each["knobs"] for each in found["candidates"])
-    target = ["--iree-hal-target-device=cuda", "--iree-cuda-target=sm_80"]
-    specs = [f"{found['apply_flag']}={each['spec']}" for each in found["candidates"]]
-    assert len({stock_compile("model.mlir", *target, spec) for spec in specs}) == 3
-    assert "intrinsic" in invoke("candidates", "gemm:64x64x64", "--target=gfx1100").stdout
-
-
-def test_a_candidate_that_iree_does_not_use_does_not_count_as_compiled(monkeypatch):
-    options = Options(target="sm_80")
-    with make_plan(["gemm:64x64x64"], options, to_measure=False) as plan:
-        (dispatch,) = plan.inventory.dispatches
-        best = [build_space(dispatch.problem, plan.target, plan.allowed).candidate(0)]
-        assert compile_candidates(plan, options, dispatch, best) == [None]
-        monkeypatch.setattr(Toolchain, "flags_with_spec", lambda toolchain, *_: toolchain.flags)
-        assert "did not use" in compile_candidates(plan, options, dispatch, best)[0].detail
-
-
+@pytest.mark.slow
 def test_devices(cli):
     devices = json.loads(cli("devices", "--json").stdout)["devices"]
     assert {"local-task": "host"}.items() <= {
-        each["uri"]: each["target"] for each in devices
+        device["uri"]: device["target"] for device in devices
     }.items()
     assert devices[0]["default"]
 
@@ -216,18 +181,18 @@ def test_bad_input_is_refused_before_tuning_and_loses_nothing(arguments, code, c
     assert Path("tuning_spec.mlir").read_text() == EARLIER_SPEC
 
 
+@pytest.mark.slow
 def test_verbose_shows_the_traceback(cli):
     assert "Traceback" in cli("list", "missing.mlir", "--verbose", code=2).stderr
 
 
-def test_what_does_not_fit_in_memory_is_refused_if_named_and_skipped_in_a_suite(monkeypatch):
-    monkeypatch.setattr(host, "memory_bytes", lambda: 2**28)
-    options = Options(device=("local-sync",))
-    with (
-        pytest.raises(MachineError, match="too large for memory"),
-        make_plan(["gemm:4096x4096x4096"], options, True),
-    ):
-        pass
-    with make_plan(["suite:headline"], options, True) as plan:
-        assert "gemm:128x1280x2048,f16,nt" in [each.name for each in plan.inventory.dispatches]
-        assert "too large for memory" in plan.inventory.skipped[0].reason
+@pytest.mark.parametrize("count", [1, 300])
+def test_no_table_passes_on_control_characters(count, capsys):
+    print_table(["Name", ">Calls"], [["a\x1b[2J\nb", 7]] * count)
+    assert capsys.readouterr().out.splitlines() == ["Name     Calls", *["a?[2J b      7"] * count]
+
+
+def test_progress_passes_on_no_control_characters(capsys):
+    with live_progress() as progress:
+        progress.stage("a\x1b]0;b\x9b")
+    assert capsys.readouterr().err == "a?]0;b?\n"

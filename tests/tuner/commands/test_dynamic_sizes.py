@@ -26,6 +26,8 @@ from tuner.errors import InputError
 from tuner.failures import Cause
 from tuner.program.dims import DEFAULT_SIZES, MAX_SIZES, Dims
 
+pytestmark = pytest.mark.slow
+
 GATHER = """func.func @main(%table: tensor<50x16xf32>, %ids: tensor<?xi64>, %w: tensor<16x8xf32>,
     %c: tensor<?x8xf32>) -> tensor<?x8xf32> {
   %zero = arith.constant 0 : index
@@ -108,15 +110,17 @@ def test_default_sizes_are_stated(invoke):
 def test_sizes_keep_to_what_a_model_promises_the_compiler():
     layer = saved(layer_module(Layer(heads=2, key_heads=1, head_size=16, hidden=64)))
     found = inventory(layer, dims=["100"])
-    assert [{size for _, size in each.dims} for each in found.models[0].invocations] == [{128}]
-    awkward = [shape for d in found.dispatches for shape in first_shapes(d.awkward_cases)]
+    assert [
+        {size for _, size in invocation.dims} for invocation in found.models[0].invocations
+    ] == [{128}]
+    awkward = [shape for own in found.dispatches for shape in first_shapes(own.awkward_cases)]
     assert awkward and all(shape[-2] % 32 == 0 for shape in awkward)
 
 
 def test_integers_that_index_memory_stay_in_bounds():
     found = inventory(saved(GATHER), dims=["9"])
     (invocation,) = found.models[0].invocations
-    assert [each.index_limit for each in invocation.inputs] == [None, 50, None, None]
+    assert [operand.index_limit for operand in invocation.inputs] == [None, 50, None, None]
 
 
 def test_a_kernel_that_is_right_only_at_the_chosen_size_is_caught(open_measurer):
@@ -152,4 +156,4 @@ def test_a_winner_holds_at_every_size(shape, invoke):
     report = json.loads(invoke("tune", shape, SLOW_DEFAULT, *options).stdout)
     (result,) = report["dispatches"]
     assert (result["status"], result["failures"], report["proven"]) == ("tuned", {}, True)
-    assert [each["tuned_us"] < 1.02 * each["default_us"] for each in result["sizes"]] == [True] * 2
+    assert [size["tuned_us"] < 1.02 * size["default_us"] for size in result["sizes"]] == [True] * 2

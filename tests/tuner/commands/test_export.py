@@ -1,4 +1,3 @@
-import functools
 import json
 import shlex
 import sqlite3
@@ -12,62 +11,27 @@ import pytest
 from candidates.allowed import Allowed, Precision
 from candidates.mlir.sequences import APPLIED_MARK
 from candidates.spaces.recipes import best_recipes
-from tests.support.programs import EASY_WIN, SLICED, build, dispatch_of, saved, space_of
+from tests.support.parts import TwiceTheDefault, tampering
+from tests.support.programs import EASY_WIN, SLICED, dispatch_of, saved, space_of
 from tests.support.specs import EARLIER_SPEC
-from tuner.commands.export import export
-from tuner.commands.export.environment import choose_environment
-from tuner.compiler.iree_compile import executable, iree_version
+from tests.support.wins import DB, GEMM, TARGET, chosen_environment, exported, save_win, stored_wins
+from tuner.compiler.iree_compile import executable
 from tuner.errors import InputError
 from tuner.failures import Cause
-from tuner.options import Options
-from tuner.results.timings import Timings
-from tuner.results.trial import Outcome, Score, Trial
+from tuner.results.trial import Trial
 from tuner.specs.file import spec_digest
-from tuner.store import Conditions, Store
-from tuner.validation.proof import Fault, Proof
+from tuner.store import Store
 
-DB = Path("results.db")
-GEMM, SIBLING, OTHER = "gemm:64x64x64", "gemm:64x64x64,relu", "gemm:64x32x64"
-TARGET = "sm_80"  # which needs no GPU
+pytestmark = pytest.mark.slow
 
-
-@functools.cache
-def digest_of(shape, config):
-    return build(shape, TARGET, config).digest
-
-
-def save_win(shape, rank=0, config=None, digest=None, **changes):
-    config = config or space_of(shape, TARGET).candidate(rank).config
-    conditions = Conditions(dispatch_of(shape, TARGET).ir, TARGET, (), "H100", "", iree_version())
-    with Store(DB) as store:
-        dispatch_id = store.register(shape, replace(conditions, **changes))
-        trial = store.save(dispatch_id, Trial({}, config, Outcome.MEASURED, 1.0))
-        digest = digest or digest_of(shape, config)
-        store.save_win(dispatch_id, trial, Score(Timings(2, 1), digest))
-
-
-def stored_wins():
-    with Store(DB) as store:
-        return store.wins()
-
-
-def chosen_environment(target=None, flags=(), device=None):
-    with Store(DB) as store:
-        return choose_environment(store, Options(target=target, flag=flags), device_model=device)
-
-
-def exported(**options):
-    with Store(DB) as store:
-        result = export(store, chosen_environment(), Options(jobs=2, **options))
-    kept = [sorted(each.name for each in entry.scores) for entry in result.entries]
-    return kept, dict(result.left_out)
+SIBLING, OTHER = f"{GEMM},relu", "gemm:64x32x64"
 
 
 def test_a_win_that_no_longer_gives_its_binary_is_named_and_left_out(invoke):
     save_win(GEMM)
     save_win(OTHER, digest="another binary")
     found = json.loads(invoke("export", "--db", DB, "-o", "my spec.mlir", "--json").stdout)
-    assert [each["name"] for each in found["dispatches"]] == [GEMM]
+    assert [dispatch["name"] for dispatch in found["dispatches"]] == [GEMM]
     (left_out,) = found["left_out"]
     assert (left_out["name"], "verified kernel" in left_out["reason"]) == (OTHER, True)
     for shape, applies in (GEMM, True), (OTHER, False):
@@ -107,10 +71,15 @@ def test_a_recipe_is_left_out_if_it_would_reach_another_layout():
     assert (kept, "lie otherwise in memory" in left_out[whole]) == ([[sliced]], True)
 
 
-def test_a_win_that_fails_its_proof_is_not_exported(invoke, monkeypatch):
-    monkeypatch.setattr(Proof, "faults", lambda _, kept: dict.fromkeys(kept, Fault("a fault")))
-    done = invoke("tune", *EASY_WIN, "--trials=2", "--device=local-task", "--db", DB, code=1)
-    assert "a fault" in done.stdout
+def test_a_win_that_fails_its_proof_is_not_exported(invoke):
+    def ignore_the_final_spec(program, spec):
+        return program, None if " us -> " in (spec or "") else spec
+
+    parts = {"worker": TwiceTheDefault, "kernels": tampering(ignore_the_final_spec)}
+    done = invoke(
+        "tune", *EASY_WIN, "--trials=2", "--device=local-task", "--db", DB, code=1, **parts
+    )
+    assert "failed, its entry did not apply" in done.stdout
     assert stored_wins() == []
 
 
@@ -188,7 +157,7 @@ def test_each_choice_that_the_error_lists_picks_one_environment(invoke):
 
     own_flags = ["--iree-cuda-target=sm_80", "--iree-opt-level=O3"]
     picked = [chosen("gfx942"), chosen(device="A 100"), chosen(flags=own_flags)]
-    assert picked == [each.strip() for each in choices[:3]]
+    assert picked == [choice.strip() for choice in choices[:3]]
     with pytest.raises(InputError, match="other options than these"):
         chosen("host")
 

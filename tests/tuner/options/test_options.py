@@ -1,4 +1,3 @@
-import os
 import shlex
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +10,6 @@ from hypothesis import strategies as st
 from tuner.errors import InputError
 from tuner.options import OPTIONS, Options, load_options, read_flags
 from tuner.options.keywords import CheckOptions, TuneOptions
-from tuner.system.files import check_writable, write_atomically
 
 CONFIG = 'trials = 9\ndb = "r.db"\nflags = ["--a"]\ncompile-timeout = 5\ndevice = "local-sync"\n'
 
@@ -106,28 +104,6 @@ def test_python_may_give_paths_and_numbers_as_it_has_them():
         {"db": "r.db", "parameters": Path("w.irpa"), "dim": (1, np.int64(8)), "min_gain": 1e-5}
     )
     assert options == Options(db=Path("r.db"), parameters=("w.irpa",), dim=("1,8",), min_gain=1e-5)
-
-
-def test_a_failed_write_leaves_the_old_file_and_no_litter(monkeypatch, tmp_path):
-    Path("spec.mlir").write_text("old")
-
-    def disk_full(_):
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr(os, "fsync", disk_full)
-    with pytest.raises(OSError, match="No space"):
-        write_atomically(Path("spec.mlir"), "new")
-    assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("spec.mlir", "old")]
-
-
-def test_a_write_goes_through_a_link_and_keeps_the_mode():
-    Path("real").write_text("old")
-    Path("real").chmod(0o640)
-    Path("link").symlink_to("real")
-    check_writable(Path("link"))
-    write_atomically(Path("link"), "new")
-    assert Path("link").is_symlink()
-    assert (Path("real").read_text(), Path("real").stat().st_mode & 0o777) == ("new", 0o640)
 
 
 @pytest.mark.parametrize("given", ["5%", " 5 %", "5", "0.05", ".05", 5, 0.05])

@@ -25,10 +25,8 @@ from tuner.commands.check.findings import (
     EntryFinding,
     EntryStatus,
     Findings,
-    Measurements,
-    Uncovered,
 )
-from tuner.report.check_json import as_json
+from tuner.report import json_output
 from tuner.report.junit import as_junit
 from tuner.report.markdown import as_markdown
 from tuner.stats.gain import Gain
@@ -43,11 +41,8 @@ def findings(name):
     entry = EntryFinding(summary, EntryStatus.DEAD, name)
     slow = DispatchFinding(dispatch, DispatchStatus.REGRESSED, name, gain=Gain.exactly(2, 0.5))
     unclear = DispatchFinding(dispatch, DispatchStatus.INCONCLUSIVE, name)
-    timings, uncovered = (
-        Measurements(name, "host", 0.1, (slow, unclear)),
-        (Uncovered(dispatch, 0.5),),
-    )
-    return Findings(Path("spec"), "host", entries=(entry,), uncovered=uncovered, timings=timings)
+    found = Findings(Path("spec"), "host", entries=(entry,), uncovered={dispatch: 0.5})
+    return replace(found, device=name, timer="host", tolerance=0.1, dispatches=(slow, unclear))
 
 
 @settings(max_examples=150)
@@ -57,7 +52,10 @@ def findings(name):
 def test_a_name_stays_text_in_markdown(name):
     def parsed(name):
         tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(as_markdown(findings(name)))
-        return [(each.type, [(e.type, e.content) for e in each.children or ()]) for each in tokens]
+        return [
+            (token.type, [(part.type, part.content) for part in token.children or ()])
+            for token in tokens
+        ]
 
     plain = parsed("NAME")
     assert sum(text == "NAME" for _, parts in plain for _, text in parts) == 4
@@ -72,10 +70,10 @@ def test_a_name_stays_text_in_markdown(name):
 @example("\x00\x1b\udc80\ufffe")
 def test_a_name_stays_text_in_xml_and_json(name):
     suite = ElementTree.fromstring(as_junit(findings(name)).encode()).find("testsuite")
-    assert [suite.get(each) for each in ("tests", "failures", "skipped")] == ["4", "2", "1"]
-    assert [each[0].tag for each in suite] == ["system-out", "failure", "failure", "skipped"]
-    assert not name.isprintable() or [each.get("name") for each in suite[1:]] == [name] * 3
-    assert json.loads(as_json(findings(name)))["entries"][0]["name"] == name
+    assert [suite.get(count) for count in ("tests", "failures", "skipped")] == ["4", "2", "1"]
+    assert [case[0].tag for case in suite] == ["system-out", "failure", "failure", "skipped"]
+    assert not name.isprintable() or [case.get("name") for case in suite[1:]] == [name] * 3
+    assert json.loads(json_output.findings(findings(name)))["entries"][0]["name"] == name
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
@@ -88,5 +86,9 @@ def test_the_workflow_uses_options_that_exist():
     commands = re.findall(r"^ *(?:- )?(?:run: )?iree-tune (.*)", WORKFLOW.replace("\\\n", ""), re.M)
     assert len(commands) == 3
     for name, *words in map(shlex.split, commands):
-        known = {o for each in typer.main.get_command(app).commands[name].params for o in each.opts}
-        assert {each for each in words if each.startswith("-")} <= known
+        known = {
+            flag
+            for param in typer.main.get_command(app).commands[name].params
+            for flag in param.opts
+        }
+        assert {word for word in words if word.startswith("-")} <= known

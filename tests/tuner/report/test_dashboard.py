@@ -51,10 +51,10 @@ def marks(results):
         {"exactly_as": "default"},
     ],
 )
-def test_setups_are_kept_apart_with_the_latest_first(results, other):
+def test_environments_are_kept_apart_with_the_latest_first(results, other):
     results.run(timed(results.dispatch("a"), 10))
     results.run(timed(results.dispatch("a", **other), 50))
-    histories = [each.histories for each in read_sections(results.store)]
+    histories = [section.histories for section in read_sections(results.store)]
     assert [(point.speedup, point.regression) for ((point,),) in histories] == [
         (2, None),
         (10, None),
@@ -66,7 +66,11 @@ def test_inputs_have_their_own_rows_and_share_a_history(results):
     results.run(timed(a, 10, calls=3), inputs=("one.mlir",))
     results.run(timed(a, 11, name="b"), inputs=("two.mlir",))
     section = only_section(results)
-    shown = [(each.title, row.name, row.history) for each in section.workloads for row in each.rows]
+    shown = [
+        (workload.title, row.name, row.history)
+        for workload in section.workloads
+        for row in workload.rows
+    ]
     assert shown == [("two.mlir", "b", 0), ("one.mlir", "a", 0)]
     assert len(section.histories[0]) == 2
 
@@ -125,7 +129,7 @@ def test_a_history_follows_a_dispatch_through_formats_names_and_versions(results
     results.run(timed(results.dispatch("a", "print"), 50))
     results.run(timed(results.dispatch("renamed", "print", **NEWER), 50))
     (history,) = only_section(results).histories
-    assert [each.iree_version for each in history] == ["3.13.0", "3.14.0", "3.15.0"]
+    assert [point.iree_version for point in history] == ["3.13.0", "3.14.0", "3.15.0"]
     assert list(rows(results)) == ["renamed"]
 
 
@@ -136,7 +140,7 @@ def test_dispatches_that_share_a_fingerprint_keep_their_own_histories(results, c
     results.run(timed(b, 50))
     c, d = (results.dispatch(name, "print", **conditions | NEWER) for name in "cd")
     results.run(timed(c, 10), timed(d, 50))
-    speedups = [[point.speedup for point in each] for each in only_section(results).histories]
+    speedups = [[point.speedup for point in history] for history in only_section(results).histories]
     assert speedups == [[10, 10], [2, 2, 2]]
 
 
@@ -189,7 +193,9 @@ def test_a_shared_search_serves_both_dispatches_and_counts_once(results):
         (a.dispatch_id, "split-k parts=4"),
     ]
     assert workload.trials == 2
-    assert [(each.cause, each.count) for each in workload.failures] == [(Cause.COMPILE_ERROR, 1)]
+    assert [(failure.cause, failure.count) for failure in workload.failures] == [
+        (Cause.COMPILE_ERROR, 1)
+    ]
 
 
 def test_searches_that_no_run_logged_are_shown_apart(results):
@@ -197,7 +203,10 @@ def test_searches_that_no_run_logged_are_shown_apart(results):
     assert list(rows(results)) == ["piece"]
     results.run(results.dispatch("a"))
     section = only_section(results)
-    assert [[row.name for row in each.rows] for each in section.workloads] == [["a"], ["piece"]]
+    assert [[row.name for row in workload.rows] for workload in section.workloads] == [
+        ["a"],
+        ["piece"],
+    ]
     (search,) = section.searches.values()
     assert (search.times_us, search.fastest.trial, search.winners) == ([9, None, 7], 3, {})
 
@@ -211,7 +220,7 @@ def test_each_dispatch_and_piece_has_the_winner_of_its_own_finals(results):
     part = Piece(results.store.dispatch(piece.dispatch_id), chosen)
     results.store.save_rewrite(whole.dispatch_id, StoredRewrite("split", (part,), ""))
     searches = only_section(results).searches.values()
-    found = {key: pick.knobs["tile"] for each in searches for key, pick in each.winners.items()}
+    found = {key: pick.knobs["tile"] for search in searches for key, pick in search.winners.items()}
     assert found == {own.dispatch_id: 2, sharer.dispatch_id: 3, piece.dispatch_id: 5}
 
 
@@ -222,14 +231,14 @@ def trial(time_us, status=Outcome.MEASURED, **knobs):
 def test_knobs_share_the_variance_of_log_time():
     grid = itertools.product((1, 0), (0, 1), range(100))
     found = effects(trial(math.exp(2 * a - b), a=a, b=b, idle=c, fixed=1) for a, b, c in grid)
-    assert [each.knob for each in found] == ["a", "b"]
-    assert [each.share for each in found] == pytest.approx([0.8, 0.2], abs=0.005)
+    assert [effect.knob for effect in found] == ["a", "b"]
+    assert [effect.share for effect in found] == pytest.approx([0.8, 0.2], abs=0.005)
 
 
 def test_a_knob_gains_nothing_from_having_many_values():
     chance = random.Random(0)
     trials = [trial(chance.uniform(1, 9), many=i % 200, unique=i) for i in range(1000)]
-    assert sum(each.share for each in effects(trials)) < 0.05  # uncorrected, it would be 1.2
+    assert sum(effect.share for effect in effects(trials)) < 0.05  # uncorrected, it would be 1.2
 
 
 def test_a_knob_gets_no_credit_for_the_pipeline_that_has_it():
@@ -240,7 +249,7 @@ def test_a_knob_gets_no_credit_for_the_pipeline_that_has_it():
 
 def test_no_knob_is_named_without_evidence():
     few = [trial(1 + i % 2, a=i % 2) for i in range(6)]
-    assert effects(few + [replace(each, status=Outcome.DUPLICATE) for each in few]) == []
+    assert effects(few + [replace(trial, status=Outcome.DUPLICATE) for trial in few]) == []
     assert effects(trial(5, a=i % 2) for i in range(20)) == []
 
 
@@ -278,7 +287,7 @@ def test_a_real_run_is_reported(invoke):
     assert "Wrote page.html" in invoke("report", "--db", DB, "-o", "page.html").output
     with Store(DB) as store:
         (section,) = read_sections(store)
-    ((row,),) = (each.rows for each in section.workloads)
+    ((row,),) = (workload.rows for workload in section.workloads)
     assert (row.figures.kind, row.figures.flops) == ("gemm", 2 * 32**3)
     assert len(section.searches[row.search].times_us) == 2
     assert section.histories[row.history][0].speedup  # whether it won or kept the default

@@ -1,4 +1,4 @@
-"""The dashboard in headless Chromium. One page holds a setup for each case."""
+"""The dashboard in headless Chromium. One page holds an environment for each case."""
 
 from types import SimpleNamespace
 
@@ -11,7 +11,10 @@ from tuner.options import Options
 from tuner.store import Store, StoredRewrite
 from tuner.store.runs import ModelTime
 
-pytestmark = pytest.mark.skipif(not find_chromium(), reason="there is no Chromium on PATH")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not find_chromium(), reason="there is no Chromium on PATH"),
+]
 
 CHARTS = (
     "totals",
@@ -36,12 +39,12 @@ def fill_hostile(results):
     results.win(dispatches[0], trials[1])
     results.store.save_rewrite(dispatches[0].dispatch_id, StoredRewrite(second, (), ""))
     models = tuple(ModelTime(name, 2, 1) for name in HOSTILE)
-    results.run(*(timed(each, 30) for each in dispatches), inputs=HOSTILE, models=models)
+    results.run(*(timed(dispatch, 30) for dispatch in dispatches), inputs=HOSTILE, models=models)
 
 
 def fill_many(results):
     many = [results.dispatch(f"d{i}", default_us=1000.0 - i, device="many") for i in range(500)]
-    results.run(*(timed(each, 100) for each in many))
+    results.run(*(timed(dispatch, 100) for dispatch in many))
     results.search(many[0], [200] * 2001 + [100])
 
 
@@ -97,11 +100,13 @@ def _opened(tmp_path_factory):
 
 @pytest.fixture
 def show(_opened):
-    """Chooses a setup by its device. The test fails if the page logs, throws or fetches."""
+    """Chooses an environment by its device. The test fails if the page logs, throws or fetches."""
 
     def choose(device):
-        labels = texts(_opened.page, "#setup option")
-        _opened.page.select_option("#setup", next(e for e in labels if e.startswith(device)))
+        labels = texts(_opened.page, "#environment option")
+        _opened.page.select_option(
+            "#environment", next(label for label in labels if label.startswith(device))
+        )
         return _opened.page
 
     yield choose
@@ -139,11 +144,11 @@ def hover_lines(page, chart):
     return texts(page, f"#{chart} .hovertext .line")
 
 
-def test_the_latest_setup_comes_first_and_says_what_tuning_bought(show):
+def test_the_latest_environment_comes_first_and_says_what_tuning_bought(show):
     page = show("model")
-    devices = [each.split()[0] for each in texts(page, "#setup option")]
+    devices = [text.split()[0] for text in texts(page, "#environment option")]
     assert devices == ["model", "one", "many", "hostile", "finals"]
-    figures = [each.rstrip("\N{MULTIPLICATION SIGN}") for each in texts(page, "#summary strong")]
+    figures = [text.rstrip("\N{MULTIPLICATION SIGN}") for text in texts(page, "#summary strong")]
     assert figures == ["3.00", "5.05", "75%", "2 of 3", "13", "1"]
     assert texts(page, "#totals .ytick") == ["Default  1.31 ms", "Tuned  259 µs"]
     assert [chart for chart in CHARTS if not marks(page, chart)] == []
@@ -225,7 +230,7 @@ def test_names_stay_text(show):
     first, second, third, fourth = HOSTILE
     assert page.text_content("h1") == ", ".join(HOSTILE)
     assert page.title().startswith(", ".join(HOSTILE))
-    assert all(each in page.text_content("#conditions") for each in (first, second, third))
+    assert all(name in page.text_content("#conditions") for name in (first, second, third))
     assert texts(page, "#summary p[title]")[:4] == list(HOSTILE)
     assert sorted(column(page, 1)) == sorted(HOSTILE)
     assert page.text_content("#chosen") == first
@@ -253,12 +258,12 @@ def test_text_stands_out_in_each_theme(show, scheme):
 
     def luminance(selector, style):
         color = page.eval_on_selector(selector, f"(each) => getComputedStyle(each).{style}")
-        red, green, blue = ((int(each) / 255) ** 2.2 for each in color[4:-1].split(","))
+        red, green, blue = ((int(channel) / 255) ** 2.2 for channel in color[4:-1].split(","))
         return 0.2126 * red + 0.7152 * green + 0.0722 * blue
 
     ground = luminance(".card", "backgroundColor")
     assert (ground < 0.5) == (scheme == "dark")
-    inks = [(each, "color") for each in ("td", ".card p", ".good")]
+    inks = [(selector, "color") for selector in ("td", ".card p", ".good")]
     for ink in [*inks, ("#costliest .ytick text", "fill"), ("#roofline .xtick text", "fill")]:
         darker, lighter = sorted((ground, luminance(*ink)))
         assert (lighter + 0.05) / (darker + 0.05) >= 4.5, ink  # WCAG's level AA
@@ -268,7 +273,7 @@ def test_the_page_may_not_fetch_anything(show):
     policy = show("one").get_attribute("meta[http-equiv=Content-Security-Policy]", "content")
     sources = {source for rule in policy.split(";") for source in rule.split()[1:]}
     assert policy.startswith("default-src 'none';")
-    assert {each for each in sources if not each.startswith("'nonce-")} == {
+    assert {source for source in sources if not source.startswith("'nonce-")} == {
         "'none'",
         "'unsafe-inline'",
         "data:",

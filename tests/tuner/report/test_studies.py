@@ -17,6 +17,6 @@ def test_optuna_opens_the_stored_searches(invoke, tmp_path):
     invoke("trials", "--db=db", "--optuna=studies.db")
     study = optuna.load_study(study_name=None, storage="sqlite:///studies.db")
     assert (study.best_params, study.user_attrs["device"]) == ({"tile": 16}, "H100")
-    assert [each.state.name for each in study.trials] == ["COMPLETE", "COMPLETE", "FAIL"]
+    assert [trial.state.name for trial in study.trials] == ["COMPLETE", "COMPLETE", "FAIL"]
     for taken in "studies.db", "db":
         assert "exists" in invoke("trials", "--db=db", f"--optuna={taken}", code=2).stderr

@@ -15,7 +15,7 @@ def test_an_error_is_given_a_line_only_of_the_spec_itself(location, line):
     Path("spec.mlir").write_text(f"func.func @f() -> i32 {{\n  return {location}\n}}")
     with pytest.raises(UnreadableSpecError, match="has 0 operands") as raised:
         read_spec(Path("spec.mlir"))
-    assert raised.value.misreading.line == line
+    assert raised.value.diagnostic.line == line
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from tests.support.programs import (
     space_of,
     target_of,
 )
-from tests.tuner.commands.test_export import DB, GEMM, TARGET, save_win
+from tests.support.wins import DB, GEMM, TARGET, save_win
 from tuner.compiler.iree_compile import executable, iree_version
 from tuner.results.timings import Timings
 from tuner.results.trial import Outcome, Score, Trial

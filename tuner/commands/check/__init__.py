@@ -8,26 +8,32 @@ from pathlib import Path
 
 from candidates.spec.library.summary import summarize
 from tuner.commands.check.baseline import Baseline
-from tuner.commands.check.building import build_failure, unexplained
-from tuner.commands.check.coverage import uncovered
 from tuner.commands.check.entries import judge_entries
-from tuner.commands.check.findings import Findings
+from tuner.commands.check.findings import BuildFailure, EntryStatus, Findings
 from tuner.commands.check.gate import Gate
-from tuner.commands.check.judging import CPU_PACE, GPU_PACE
-from tuner.commands.check.loading import applied_as, why_not_loaded
-from tuner.commands.check.measuring import measure
-from tuner.commands.check.notes import notes_on_baseline, notes_on_spec
-from tuner.commands.check.reach import trace
+from tuner.commands.check.loading import (
+    applied_as,
+    notes_on_baseline,
+    notes_on_spec,
+    why_not_loaded,
+)
+from tuner.commands.check.measuring import DeviceCheck
+from tuner.commands.check.reach import Reach, trace
 from tuner.compiler.iree_compile import Compiler
 from tuner.compiler.kernels import KernelBuilder
 from tuner.extraction.shortlist import Shortlist
+from tuner.failures import Failure
 from tuner.options import Options
+from tuner.program.dispatch import Found, Inventory, by_cost
+from tuner.program.source import Source
 from tuner.results.progress import Progress
 from tuner.results.regression import default_tolerance
+from tuner.results.timings import Timings
 from tuner.specs.file import UnreadableSpecError, encoding_fault, read_spec
 from tuner.specs.header import read_origin
 from tuner.workspace.front_end import FrontEnd
 from tuner.workspace.plan import make_plan
+from tuner.workspace.run_log import log_if_possible
 
 
 def check_spec(
@@ -43,7 +49,7 @@ def check_spec(
     try:
         spec = read_spec(path)
     except UnreadableSpecError as error:
-        return Findings(path, options.target, misreading=error.misreading)
+        return Findings(path, options.target, diagnostic=error.diagnostic)
     origin, to_measure = read_origin(spec), bool(options.device or options.baseline)
     target = options.target or (origin.toolchain.target if origin and not options.device else None)
     options = replace(options, target=target, start_spec=None)
@@ -56,44 +62,72 @@ def check_spec(
     ):
         if baseline:
             baseline.require_same(device=plan.devices[0].label, target=plan.toolchain.target)
-        if misreading := why_not_loaded(spec, plan.toolchain):
-            return Findings(path, plan.toolchain.target, misreading=misreading)
+        if diagnostic := why_not_loaded(spec, plan.toolchain):
+            return Findings(path, plan.toolchain.target, diagnostic=diagnostic)
         plan = replace(plan, toolchain=applied_as(spec, plan.toolchain))
         summaries, front_end = summarize(spec), FrontEnd(plan, options, compiler)
-        has_rewrites = any(each.is_rewrite for each in summaries)
+        has_rewrites = any(summary.is_rewrite for summary in summaries)
         flags = plan.toolchain.flags_with_spec(path.absolute(), has_rewrites)
         progress.stage(f"trying the spec on them for {plan.toolchain.target}")
         builder = KernelBuilder(plan.toolchain, compiler, plan.scratch, options.compile_timeout)
         # The shapes of a file or a suite are no program, and may be thousands.
-        programs = [each.source for each in plan.inventory.models if not each.source.in_suite]
+        programs = [model.source for model in plan.inventory.models if not model.source.in_suite]
         build = functools.partial(build_failure, compiler, plan.toolchain.flags, flags)
         builds = pool.map(build, programs)
         reach = trace(spec, summaries, plan.inventory, builder, front_end, options.jobs)
-        misreading = encoding_fault(path) or reach.misreading
+        diagnostic = encoding_fault(path) or reach.diagnostic
         entries = judge_entries(summaries, reach)
         progress.stage("compiling the inputs with it")
-        failures = list(filter(None, builds))
+        # A broken entry has a finding of its own, which says more.
+        is_broken = any(entry.status is EntryStatus.BROKEN for entry in entries)
+        failures = [
+            failure
+            for failure in builds
+            if failure and not (is_broken and failure.compiles_without_spec)
+        ]
         found = Findings(
             path,
             plan.toolchain.target,
-            misreading=misreading,
+            diagnostic=diagnostic,
             flags=plan.toolchain.user_flags,
             apply_flags=tuple(flags),
             entries=entries,
             is_wrongly_empty=not (summaries or allow_empty),
-            build_failures=() if misreading else unexplained(failures, entries),
-            uncovered=uncovered(plan.inventory, reach),
+            build_failures=() if diagnostic else tuple(failures),
+            uncovered=_uncovered(plan.inventory, reach),
             absent=baseline.absent_from(plan.inventory) if baseline else (),
             notes=(
                 *notes_on_spec(spec, summaries, plan.toolchain),
                 *notes_on_baseline(baseline, plan),
             ),
         )
-        if not to_measure or reach.misreading:
+        if not to_measure or reach.diagnostic:
             return found
         tolerance = options.tolerance or default_tolerance(plan.toolchain.target)
-        pace = CPU_PACE if plan.devices[0].is_cpu else GPU_PACE
-        gate = Gate(tolerance, pace, baseline, is_accepting)
-        return replace(
-            found, timings=measure(spec, reach, plan, options, gate, front_end, progress)
-        )
+        with plan.for_one_device().open_measurer(options, progress.stage) as measurer:
+            gate = Gate(tolerance, measurer.runner.policy, baseline, is_accepting)
+            check = DeviceCheck(spec, reach, plan, measurer, gate, front_end, progress)
+            rows, timer = check.run(options.top), measurer.runner.timer
+        times = {row.dispatch: Timings.of(row.gain) for row in rows if row.gain}
+        log_if_possible(options.db, plan, timer, "check", times, progress)
+    device = plan.devices[0].label
+    return replace(found, device=device, timer=timer, tolerance=tolerance, dispatches=rows)
+
+
+def build_failure(
+    compiler: Compiler, flags: Sequence[str], spec_flags: Sequence[str], source: Source
+) -> BuildFailure | None:
+    """An input that compiles only with the spec is sound: an entry may stand in for a default."""
+    failure = compiler.run(source.program, spec_flags, keep_output=False)
+    if not isinstance(failure, Failure):
+        return None
+    plain = compiler.run(source.program, flags, keep_output=False)
+    return BuildFailure(source.name, str(failure), not isinstance(plain, Failure))
+
+
+def _uncovered(inventory: Inventory, reach: Reach) -> dict[Found, float]:
+    """By FLOPs or bytes, times calls, as `list` ranks them."""
+    everything = by_cost([*inventory.dispatches, *inventory.skipped])
+    total = sum(found.cost for found in everything)
+    left = (found for found in everything if found.cost and not reach.covers(found))
+    return {found: found.cost / total for found in left}

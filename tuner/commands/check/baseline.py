@@ -47,19 +47,20 @@ class Baseline:
                 )
 
     def gain_of(self, dispatch: Found) -> Gain | None:
-        return next((each.gain for each in self._figures_of(dispatch)), None)
+        return next((figure.gain for figure in self._figures_of(dispatch)), None)
 
     def absent_from(self, inventory: Inventory) -> list[Row]:
         everything: list[Found] = [*inventory.dispatches, *inventory.skipped]
-        present = {figure for each in everything for figure in self._figures_of(each)}
-        return [each.row for each in self.figures if each not in present]
+        present = {figure for dispatch in everything for figure in self._figures_of(dispatch)}
+        return [figure.row for figure in self.figures if figure not in present]
 
     def _figures_of(self, dispatch: Found) -> list[_Figure]:
         if not dispatch.cases:
             return []
-        same = [e for e in self.figures if e.row.get("fingerprint") == fingerprint(dispatch)]
-        named = [each for each in same or self.figures if each.row["name"] == dispatch.name]
-        return (named or same) if same else [each for each in named if each.is_like(dispatch)]
+        own = fingerprint(dispatch)
+        same = [figure for figure in self.figures if figure.row.get("fingerprint") == own]
+        named = [figure for figure in same or self.figures if figure.row["name"] == dispatch.name]
+        return (named or same) if same else [figure for figure in named if figure.is_like(dispatch)]
 
 
 def read_baseline(path: Path) -> Baseline:
@@ -76,7 +77,7 @@ def read_baseline(path: Path) -> Baseline:
     if report["format"] > JSON_FORMAT:
         raise InputError(f"{path} has format {report['format']}. Upgrade iree-tune to read it.")
     lists = report.get("dispatches"), report.get("also_reached", []), report.get("absent", [])
-    if not (isinstance(report.get("device"), str) and all(isinstance(e, list) for e in lists)):
+    if not isinstance(report.get("device"), str) or {*map(type, lists)} != {list}:
         raise InputError(f"{path} holds no times from a device; {_ADVICE}.")
     figures = (_figure(row, path) for rows in lists for row in rows or ())
     return Baseline(path, report, list(filter(None, figures)))
@@ -110,6 +111,6 @@ def _figure(row: Any, path: Path) -> _Figure | None:
 def _sizes(row: Row) -> list[object] | None:
     """The numbers that a dynamic dispatch was called with."""
     try:
-        return sorted(each["operands"] for each in row["sizes"]) or None
+        return sorted(size["operands"] for size in row["sizes"]) or None
     except (KeyError, TypeError):
         return None

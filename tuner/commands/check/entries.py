@@ -17,22 +17,22 @@ _Fault = tuple[EntryStatus, str]
 
 
 def judge_entries(summaries: Sequence[Summary], reach: Reach) -> tuple[EntryFinding, ...]:
-    return () if reach.misreading else tuple(_judge(each, reach) for each in summaries)
+    return () if reach.diagnostic else tuple(_judge(summary, reach) for summary in summaries)
 
 
 def _judge(entry: Summary, reach: Reach) -> EntryFinding:
     at = entry.position
     marks = reach.rewrite_marks if entry.is_rewrite else [hit.marks for hit in reach.hits]
-    matched = [each for each in marks if each.matched[at]]
+    matched = [mark for mark in marks if mark.matched[at]]
     taken = [hit for hit in reach.hits if hit.marks.applied[at]]
     dispatches = dict.fromkeys(filter(None, (hit.executable.dispatch for hit in taken)))
     found = EntryFinding(
         entry,
         EntryStatus.APPLIES,
-        matches=sum(each.matched[at] for each in matched),
-        applied=sum(each.applied[at] for each in matched),
+        matches=sum(own.matched[at] for own in matched),
+        applied=sum(own.applied[at] for own in matched),
         dispatches=tuple(dict.fromkeys(hit.executable.name for hit in taken)),
-        calls=sum(each.calls for each in dispatches),
+        calls=sum(dispatch.calls for dispatch in dispatches),
     )
     faults = (_fault_in(hit, entry, reach) for hit in taken)
     fault = _why_unused(found, matched, reach) or next(filter(None, faults), None)
@@ -47,8 +47,8 @@ def _why_unused(found: EntryFinding, matched: Sequence[Marks], reach: Reach) -> 
         wanted = f"; it looks for {entry.matches}" if entry.matches else ""
         return EntryStatus.DEAD, f"it matches nothing in the inputs{wanted}"
     if not found.applied:
-        takers = sorted({position for each in matched for position in each.applied})
-        names = ", ".join(reach.summaries[each].name for each in takers)
+        takers = sorted({position for own in matched for position in own.applied})
+        names = ", ".join(reach.summaries[taker].name for taker in takers)
         return EntryStatus.SHADOWED, f"all that it matches goes to {names}"
     if entry.unread is not None:
         hint = f". {suggestion(entry.unread[0], SETTINGS)}" if entry.unread else ""

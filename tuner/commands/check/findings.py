@@ -1,23 +1,23 @@
 """What a check found."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
 from candidates.spec.library.summary import Summary
 from tuner.program.dispatch import Found
-from tuner.specs.file import Misreading
+from tuner.specs.file import SpecDiagnostic
 from tuner.stats.gain import Gain
 
 Row = dict[str, Any]  # a dispatch in a baseline, as its JSON has it
-_NO_ENTRIES = Misreading(
+_NO_ENTRIES = SpecDiagnostic(
     None, "it has no entries, so it tunes nothing", "Add --allow-empty if that is as it should be."
 )
 
 
-class Verdict(StrEnum):
+class CheckStatus(StrEnum):
     PASSED = "passed"
     FAILED = "failed"
     INCONCLUSIVE = "inconclusive"
@@ -63,11 +63,10 @@ class BuildFailure:
     reason: str
     compiles_without_spec: bool
 
-
-@dataclass(frozen=True)
-class Uncovered:
-    dispatch: Found
-    share: float  # of the inputs' estimated cost
+    def __str__(self) -> str:
+        is_specs = self.compiles_without_spec
+        when = "with the spec, and does without" if is_specs else "with or without the spec"
+        return f"{self.input} does not compile {when} ({self.reason})"
 
 
 @dataclass(frozen=True)
@@ -85,41 +84,34 @@ class DispatchFinding:
 
 
 @dataclass(frozen=True)
-class Measurements:
-    device: str
-    timer: str
-    tolerance: float
-    dispatches: tuple[DispatchFinding, ...]
-
-
-@dataclass(frozen=True)
 class Findings:
     spec: Path
     target: str | None
-    misreading: Misreading | None = None
+    diagnostic: SpecDiagnostic | None = None
     flags: tuple[str, ...] = ()  # the user's own
     apply_flags: tuple[str, ...] = ()
     entries: tuple[EntryFinding, ...] = ()
     is_wrongly_empty: bool = False
     build_failures: tuple[BuildFailure, ...] = ()
-    uncovered: tuple[Uncovered, ...] = ()  # the costliest first
+    # Each dispatch without an entry, the costliest first, and its share of the estimated cost.
+    uncovered: dict[Found, float] = field(default_factory=dict)
     absent: Sequence[Row] = ()  # the baseline's rows for dispatches that the inputs lack
     notes: tuple[str, ...] = ()
-    timings: Measurements | None = None
+    # Only where a device was used.
+    device: str | None = None
+    timer: str | None = None
+    tolerance: float | None = None
+    dispatches: tuple[DispatchFinding, ...] = ()
 
     @property
-    def error(self) -> Misreading | None:
+    def error(self) -> SpecDiagnostic | None:
         """Why the spec fails as a whole."""
-        return self.misreading or (_NO_ENTRIES if self.is_wrongly_empty else None)
+        return self.diagnostic or (_NO_ENTRIES if self.is_wrongly_empty else None)
 
     @property
-    def dispatches(self) -> tuple[DispatchFinding, ...]:
-        return self.timings.dispatches if self.timings else ()
-
-    @property
-    def verdict(self) -> Verdict:
+    def status(self) -> CheckStatus:
         parts: tuple[EntryFinding | DispatchFinding, ...] = (*self.entries, *self.dispatches)
-        if self.error or self.build_failures or any(each.is_failure for each in parts):
-            return Verdict.FAILED
-        is_unclear = any(each.status is DispatchStatus.INCONCLUSIVE for each in self.dispatches)
-        return Verdict.INCONCLUSIVE if is_unclear else Verdict.PASSED
+        if self.error or self.build_failures or any(part.is_failure for part in parts):
+            return CheckStatus.FAILED
+        is_unclear = any(row.status is DispatchStatus.INCONCLUSIVE for row in self.dispatches)
+        return CheckStatus.INCONCLUSIVE if is_unclear else CheckStatus.PASSED

@@ -1,6 +1,7 @@
 """Has IREE show which dispatches each entry takes, and compiles those as the model has them."""
 
 import functools
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -18,7 +19,7 @@ from tuner.extraction.stages import ELIDING_WEIGHTS
 from tuner.failures import Failure
 from tuner.program.dispatch import Found, Inventory, Model
 from tuner.program.source import Source
-from tuner.specs.file import Misreading
+from tuner.specs.file import SpecDiagnostic
 from tuner.validation.builds import first_culprit
 from tuner.workspace.front_end import FrontEnd
 
@@ -28,7 +29,6 @@ _CONFIGURING = "--compile-from=executable-sources", "--compile-to=executable-con
 @dataclass(frozen=True, eq=False)
 class Executable:
     name: str
-    source: Source
     text: str
     dispatch: Found | None  # None for what IREE adds to a shape, such as its padding
 
@@ -49,12 +49,13 @@ class Reach:
     rewritten: set[Found] = field(default_factory=set)
     # Entries that stop IREE before any kernel is compiled, by their position.
     fatal: dict[int, str] = field(default_factory=dict)
-    misreading: Misreading | None = None
+    diagnostic: SpecDiagnostic | None = None
     summaries: Sequence[Summary] = ()
 
     def entries_on(self, dispatch: Found) -> list[Summary]:
         own = (hit for hit in self.hits if hit.executable.dispatch is dispatch)
-        return [self.summaries[each] for each in sorted({p for h in own for p in h.marks.applied})]
+        positions = {position for hit in own for position in hit.marks.applied}
+        return [self.summaries[position] for position in sorted(positions)]
 
     def covers(self, dispatch: Found) -> bool:
         return dispatch in self.rewritten or bool(self.entries_on(dispatch))
@@ -73,11 +74,11 @@ def trace(
         try:
             tracer = _Tracer(spec, summaries, inventory, builder, pool)
             rewriting = functools.partial(tracer.trace_rewrites, front_end)
-            has_rewrites = any(each.is_rewrite for each in summaries)
+            has_rewrites = any(summary.is_rewrite for summary in summaries)
             pieces = beside.map(rewriting, inventory.models if has_rewrites else ())
             plain = pool.map(tracer.executables_of, inventory.models)
-            tracer.trace_configs([each for some in plain for each in some])
-            tracer.trace_configs([each for some in pieces for each in some])
+            for executables in plain, pieces:
+                tracer.trace_configs([*itertools.chain(*executables)])
         except BaseException:
             builder.compiler.close()  # or the pools would wait for the other compiles
             raise
@@ -121,11 +122,12 @@ class _Tracer:
         except UntunableError as error:
             self.reach.fatal |= dict.fromkeys(marks.applied, str(error))
             return []
-        own = [each for each in self._found if each.executables_in(source)]
-        old, new = ({each.ir for each in side} for side in (own, after.found))
-        self.reach.rewritten |= {each for each in own if each.ir not in new}
-        pieces = [each for each in after.found if each.ir not in old]
-        return [e for e in _executables(source, after.executables(), pieces) if e.dispatch]
+        own = [found for found in self._found if found.executables_in(source)]
+        old, new = ({found.ir for found in side} for side in (own, after.found))
+        self.reach.rewritten |= {found for found in own if found.ir not in new}
+        pieces = [found for found in after.found if found.ir not in old]
+        executables = _executables(source, after.executables(), pieces)
+        return [executable for executable in executables if executable.dispatch]
 
     def _build(self, hit: Hit) -> Hit:
         built = configure_executable(self._builder, hit.executable.text, self._spec)
@@ -139,27 +141,28 @@ class _Tracer:
         def run(positions: tuple[int, ...]) -> bytes | Failure:
             return builder.compile(program, probe_of(self._spec, positions), flags)
 
-        tried = tuple(each.position for each in self._summaries if each.is_rewrite == are_rewrites)
+        tried = tuple(own.position for own in self._summaries if own.is_rewrite == are_rewrites)
         while isinstance(output := run(tried), Failure):
             if isinstance(failure := run(()), Failure):
                 cause = f"IREE fails on it even without its entries ({failure})"
-                self.reach.misreading = Misreading(None, cause, "Correct its entry point.")
+                self.reach.diagnostic = SpecDiagnostic(None, cause, "Correct its entry point.")
                 return b""
             culprit = first_culprit(tried, lambda some: isinstance(run(some), Failure))
             own = run(tried[: tried.index(culprit) + 1])
             self.reach.fatal[culprit] = f"its matcher stops IREE ({own!s})"
-            tried = tuple(each for each in tried if each != culprit)
+            tried = tuple(position for position in tried if position != culprit)
         return output
 
 
 def _executables(
     source: Source, texts: Mapping[str, str], found: Iterable[Found]
 ) -> list[Executable]:
-    owners = {name: each for each in found for name in each.executables_in(source)}
+    owners = {name: dispatch for dispatch in found for name in dispatch.executables_in(source)}
     return [
-        Executable(owner.name if owner else f"{source.name}:{name}", source, text, owner)
+        Executable(owner.name, text, owner)
+        if (owner := owners.get(name))
+        else Executable(f"{source.name}:{name}", text, None)
         for name, text in texts.items()
-        for owner in [owners.get(name)]
     ]
 
 
@@ -167,8 +170,8 @@ def _executables(
 def _joined(executables: Sequence[Executable]) -> str:
     """One compile for all is many times quicker. Each is named after its position."""
     parts = []
-    for position, each in enumerate(executables):
-        module = ir.Module.parse(each.text)
+    for position, executable in enumerate(executables):
+        module = ir.Module.parse(executable.text)
         op = next(mlir.nested_ops(module.operation, "hal.executable"))
         ir.SymbolTable.set_symbol_name(op, f"_{position}")
         parts.append(op.get_asm(use_local_scope=True))

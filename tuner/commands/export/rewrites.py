@@ -27,7 +27,8 @@ class _Restored:
 
     @property
     def configs(self) -> dict[Problem, str | None]:
-        return {d.problem: e.trial.config if e.trial else None for d, e in self.pieces.items()}
+        pairs = self.pieces.items()
+        return {own.problem: piece.trial.config if piece.trial else None for own, piece in pairs}
 
 
 def choose_rewrites(
@@ -37,19 +38,19 @@ def choose_rewrites(
     stages: Stages,
 ) -> tuple[dict[StoredDispatch, RewriteEntry], Reasons]:
     """Where two cannot share a spec, the first stays. `taken` have plain entries."""
-    pieces = [piece.dispatch for each in stored.values() for piece in each.pieces]
+    pieces = [piece.dispatch for rewrite in stored.values() for piece in rewrite.pieces]
     dispatches = restore_dispatches([*stored, *pieces], stages)
     kept: dict[StoredDispatch, _Restored] = {}
     reasons: Reasons = {}
-    for whole, each in stored.items():
+    for whole, rewrite in stored.items():
         try:
-            restored = _restore(whole, each, dispatches, allowed)
+            restored = _restore(whole, rewrite, dispatches, allowed)
             _require_room(restored, list(kept.values()), taken)
             kept[whole] = restored
         except UntunableError as reason:
             reasons[whole] = str(reason)
     entries = _entries(list(kept.values()))
-    return {whole: _rewrite_entry(each, entries) for whole, each in kept.items()}, reasons
+    return {whole: _rewrite_entry(restored, entries) for whole, restored in kept.items()}, reasons
 
 
 def _restore(
@@ -81,8 +82,10 @@ def _require_room(new: _Restored, kept: Sequence[_Restored], taken: Collection[P
     if any(problem in taken for problem in new.configs):
         raise UntunableError(f"another dispatch's entry would reach one of its pieces; {advice}")
     for other in kept:
-        theirs = {each.product.function: each for each in other.rewrites}
-        clashes = [theirs.get(each.product.function, each) != each for each in new.rewrites]
+        theirs = {rewrite.product.function: rewrite for rewrite in other.rewrites}
+        clashes = [
+            theirs.get(rewrite.product.function, rewrite) != rewrite for rewrite in new.rewrites
+        ]
         clashes += (other.configs.get(key, config) != config for key, config in new.configs.items())
         if any(clashes):
             raise UntunableError(f"the rewrite of {other.whole.name} takes its matcher; {advice}")
@@ -91,7 +94,7 @@ def _require_room(new: _Restored, kept: Sequence[_Restored], taken: Collection[P
 def _entries(kept: Sequence[_Restored]) -> dict[Problem, Entry]:
     """Several rewrites may have a piece in common."""
     entries: dict[Problem, Entry] = {}
-    for dispatch, piece in (pair for each in kept for pair in each.pieces.items()):
+    for dispatch, piece in (pair for restored in kept for pair in restored.pieces.items()):
         if piece.trial and piece.score:
             known = entries.get(dispatch.problem, Entry(piece.trial, {}))
             scores = {**known.scores, dispatch: piece.score}

@@ -1,67 +1,122 @@
-"""A dispatch's times in each run, and the runs in which it regressed."""
+"""Follows each dispatch through the runs, and finds those in which it regressed.
 
+Its name and its row in the store may change on the way.
+"""
+
+import itertools
 import statistics
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from tuner.report.dashboard.lineage import Lineage, Sighting
 from tuner.report.dashboard.searches import Searches
+from tuner.store import StoredDispatch
+from tuner.store.runs import LoggedRun, Measurement
 
 
-@dataclass(frozen=True)
-class Point:
-    finished_at: str | None
-    command: str
-    iree_version: str
-    dispatch: int
-    search: int | None
-    default_us: float
-    tuned_us: float | None
-    vendor_us: float | None
-    speedup: float | None  # None if the run only timed the default
-    regression: float | None  # the share of the earlier speed-up that was lost
+@dataclass(eq=False)
+class Observation:
+    """One dispatch in one run."""
+
+    run_number: int  # its place in the log
+    run: LoggedRun
+    dispatch: StoredDispatch
+    measurement: Measurement
+    search: int | None = None
+    speedup: float | None = None  # None if the run only timed the default
+    regression: float | None = None  # the share of the earlier speed-up that was lost
+
+    @property
+    def iree_version(self) -> str:
+        return self.dispatch.conditions.iree_version
+
+    def as_point(self) -> dict[str, object]:
+        """What the page gets of it."""
+        return {
+            "finished_at": self.run.finished_at,
+            "command": self.run.command,
+            "iree_version": self.iree_version,
+            "dispatch": self.dispatch.id,
+            "search": self.search,
+            "default_us": self.measurement.default_us,
+            "tuned_us": self.measurement.tuned_us,
+            "vendor_us": self.measurement.vendor_us,
+            "speedup": self.speedup,
+            "regression": self.regression,
+        }
 
 
-def history(lineage: Lineage, searches: Searches, tolerance: float) -> list[Point]:
+Lineage = list[Observation]  # the earliest first, and at most one from each run
+
+# What tells apart dispatches that share a fingerprint, the surest sign first.
+_SIGNS: tuple[Callable[[Observation], object], ...] = (
+    lambda observation: observation.measurement.name,
+    lambda observation: observation.dispatch.id,
+    lambda _: None,
+)
+
+
+def follow(observations: Sequence[Observation]) -> list[Lineage]:
+    """Takes those of one environment, in the order of the log."""
+    lineages = []
+    for alike in _by_fingerprint(observations):
+        family: list[Lineage] = []
+        for _, in_one_run in itertools.groupby(alike, lambda seen: seen.run_number):
+            _extend(family, list(in_one_run))
+        lineages += family
+    return lineages
+
+
+def _by_fingerprint(observations: Sequence[Observation]) -> Iterable[list[Observation]]:
+    """One from an older format has none, and takes that of its namesakes if they agree."""
+
+    def name(observation: Observation) -> tuple[str, str]:
+        return observation.measurement.name, observation.dispatch.conditions.sizes
+
+    of_namesakes = defaultdict(set)
+    for seen in observations:
+        if seen.dispatch.fingerprint:
+            of_namesakes[name(seen)].add(seen.dispatch.fingerprint)
+    borrowed = {key: found.pop() for key, found in of_namesakes.items() if len(found) == 1}
+    groups = defaultdict(list)
+    for seen in observations:
+        groups[seen.dispatch.fingerprint or borrowed.get(name(seen)) or name(seen)].append(seen)
+    return groups.values()
+
+
+def _extend(family: list[Lineage], unplaced: list[Observation]) -> None:
+    """Gives each of one run's observations a lineage to itself."""
+    free = list(family)
+    for sign in _SIGNS:
+        for observation in list(unplaced):
+            lineage = next((known for known in free if sign(observation) in map(sign, known)), None)
+            if lineage is not None:
+                free.remove(lineage)
+                unplaced.remove(observation)
+                lineage.append(observation)
+    family += ([seen] for seen in unplaced)
+
+
+def judge(lineage: Lineage, searches: Searches, tolerance: float) -> None:
     """Times drift between runs, so only the ratios that were taken within one are compared."""
-    points: list[Point] = []
-    for each in lineage:
-        times, search = each.measurement, searches.serving(each.dispatch.id)
-        speedup = _speedup(each, searches)
-        earlier = [point.speedup for point in points if point.speedup]
-        loss = 1 - speedup / _baseline(earlier) if speedup and earlier else 0.0
-        points.append(
-            Point(
-                each.run.finished_at,
-                each.run.command,
-                each.iree_version,
-                each.dispatch.id,
-                search.id if search else None,
-                times.default_us,
-                times.tuned_us,
-                times.vendor_us,
-                speedup,
-                regression=loss if loss > tolerance else None,
-            )
-        )
-    return points
+    earlier: list[float] = []
+    for seen in lineage:
+        search, seen.speedup = searches.serving(seen.dispatch.id), _speedup(seen, searches)
+        seen.search = search.id if search else None
+        if seen.speedup and earlier:
+            # The last shows a sudden fall, and the median a slow one. The best would be lucky.
+            loss = 1 - seen.speedup / max(earlier[-1], statistics.median(earlier))
+            seen.regression = loss if loss > tolerance else None
+        if seen.speedup:
+            earlier.append(seen.speedup)
 
 
-def _baseline(earlier: Sequence[float]) -> float:
-    """The last shows a sudden fall, and the median a slow one. The best would be a lucky one."""
-    return max(earlier[-1], statistics.median(earlier))
-
-
-def _speedup(sighting: Sighting, searches: Searches) -> float | None:
-    times = sighting.measurement
+def _speedup(observation: Observation, searches: Searches) -> float | None:
+    """A dispatch that runs as the default has 1, if the run set out to do better."""
+    run, times = observation.run, observation.measurement
     if times.tuned_us:
         return times.default_us / times.tuned_us
-    return 1.0 if _tried_in_vain(sighting, searches) else None
-
-
-def _tried_in_vain(sighting: Sighting, searches: Searches) -> bool:
-    """For a dispatch that runs as the default: whether the run set out to do better."""
-    run = sighting.run
     if run.command == "tune":  # it also logs all that it only profiled
-        return searches.was_fruitless(sighting.dispatch.id, by=run.finished_at or "")
-    return run.command != "compare"
+        was_tried = searches.was_fruitless(observation.dispatch.id, by=run.finished_at or "")
+        return 1.0 if was_tried else None
+    return None if run.command == "compare" else 1.0

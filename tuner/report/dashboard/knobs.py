@@ -22,7 +22,9 @@ class Effect:
 
 def effects(trials: Iterable[Trial]) -> list[Effect]:
     """The largest first."""
-    timed = [(math.log(e.time_us), e.knobs) for e in trials if e.time_us and _is_new(e)]
+    # A duplicate repeats another trial's time, which would count twice.
+    distinct = (trial for trial in trials if trial.status is not Outcome.DUPLICATE)
+    timed = [(math.log(trial.time_us), trial.knobs) for trial in distinct if trial.time_us]
     if len(timed) < _MIN_TRIALS or len({log_time for log_time, _ in timed}) == 1:
         return []
     levels: dict[str, dict[_Value, list[float]]] = defaultdict(lambda: defaultdict(list))
@@ -45,8 +47,8 @@ def mean_effects(searches: Iterable[Sequence[Effect]], winners: Sequence[Knobs])
     return _ranked(
         Effect(
             knob,
-            sum(each.share for each in found) / len(telling),
-            _most_common([each[knob] for each in winners if knob in each]),
+            sum(effect.share for effect in found) / len(telling),
+            _most_common([winner[knob] for winner in winners if knob in winner]),
         )
         for knob, found in by_knob.items()
     )
@@ -54,11 +56,6 @@ def mean_effects(searches: Iterable[Sequence[Effect]], winners: Sequence[Knobs])
 
 def _most_common(values: Sequence[_Value]) -> _Value | None:
     return Counter(values).most_common(1)[0][0] if values else None
-
-
-def _is_new(trial: Trial) -> bool:
-    """A duplicate repeats another trial's time, which would count twice."""
-    return trial.status is not Outcome.DUPLICATE
 
 
 def _explained(levels: Collection[list[float]]) -> float:
@@ -77,4 +74,5 @@ def _squares(samples: Sequence[float]) -> float:
 
 
 def _ranked(found: Iterable[Effect]) -> list[Effect]:
-    return sorted((each for each in found if each.share > 0), key=lambda each: -each.share)
+    telling = (effect for effect in found if effect.share > 0)
+    return sorted(telling, key=lambda effect: -effect.share)

@@ -1,14 +1,23 @@
 """What the page keeps of each search, and what came of the search for each dispatch."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from candidates.space import Knobs
-from tuner.report.dashboard.failures import Tally, tally
+from tuner.failures import Cause
 from tuner.report.dashboard.knobs import Effect, effects
 from tuner.results.trial import Trial
 from tuner.store import Store, StoredDispatch
+
+_EXAMPLE_CHARACTERS = 200
+
+
+@dataclass(frozen=True)
+class FailureCount:
+    cause: Cause
+    count: int
+    example: str
 
 
 @dataclass(frozen=True)
@@ -18,13 +27,9 @@ class Pick:
     trial: int | None
     knobs: Knobs
 
-    @staticmethod
-    def of(trial: Trial) -> "Pick":
-        return Pick(trial.id, trial.knobs)
-
 
 @dataclass(frozen=True)
-class Search:
+class SearchSummary:
     id: int  # of the dispatch that its trials are stored under
     name: str
     iree_version: str
@@ -34,7 +39,7 @@ class Search:
     # By the id of each dispatch that it serves. The finals choose them, often over the fastest.
     winners: dict[int, Pick]
     effects: list[Effect]
-    failures: list[Tally]
+    failures: list[FailureCount]
 
 
 class Searches:
@@ -43,27 +48,29 @@ class Searches:
     def __init__(self, store: Store) -> None:
         starts = store.search_starts()
         rewrites = store.rewrites()
-        self._rewrites = {each.id: rewrite.label for each, rewrite in rewrites.items()}
-        pieces = (piece for each in rewrites.values() for piece in each.pieces)
-        won = {each.dispatch.id: each.trial for each in pieces if each.trial}
-        won |= {each.dispatch.id: each.trial for each in store.wins()}
+        self._rewrites = {whole.id: rewrite.label for whole, rewrite in rewrites.items()}
+        pieces = (piece for rewrite in rewrites.values() for piece in rewrite.pieces)
+        won = {piece.dispatch.id: piece.trial for piece in pieces if piece.trial}
+        won |= {win.dispatch.id: win.trial for win in store.wins()}
         # Dispatches that share a matcher share a search, to which only their wins point.
         self._won_in = {
             key: store.find_trial(trial.id)[0].id for key, trial in won.items() if trial.id
         }
         winners: dict[int, dict[int, Pick]] = defaultdict(dict)
         for key, search in self._won_in.items():
-            winners[search][key] = Pick.of(won[key])
+            winners[search][key] = Pick(won[key].id, won[key].knobs)
         self._searches = {
-            each.id: _summarize(each, starts[each.id], store.trials(each.id), winners[each.id])
-            for each in store.dispatches()
-            if each.id in starts
+            dispatch.id: _summarize(
+                dispatch, starts[dispatch.id], store.trials(dispatch.id), winners[dispatch.id]
+            )
+            for dispatch in store.dispatches()
+            if dispatch.id in starts
         }
 
-    def serving(self, dispatch_id: int) -> Search | None:
+    def serving(self, dispatch_id: int) -> SearchSummary | None:
         return self._searches.get(self._won_in.get(dispatch_id, dispatch_id))
 
-    def stored_under(self, dispatch_id: int) -> Search | None:
+    def stored_under(self, dispatch_id: int) -> SearchSummary | None:
         return self._searches.get(dispatch_id)
 
     def winning_rewrite(self, dispatch_id: int) -> str | None:
@@ -76,18 +83,33 @@ class Searches:
         return search is not None and search.started_at <= by and not has_win
 
 
+def by_cause(failures: Iterable[FailureCount]) -> list[FailureCount]:
+    """The commonest first."""
+    counts: Counter[Cause] = Counter()
+    examples: dict[Cause, str] = {}
+    for failure in failures:
+        counts[failure.cause] += failure.count
+        examples.setdefault(failure.cause, failure.example)
+    return [FailureCount(cause, count, examples[cause]) for cause, count in counts.most_common()]
+
+
 def _summarize(
     dispatch: StoredDispatch, started_at: str, trials: Sequence[Trial], winners: dict[int, Pick]
-) -> Search:
-    fastest = min((e for e in trials if e.time_us), key=lambda e: e.time_us or 0, default=None)
-    return Search(
+) -> SearchSummary:
+    timed = (trial for trial in trials if trial.time_us)
+    fastest = min(timed, key=lambda trial: trial.time_us or 0, default=None)
+    return SearchSummary(
         dispatch.id,
         dispatch.name,
         dispatch.conditions.iree_version,
         started_at,
-        [each.time_us and float(f"{each.time_us:.4g}") for each in trials],  # to keep pages small
-        Pick.of(fastest) if fastest else None,
+        [trial.time_us and float(f"{trial.time_us:.4g}") for trial in trials],  # for a small page
+        Pick(fastest.id, fastest.knobs) if fastest else None,
         winners,
         effects(trials),
-        tally(trials),
+        by_cause(
+            FailureCount(trial.status, 1, trial.detail[:_EXAMPLE_CHARACTERS])
+            for trial in trials
+            if isinstance(trial.status, Cause)
+        ),
     )

@@ -17,6 +17,8 @@ from tuner.options import Options
 from tuner.specs.header import spec_header
 from tuner.workspace.plan import make_plan
 
+pytestmark = pytest.mark.slow
+
 GEMM, OTHER = "gemm:32x64x16,f32,nn", "gemm:64x32x16,f32,nn"
 ANY_MATMUL = f'transform.match.operation_name %op ["linalg.matmul"] : {OP}'
 
@@ -32,7 +34,7 @@ def check(invoke):
 
 
 def statuses(report):
-    return {each["name"]: each["status"] for each in report["entries"]}
+    return {entry["name"]: entry["status"] for entry in report["entries"]}
 
 
 def test_matches_are_counted_and_what_is_uncovered_is_listed(check):
@@ -41,14 +43,14 @@ def test_matches_are_counted_and_what_is_uncovered_is_listed(check):
     (entry,) = report["entries"]
     assert (report["status"], report["device"], report["dispatches"]) == ("passed", None, [])
     assert (entry["line"], entry["matches"], entry["applied"], entry["calls"]) == (7, 2, 2, 3)
-    assert [(each["kind"], each["is_tunable"]) for each in report["uncovered"]] == [
+    assert [(row["kind"], row["is_tunable"]) for row in report["uncovered"]] == [
         ("gemm", True),
         ("reduction", False),
     ]
     assert not Options().db.exists()
 
 
-def test_each_kind_of_rot_fails_by_name(check):
+def test_each_kind_of_stale_entry_fails_by_name(check):
     good, for_a_gpu = config_of(GEMM), config_of(GEMM, target="gfx942")
     entries = {
         "sound": (sized(m=32), good),
@@ -67,7 +69,7 @@ def test_each_kind_of_rot_fails_by_name(check):
     assert OTHER in broken["reason"]
     assert (partly["matches"], partly["applied"]) == (3, 1)
     cases = ElementTree.parse("out.xml").iter("testcase")
-    assert {each.get("name") for each in cases if each.find("failure") is not None} == {*failed}
+    assert {case.get("name") for case in cases if case.find("failure") is not None} == {*failed}
     assert all(f"- {name} (line" in Path("out.md").read_text() for name in failed)
 
 

@@ -8,10 +8,12 @@ import pytest
 
 from tests.support.programs import function, matmul, replaced, saved
 from tests.support.specs import config_of, ours, sized, theirs
-from tuner.commands.check.building import build_failure
+from tuner.commands.check import build_failure
 from tuner.compiler.iree_compile import Compiler
 from tuner.compiler.toolchain import Toolchain
 from tuner.program.source import Source
+
+pytestmark = pytest.mark.slow
 
 GEMM = "gemm:32x64x16,f32,nn"
 OPERANDS = {"a": "32x16xf32", "b": "16x64xf32"}
@@ -46,10 +48,10 @@ def check(invoke):
         files = "--report=out.json", "--junit=out.xml", "--markdown=out.md", "--target=host"
         text = invoke("check", saved(spec, "spec.mlir"), *arguments, *files, code=code).stdout
         report, markdown = json.loads(Path("out.json").read_text()), Path("out.md").read_text()
-        faults = [each.text for each in ElementTree.parse("out.xml").iter("failure")]
+        faults = [failure.text for failure in ElementTree.parse("out.xml").iter("failure")]
         assert report["status"] == ("failed" if faults else "passed")
         assert markdown.startswith(f"## iree-tune check: {report['status']}")
-        for start in (each.partition(" (")[0] for each in faults):
+        for start in (fault.partition(" (")[0] for fault in faults):
             assert start in text and start in markdown.replace("\\", "")
         return report, faults
 
@@ -67,7 +69,7 @@ def test_a_spec_without_entries_fails_unless_that_is_allowed(check):
 def test_a_model_that_does_not_compile_fails_though_every_entry_applies(check, fault, shapes):
     model = saved(MODEL + FAULTS[fault])
     report, (message,) = check(ours(*shapes), model, GEMM, "--allow-empty", code=1)
-    assert [each["status"] for each in report["entries"]] == ["applies"] * len(shapes)
+    assert [entry["status"] for entry in report["entries"]] == ["applies"] * len(shapes)
     (failure,) = report["build_failures"]
     assert (failure["input"], failure["compiles_without_spec"]) == (model, False)
     assert "with or without the spec" in message and failure["reason"] in message

@@ -11,9 +11,11 @@ from tests.support.programs import SABOTAGE, replaced, saved
 from tests.support.specs import ours
 from tuner.compiler.kernels import KernelBuilder
 from tuner.failures import Cause, Failure
-from tuner.measure.benchmark import Benchmark
+from tuner.measure.device_worker import DeviceWorker
 from tuner.options import Options
 from tuner.store import Store
+
+pytestmark = pytest.mark.slow
 
 GEMM, OTHER = "gemm:32x64x16,f32,nn", "gemm:64x32x16,f32,nn"
 BASELINE = Path("baseline.json")
@@ -21,32 +23,32 @@ BASELINE = Path("baseline.json")
 
 @pytest.fixture
 def rests_s(monkeypatch):
+    """Takes the place of the clock."""
     rests = []
     monkeypatch.setattr("tuner.commands.check.measuring.time", SimpleNamespace(sleep=rests.append))
     return rests
 
 
 @pytest.fixture
-def check(invoke, monkeypatch, rests_s):
-    """`gains` are those of the sittings in turn. The last one goes on."""
-    race, restarts = Benchmark.race, []
-    monkeypatch.setattr(
-        "tuner.measure.device_worker.DeviceWorker.restart", lambda _: restarts.append(1)
-    )
+def check(invoke, rests_s):
+    """`gains` are those of the process runs in turn. The last one goes on."""
 
-    def run(gains, *arguments, spec=None, inputs=(GEMM,), code=0):
-        def timed(benchmark, worker, kernel, swaps):
-            gain = gains[min(len(restarts), len(gains) - 1)]
-            if isinstance(result := race(benchmark, worker, kernel, swaps[:1]), Failure):
-                return result
-            return gain() if callable(gain) else [(10.0, 10 / gain)] * len(swaps)
+    def run(gains, *arguments, spec=None, inputs=(GEMM,), code=0, **parts):
+        class Scripted(DeviceWorker):
+            restarts = 0
 
-        restarts.clear()
-        monkeypatch.setattr(Benchmark, "race", timed)
-        path = saved(spec or ours(GEMM), "spec.mlir")
-        done = invoke(
-            "check", path, *inputs, "--device=local-sync", "--json", *arguments, code=code
-        )
+            def restart(self):
+                self.restarts += 1
+
+            def race(self, workload, binaries, timeout_s, swaps):
+                gain = gains[min(self.restarts, len(gains) - 1)]
+                result = super().race(workload, binaries, timeout_s, swaps[:1])
+                if isinstance(result, Failure):
+                    return result
+                return gain() if callable(gain) else [(10.0, 10 / gain)] * len(swaps)
+
+        command = "check", saved(spec or ours(GEMM), "spec.mlir"), *inputs, "--device=local-sync"
+        done = invoke(*command, "--json", *arguments, code=code, worker=Scripted, **parts)
         return json.loads(done.stdout) if done.stdout else done.stderr
 
     return run
@@ -96,13 +98,16 @@ def test_an_update_keeps_the_figures_of_what_it_does_not_time(check):
     common = {"spec": ours(GEMM, OTHER), "inputs": [GEMM, OTHER]}
     check([2], f"--baseline={BASELINE}", "--update-baseline", **common)
     check([3], f"--baseline={BASELINE}", "--update-baseline", "--top=1", **common)
-    assert sorted(e["speedup"] for e in json.loads(BASELINE.read_text())["dispatches"]) == [2, 3]
+    assert sorted(row["speedup"] for row in json.loads(BASELINE.read_text())["dispatches"]) == [
+        2,
+        3,
+    ]
 
     alone = check([0.5], f"--baseline={BASELINE}", "--update-baseline")
     assert "100% longer than with IREE's default" in alone["dispatches"][0]["reason"]
     assert alone["notes"] == [f"The baseline also has {OTHER}, which the inputs lack."]
     both = check([3], f"--baseline={BASELINE}", "--flag=--iree-opt-level=O1", **common)
-    assert [each["baseline_speedup"] for each in both["dispatches"]] in ([0.5, 2], [0.5, 3])
+    assert [dispatch["baseline_speedup"] for dispatch in both["dispatches"]] in ([0.5, 2], [0.5, 3])
     assert both["notes"] == ["The baseline was taken with other flags."]
 
 
@@ -118,17 +123,13 @@ def test_a_baseline_from_another_device_is_refused_and_kept(check, update):
     ("wrong_with_spec", "wrong_without", "status"),
     [(True, False, "wrong"), (False, True, "passed"), (True, True, "wrong")],
 )
-def test_a_wrong_kernel_fails_unless_it_is_irees_own(
-    check, monkeypatch, wrong_with_spec, wrong_without, status
-):
-    build = KernelBuilder.build
+def test_a_wrong_kernel_fails_unless_it_is_irees_own(check, wrong_with_spec, wrong_without, status):
+    class Sabotaged(KernelBuilder):
+        def build(self, harness, spec):
+            is_wrong = wrong_with_spec if spec else wrong_without
+            return super().build(SABOTAGE["wrong"](harness) if is_wrong else harness, spec)
 
-    def sabotaged(builder, harness, spec):
-        is_wrong = wrong_with_spec if spec else wrong_without
-        return build(builder, SABOTAGE["wrong"](harness) if is_wrong else harness, spec)
-
-    monkeypatch.setattr(KernelBuilder, "build", sabotaged)
-    assert outcome(check([2], code=int(status == "wrong"))) == (status, None)
+    assert outcome(check([2], code=int(status == "wrong"), kernels=Sabotaged)) == (status, None)
 
 
 def test_a_fault_must_recur_to_fail(check):

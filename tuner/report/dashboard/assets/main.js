@@ -1,4 +1,4 @@
-// Reads the results, and shows the setup, the inputs and the dispatch that the reader chooses.
+// Reads the results, and shows the environment, the inputs and the dispatch that the reader chooses.
 
 import { drawCostliest, drawTotals } from "breakdown";
 import { showDetail } from "detail";
@@ -18,19 +18,19 @@ const table = new Table();
 const view = { section: null, workload: null, rows: [], chosen: null };
 
 async function readResults() {
-  const bytes = Uint8Array.from(atob(byId("results").textContent), (each) => each.charCodeAt(0));
+  const bytes = Uint8Array.from(atob(byId("results").textContent), (letter) => letter.charCodeAt(0));
   const unzipped = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
   return new Response(unzipped).json();
 }
 
-function describeSetup({ device, target, flags, timer, is_exact }) {
+function describeEnvironment({ device, target, flags, timer, is_exact }) {
   const parts = [device, target, flags.join(" "), is_exact && "--exact", `${timer} timer`];
   return parts.filter(Boolean).join(" · ");
 }
 
 function showSection(section) {
   view.section = section;
-  offer("inputs", section.workloads, (each) => clipped(each.title, TITLE_LETTERS), showWorkload);
+  offer("inputs", section.workloads, ({ title }) => clipped(title, TITLE_LETTERS), showWorkload);
 }
 
 function showWorkload(workload) {
@@ -40,7 +40,7 @@ function showWorkload(workload) {
   document.title = `${title} · iree-tune`;
   byId("title").textContent = title;
   byId("conditions").textContent = [
-    describeSetup(view.section.setup),
+    describeEnvironment(view.section.environment),
     `IREE ${workload.iree_versions.join(", ")}`,
     `${workload.updated_at} UTC`,
   ].join(" · ");
@@ -84,6 +84,6 @@ function redrawWhenThePageChanges() {
   });
 }
 
-offer("setup", await readResults(), (section) => describeSetup(section.setup), showSection);
+offer("environment", await readResults(), (section) => describeEnvironment(section.environment), showSection);
 redrawWhenThePageChanges();
 document.body.setAttribute("aria-busy", "false");

@@ -64,7 +64,7 @@ function roofTrace(roof, [leftLog, rightLog]) {
   return {
     mode: "lines",
     x,
-    y: x.map((each) => Math.min(roof.tflops, (each * roof.gbPerS) / 1000)),
+    y: x.map((intensity) => Math.min(roof.tflops, (intensity * roof.gbPerS) / 1000)),
     line: { color: color("text"), width: 1.5 },
   };
 }

@@ -61,7 +61,7 @@ function tunedTile(rows) {
 }
 
 function trialTile({ trials, failures }) {
-  return tile("Trials", whole(trials), `${whole(sum(failures, (each) => each.count))} failed`);
+  return tile("Trials", whole(trials), `${whole(sum(failures, ({ count }) => count))} failed`);
 }
 
 function regressionTile(rows) {

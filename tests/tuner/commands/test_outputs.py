@@ -1,4 +1,4 @@
-"""No command replaces a file of another kind, or loses a spec's entries."""
+"""No command replaces a file of another kind."""
 
 import json
 import re
@@ -8,23 +8,21 @@ import pytest
 from iree.compiler import ir
 
 from candidates import mlir
-from candidates.spec.writer import render_spec
 from tests.support.dashboard_stores import Results
-from tests.support.programs import EASY_WIN, dispatch_of, layers, saved
-from tests.support.specs import OP, config_of, nested, ours, sized, theirs, without_matchers
+from tests.support.programs import dispatch_of, layers, saved
+from tests.support.specs import (
+    config_of,
+    foreign,
+    header,
+    nested,
+    ours,
+    sized,
+    theirs,
+)
 from tuner.commands.outputs import SPEC
-from tuner.commands.spec_backup import write_spec
 from tuner.compiler.iree_compile import iree_version
-from tuner.compiler.toolchain import Toolchain
-from tuner.device.workload import KernelTime
-from tuner.failures import Failure
-from tuner.measure.benchmark import Benchmark
-from tuner.results.entry import Entry
-from tuner.results.timings import Timings
-from tuner.results.trial import Outcome, Score, Trial
-from tuner.specs.header import Origin
+from tuner.results.trial import Outcome, Trial
 from tuner.store import Store
-from tuner.tuning import finals
 
 A, B = "gemm:32x64x16,f32,nn", "gemm:48x64x16,f32,nn"
 OUT, CPU = Path("out"), "--device=local-sync"
@@ -35,18 +33,6 @@ def bytecode(text):
     with mlir.context(), Path("bytecode").open("wb") as file:
         ir.Module.parse(text).operation.write_bytecode(file)
     return Path("bytecode").read_bytes()
-
-
-def header(target="host", device="a CPU", version="3.14", flags=()):
-    return Origin(Toolchain.create(target, flags), device, version).header(has_rewrites=False)
-
-
-def foreign(rank=0, **sizes):
-    return theirs({"mine": (sized(**sizes or {"m": 32}), config_of(A, rank))})
-
-
-def copies():
-    return sorted(each.name for each in Path().glob("*.old*"))
 
 
 def own_json(**fields):
@@ -143,7 +129,7 @@ def test_an_empty_file_and_a_commands_own_output_are_replaced(command, invoke):
     for _ in range(2):
         invoke(*command.split())
     assert OUT.stat().st_size
-    assert not copies()
+    assert not list(Path().glob("*.old*"))
 
 
 @pytest.mark.usefixtures("_stored")
@@ -161,7 +147,7 @@ def test_a_jobs_summary_keeps_what_the_step_has_written(invoke, monkeypatch):
     saved("module { oops }", "spec.mlir")
     for _ in range(2):
         invoke(*CHECK.split(), "--markdown=out", code=1)
-    titles = [each for each in OUT.read_text().splitlines() if each.startswith("#")]
+    titles = [line for line in OUT.read_text().splitlines() if line.startswith("#")]
     assert titles == ["# Build", *["## iree-tune check: failed"] * 2]
 
 
@@ -183,97 +169,3 @@ def test_any_tuners_spec_is_a_spec_even_if_it_cannot_be_read(spec):
     content = spec()
     OUT.write_bytes(content if isinstance(content, bytes) else content.encode())
     assert SPEC.recognizes(OUT)
-
-
-def renamed(rank=0):
-    """Another's entry with just the tests of ours."""
-    return ours(A, rank=rank).replace("@match_0_", "@mine_")
-
-
-def stricter(spec):
-    test = f'transform.match.operation_name %arg0 ["linalg.matmul"] : {OP}\n    '
-    return spec.replace("transform.iree.match.dims_equal", f"{test}transform.iree.match.dims_equal")
-
-
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [
-        (lambda: ours(A, B), lambda: ours(B, A)),
-        (ours, lambda: ours(A)),
-        (lambda: ours(A, header=header(version="3.13")), lambda: ours(A, rank=1, header=header())),
-        (lambda: ours(A, header=header()), lambda: stricter(ours(A, rank=1, header=header()))),
-        (renamed, lambda: ours(A).replace("%arg0", "%op")),
-        (lambda: foreign(m=32, n=64, k=16), lambda: ours(A)),
-    ],
-)
-def test_no_copy_is_kept_if_nothing_is_lost(old, new):
-    assert write_spec(Path(saved(old(), "out")), new()) is None
-    assert (OUT.read_text(), copies()) == (new(), [])
-
-
-@pytest.mark.parametrize(
-    ("old", "loss"),
-    [
-        (lambda: ours(A, B, header=header()), "nothing in place of match_1_gemm_48x64x16_f32."),
-        (foreign, "nothing in place of mine"),  # which takes more than the one op
-        (lambda: renamed(rank=1), "another config in place of mine"),
-        (lambda: ours(A, rank=1, header=header("gfx942")), "another config in place of match_0"),
-        (lambda: ours(A, rank=1, header=header(device="other")), "another config"),
-        (lambda: ours(A, rank=1, header=header(flags=["--iree-opt-level=O3"])), "another config"),
-        (lambda: without_matchers(config_of(A)), "cannot be compared"),
-        (lambda: foreign().replace("match.dims", "match.gone"), "cannot be compared"),
-    ],
-)
-def test_a_spec_whose_entries_would_be_lost_is_kept_once_beside_earlier_copies(old, loss):
-    saved("earlier", "out.old")
-    for _ in range(2):
-        message = write_spec(Path(saved(old(), "out")), ours(A, header=header()))
-        assert loss in message
-        assert message.endswith("kept as out.old1.")
-    assert [Path(each).read_text() for each in copies()] == ["earlier", old()]
-
-
-@pytest.mark.parametrize(
-    ("shape", "tuned_us", "is_lost"),
-    [(A, 20, False), (A, 26, False), (A, 80, True), (f"{A},bias", 20, True)],
-)
-def test_a_spec_is_kept_if_tuning_again_gains_less_or_for_other_dispatches(
-    shape, tuned_us, is_lost
-):
-    def tuned(shape, rank, tuned_us):
-        trial = Trial({}, config_of(A, rank), Outcome.MEASURED, tuned_us)
-        entry = Entry(trial, {dispatch_of(shape): Score(Timings(100, tuned_us), "")})
-        return render_spec([entry.for_spec()], header())
-
-    message = write_spec(Path(saved(tuned(A, 0, 25), "out")), tuned(shape, 1, tuned_us))
-    assert len(copies()) == is_lost == ("another config in place of match_0" in (message or ""))
-
-
-def test_merge_keeps_the_output_that_it_does_not_take_in(invoke):
-    saved(ours(A), "a"), saved(ours(B), "out")
-    assert "kept as" not in invoke("merge", "a", "out", "-o", "out").stdout
-    both = OUT.read_text()
-    assert "in place of match_0_gemm_48x64x16" in invoke("merge", "a", "-o", "out").stdout
-    assert Path("out.old").read_text() == both
-
-
-def test_a_run_without_a_win_keeps_the_entries_of_the_one_before(invoke, monkeypatch):
-    command = "tune", CPU, "--trials=2", "-o", saved("", "out"), "--report", saved("", "report")
-    measure, tuned_us = Benchmark.measure, 1
-
-    def steady(benchmark, runner, kernel, *_, **__):
-        result = measure(benchmark, runner, kernel, samples=0)
-        timing = KernelTime(2 if kernel == benchmark.default else tuned_us)
-        return result if isinstance(result, Failure) else [timing]
-
-    monkeypatch.setattr(Benchmark, "measure", steady)
-    monkeypatch.setattr(finals, "_ROUNDS", (1, 9))
-    for _ in range(2):
-        invoke(*command, *EASY_WIN)
-    won = OUT.read_text()
-    assert not copies()
-
-    tuned_us = 4
-    assert "nothing in place of match_0_gemm_128x128x128" in invoke(*command, A).stdout
-    assert "@match_" not in OUT.read_text()
-    assert [Path(each).read_text() for each in copies()] == [won]
