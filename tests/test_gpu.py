@@ -10,9 +10,8 @@ from candidates.allowed import Allowed, Precision
 from candidates.recipes import steps
 from candidates.spaces.matrix_core import lower
 from candidates.spec.writer import render_spec
-from tests.candidates.problem.test_strided_contractions import shortcut
-from tests.candidates.recipes.test_recipe_guards import entry_for, gemm
 from tests.support.bodies import CONV, bytes_body, contraction
+from tests.support.layouts import entry_for, gemm, shortcut
 from tests.support.programs import (
     FUSED,
     PLAIN,

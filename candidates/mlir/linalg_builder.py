@@ -60,10 +60,10 @@ def generic(
     rank = 1 + max(loop for operand in axes for axis in operand for loop in axis)
     summed = {*range(rank)} - {loop for axis in axes[-1] for loop in axis}
     maps = [projection(rank, operand) for operand in loops]
-    return _generic([*inputs, init], maps, summed, body)
+    return generic_with_maps([*inputs, init], maps, summed, body)
 
 
-def _generic(
+def generic_with_maps(
     operands: Sequence[ir.Value],
     maps: Sequence[ir.AffineMap],
     summed: Collection[int],
@@ -104,7 +104,9 @@ def with_other_loops(
     summed: Collection[int],
 ) -> ir.Value:
     """A `linalg.generic` with the op's body."""
-    return _generic(operands, maps, summed, lambda *given: copy_block(mlir.body(op), given))
+    return generic_with_maps(
+        operands, maps, summed, lambda *given: copy_block(mlir.body(op), given)
+    )
 
 
 def private_function(

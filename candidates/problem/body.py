@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from iree.compiler import ir
-from iree.compiler.dialects import linalg, transform
+from iree.compiler.dialects import transform
 
 from candidates import mlir
-from candidates.mlir.linalg_builder import projection, tensor_type
+from candidates.mlir.linalg_builder import generic_with_maps, projection, tensor_type
 from candidates.mlir.sequences import find, require_count
 
 _PRODUCT_OF = {"arith.addf": "arith.mulf", "arith.addi": "arith.muli"}
@@ -89,20 +89,18 @@ class Body:
     def _build_holder(self, region: ir.Region) -> None:
         """An op with no loops. Only its body is compared."""
         *inputs, total = types = list(map(ir.Type.parse, self.argument_types))
-        outer = region.blocks.append(*inputs, tensor_type([], total))
-        with ir.InsertionPoint(outer):
-            *scalars, init = outer.arguments
-            maps = [projection(0, [])] * len(types)
-            holder = linalg.GenericOp([init.type], scalars, [init], maps, iterator_types=[])
-            transform.YieldOp([])
-        block = holder.regions[0].blocks.append(*types)
-        values = list(block.arguments)
-        with ir.InsertionPoint(block):
+
+        def body(*arguments: ir.Value) -> ir.Value:
+            values = list(arguments)
             for name, operands, result_type, given in self.steps:
                 settings = {key: ir.Attribute.parse(text) for key, text in given}
                 results, used = [ir.Type.parse(result_type)], [values[i] for i in operands]
                 values.append(ir.Operation.create(name, results, used, settings).result)
-            linalg.YieldOp([values[-1]])
+            return values[-1]
+
+        with ir.InsertionPoint(outer := region.blocks.append(*inputs, tensor_type([], total))):
+            generic_with_maps(list(outer.arguments), [projection(0, [])] * len(types), (), body)
+            transform.YieldOp([])
 
 
 def _casts_of_plain(block: ir.Block) -> list[str] | None:

@@ -14,7 +14,7 @@ def contraction(kind, body, types=("i8", "i8", "i32"), sizes=LARGE, scalars=(), 
     loops, subscripts, parallel = _LOOPS[kind]
     lhs, rhs, out = (f"tensor<{n}x{t}>" for n, t in zip(sizes[kind], types, strict=True))
     subscripts = [*subscripts[:2], *[""] * len(scalars), subscripts[2]]
-    maps = ", ".join(f"affine_map<({loops}) -> ({each})>" for each in subscripts)
+    maps = ", ".join(f"affine_map<({loops}) -> ({subscript})>" for subscript in subscripts)
     kinds = ['"parallel"'] * parallel + ['"reduction"'] * (loops.count(",") + 1 - parallel)
     total, count = types[2], range(len(scalars))
     constants = "".join(f"%c{i} = arith.constant {scalars[i]} : {total}\n" for i in count)

@@ -103,12 +103,12 @@ class Workgroup:
 
     def _decode(self, block):
         """Asks the bindings once for each op, and not each time that a loop comes round to it."""
-        ops = (each.operation for each in block.operations)
+        ops = (operation.operation for operation in block.operations)
         return [(self._meaning(op), list(op.operands), list(op.results)) for op in ops]
 
     def _run(self, program):
         for meaning, operands, results in program:
-            outcome = meaning(*[self.values[each] for each in operands])
+            outcome = meaning(*[self.values[operand] for operand in operands])
             outcomes = outcome if len(results) > 1 else [outcome]
             self.values.update(zip(results, outcomes, strict=False))
 
@@ -138,7 +138,7 @@ class Workgroup:
                 return partial(self._loop, body.arguments[0], self._decode(body))
             case "scf.if" if not len(op.regions[1].blocks):
                 return partial(self._when, self._decode(op.regions[0].blocks[0]))
-            case "linalg.generic" if [each.name for each in _body(op)] in _ELEMENTWISE_SUMS:
+            case "linalg.generic" if [inner.name for inner in _body(op)] in _ELEMENTWISE_SUMS:
                 return lambda start, sums, _: start[0][start[1]].astype(sums.dtype) + sums
             case "util.return":
                 return lambda *results: vars(self).update(sums=results[0], results=results)
@@ -158,7 +158,7 @@ class Workgroup:
                 view = _view(kind)
                 return lambda pool, byte: view._replace(memory=pool.memory, base=pool.base + byte)
             case "memref.reinterpret_cast":
-                parts = [list(given[f"static_{each}"]) for each in ("offsets", "sizes", "strides")]
+                parts = [list(given[f"static_{name}"]) for name in ("offsets", "sizes", "strides")]
                 return partial(_reinterpret, parts)
             case "memref.load":
                 return lambda *place: self._load(1, alignment, *place)[:, 0]
@@ -177,13 +177,13 @@ class Workgroup:
             case "nvgpu.ldmatrix":
                 form = given["numTiles"].value, given["transpose"].value
                 return partial(self._together, self._load_matrices, *form)
-            case "nvgpu.mma.sync" if [each.value for each in given["mmaShape"]] == [16, 8, 16]:
+            case "nvgpu.mma.sync" if [size.value for size in given["mmaShape"]] == [16, 8, 16]:
                 return partial(self._together, _mma, _M16N8K16)
             case "nvvm.mma.sync" if str(given["multiplicandAPtxType"]).endswith("<tf32>"):
                 return partial(self._together, _mma_tf32)
             case "nvvm.mma.sync":
                 named = (str(given[f"multiplicand{side}PtxType"]) for side in "AB")
-                types = [DTYPES[_BYTE_TYPES[each[:-1].partition("<")[2]]] for each in named]
+                types = [DTYPES[_BYTE_TYPES[name[:-1].partition("<")[2]]] for name in named]
                 return partial(self._together, _mma_bytes, types)
             case "nvvm.convert.float.to.tf32" if str(given["rnd"]).endswith("<rna>"):
                 # To nearest, with ties away from zero.
@@ -195,8 +195,8 @@ class Workgroup:
         return instruction(*operands)
 
     def _loop(self, counter, body, *bounds):
-        _require([each == each[0] for each in bounds], "threads loop differently")
-        for turn in range(*(each[0] for each in bounds)):
+        _require([bound == bound[0] for bound in bounds], "threads loop differently")
+        for turn in range(*(bound[0] for bound in bounds)):
             self.values[counter] = np.full_like(self.threads, turn)
             self._run(body)
 
@@ -268,8 +268,8 @@ def _bind(view, tile):
     # A buffer starts at a multiple of 16 bytes, so the aligned chunk with its end can be read.
     data = np.pad(whole.ravel().view(np.uint8), (0, -whole.nbytes % 16), constant_values=_NAN_BYTE)
     memory = _Memory("the operand's buffer", data[None])
-    offset = np.ravel_multi_index([each.start for each in slices], whole.shape)
-    strides = [each // whole.itemsize for each in np.empty_like(whole, order="C").strides]
+    offset = np.ravel_multi_index([part.start for part in slices], whole.shape)
+    strides = [stride // whole.itemsize for stride in np.empty_like(whole, order="C").strides]
     is_right = (
         a < 0 or a == b or n == 1
         for a, b, n in zip(view.strides, strides, whole.shape, strict=True)
@@ -298,7 +298,7 @@ def _addresses(memory, starts, length, alignment):
 
 def _load_whole(view):
     """The epilogue may give any element to any thread."""
-    shape, size = [np.max(each) for each in view.shape], view.dtype.itemsize
+    shape, size = [np.max(size) for size in view.shape], view.dtype.itemsize
     starts = _byte(view._replace(base=np.max(view.base)), np.indices(shape)).ravel()
     at = _addresses(view.memory, starts, size, size)
     return view.memory.read(_SEVERAL, at).view(view.dtype).reshape(shape)

@@ -19,20 +19,20 @@ def config_of(shape, rank=0, target="host"):
 
 
 def ours(*shapes, rank=0, target="host", header=""):
-    problems = (dispatch_of(each, target).problem for each in shapes)
-    configs = (config_of(each, rank, target) for each in shapes)
+    problems = (dispatch_of(shape, target).problem for shape in shapes)
+    configs = (config_of(shape, rank, target) for shape in shapes)
     return render_spec(list(map(SpecEntry, problems, configs, shapes)), header)
 
 
 def sized(**sizes):
     """The tests of an f32 `nn` GEMM, in the order given."""
     maps = ("(i, k)", "(k, j)", "(i, j)")
-    listed = ", ".join(f"affine_map<(i, j, k) -> {each}>" for each in maps)
+    listed = ", ".join(f"affine_map<(i, j, k) -> {map_}>" for map_ in maps)
     head = f"""%b, %m, %n, %k = transform.iree.match.contraction %op, lhs_type = f32,
         rhs_type = f32, output_type = f32,
         indexing_maps = [{listed}] : {OP} -> !transform.param<i64>"""
     test = "transform.iree.match.dims_equal %{}, [{}] : !transform.param<i64>"
-    return "\n    ".join([head, *(test.format(*each) for each in sizes.items())])
+    return "\n    ".join([head, *(test.format(*item) for item in sizes.items())])
 
 
 def matcher(name, tests, config):
@@ -47,7 +47,7 @@ def matcher(name, tests, config):
 def theirs(entries, entry_point="__kernel_config", is_marked=True, sets="compilation_info"):
     """`entries` has each name's tests and config."""
     pairs = ", ".join(f"@{name} -> @apply" for name in entries)
-    matchers = "".join(matcher(name, *each) for name, each in entries.items())
+    matchers = "".join(matcher(name, *entry) for name, entry in entries.items())
     return f"""module @theirs attributes {{transform.with_named_sequence}} {{
   transform.named_sequence @apply(%op: {OP} {READ}, %config: {PARAM} {READ}) {{
     transform.annotate %op "{sets}" = %config : {OP}, {PARAM}
@@ -56,7 +56,7 @@ def theirs(entries, entry_point="__kernel_config", is_marked=True, sets="compila
   }}
 {matchers}
   transform.named_sequence @{entry_point}(%root: {OP} {{transform.consumed}}) -> {OP}
-      {MARKED * is_marked} {{
+      {MARKED if is_marked else ""} {{
     %done = transform.foreach_match in %root {pairs} : ({OP}) -> {OP}
     transform.yield %done : {OP}
   }}
@@ -66,7 +66,7 @@ def theirs(entries, entry_point="__kernel_config", is_marked=True, sets="compila
 
 def nested(*specs):
     """As IREE's own linker leaves specs that are not in its default form."""
-    modules = (each.replace("@theirs", f"@part{i}") for i, each in enumerate(specs))
+    modules = (spec.replace("@theirs", f"@part{i}") for i, spec in enumerate(specs))
     include = "%r{1} = transform.include @part{0}::@main failures(suppress) (%r{0}) : ({2}) -> {2}"
     steps = "\n    ".join(include.format(i, i + 1, OP) for i in range(len(specs)))
     return f"""module @linked attributes {{transform.with_named_sequence}} {{

@@ -13,12 +13,13 @@ from hypothesis import given
 
 from candidates.spaces import build_space
 from candidates.spec.writer import SpecEntry, render_spec
+from tests.support.layouts import shortcut
 from tests.support.main_loops import (
     SEEDS,
     assert_a_drawn_workgroup_is_right,
     examples,
 )
-from tests.support.programs import BY_DEFAULT, UNKNOWN, inventory, saved, target_of
+from tests.support.programs import BY_DEFAULT, UNKNOWN, inventory, target_of
 from tuner.compiler.applied_configs import build_with_spec
 from tuner.compiler.harness import build_harness
 from tuner.compiler.iree_compile import Compiler
@@ -26,37 +27,20 @@ from tuner.compiler.kernels import KernelBuilder
 from tuner.compiler.toolchain import Toolchain
 from tuner.tuning.fallbacks import fallbacks
 
+pytestmark = pytest.mark.slow
+
 
 @functools.cache
 def product_of(model, target="sm_80"):
-    return next(each for each in inventory(model, target=target).dispatches if each.kind == "gemm")
+    return next(
+        dispatch
+        for dispatch in inventory(model, target=target).dispatches
+        if dispatch.kind == "gemm"
+    )
 
 
 def space_of(model, target="sm_80"):
     return build_space(product_of(model, target).problem, target_of(target), BY_DEFAULT)
-
-
-def shortcut(batch=2, size=16, stride=2, channels=64):
-    """ResNet's. IREE takes the steps out of the op only if its image is not computed."""
-    side, weights = (size - 1) // stride + 1, f"tensor<32x{channels}x1x1xf16>"
-    image, sums = (
-        f"tensor<{batch}x{channels}x{size}x{size}xf16>",
-        f"tensor<{batch}x32x{side}x{side}xf32>",
-    )
-    text = f"""util.global private @w = #flow.parameter.named<"model"::"w"> : {weights}
-func.func @main(%signed: {image}) -> {sums} {{
-  %x = math.absf %signed : {image}
-  %w = util.global.load @w : {weights}
-  %zero = arith.constant 0.0 : f32
-  %first = arith.constant 0 : index
-  %batch = tensor.dim %x, %first : {image}
-  %empty = tensor.empty({"%batch" * (batch == UNKNOWN)}) : {sums}
-  %init = linalg.fill ins(%zero : f32) outs(%empty : {sums}) -> {sums}
-  %y = linalg.conv_2d_nchw_fchw {{strides = dense<{stride}> : vector<2xi64>}}
-      ins(%x, %w : {image}, {weights}) outs(%init : {sums}) -> {sums}
-  return %y : {sums}
-}}"""
-    return saved(text, f"shortcut_{batch == UNKNOWN}_{size}_{stride}.mlir")
 
 
 @pytest.mark.parametrize("batch", [2, UNKNOWN])
@@ -69,8 +53,8 @@ def test_it_is_a_gemm_whose_every_pipeline_applies_in_its_model(target, batch):
     assert re.search(r"d\d \* 2", harness)  # as in the model
     builder = KernelBuilder(Toolchain(target), Compiler(), Path.cwd())
     first = {}
-    for each in fallbacks(space_of(model, target)):
-        first.setdefault(each.knobs.get("pipeline"), each.config)
+    for fallback in fallbacks(space_of(model, target)):
+        first.setdefault(fallback.knobs.get("pipeline"), fallback.config)
     assert ("Recipe" in first) == (target == "sm_80")
     for config in first.values():
         build = build_with_spec(
@@ -98,5 +82,7 @@ def test_its_recipes_are_right(size, stride, seed):
 
 def test_it_tunes_on_the_cpu(invoke):
     done = invoke("tune", shortcut(), "--device=local-sync", "--trials=2", "--json")
-    (result,) = (each for each in json.loads(done.stdout)["dispatches"] if each["kind"] == "gemm")
+    (result,) = (
+        dispatch for dispatch in json.loads(done.stdout)["dispatches"] if dispatch["kind"] == "gemm"
+    )
     assert (result["trials"], result["failures"]) == (2, {})

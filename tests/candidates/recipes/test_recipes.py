@@ -43,6 +43,8 @@ from tuner.compiler.toolchain import Toolchain
 from tuner.failures import Failure
 from tuner.tuning.recipe_check import recipe_fault
 
+pytestmark = pytest.mark.slow
+
 TARGET = "sm_80"
 GEMM = "gemm:512x640x1280,bias"
 BASE = ProductRecipe(
@@ -196,7 +198,7 @@ def test_the_steps_follow_the_installed_pipeline():
     dumps = subprocess.run(command, input=harness_of(small, TARGET), capture_output=True, text=True)
     stock = iter(re.findall(r"IR Dump After \S+ ([a-z0-9-]+)(?:\{(.*)\})?", dumps.stderr))
 
-    ordered = steps.TILE, *(each for each in steps.AFTER_MAIN_LOOP if each != steps.WALK_COLUMNS)
+    ordered = steps.TILE, *(step for step in steps.AFTER_MAIN_LOOP if step != steps.WALK_COLUMNS)
     for action in (action for step in ordered for action in step.actions):
         if isinstance(action, steps.Pass) and action.name not in ("canonicalize", "cse"):
             wanted = {f"{k}={v}".lower() for k, v in action.options.items()}
@@ -209,7 +211,7 @@ def test_the_steps_follow_the_installed_pipeline():
 def test_a_spec_holds_each_distinct_recipe_once_and_names_its_iree():
     shapes = "gemm:128x128x256", "gemm:256x128x256", "gemm:128x128x512"
     problems = [dispatch_of(shape, TARGET).problem for shape in shapes]
-    spec = render_spec([SpecEntry(each, config_of(each)) for each in problems])
+    spec = render_spec([SpecEntry(problem, config_of(problem)) for problem in problems])
     assert len(set(re.findall(r"codegen_spec = (@\w+)", spec))) == spec.count("util.func") == 2
     assert spec.count("named_sequence @bufferize") == 1
     assert f'iree_tune.iree_version = "{iree_version()}"' in spec

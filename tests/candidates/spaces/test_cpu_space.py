@@ -24,6 +24,8 @@ from tuner.compiler.kernels import Kernel, trial_flags
 from tuner.compiler.toolchain import Toolchain
 from tuner.device.workload import Timing
 
+pytestmark = pytest.mark.slow
+
 NEON, AVX2, AVX512 = CpuTarget(16, 32, 8), CpuTarget(32, 16, 2), CpuTarget(64, 32, 64)
 FORMS = ("plain", "masked", "blocked", "packed")
 ODD_COLUMNS = "gemm:2x20x37x71,f32,nt,bias"
@@ -72,7 +74,6 @@ def test_any_gemm_has_distinct_points_whose_tiles_nest(m, n, k, layout, target, 
         assert not (is_exact and form == "masked")
 
 
-@pytest.mark.slow
 def test_every_form_is_right_on_odd_sizes(open_measurer):
     forms = {ODD_COLUMNS: FORMS, ODD_ROWS: ["packed"]}
     plan, measurer = open_measurer(*forms)

@@ -25,6 +25,8 @@ from tuner.compiler.iree_compile import Compiler
 from tuner.compiler.kernels import KernelBuilder
 from tuner.compiler.toolchain import Toolchain
 
+pytestmark = pytest.mark.slow
+
 SQUARE = "tensor<64x64xf32>"
 _EMPTY = f"\n  %e = tensor.empty() : {SQUARE}"
 STREAMING = {
@@ -59,18 +61,20 @@ def applied(program, target, entries):
 
 
 def assert_each_applies_where_it_should(program, target, dispatches, choose):
-    configs = {each.problem: choose(each.problem) for each in dispatches}
+    configs = {dispatch.problem: choose(dispatch.problem) for dispatch in dispatches}
     expected = {
-        site.executable: configs[each.problem] for each in dispatches for site in each.sites
+        site.executable: configs[dispatch.problem]
+        for dispatch in dispatches
+        for site in dispatch.sites
     }
-    assert applied(program, target, [SpecEntry(*each) for each in configs.items()]) == expected
+    assert applied(program, target, [SpecEntry(*item) for item in configs.items()]) == expected
 
 
 @pytest.mark.parametrize("target", ["sm_80", "gfx942", "gfx1100"])
 def test_entries_for_streaming_ops_apply_to_their_own_dispatches_alone(target):
     model, rng = model_of(STREAMING | {"fused": FUSED}), random.Random(target)
     dispatches = [e for e in inventory(saved(model), target=target).dispatches if e.kind != "gemm"]
-    assert len({each.problem for each in dispatches}) == len(STREAMING)
+    assert len({dispatch.problem for dispatch in dispatches}) == len(STREAMING)
 
     def drawn(problem):
         space = build_space(problem, target_of(target), PLAIN)
@@ -85,7 +89,7 @@ def test_entries_for_streaming_ops_apply_to_their_own_dispatches_alone(target):
 def test_each_form_of_attention_compiles_with_irees_own_pipelines(form, target):
     (dispatch,) = (found := inventory(ATTENTIONS[form], target=target)).dispatches
     space = build_space(dispatch.problem, target_of(target), PLAIN)
-    by_pipeline = [ranks_with(space, pipeline=each) for each in space.knobs[0].labels]
+    by_pipeline = [ranks_with(space, pipeline=label) for label in space.knobs[0].labels]
     assert len(by_pipeline[0]) or form == "decode"
     for rank in (ranks[0] for ranks in by_pipeline if len(ranks)):
         config = space.candidate(rank).config
@@ -113,13 +117,12 @@ def test_attention_that_changes_its_scores_has_its_own_entry_and_no_recipe():
     model = attention_model(*form) + capped.replace("@main", "@capped")
     plain, changed = inventory(saved(model), target="sm_80").dispatches
     spaces = [build_space(e.problem, target_of("sm_80"), BY_DEFAULT) for e in (plain, changed)]
-    assert [len(ranks_with(each, pipeline="Recipe")) > 0 for each in spaces] == [True, False]
+    assert [len(ranks_with(space, pipeline="Recipe")) > 0 for space in spaces] == [True, False]
     assert_each_applies_where_it_should(
         model, "sm_80", [plain], lambda _: spaces[0].candidate(0).config
     )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("target", ["sm_80", "gfx942"])
 def test_a_decoder_layer_compiles_with_an_entry_for_every_dispatch(target):
     layer = saved(layer_module(Layer(heads=8, key_heads=2, head_size=64, hidden=1024)))

@@ -1,28 +1,13 @@
-import math
-import operator
 import random
 import re
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from iree.compiler import ir
-from iree.compiler.dialects import iree_codegen, iree_gpu
 
-from candidates import mlir
-from candidates.problem import LoopNest
-from candidates.recipes.lowering import recipe_in
-from candidates.space import Knob, Space
-from candidates.space.points import Points
-from candidates.space.tiling import part_sizes, spread_tile, tile_sizes
 from candidates.spaces import build_space
-from candidates.target.chips import typical_chip
 from tests.support.programs import (
-    BY_DEFAULT,
     GPU_TARGETS,
     PLAIN,
     build,
@@ -36,11 +21,12 @@ from tests.support.programs import (
     spec_of,
     target_of,
 )
-from tests.support.shape_strategies import convs
 from tuner.compiler.iree_compile import Compiler
 from tuner.compiler.kernels import Kernel, KernelBuilder
 from tuner.compiler.toolchain import Toolchain
 from tuner.device.workload import Timing
+
+pytestmark = pytest.mark.slow
 
 GEMM = "gemm:512x640x1280,bias"
 NHWC = "conv:2x34x34x320,filters=640,kernel=3x3"
@@ -64,14 +50,12 @@ def best_and_random(space, count):
     return [0, *random.Random(0).sample(range(len(space)), count)]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("target", [*GPU_TARGETS, "host"])
 @pytest.mark.parametrize("shape", [GEMM, NHWC, NCHW])
 def test_candidates_compile_on_every_target(shape, target):
     assert_all_apply(shape, target, best_and_random(space_of(shape, target), 3))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("target", ["sm_80", "gfx942"])
 @pytest.mark.parametrize(
     "shape",
@@ -145,7 +129,9 @@ def test_a_kind_of_load_reaches_the_assembly_and_needs_whole_tiles(loads, target
 def test_both_pipelines_are_offered(shape, target):
     space = space_of(shape, target)
     pipelines = ("TileAndFuse", "VectorDistribute")
-    assert_all_apply(shape, target, [ranks_with(space, pipeline=each)[0] for each in pipelines])
+    assert_all_apply(
+        shape, target, [ranks_with(space, pipeline=pipeline)[0] for pipeline in pipelines]
+    )
 
 
 @pytest.mark.parametrize("window", ["stride=2", "stride=1x2,nchw", "dilation=2"])
@@ -266,13 +252,6 @@ def test_a_register_tile_that_does_not_divide_the_rows_is_offered_and_right(open
         )
 
 
-@pytest.mark.parametrize("arch", ["sm_80", "sm_89", "sm_90"])
-def test_a_recipe_leads_the_ranking_of_a_large_gemm_on_every_nvidia_chip(arch):
-    target = replace(target_of("sm_89"), chip=typical_chip(arch, None))
-    space = build_space(gemm_problem(2048, 4096, 4096, "nt", "f16"), target, BY_DEFAULT)
-    assert space.knobs_at(0)["pipeline"] == "Recipe"
-
-
 def test_the_ranking_fits_the_tile_to_the_problem():
     def best_tile(shape):
         knobs = space_of(shape, "sm_80").knobs_at(0)
@@ -283,109 +262,12 @@ def test_the_ranking_fits_the_tile_to_the_problem():
     assert best_tile("gemm:128x1280x2048") <= 64 * 64
 
 
-@given(st.lists(st.sampled_from([0.5, 2.0]) | st.floats(2**-10, 2**40, width=32)))
-def test_points_are_ranked_by_estimate_and_ties_keep_their_order(estimates):
-    points = Points({"position": np.arange(len(estimates))})
-    space = Space([Knob("position")], points, np.array(estimates), lower=None)
-    assert list(space.points["position"]) == list(np.argsort(estimates, kind="stable"))
-    assert list(space.estimate_us) == sorted(estimates)
-
-
-def test_a_union_keeps_every_point_with_its_labels_and_its_lowering():
-    def part(pipeline, knob, estimates):
-        points = Points({"pipeline": np.zeros(2, int), knob.name: np.arange(2)})
-        knobs = [Knob("pipeline", [pipeline]), knob]
-        return Space(knobs, points, np.array(estimates), lambda point: f"by {pipeline}")
-
-    space = Space.union(
-        [
-            part("a", Knob("layout", ["x", "y"]), [1.0, 4.0]),
-            part("b", Knob("layout", ["z", "x"]), [2.0, 5.0]),
-            part("c", Knob("stages", absent=7), [3.0, 6.0]),
-        ]
-    )
-    candidates = list(map(space.candidate, range(len(space))))
-    rows = ["".join(map(str, each.knobs.values())) for each in candidates]
-    assert rows == ["ax7", "bz7", "cx0", "ay7", "bx7", "cx1"]
-    assert [each.config for each in candidates] == ["by a", "by b", "by c"] * 2
-
-
 def test_rank_of_finds_only_points_of_the_space():
     space = space_of(GEMM, "gfx942")
     knobs = space.knobs_at(12345)
     assert space.rank_of(knobs) == 12345
     for change in ({"tile_m": 17}, {"tile_m": 2**40}, {"promote": "new"}, {"recipe": "x"}):
         assert space.rank_of({**knobs, **change}) is None
-
-
-sizes = st.integers(1, 3000) | st.integers(1, 64).map(lambda count: 64 * count)
-widths = st.builds(operator.mul, st.integers(8, 320), st.integers(1, 10))
-layouts, types = st.sampled_from(["nn", "nt", "tn", "tt"]), st.sampled_from(["f16", "f32"])
-
-
-@settings(max_examples=80)
-@given(sizes, sizes, sizes, layouts, types, st.sampled_from(GPU_TARGETS))
-def test_any_gemm_has_a_ranked_space_of_consistent_configs(m, n, k, layout, dtype, target_name):
-    target = target_of(target_name)
-    space = build_space(gemm_problem(m, n, k, layout, dtype), target, PLAIN)
-    assert np.isfinite(space.estimate_us).all()
-    assert (np.diff(space.estimate_us) >= 0).all()
-    for rank in {0, len(space) // 2, len(space) - 1}:
-        candidate = space.candidate(rank)
-        assert space.rank_of(candidate.knobs) == rank
-        with mlir.context():
-            info = iree_codegen.CompilationInfoAttr(ir.Attribute.parse(candidate.config))
-            config = iree_gpu.LoweringConfigAttr(info.lowering_config)
-            threads = iree_codegen.TranslationInfoAttr(info.translation_info).workgroup_size[0]
-            tile_m, tile_n, _ = config.workgroup_tile_sizes
-            is_masked = candidate.knobs["pipeline"] == "VectorDistributeScalar"
-            exact = m % tile_m == n % tile_n == 0
-            exact &= is_masked or k % candidate.knobs["tile_k"] == 0
-            assert exact != ("padding" in config.attributes)
-        assert threads <= target.max_threads
-
-
-@settings(max_examples=8)
-@given(convs(), st.sampled_from(["sm_80", "gfx942"]))
-def test_any_convolution_has_a_ranked_space_of_distinct_configs(shape, target):
-    space = space_of(str(shape), target, PLAIN)
-    assert np.isfinite(space.estimate_us).all()
-    ranks = {each[end] for each in ranks_by_form(space).values() for end in (0, -1)}
-    assert all(space.rank_of(space.knobs_at(rank)) == rank for rank in ranks)
-    assert len({space.candidate(rank).config for rank in ranks}) == len(ranks)
-
-
-@settings(max_examples=25)
-@given(sizes, widths, st.integers(1, 300), layouts, st.sampled_from(["sm_80", "sm_89"]))
-def test_any_gemm_of_whole_slices_has_recipes_that_fit(m, n, slices, layout, target_name):
-    target, problem = (
-        target_of(target_name),
-        gemm_problem(m, n, 16 * slices, layout, "f16"),
-    )
-    space = build_space(problem, target, BY_DEFAULT)
-    ranks = ranks_with(space, pipeline="Recipe")
-    assert np.isfinite(space.estimate_us).all()
-    assert len(space) - len(ranks) == len(build_space(problem, target, PLAIN))
-    for rank in ranks[[0, len(ranks) // 2, -1]]:
-        candidate = space.candidate(rank)
-        recipe = recipe_in(candidate.config)
-        assert space.rank_of(candidate.knobs) == rank
-        assert recipe.knobs.items() <= candidate.knobs.items()
-        assert recipe.tile_n % 8 == recipe.tile_k % 16 == 0
-        rings = recipe.stages * (recipe.tile_m + recipe.tile_n) * recipe.tile_k * 2
-        assert max(rings, recipe.tile_m * recipe.tile_n * 4) <= target.max_shared_memory_bytes
-        assert recipe.threads <= target.max_threads
-
-
-@given(st.lists(st.integers(1, 40), min_size=1, max_size=3), st.sampled_from([1, 8, 16]), st.data())
-def test_a_tile_spreads_over_its_loops_without_loss(extents, unit, data):
-    nest = LoopNest(tuple(extents), (), tuple(range(len(extents))), (), (), (0, 0, 0))
-    tile = data.draw(st.sampled_from(tile_sizes(extents, unit, 256, padded=True)))
-    spread = spread_tile(nest, "m", tile, unit)
-    assert math.prod(spread.values()) == tile
-    assert all(extents[loop] % spread[loop] == 0 for loop in nest.m[:-1])
-    parts = data.draw(st.sampled_from([d for d in range(1, tile + 1) if tile % d == 0]))
-    assert math.prod(part_sizes(spread, parts).values()) * parts == tile
 
 
 def test_the_implicit_gemm_of_a_convolution():

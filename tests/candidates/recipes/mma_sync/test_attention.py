@@ -24,6 +24,8 @@ from tests.support.programs import (
     target_of,
 )
 
+pytestmark = pytest.mark.slow
+
 SCALE = 0.2
 # Loops are b and g (heads), m (queries), n (a value's head), h (a key's head) and k (keys).
 FORMS = {
@@ -49,8 +51,8 @@ def problem_of(layouts, sizes, dynamic, types):
 def operands_of(problem, sizes, rng):
     """A mask hides whole steps of keys at the start, where a row's maximum is not yet a number."""
     *inputs, _ = problem.tensors
-    arrays = [rng.uniform(-2, 2, [sizes[loop] for loop in each.loops]) for each in inputs]
-    typed = [each.astype(DTYPES[problem.types.lhs]) for each in arrays[:3]]
+    arrays = [rng.uniform(-2, 2, [sizes[loop] for loop in operand.loops]) for operand in inputs]
+    typed = [array.astype(DTYPES[problem.types.lhs]) for array in arrays[:3]]
     if problem.mask_type:
         is_hidden = arrays[3] < -1
         is_hidden[..., : is_hidden.shape[-1] // 2], is_hidden[..., -1] = True, False
@@ -63,8 +65,11 @@ def operands_of(problem, sizes, rng):
 
 
 def reference(problem, operands):
-    q, k, v, *mask, result = (list(each.loops) for each in problem.tensors)
-    wide, rows = [each.astype(float) for each in operands], [*problem.row_loops, *problem.nest.k]
+    q, k, v, *mask, result = (list(tensor.loops) for tensor in problem.tensors)
+    wide, rows = (
+        [operand.astype(float) for operand in operands],
+        [*problem.row_loops, *problem.nest.k],
+    )
     scores = SCALE * np.einsum(wide[0], q, wide[1], k, rows)
     if mask:
         added = np.where(wide[3], 0, -np.inf) if problem.mask_type == "i8" else wide[3]
@@ -85,10 +90,10 @@ def emulate(problem, recipe, sizes, operands, workgroup):
     def part(array, loops):
         return array, tuple(slice(first[i], min(first[i] + tile[i], sizes[i])) for i in loops)
 
-    inputs = [part(a, each.loops) for a, each in zip(operands, problem.tensors, strict=False)]
+    inputs = [part(a, tensor.loops) for a, tensor in zip(operands, problem.tensors, strict=False)]
     inputs.insert(3, np.full(recipe.threads, SCALE, np.float32))
     loops = geometry.result_loops, geometry.row_loops, geometry.row_loops
-    results = [part(np.zeros([sizes[i] for i in each]), each) for each in loops]
+    results = [part(np.zeros([sizes[i] for i in loop]), loop) for loop in loops]
     with mlir.context(), np.errstate(all="ignore"):
         module, outcome = ir.Module.create(), Workgroup(recipe.threads)
         with ir.InsertionPoint(module.body):

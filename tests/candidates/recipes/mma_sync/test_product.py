@@ -55,7 +55,7 @@ RECIPE = ProductRecipe(
 
 
 def sizes(*choices):
-    return st.tuples(*map(st.sampled_from, choices)).map(lambda each: "x".join(map(str, each)))
+    return st.tuples(*map(st.sampled_from, choices)).map(lambda drawn: "x".join(map(str, drawn)))
 
 
 @pytest.mark.parametrize("layout", GEMM_LAYOUTS)
@@ -96,7 +96,7 @@ def test_a_last_tile_that_overhangs_the_rows(rows, layout, dtype, seed):
 
 
 @pytest.mark.parametrize("layout", GEMM_LAYOUTS)
-@pytest.mark.parametrize("misaligned", Misaligned, ids=lambda each: each.name)
+@pytest.mark.parametrize("misaligned", Misaligned, ids=lambda way: way.name)
 @examples(2)
 @given(sizes([2], [22, 44], [18, 36], [38, 76]), st.sampled_from([0, 1]), SEEDS)
 def test_unaligned_sizes(layout, misaligned, even, oddness, seed):
@@ -111,7 +111,7 @@ def test_unaligned_sizes(layout, misaligned, even, oddness, seed):
 def test_odd_rows_that_are_spaced_out_are_copied_in_whole_chunks(mnk, seed):
     shape = f"gemm:{mnk},tn"
     *inputs, result = (problem := problem_of(shape)).tensors
-    spaced = (dataclasses.replace(each, shape=(each.shape[0], 48)) for each in inputs)
+    spaced = (dataclasses.replace(operand, shape=(operand.shape[0], 48)) for operand in inputs)
     problem = dataclasses.replace(problem, tensors=(*spaced, result))
     assert {route_of(problem, role, Misaligned.gathered).copy_bytes for role in "mn"} == {16}
     assert_a_drawn_workgroup_is_right(seed, shape, problem)

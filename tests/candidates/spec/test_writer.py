@@ -10,6 +10,8 @@ from tuner.compiler.iree_compile import Compiler
 from tuner.compiler.kernels import KernelBuilder
 from tuner.compiler.toolchain import Toolchain
 
+pytestmark = pytest.mark.slow
+
 GEMM = "gemm:128x256x128,f16,nt"
 CONV = "conv:2x18x18x32,filters=64,kernel=3x3"
 

@@ -21,6 +21,8 @@ from tuner.compiler.kernels import KernelBuilder
 from tuner.compiler.toolchain import Toolchain
 from tuner.specs.header import read_origin, spec_header
 
+pytestmark = pytest.mark.slow
+
 GEMM, OTHER = "gemm:32x64x16,f32,nn", "gemm:64x32x16,f32,nn"
 OUT = Path("merged.mlir")
 
@@ -28,7 +30,7 @@ OUT = Path("merged.mlir")
 @pytest.fixture
 def merged(invoke):
     def run(*specs, options=(), code=0):
-        paths = [saved(each, f"{position}.mlir") for position, each in enumerate(specs)]
+        paths = [saved(spec, f"{position}.mlir") for position, spec in enumerate(specs)]
         done = invoke("merge", *paths, "-o", OUT, "--json", *options, code=code)
         return json.loads(done.stdout) if done.stdout else done.stderr
 
@@ -55,7 +57,7 @@ def test_the_first_entry_for_an_op_stays_and_applies(merged):
     assert kernel(GEMM, text) == build(GEMM, "host", config_of(GEMM))
     assert kernel(OTHER, text) == build(OTHER, "host", config_of(OTHER, 1))
     assert read_origin(text) == read_origin(first)
-    assert [each.comment for each in summarize(text)] == [GEMM, ""]
+    assert [entry.comment for entry in summarize(text)] == [GEMM, ""]
 
 
 def test_equal_names_for_other_recipes_are_kept_apart(merged):
@@ -68,7 +70,7 @@ def test_equal_names_for_other_recipes_are_kept_apart(merged):
         specs.append(replaced(spec, name, "lower"))
         expected.append(kernel(shape, specs[-1], "sm_80"))
     assert len(merged(*specs)["entries"]) == 2
-    assert [kernel(each, OUT.read_text(), "sm_80") for each in shapes] == expected
+    assert [kernel(shape, OUT.read_text(), "sm_80") for shape in shapes] == expected
 
 
 def test_a_linked_spec_is_flattened(merged):
@@ -76,14 +78,14 @@ def test_a_linked_spec_is_flattened(merged):
         theirs({"entry": (sized(m=m), config_of(s))}, "main") for m, s in [(32, GEMM), (64, OTHER)]
     ]
     merged(nested(*parts))
-    assert [each.name for each in summarize(OUT.read_text())] == ["entry", "entry_2"]
+    assert [entry.name for entry in summarize(OUT.read_text())] == ["entry", "entry_2"]
     assert kernel(OTHER, OUT.read_text()) == build(OTHER, "host", config_of(OTHER))
 
 
 @pytest.mark.parametrize("guards", [("", ""), ("", GUARD), (GUARD, ""), (GUARD, GUARD)])
 def test_among_the_steps_of_a_spec_the_config_that_applied_still_does(merged, guards):
     entries = ({"entry": (f"{g}\n{sized(m=32)}", config_of(GEMM, r))} for r, g in enumerate(guards))
-    spec = nested(*(theirs(each, "main") for each in entries))
+    spec = nested(*(theirs(entry, "main") for entry in entries))
     assert len(merged(spec)["conflicts"]) == 1
     assert kernel(GEMM, OUT.read_text()) == kernel(GEMM, spec)
     assert summarize(render_spec([], start=spec))[0].config == summarize(OUT.read_text())[0].config
@@ -95,7 +97,7 @@ def test_a_test_for_no_batch_counts_where_no_indexing_maps_imply_it(merged):
 
     entries = {"unbatched": without_maps(b="", m=32), "any_batch": without_maps(m=32)}
     spec = theirs({name: (tests, config_of(GEMM)) for name, tests in entries.items()})
-    assert [each["entry"] for each in merged(spec)["entries"]] == [*entries]
+    assert [entry["entry"] for entry in merged(spec)["entries"]] == [*entries]
 
 
 ENTRIES = st.tuples(
@@ -109,16 +111,16 @@ ENTRIES = st.tuples(
 def test_a_merge_drops_just_the_entries_that_could_never_apply(specs):
     def written(entries):
         parts = ((sized(**sizes), config_of(GEMM, rank)) for sizes, rank in entries)
-        return theirs({f"e{position}": each for position, each in enumerate(parts)})
+        return theirs({f"e{position}": part for position, part in enumerate(parts)})
 
     kept, are_duplicates = [], []
     for sizes, rank in (entry for spec in specs for entry in spec):
         takers = [theirs_rank for wider, theirs_rank in kept if wider.items() <= sizes.items()]
-        are_duplicates += [each == rank for each in takers[:1]]
+        are_duplicates += [taker == rank for taker in takers[:1]]
         kept += [] if takers else [(sizes, rank)]
     result = merge(list(map(written, specs)), "")
-    assert [each.is_duplicate for each in result.dropped] == are_duplicates
-    assert [each.config.text for each in summarize(result.text)] == [
+    assert [dropped.is_duplicate for dropped in result.dropped] == are_duplicates
+    assert [entry.config.text for entry in summarize(result.text)] == [
         config_of(GEMM, r) for _, r in kept
     ]
     assert merge([result.text, result.text], "").text == merge([result.text], "").text
@@ -127,7 +129,7 @@ def test_a_merge_drops_just_the_entries_that_could_never_apply(specs):
 def test_a_spec_to_start_from_keeps_an_entry_whose_sizes_are_only_swapped():
     start = theirs({"kept": (sized(n=32, m=64, k=16), config_of(OTHER))})
     spec = render_spec([SpecEntry(dispatch_of(GEMM).problem, config_of(GEMM))], start=start)
-    assert [each.name for each in summarize(spec)][1:] == ["kept"]
+    assert [entry.name for entry in summarize(spec)][1:] == ["kept"]
 
 
 def test_what_cannot_be_merged_is_refused_and_nothing_is_written(merged):
@@ -158,7 +160,7 @@ def test_show_gives_each_entrys_op_and_config(invoke, encoding):
     assert (static["config"], "m=?" in dynamic["matches"]) == (config_of(GEMM), True)
     heading, row, *_ = invoke("show", path).stdout.splitlines()
     assert heading.split()[:3] == ["Entry", "Line", "Matches"]
-    assert all(each in row for each in (static["name"], static["matches"], "distribution = ["))
+    assert all(text in row for text in (static["name"], static["matches"], "distribution = ["))
 
 
 @pytest.mark.parametrize(

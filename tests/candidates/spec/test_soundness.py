@@ -16,6 +16,8 @@ from tuner.compiler.toolchain import Toolchain
 from tuner.specs.header import spec_header
 from tuner.store.restore import why_refused_for
 
+pytestmark = pytest.mark.slow
+
 OTHERS = {
     "unsigned_gemm": (GEMM, bytes_body("extui", "extui")),
     "unsigned_conv": (CONV, bytes_body("extui", "extsi")),
@@ -79,6 +81,6 @@ def test_a_stored_win_for_another_body_is_neither_exported_nor_recalled(name):
 def test_a_merge_keeps_an_entry_for_each_sign_and_none_that_has_no_guard():
     signed, unsigned = map(spec_for, models("unsigned_gemm"))
     merged = merge([signed, unsigned, without_guards(signed)], "")
-    assert [each.spec for each in merged.kept] == [0, 1]
+    assert [place.spec for place in merged.kept] == [0, 1]
     assert merged.text.count("iree.match.regions") == 2
     assert len(merge([unsigned, without_guards(signed)], "").kept) == 2

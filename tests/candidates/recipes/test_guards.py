@@ -1,91 +1,36 @@
 """A recipe that was tuned on one model meets another, whose tensors lie otherwise in memory."""
 
-import functools
 import re
 from pathlib import Path
 
-import numpy as np
 import pytest
-from iree.compiler import ir
 
-from candidates import mlir
 from candidates.spaces import build_space
 from candidates.spaces.recipes import best_recipes
 from candidates.spec.library.merging import merge
 from candidates.spec.soundness import why_it_may_fault
 from candidates.spec.writer import SpecEntry, render_spec
-from tests.candidates.problem.test_bodies import on_cpu
+from tests.support.layouts import (
+    SQUARE,
+    TARGET,
+    WHOLE,
+    entry_for,
+    gemm,
+    online_attention,
+    problem_of,
+)
 from tests.support.programs import (
     BY_DEFAULT,
     PLAIN,
-    inventory,
     matmul_after,
-    ranks_with,
-    saved,
     target_of,
 )
 from tuner.compiler.iree_compile import Compiler
 from tuner.compiler.kernels import KernelBuilder
 from tuner.compiler.toolchain import Toolchain
 from tuner.failures import Failure
-from tuner.program.slicing import read_program
-from tuner.reference.interpreter import interpret
 
-TARGET = "sm_80"
-SQUARE = "tensor<64x64xf16>"
-WHOLE = (64, 0, 1)
-
-
-def gemm(lhs=WHOLE, result=WHOLE, residual=WHOLE, before="", after="", name="main"):
-    """Each operand is 64 columns of a buffer: its width, the first column, and the step."""
-    (a, a_part), (r, r_part), (c, c_part) = (
-        (f"tensor<64x{width}xf16>", f"[0, {first}] [64, 64] [1, {step}]")
-        for width, first, step in (lhs, result, residual)
-    )
-    sums = "tensor<64x64xf32>"
-    return f"""func.func @{name}(%lhs: {a}, %b: {SQUARE}, %more: {c}, %into: {r}) -> {r} {{
-  %out = flow.dispatch.workgroups(%lhs, %b, %more, %into) : ({a}, {SQUARE}, {c}, {r}) -> %into =
-      (%x: {bound(a)}, %y: {bound(SQUARE)}, %z: {bound(c)}, %w: {bound(r, "readwrite")}) {{
-    %l = {load("%x", a, a_part)}
-    %rhs = {load("%y", SQUARE, "[0, 0] [64, 64] [1, 1]")}
-    %c = {load("%z", c, c_part)}
-    {before}
-    %zero = arith.constant 0.0 : f32
-    %e = tensor.empty() : {sums}
-    %init = linalg.fill ins(%zero : f32) outs(%e : {sums}) -> {sums}
-    %p = linalg.matmul ins({"%a" if before else "%l"}, %rhs : {SQUARE}, {SQUARE})
-        outs(%init : {sums}) -> {sums}
-    %h = tensor.empty() : {SQUARE}
-    %s = linalg.generic {{indexing_maps = [{", ".join(["affine_map<(m, n) -> (m, n)>"] * 3)}],
-        iterator_types = ["parallel", "parallel"]}}
-        ins(%p, %c : {sums}, {SQUARE}) outs(%h : {SQUARE}) {{
-    ^bb0(%sum: f32, %other: f16, %unused: f16):
-      %narrow = arith.truncf %sum : f32 to f16
-      %total = arith.addf %narrow, %other : f16
-      linalg.yield %total : f16
-    }} -> {SQUARE}
-    iree_tensor_ext.dispatch.tensor.store %s, %w, {numbers(r_part)}
-        : {SQUARE} -> {bound(r, "readwrite")}
-    flow.return
-  }} count() -> (index, index, index) {{
-    %n:3 = iree_tensor_ext.dispatch.workgroup_count_from_slice()
-    flow.return %n#0, %n#1, %n#2 : index, index, index
-  }}
-  return %out : {r}
-}}"""
-
-
-def bound(tensor, access="readonly"):
-    return f"!iree_tensor_ext.dispatch.tensor<{access}:{tensor}>"
-
-
-def numbers(part):
-    return "offsets = {}, sizes = {}, strides = {}".format(*re.findall(r"\[.*?\]", part))
-
-
-def load(name, tensor, part):
-    source = f"{name}, {numbers(part)} : {bound(tensor)}"
-    return f"iree_tensor_ext.dispatch.tensor.load {source} -> {SQUARE}"
+pytestmark = pytest.mark.slow
 
 
 def convolution(width):
@@ -99,19 +44,6 @@ def convolution(width):
       ins(%x, %w : tensor<{image}>, tensor<{filters}>) outs(%init : {out}) -> {out}
   return %y : {out}
 }}"""
-
-
-@functools.cache
-def problem_of(model):
-    return inventory(saved(model), target=TARGET).dispatches[0].problem
-
-
-@functools.cache
-def entry_for(model):
-    space = build_space(problem_of(model), target_of(TARGET), BY_DEFAULT)
-    warps = {"subgroups_m": 2, "subgroups_n": 1, "subgroups_k": 1}
-    rank = ranks_with(space, pipeline="Recipe", tile_m=32, tile_n=32, **warps)[0]
-    return SpecEntry(problem_of(model), space.candidate(int(rank)).config)
 
 
 def ptx(model, tuned_on):
@@ -192,44 +124,6 @@ def test_a_buffer_at_a_misaligned_offset_fails_the_compile(head):
     assert "cp.async" in outcome if head == 4 else "aligned to 16 bytes" in outcome.detail
 
 
-def online_attention(start=0.0, maximum=-3.40282347e38, total=0.0, gives_maxima=False):
-    x, sums, row = "tensor<4x64x64xf16>", "tensor<4x64x64xf32>", "tensor<4x64xf32>"
-    operands = ["b, m, h", "b, k, h", "b, k, n", "", "b, m, n", "b, m", "b, m"]
-    maps = ", ".join(f"affine_map<(b, m, n, h, k) -> ({each})>" for each in operands)
-    each = ", ".join(f"affine_map<(b, m, n) -> ({axes})>" for axes in ["b, m", *["b, m, n"] * 2])
-    results = f"{x}, {row}" if gives_maxima else x
-    fills = "".join(
-        f"""%{name}_value = arith.constant {value:.8e} : f32
-  %{name}_empty = tensor.empty() : {kind}
-  %{name} = linalg.fill ins(%{name}_value : f32) outs(%{name}_empty : {kind}) -> {kind}
-  """
-        for name, value, kind in (
-            ("start", start, sums),
-            ("max", maximum, row),
-            ("sum", total, row),
-        )
-    )
-    return f"""func.func @main(%q: {x}, %k: {x}, %v: {x}) -> ({results}) {{
-  {fills}%scale = arith.constant 0.125 : f32
-  %r:3 = iree_linalg_ext.online_attention <{{indexing_maps = [{maps}]}}>
-      ins(%q, %k, %v, %scale : {x}, {x}, {x}, f32)
-      outs(%start, %max, %sum : {sums}, {row}, {row}) {{
-  ^bb0(%score: f32):
-    iree_linalg_ext.yield %score : f32
-  }} -> {sums}, {row}, {row}
-  %empty = tensor.empty() : {x}
-  %o = linalg.generic {{indexing_maps = [{each}],
-      iterator_types = ["parallel", "parallel", "parallel"]}}
-      ins(%r#2, %r#0 : {row}, {sums}) outs(%empty : {x}) {{
-  ^bb0(%total: f32, %mixed: f32, %unused: f16):
-    %mean = arith.divf %mixed, %total : f32
-    %narrow = arith.truncf %mean : f32 to f16
-    linalg.yield %narrow : f16
-  }} -> {x}
-  return %o{", %r#1" * gives_maxima} : {results}
-}}"""
-
-
 @pytest.mark.parametrize(
     "change",
     [{}, {"start": 2.0}, {"maximum": 0.0}, {"total": 1.0}, {"gives_maxima": True}],
@@ -244,17 +138,6 @@ def test_an_attentions_entry_takes_only_a_plain_softmax(change):
     assert (b"cp.async" in binary) == (not change)
     if "gives_maxima" not in change:
         assert problem_of(other).is_plain == (not change)
-
-
-def test_the_reference_goes_on_from_an_attentions_starting_values():
-    program = online_attention(start=2.0, maximum=1.0, total=3.0)
-    inputs = np.random.default_rng(0).uniform(-1, 1, (4, 4, 64, 64)).astype(np.float16)
-    expected = on_cpu(program, inputs[:3])
-    (dispatch,) = inventory(saved(program), target=TARGET).dispatches
-    with mlir.context():
-        module = ir.Module.parse(dispatch.ir)
-        interpret(read_program(module).function, list(inputs), {})
-    np.testing.assert_allclose(inputs[3], expected, atol=2e-3)
 
 
 @pytest.mark.parametrize(("later", "count"), [("whole", 1), ("every other column", 2)])
