@@ -103,7 +103,7 @@ class Workgroup:
 
     def _decode(self, block):
         """Asks the bindings once for each op, and not each time that a loop comes round to it."""
-        ops = (operation.operation for operation in block.operations)
+        ops = (view.operation for view in block.operations)
         return [(self._meaning(op), list(op.operands), list(op.results)) for op in ops]
 
     def _run(self, program):

@@ -68,7 +68,7 @@ def test_a_body_is_offered_only_what_computes_it(kind, name, target):
     is_signed, is_unsigned = name in ("signed", "product"), name.startswith("unsigned")
     has_recipes = any("recipe" in config for config in configs)
     assert has_recipes == (target == "sm_80" and (is_signed or is_unsigned))
-    rewrites_body = any(re.search("mma_kind|use_igemm_convolution = true", e) for e in configs)
+    rewrites_body = bool(re.search("mma_kind|use_igemm_convolution = true", " ".join(configs)))
     has_intrinsic = target == "gfx942" or name == "product"
     assert rewrites_body == (is_signed and (has_intrinsic or kind == CONV))
     assert not any(why_unsound(problem, config) for config in configs)

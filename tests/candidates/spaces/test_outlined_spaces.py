@@ -73,7 +73,8 @@ def assert_each_applies_where_it_should(program, target, dispatches, choose):
 @pytest.mark.parametrize("target", ["sm_80", "gfx942", "gfx1100"])
 def test_entries_for_streaming_ops_apply_to_their_own_dispatches_alone(target):
     model, rng = model_of(STREAMING | {"fused": FUSED}), random.Random(target)
-    dispatches = [e for e in inventory(saved(model), target=target).dispatches if e.kind != "gemm"]
+    found = inventory(saved(model), target=target).dispatches
+    dispatches = [dispatch for dispatch in found if dispatch.kind != "gemm"]
     assert len({dispatch.problem for dispatch in dispatches}) == len(STREAMING)
 
     def drawn(problem):
@@ -116,7 +117,8 @@ def test_attention_that_changes_its_scores_has_its_own_entry_and_no_recipe():
     capped = attention_model(*form, body="%y = math.tanh %x : f32", score="%y")
     model = attention_model(*form) + capped.replace("@main", "@capped")
     plain, changed = inventory(saved(model), target="sm_80").dispatches
-    spaces = [build_space(e.problem, target_of("sm_80"), BY_DEFAULT) for e in (plain, changed)]
+    problems = plain.problem, changed.problem
+    spaces = [build_space(problem, target_of("sm_80"), BY_DEFAULT) for problem in problems]
     assert [len(ranks_with(space, pipeline="Recipe")) > 0 for space in spaces] == [True, False]
     assert_each_applies_where_it_should(
         model, "sm_80", [plain], lambda _: spaces[0].candidate(0).config

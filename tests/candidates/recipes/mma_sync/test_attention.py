@@ -93,7 +93,7 @@ def emulate(problem, recipe, sizes, operands, workgroup):
     inputs = [part(a, tensor.loops) for a, tensor in zip(operands, problem.tensors, strict=False)]
     inputs.insert(3, np.full(recipe.threads, SCALE, np.float32))
     loops = geometry.result_loops, geometry.row_loops, geometry.row_loops
-    results = [part(np.zeros([sizes[i] for i in loop]), loop) for loop in loops]
+    results = [part(np.zeros([sizes[i] for i in axes]), axes) for axes in loops]
     with mlir.context(), np.errstate(all="ignore"):
         module, outcome = ir.Module.create(), Workgroup(recipe.threads)
         with ir.InsertionPoint(module.body):

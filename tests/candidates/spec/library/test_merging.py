@@ -134,7 +134,7 @@ def test_a_spec_to_start_from_keeps_an_entry_whose_sizes_are_only_swapped():
 
 def test_what_cannot_be_merged_is_refused_and_nothing_is_written(merged):
     for_cpu, for_gpu = (
-        ours(GEMM, header=spec_header(Toolchain(e), "x")) for e in ("host", "sm_80")
+        ours(GEMM, header=spec_header(Toolchain(name), "x")) for name in ("host", "sm_80")
     )
     assert "one target" in merged(for_cpu, for_gpu, code=2)
     assert "at line 3" in merged(for_cpu, without_matchers(config_of(GEMM)), code=2)
