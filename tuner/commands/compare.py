@@ -12,7 +12,6 @@ from candidates.rewrites.preprocessing import with_rewrites
 from candidates.spec.writer import SpecEntry, render_spec
 from tuner.compiler.iree_compile import iree_version
 from tuner.compiler.kernels import Kernel
-from tuner.device.timers import timer_warning
 from tuner.device.vendor.routines import NoVendor, Routine
 from tuner.device.vendor.translation import routine_for_dispatch
 from tuner.errors import DispatchError, InputError
@@ -73,8 +72,6 @@ def compare(plan: Plan, options: Options, tuning: Tuning, progress: Progress) ->
     found = []
     with plan.for_one_device().open_measurer(options, progress.stage) as measurer:
         timer = measurer.runner.open()
-        if warning := timer_warning(device.uri, timer):
-            progress.stage(warning)
         front_end = FrontEnd(plan, options, measurer.builder.kernels.compiler)
         for position, dispatch in enumerate(selected, 1):
             progress.stage(f"[{position}/{len(selected)}] {dispatch.name}")

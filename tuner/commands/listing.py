@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from tuner.device.timers import timer_warning
 from tuner.extraction.shortlist import Shortlist, estimate
 from tuner.measure.profile import Profile, Rates, measure_profile
 from tuner.options import Options
@@ -36,9 +35,8 @@ def list_dispatches(
         everything = [*inventory.dispatches, *inventory.skipped]
         if to_measure:
             progress.stage(f"Measuring {len(everything)} dispatches on {plan.devices[0].label}.")
-            with plan.open_measurer(options) as measurer:
-                if warning := timer_warning(plan.devices[0].uri, measurer.runner.open()):
-                    progress.stage(warning)
+            with plan.open_measurer(options, progress.stage) as measurer:
+                measurer.runner.open()
                 profile = measure_profile(
                     measurer, everything, plan.target, options.seed, should_stop
                 )

@@ -10,7 +10,7 @@ from candidates.spec.library.meaning import EntryChange, entry_changes
 from candidates.spec.library.summary import summarize
 from tuner.errors import InputError
 from tuner.results.entry import stated_speedups
-from tuner.results.regression import default_tolerance
+from tuner.results.timings import default_tolerance
 from tuner.specs.file import read_linkable_spec
 from tuner.specs.header import read_origin
 from tuner.system.files import is_blank, write_atomically

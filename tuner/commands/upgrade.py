@@ -7,8 +7,8 @@ from tuner.commands.run import Run
 from tuner.commands.run_result import log_run, result_of
 from tuner.errors import InputError
 from tuner.program.dispatch import Dispatch, across_sizes
-from tuner.results.regression import default_tolerance
 from tuner.results.run import DispatchResult, Review, RunResult, WinnerFate
+from tuner.results.timings import default_tolerance
 from tuner.tuning.previous_best import PreviousBest
 from tuner.tuning.survey import survey_models
 from tuner.tuning.task import Task

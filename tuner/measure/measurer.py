@@ -133,11 +133,10 @@ class Measurer:
         """Verifies a default, and gives its times on one device. The buffers last for the block."""
 
         def time_us(worker: DeviceWorker, workload: Workload) -> float:
-            if isinstance(
-                time := worker.measure(workload, default.binary, samples=samples), Failure
-            ):
+            time = worker.measure(workload, default.binary, samples=samples)
+            if isinstance(time, Failure):
                 raise FailedCheckError(dispatch, default, [workload], time)
             return time.time_us
 
         with self.runner.unloading(workloads):
-            yield self.run_checked(lambda on: (on, [time_us(on, own) for own in workloads]))
+            yield self.run_checked(lambda worker: (worker, [time_us(worker, w) for w in workloads]))

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
+from tuner.device.timers import timer_warning
 from tuner.device.workload import Workload
 from tuner.errors import DeviceError, DeviceLostError, DispatchError, MachineError
 from tuner.failures import Cause, Failure
@@ -48,6 +49,8 @@ class Runner:
         for worker, name in timers.items():
             if name != usual:
                 self._retire(worker, f"its timer is {name}, and the others' is {usual}")
+        if warning := timer_warning(self.workers[0].device.uri, usual):
+            self._notify(warning)
         return usual
 
     def close(self) -> None:

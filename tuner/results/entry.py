@@ -12,7 +12,7 @@ from tuner.program.source import Source
 from tuner.results.trial import Score, Trial
 
 
-class _Win:
+class _Scored:
     scores: Mapping[Dispatch, Score]
 
     @property
@@ -24,7 +24,7 @@ class _Win:
 
 
 @dataclass(frozen=True, eq=False)
-class Entry(_Win):
+class Entry(_Scored):
     trial: Trial
     scores: Mapping[Dispatch, Score]  # of every dispatch that the entry reaches
     fallback: "Entry | None" = None  # takes the place of a broken default, should this be dropped
@@ -60,7 +60,7 @@ class Launched:
 
 
 @dataclass(frozen=True, eq=False)
-class RewriteEntry(_Win):
+class RewriteEntry(_Scored):
     """A task whose dispatches are faster in pieces. Their own entry stays, but goes unused."""
 
     rewrites: tuple[Rewrite, ...]  # one for each way in which the inputs spell the op

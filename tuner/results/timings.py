@@ -1,8 +1,12 @@
-"""A dispatch's times, which every kind of result holds."""
+"""A dispatch's times, which every kind of result holds, and how far a speed-up may fall."""
 
 from dataclasses import dataclass
 
+from tuner.compiler.toolchain import HOST
 from tuner.stats.gain import Gain
+
+_GPU_TOLERANCE = 0.05
+_HOST_TOLERANCE = 0.10  # a CPU shares its cores and caches with all else that runs
 
 
 @dataclass(frozen=True)
@@ -34,3 +38,8 @@ class SizeResult:
     operands: tuple[float, ...]  # the numbers that a dynamic dispatch is called with
     timings: Timings
     is_slower: bool = False  # beyond the noise. A winner may be, at a size it was not tuned for
+
+
+def default_tolerance(target: str) -> float:
+    """The share of an earlier speed-up that may be lost before that is a regression."""
+    return _HOST_TOLERANCE if target == HOST else _GPU_TOLERANCE

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 from threadpoolctl import threadpool_limits
 
-from tuner.device.timers import timer_warning
 from tuner.measure.measurer import Measurer
 from tuner.options import Options
 from tuner.results.progress import Progress
@@ -48,8 +47,7 @@ class Workspace:
         """Opens the devices. After the block, every worker has ended."""
         # Idle BLAS threads spin, taking cores from the compilers and from CPU kernels.
         with self.measurer, threadpool_limits(1):
-            if warning := timer_warning(self.plan.devices[0].uri, self.measurer.runner.open()):
-                self.progress.stage(warning)
+            self.measurer.runner.open()
             yield
 
 

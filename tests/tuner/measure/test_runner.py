@@ -27,7 +27,7 @@ class Named:
         self.device = SimpleNamespace(name=name, node=node)
 
 
-def fleet_of(names):
+def runner_of(names):
     notices = []
     return Runner(list(map(Named, names)), CPU, notices.append), notices
 
@@ -45,7 +45,7 @@ def answering(answers, asked):
 @given(st.lists(st.sampled_from([DeviceError("broken"), DeviceLostError("gone")]), max_size=5))
 def test_work_gets_past_any_number_of_bad_devices_and_they_are_retired(faults):
     answers = dict(enumerate([*faults, "done"]))
-    runner, notices = fleet_of(answers)
+    runner, notices = runner_of(answers)
     for _ in range(MAX_FAILURES * len(answers)):
         assert runner.run(answering(answers, [])) == "done"
     assert [worker.device.name for worker in runner.in_service] == [len(faults)]
@@ -62,12 +62,12 @@ def test_work_gets_past_any_number_of_bad_devices_and_they_are_retired(faults):
     ],
 )
 def test_a_fault_gets_a_second_opinion_and_a_wrong_result_none(answers, result, asked):
-    (runner, notices), names = fleet_of(answers), []
+    (runner, notices), names = runner_of(answers), []
     assert (runner.run(answering(answers, names)), "".join(names), notices) == (result, asked, [])
 
 
 def test_a_job_that_fails_everywhere_retires_nothing_and_losing_all_ends_the_run():
-    runner, _ = fleet_of("ab")
+    runner, _ = runner_of("ab")
     for _ in range(2 * MAX_FAILURES):
         with pytest.raises(DispatchError, match="too large"):
             runner.run(answering(dict.fromkeys("ab", DeviceError("too large")), []))
@@ -107,3 +107,12 @@ def test_a_run_retires_a_worker_that_keeps_failing_and_loses_no_trial(invoke):
     (result,) = json.loads(done.stdout)["dispatches"]
     assert (result["status"], result["trials"], result["failures"]) == ("tuned", 8, {})
     assert "Going on without local-sync [worker 1]: it keeps failing" in done.stderr
+
+
+def test_devices_share_the_commonest_timer_and_a_gpu_without_cupti_is_reported():
+    runner, notices = runner_of("abc")
+    for worker, timer in zip(runner.workers, ("cupti", "host", "host"), strict=True):
+        worker.device.uri, worker.open = "cuda://0", lambda timer=timer: timer
+    assert (runner.open(), runner.in_service) == ("host", runner.workers[1:])
+    retired, warned = notices
+    assert "its timer is cupti" in retired and "CUPTI was not found" in warned

@@ -27,8 +27,7 @@ from tuner.options import Options
 from tuner.program.dispatch import Found, Inventory, by_cost
 from tuner.program.source import Source
 from tuner.results.progress import Progress
-from tuner.results.regression import default_tolerance
-from tuner.results.timings import Timings
+from tuner.results.timings import Timings, default_tolerance
 from tuner.specs.file import UnreadableSpecError, encoding_fault, read_spec
 from tuner.specs.header import read_origin
 from tuner.workspace.front_end import FrontEnd

@@ -11,7 +11,6 @@ from tuner.commands.check.findings import DispatchFinding, DispatchStatus
 from tuner.commands.check.gate import Gate
 from tuner.commands.check.reach import Reach
 from tuner.compiler.kernels import Kernel
-from tuner.device.timers import timer_warning
 from tuner.errors import DefaultError, DispatchError
 from tuner.failures import TRANSIENT_CAUSES, Failure
 from tuner.measure.benchmark import Benchmark, Fixtures
@@ -45,8 +44,6 @@ class DeviceCheck:
         timer = self.measurer.runner.open()
         if self.gate.baseline:
             self.gate.baseline.require_same(timer=timer)
-        if warning := timer_warning(device.uri, timer):
-            self.progress.stage(warning)
         self.progress.stage(f"measuring on {device.label}")
         covered = list(filter(self.reach.covers, inventory.dispatches))
         jobs: dict[Found, Future[DispatchFinding]] = {

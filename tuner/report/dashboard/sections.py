@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tuner.report.dashboard.history import Lineage, Observation, follow, judge
 from tuner.report.dashboard.searches import Searches, SearchSummary
 from tuner.report.dashboard.workloads import WorkloadSummary, logged_workloads, unlogged_workload
-from tuner.results.regression import default_tolerance
+from tuner.results.timings import default_tolerance
 from tuner.store import Conditions, Store
 
 
