@@ -33,7 +33,11 @@ from tuner.measure.reference import Checks
 from tuner.tuning.recipe_check import first_failure
 
 DEVICE = find_devices()[0]
-pytestmark = [pytest.mark.gpu, pytest.mark.skipif(DEVICE.is_cpu, reason="there is no GPU")]
+pytestmark = [
+    pytest.mark.gpu,
+    pytest.mark.slow,
+    pytest.mark.skipif(DEVICE.is_cpu, reason="there is no GPU"),
+]
 on_nvidia = pytest.mark.skipif(not DEVICE.uri.startswith("cuda"), reason="it needs mma.sync")
 
 
@@ -88,18 +92,15 @@ def test_wrong_kernels_hangs_and_faults_each_cost_one_trial(open_measurer):
 
         def measure(harness):
             binary = measurer.builder.build(harness, None).binary
-            return measurer.runner.workers[0].measure(
-                benchmark.sizes[0].workload, binary, timeout_s=3
-            )
+            return benchmark.timed_on.measure(benchmark.sizes[0].workload, binary, timeout_s=3)
 
         harnesses = [edit(benchmark.harness) for edit in SABOTAGE.values()]
         harnesses.append(harness_of("gemm:16777216x128x128", DEVICE.target))
         wrong, idle, hang, fault = (measure(harness).cause for harness in harnesses)
         assert (wrong, hang) == (Cause.WRONG_RESULT, Cause.HANG)
         # CUPTI notices that no kernel ran before the result is looked at.
-        assert idle is (
-            Cause.DEVICE_FAULT if measurer.runner.open() == "cupti" else Cause.WRONG_RESULT
-        )
+        has_cupti = measurer.runner.open() == "cupti"
+        assert idle is (Cause.DEVICE_FAULT if has_cupti else Cause.WRONG_RESULT)
         assert fault in (Cause.DEVICE_FAULT, Cause.HANG)  # the runtime may never see the error
         assert isinstance(measure(benchmark.harness), KernelTime)
 
@@ -117,9 +118,7 @@ def test_a_real_miscompile_is_caught(open_measurer):
     plan, measurer = open_measurer(shape, device=DEVICE.uri)
     with measurer.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
         kernel = measurer.builder.build(benchmark.harness, spec_of(shape, target, config))
-        failure = measurer.runner.workers[0].measure(
-            benchmark.sizes[0].workload, kernel.binary, timeout_s=30
-        )
+        failure = benchmark.timed_on.measure(benchmark.sizes[0].workload, kernel.binary, 30)
     assert failure.cause is Cause.WRONG_RESULT
 
 
@@ -174,13 +173,9 @@ def test_one_tf32_pass_needs_its_own_tolerance_and_three_do_not(open_measurer):
 
     def passes(kernel_precision, check_precision):
         config = space_of(shape, DEVICE.target, Allowed(True, kernel_precision)).candidate(0).config
-        with measurer.prepare(
-            plan.inventory.dispatches[0], Checks(0, check_precision)
-        ) as benchmark:
-            return (
-                first_failure(measurer, [], [benchmark], spec_of(shape, DEVICE.target, config))
-                is None
-            )
+        spec, checks = spec_of(shape, DEVICE.target, config), Checks(0, check_precision)
+        with measurer.prepare(plan.inventory.dispatches[0], checks) as benchmark:
+            return first_failure(measurer, [], [benchmark], spec) is None
 
     assert passes(Precision.tf32, Precision.tf32)
     assert not passes(Precision.tf32, Precision.native)
@@ -196,9 +191,7 @@ def test_a_recipe_without_its_barriers_is_caught(open_measurer):
 
         def failure(spec):
             binary = measurer.builder.build(benchmark.harness, spec).binary
-            return measurer.runner.workers[0].check_repeatable(
-                benchmark.sizes[0].workload, binary, 30, runs=200
-            )
+            return benchmark.timed_on.check_repeatable(benchmark.sizes[0].workload, binary, 30, 200)
 
         assert failure(spec) is None
         assert failure(replaced(spec, "nvvm.barrier", "")).cause is Cause.WRONG_RESULT
