@@ -10,17 +10,24 @@ __version__ = "0.1.0"
 __all__ = [
     "CheckOptions",
     "CheckResult",
+    "CheckedDispatch",
+    "CheckedEntry",
     "CompareOptions",
     "CompareResult",
+    "ComparedDispatch",
     "InputError",
     "Interrupted",
     "ListOptions",
     "ListResult",
+    "ListedDispatch",
     "MachineError",
     "ProgressEvent",
+    "SkippedDispatch",
     "StoppedError",
     "TuneOptions",
     "TuneResult",
+    "TunedDispatch",
+    "TunedModel",
     "TunerError",
     "check",
     "compare",
@@ -30,17 +37,29 @@ __all__ = [
 
 if TYPE_CHECKING:
     from tuner.api import Interrupted, check, compare, list_dispatches, tune
-    from tuner.api.results import CheckResult, CompareResult, ListResult, TuneResult
+    from tuner.api.results import (
+        CheckedDispatch,
+        CheckedEntry,
+        CheckResult,
+        ComparedDispatch,
+        CompareResult,
+        ListedDispatch,
+        ListResult,
+        SkippedDispatch,
+        TunedDispatch,
+        TunedModel,
+        TuneResult,
+    )
     from tuner.errors import InputError, MachineError, StoppedError, TunerError
     from tuner.options.keywords import CheckOptions, CompareOptions, ListOptions, TuneOptions
     from tuner.results.progress import ProgressEvent
 else:
 
     def __getattr__(name: str) -> object:
-        if name not in __all__:
-            raise AttributeError(f"module 'tuner' has no attribute '{name}'")
-        home = "tuner.errors" if name.endswith("Error") else "tuner.api"
-        return getattr(importlib.import_module(home), name)
+        for home in ("errors", "api", "api.results") if name in __all__ else ():
+            if found := getattr(importlib.import_module(f"tuner.{home}"), name, None):
+                return found
+        raise AttributeError(f"module 'tuner' has no attribute '{name}'")
 
     def __dir__() -> list[str]:
         return [*globals(), *__all__]

@@ -13,6 +13,7 @@ from typing import Any, Unpack
 from tuner.api import jobs
 from tuner.api.results import CheckResult, CompareResult, ListResult, TuneResult
 from tuner.commands import listing
+from tuner.commands.check import CheckRequest
 from tuner.errors import InputError, StoppedError, suggestion
 from tuner.options import OPTIONS, Options, load_options
 from tuner.options.keywords import (
@@ -87,7 +88,7 @@ def check(
 ) -> CheckResult:
     """Checks that a spec still applies. With a `device` or a `baseline`, it also measures."""
     files = _path(report, "report"), _path(junit, "junit"), _path(markdown, "markdown")
-    request = jobs.CheckRequest(
+    request = CheckRequest(
         path().read(spec, "spec"), _inputs(inputs), update_baseline, allow_empty, *files
     )
     found = jobs.check(request, _load("check", CheckOptions, options), _stoppable(progress, stop))

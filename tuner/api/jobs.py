@@ -8,8 +8,7 @@ from pathlib import Path
 
 from candidates.rewrites.preprocessing import has_rewrites
 from tuner.commands import outputs
-from tuner.commands.check import check_spec
-from tuner.commands.check.baseline import read_baseline
+from tuner.commands.check import CheckRequest, check_spec
 from tuner.commands.check.findings import CheckStatus, Findings
 from tuner.commands.compare import GivenSpec, Stored
 from tuner.commands.compare import compare as compare_kernels
@@ -86,27 +85,13 @@ def compare(
         return compare_kernels(plan, options, tuning, progress)
 
 
-@dataclass(frozen=True)
-class CheckRequest:
-    spec: Path
-    inputs: Sequence[str]
-    update_baseline: bool
-    allow_empty: bool
-    report: Path | None
-    junit: Path | None
-    markdown: Path | None
-
-
 def check(request: CheckRequest, options: Options, progress: Progress) -> Findings:
     """A check that fails does not update the baseline."""
     path, is_updating = options.baseline, request.update_baseline
     if is_updating and not path:
         raise InputError("--update-baseline needs --baseline, which names the file to write.")
     _check_outputs(request, options)
-    baseline = read_baseline(path) if path and not (is_updating and is_blank(path)) else None
-    found = check_spec(
-        request.spec, request.inputs, options, baseline, is_updating, request.allow_empty, progress
-    )
+    found = check_spec(request, options, progress)
     for file, write in (request.report, json_output.findings), (request.junit, as_junit):
         if file:
             write_atomically(file, write(found))

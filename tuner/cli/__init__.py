@@ -125,8 +125,8 @@ def _check(
     ] = False,
 ) -> None:
     """Fail if a spec has gone stale. Measures only with --device or --baseline."""
-    from tuner.api.jobs import CheckRequest
     from tuner.cli.check import run_check
+    from tuner.commands.check import CheckRequest
 
     request = CheckRequest(spec, inputs, update_baseline, allow_empty, report, junit, markdown)
     run_check(request, options, strict, as_json)

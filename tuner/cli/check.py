@@ -6,13 +6,14 @@ import typer
 
 from tuner.api import jobs
 from tuner.cli.terminal import live_progress, print_line, print_table
+from tuner.commands.check import CheckRequest
 from tuner.commands.check.findings import CheckStatus
 from tuner.errors import ExitCode
 from tuner.options import Options
 from tuner.report import check_text, json_output
 
 
-def run_check(request: jobs.CheckRequest, options: Options, strict: bool, as_json: bool) -> None:
+def run_check(request: CheckRequest, options: Options, strict: bool, as_json: bool) -> None:
     with live_progress() as progress:
         found = jobs.check(request, options, progress)
     if as_json:

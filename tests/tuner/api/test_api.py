@@ -28,11 +28,20 @@ def state():
     level = optuna.logging.get_verbosity()
     return handlers, dict(os.environ), threading.enumerate(), children, level
 
+def fail(event):
+    if event.trials:
+        raise LookupError
+
 async def cell():
     before = state()
     from tuner import tune
 
     first, second = (tune(SHAPE, trials=trials, **ON_CPU) for trials in (1, 2))
+    try:
+        tune(SHAPE, trials=9, progress=fail, **ON_CPU)
+        raise AssertionError("the callback's error was lost")
+    except LookupError:
+        pass
     changed = [(old, new) for old, new in zip(before, state()) if old != new]
     assert not changed, changed
     assert first.spec != second.spec and "@match_0" in first.spec.read_text()

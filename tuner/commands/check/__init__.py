@@ -3,11 +3,11 @@
 import functools
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from candidates.spec.library.summary import summarize
-from tuner.commands.check.baseline import Baseline
+from tuner.commands.check.baseline import read_baseline
 from tuner.commands.check.entries import judge_entries
 from tuner.commands.check.findings import BuildFailure, EntryStatus, Findings
 from tuner.commands.check.gate import Gate
@@ -30,21 +30,27 @@ from tuner.results.progress import Progress
 from tuner.results.timings import Timings, default_tolerance
 from tuner.specs.file import UnreadableSpecError, encoding_fault, read_spec
 from tuner.specs.header import read_origin
+from tuner.system.files import is_blank
 from tuner.workspace.front_end import FrontEnd
 from tuner.workspace.plan import make_plan
 from tuner.workspace.run_log import log_if_possible
 
 
-def check_spec(
-    path: Path,
-    inputs: Sequence[str],
-    options: Options,
-    baseline: Baseline | None,
-    is_accepting: bool,
-    allow_empty: bool,
-    progress: Progress,
-) -> Findings:
-    """`is_accepting` is for new figures that are to replace the baseline's."""
+@dataclass(frozen=True)
+class CheckRequest:
+    spec: Path
+    inputs: Sequence[str]
+    update_baseline: bool  # whether the new figures are to replace the baseline's
+    allow_empty: bool
+    report: Path | None
+    junit: Path | None
+    markdown: Path | None
+
+
+def check_spec(request: CheckRequest, options: Options, progress: Progress) -> Findings:
+    path, baseline = request.spec, None
+    if options.baseline and not (request.update_baseline and is_blank(options.baseline)):
+        baseline = read_baseline(options.baseline)
     try:
         spec = read_spec(path)
     except UnreadableSpecError as error:
@@ -55,7 +61,7 @@ def check_spec(
     progress.stage("finding the dispatches")
     # An entry is dead only if no dispatch has a use for it, so --top limits the measuring alone.
     with (
-        make_plan(inputs, options, to_measure, shortlist=Shortlist()) as plan,
+        make_plan(request.inputs, options, to_measure, shortlist=Shortlist()) as plan,
         ThreadPoolExecutor(options.jobs) as pool,
         Compiler() as compiler,
     ):
@@ -91,7 +97,7 @@ def check_spec(
             flags=plan.toolchain.user_flags,
             apply_flags=tuple(flags),
             entries=entries,
-            is_wrongly_empty=not (summaries or allow_empty),
+            is_wrongly_empty=not (summaries or request.allow_empty),
             build_failures=() if diagnostic else tuple(failures),
             uncovered=_uncovered(plan.inventory, reach),
             absent=baseline.absent_from(plan.inventory) if baseline else (),
@@ -104,7 +110,7 @@ def check_spec(
             return found
         tolerance = options.tolerance or default_tolerance(plan.toolchain.target)
         with plan.for_one_device().open_measurer(options, progress.stage) as measurer:
-            gate = Gate(tolerance, measurer.runner.policy, baseline, is_accepting)
+            gate = Gate(tolerance, measurer.runner.policy, baseline, request.update_baseline)
             check = DeviceCheck(spec, reach, plan, measurer, gate, front_end, progress)
             rows, timer = check.run(options.top), measurer.runner.timer
         times = {row.dispatch: Timings.of(row.gain) for row in rows if row.gain}
@@ -116,7 +122,7 @@ def check_spec(
 def build_failure(
     compiler: Compiler, flags: Sequence[str], spec_flags: Sequence[str], source: Source
 ) -> BuildFailure | None:
-    """An input that compiles only with the spec is sound: an entry may stand in for a default."""
+    """An input that compiles only with the spec is sound: an entry may be a default's fallback."""
     failure = compiler.run(source.program, spec_flags, keep_output=False)
     if not isinstance(failure, Failure):
         return None
