@@ -37,7 +37,7 @@ class Run:
 
     @property
     def validation(self) -> Validation:
-        return self._validation or Validation.interrupted(self.workspace, self._choices)
+        return self._validation or Validation(self.workspace, self._choices)
 
     def select_tasks(self, survey: Survey | None = None) -> None:
         """Those of `--top`, and any whose default is broken. Each starts with its stored win."""

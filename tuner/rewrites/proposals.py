@@ -1,10 +1,10 @@
 """Finds the rewrites of a task that change nothing else in the inputs."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from itertools import chain, compress
 
 from candidates.errors import UntunableError
 from candidates.problem import Problem
@@ -39,7 +39,7 @@ class Proposer:
     def propose(self, wholes: Sequence[Dispatch], kinds: Sequence[type[Method]]) -> list[Proposal]:
         """At least one, or it raises `UntunableError`. Not for a thread of its own pool."""
         by_source = (self._products(wholes, source) for source in sources_of(wholes))
-        products = list(dict.fromkeys(itertools.chain(*by_source)))
+        products = list(dict.fromkeys(chain(*by_source)))
         size = math.gcd(*(product.size for product in products))
         setting = wholes[0].problem, self.plan.target, size, _problems(self.plan.inventory)
         if not (methods := [method for kind in kinds for method in kind.choices(*setting)]):
@@ -60,7 +60,7 @@ class Proposer:
             return any(map(probe.removes, wholes))
 
         if len(found) > 1:
-            found = list(itertools.compress(found, self.pool.map(is_ours, found)))
+            found = list(compress(found, self.pool.map(is_ours, found)))
         if not found:
             raise UntunableError(
                 f"{source.name} has no op for it with a loop that can be rewritten"
@@ -69,32 +69,22 @@ class Proposer:
 
     def proposal(self, wholes: Sequence[Dispatch], rewrites: tuple[Rewrite, ...]) -> Proposal:
         """Raises `UntunableError` if they change anything else."""
-        pieces = {
-            piece.ir: _named(self.front_end.tunable(piece), wholes[0], rewrites[0].method)
-            for source in sources_of(wholes)
-            for piece in self._pieces(wholes, source, rewrites)
-        }
+        pieces = {}
+        for source in sources_of(wholes):
+            change = self.front_end.rewritten(source, rewrites)
+            here = (whole for whole in wholes if whole.executables_in(source))
+            fitting = {whole: pieces_for(change, whole) for whole in here}
+            if harm := change.harm(fitting):
+                raise UntunableError(harm)
+            if not all(fitting.values()):
+                raise UntunableError(f"in {source.name}, its pieces cannot run on its buffers")
+            for piece in map(self.front_end.tunable, dict.fromkeys(chain(*fitting.values()))):
+                name = f"{wholes[0].name} ({piece.kind} of {rewrites[0].method.label})"
+                pieces[piece.ir] = replace(piece, name=name)
         taken = _problems(self.plan.inventory)
         if any(isinstance(piece, Dispatch) and piece.problem in taken for piece in pieces.values()):
             raise UntunableError("the entry of a piece would also reach another dispatch")
         return Proposal(rewrites, tuple(pieces.values()))
-
-    def _pieces(
-        self, wholes: Sequence[Dispatch], source: Source, rewrites: Sequence[Rewrite]
-    ) -> Sequence[Found]:
-        change = self.front_end.rewritten(source, rewrites)
-        pieces = {
-            whole: pieces_for(change, whole) for whole in wholes if whole.executables_in(source)
-        }
-        if harm := change.harm(pieces):
-            raise UntunableError(harm)
-        if not all(pieces.values()):
-            raise UntunableError(f"in {source.name}, its pieces cannot run on its buffers")
-        return [piece for fitting in pieces.values() for piece in fitting]
-
-
-def _named(piece: Found, whole: Dispatch, method: Method) -> Found:
-    return replace(piece, name=f"{whole.name} ({piece.kind} of {method.label})")
 
 
 def _problems(inventory: Inventory) -> set[Problem]:

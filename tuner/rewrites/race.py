@@ -1,7 +1,7 @@
 """Races a task's rewrites, each as a whole, against its best single kernel."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
@@ -10,13 +10,14 @@ from candidates.spec.writer import SpecEntry, render_spec
 from tuner.failures import Failure
 from tuner.measure.benchmark import Benchmark
 from tuner.measure.measurer import Measurer
-from tuner.measure.reference import Checks
-from tuner.results.entry import Entry, RewriteEntry, spec_of
+from tuner.results.entry import RewriteEntry, spec_of
 from tuner.results.run import TaskResult
 from tuner.results.trial import Outcome, Trial
+from tuner.rewrites.pieces import TunedPieces
 from tuner.rewrites.proposals import Proposal
 from tuner.rewrites.sequence import first_right
 from tuner.tuning.finals import Contender, Finals, NoWin
+from tuner.workspace.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,10 @@ class _Rival:
 
 
 def race(
-    measurer: Measurer,
-    checks: Checks,
-    whole: TaskResult,
-    tuned: Mapping[Proposal, tuple[Entry, ...]],
+    workspace: Workspace, whole: TaskResult, proposals: Sequence[Proposal], pieces: TunedPieces
 ) -> RewriteEntry:
     """Raises `UntunableError` if no rewrite wins, or `DispatchError`."""
+    measurer, checks = workspace.measurer, workspace.plan.checks
     single, fresh = whole.entry, replace(checks, seed=checks.seed + 1)
     with ExitStack() as stack:
         drawn = [stack.enter_context(measurer.draw(dispatch, fresh)) for dispatch in whole.results]
@@ -44,7 +43,7 @@ def race(
 
         best = benchmarks(single.for_spec() if single else None)
         mapping = measurer.builder.pool.map if measurer.runner.policy.overlaps else map
-        found = list(mapping(functools.partial(_rival, measurer, best), tuned, tuned.values()))
+        found = list(mapping(functools.partial(_rival, measurer, best, pieces), proposals))
         if not (rivals := [rival for rival in found if isinstance(rival, _Rival)]):
             raise UntunableError(f"its pieces fail together ({found[0]})")
         winner = _winner(measurer, checks.seed, best, rivals)
@@ -57,11 +56,9 @@ def race(
 
 
 def _rival(
-    measurer: Measurer,
-    benchmarks: Sequence[Benchmark],
-    proposal: Proposal,
-    entries: tuple[Entry, ...],
+    measurer: Measurer, benchmarks: Sequence[Benchmark], pieces: TunedPieces, proposal: Proposal
 ) -> _Rival | Failure:
+    entries = pieces.entries_of(proposal)
     spec = spec_of(entries, measurer.builder.start_spec)
     launched, kernels, times_us = {}, {}, []
     for benchmark in benchmarks:

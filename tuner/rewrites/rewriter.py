@@ -176,9 +176,8 @@ class Rewriter:
         measurer, checks = self._workspace.measurer, self._plan.checks
         if self._budget.interrupted:
             return self._budget.why_spent
-        tuned = {proposal: pieces.entries_of(proposal) for proposal in proposals}
         try:
-            entry = race(measurer, checks, whole, tuned)
+            entry = race(self._workspace, whole, proposals, pieces)
         except (UntunableError, DispatchError) as reason:
             return str(reason)
         results = pieces.rewritten(whole, entry).results

@@ -41,12 +41,12 @@ def pieces_for(change: Change, whole: Found) -> list[Found]:
 def _then_summed(whole: Found, product: Found, total: Found) -> Chain | None:
     given, first, second = map(_arguments, (whole, product, total))
     *inputs, partial = first
-    takers = [i for i, argument in enumerate(second) if _is_alike(argument, partial)]
+    takers = [i for i, argument in enumerate(second) if _form(argument) == _form(partial)]
     if not takers or any(operand.is_output for operand in inputs):
         return None
     used: list[int] = []
     for argument in (*inputs, *second[: takers[0]], *second[takers[0] + 1 :]):
-        alike = [i for i, buffer in enumerate(given) if _is_alike(buffer, argument)]
+        alike = [i for i, buffer in enumerate(given) if _form(buffer) == _form(argument)]
         alike = [i for i in alike if given[i].access in (argument.access, Access.UPDATE)]
         if not alike:
             return None
@@ -61,17 +61,17 @@ def _then_summed(whole: Found, product: Found, total: Found) -> Chain | None:
 
 def _after_copies(whole: Found, product: Found, copies: Sequence[Found]) -> Iterator[Chain]:
     """Two of the product's buffers, in any places, are copies of the whole's first two."""
-    given, taken = _arguments(whole), _arguments(product)
+    given, taken, buffers = _forms(whole), _forms(product), _arguments(product)
     scratch = len(given), len(given) + 1
     for places in itertools.permutations(range(len(taken)), 2):
         rest = [i for i in range(len(taken)) if i not in places]
-        if not _are_alike(given[2:], [taken[i] for i in rest]):
+        if given[2:] != [taken[i] for i in rest]:
             continue
         bound = dict(zip([*places, *rest], [*scratch, *range(2, len(given))], strict=True))
         bindings = [*map(list, enumerate(scratch)), [bound[i] for i in range(len(taken))]]
-        wiring = Wiring(len(given), bindings, [_bytes(taken[i]) for i in places])
+        wiring = Wiring(len(given), bindings, [_bytes(buffers[i]) for i in places])
         fitting = (
-            [copy for copy in copies if _are_alike(_arguments(copy), (given[i], taken[place]))]
+            [copy for copy in copies if _forms(copy) == [given[i], taken[place]]]
             for i, place in enumerate(places)
         )
         yield from (Chain((*pair, product), wiring) for pair in itertools.product(*fitting))
@@ -85,9 +85,9 @@ def _bytes(argument: Argument) -> int:
     return argument.elements * argument.element_bytes
 
 
-def _are_alike(ones: Sequence[Argument], others: Sequence[Argument]) -> bool:
-    return len(ones) == len(others) and all(map(_is_alike, ones, others))
+def _form(argument: Argument) -> tuple[int, str]:
+    return argument.elements, argument.element_type
 
 
-def _is_alike(one: Argument, other: Argument) -> bool:
-    return (one.elements, one.element_type) == (other.elements, other.element_type)
+def _forms(dispatch: Found) -> list[tuple[int, str]]:
+    return list(map(_form, _arguments(dispatch)))

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
 
@@ -13,20 +13,12 @@ from tuner.program.dispatch import Model
 from tuner.program.element_types import Input
 from tuner.program.invocation import Invocation, OutputForm
 from tuner.system.worker import Callee, WorkerError, WorkerKilledError, WorkerTimeoutError
-from tuner.validation.seeding import (
-    USUAL_INPUTS,
-    USUAL_WEIGHTS,
-    InputRanges,
-    WeightRanges,
-    seeded_inputs,
-    write_seeded_weights,
-)
+from tuner.validation.seeding import InputRanges, WeightRanges, seeded_inputs, write_seeded_weights
 from tuner.workspace.plan import Plan
 
 TIMEOUT_S = 1800
 
 ModelWorker = Callee[ModelBench]
-Ranges = tuple[InputRanges | None, WeightRanges]  # with None, the user's inputs
 
 # For a signal that dies out; for one that overflows or saturates; and for logarithms and roots.
 _LARGE = InputRanges((-8, 8), counts=(1, 4), flags=(0, 2))
@@ -34,8 +26,10 @@ _SMALL = InputRanges((-1 / 16, 1 / 16), quantized=(-1, 2), counts=(1, 3), flags=
 _POSITIVE = InputRanges((0.25, 1), quantized=(1, 4), counts=(0, 2), flags=(0, 2))
 # Small factors also serve as offsets, where names do not tell the two apart.
 _SMALL_FACTORS = (1 / 8, 3 / 8)
-_OTHER_INPUTS = [(inputs, USUAL_WEIGHTS) for inputs in (_LARGE, _SMALL, _POSITIVE)]
-_OTHER_WEIGHTS = [
+_USUAL = WeightRanges()
+_GIVEN = None, _USUAL  # the user's inputs
+_SEEDED = [
+    *((inputs, _USUAL) for inputs in (InputRanges(), _LARGE, _SMALL, _POSITIVE)),
     (_POSITIVE, WeightRanges(2, _SMALL_FACTORS, quantized=(0, 2))),
     (_SMALL, WeightRanges(1 / 2, (1 / 16, 1 / 8), quantized=(-1, 2))),
     (_LARGE, WeightRanges(4)),
@@ -56,7 +50,7 @@ class ModelInputs:
         """It starts on the usual weights at once."""
         self._plan, self._model, self._seed = plan, model, plan.checks.seed
         self._missing = missing_weights(model.weights, plan.parameters)
-        self._usual = pool.submit(self._write_weights, USUAL_WEIGHTS, self._new_folder())
+        self._usual = pool.submit(self._write_weights, _USUAL, self._new_folder())
         self.data_sets: Sequence[DataSet] = ()  # the first is the one to time
         self.notes: Sequence[str] = ()  # of each call: what was seeded, and what shows too little
 
@@ -70,20 +64,21 @@ class ModelInputs:
     def _choose(self, worker: ModelWorker) -> None:
         """Keeps the first draw that runs, and each in which some output shows more than before."""
         kept, failures, tried = list[DataSet](), list[NotRunError](), 0
-        best = [
-            dict.fromkeys(call.outputs, Evidence.NOT_FINITE) for call in self._model.invocations
-        ]
-        for number, (inputs, weights) in enumerate(self._ranges(lambda: bool(kept))):
+        invocations, given = self._model.invocations, [_GIVEN] if self._plan.inputs else []
+        best = [dict.fromkeys(call.outputs, Evidence.NOT_FINITE) for call in invocations]
+        for number, (inputs, weights) in enumerate([*given, *_SEEDED]):
+            if weights != _USUAL and not (self._missing and kept):
+                break
             folder = self._new_folder()
             try:
                 draw = self._draw(number, inputs, weights, folder)
-                recordings, tried = self._record(worker, draw), tried + 1
+                runs, tried = self._record(worker, draw), tried + 1
             except NotRunError as error:  # seeded data may hold a divisor of 0, for one
                 if not kept and (inputs is None or isinstance(error.__cause__, WorkerTimeoutError)):
                     raise
                 failures.append(error)
             else:
-                if _improves(best, recordings) or not kept:
+                if _improves(best, runs) or not kept:
                     kept.append(draw)
                     if not any(map(_shortfalls, best)):
                         break
@@ -102,19 +97,11 @@ class ModelInputs:
         except WorkerError as error:
             raise NotRunError(f"it fails without the spec ({error}){self._advice}") from error
 
-    def _ranges(self, any_ran: Callable[[], bool]) -> Iterator[Ranges]:
-        if self._plan.inputs:
-            yield None, USUAL_WEIGHTS
-        yield USUAL_INPUTS, USUAL_WEIGHTS
-        yield from _OTHER_INPUTS
-        if self._missing and any_ran():
-            yield from _OTHER_WEIGHTS
-
     def _draw(
         self, number: int, inputs: InputRanges | None, weights: WeightRanges, folder: Path
     ) -> DataSet:
         try:
-            is_usual = weights == USUAL_WEIGHTS
+            is_usual = weights == _USUAL
             seeded = self._usual.result() if is_usual else self._write_weights(weights, folder)
             calls = [self._call(invocation, inputs) for invocation in self._model.invocations]
         except (OSError, RuntimeError, MemoryError) as error:
@@ -182,8 +169,8 @@ def _wanted(form: OutputForm) -> Evidence:
 def _improves(best: Sequence[dict[OutputForm, Evidence]], found: Sequence[BaselineRun]) -> bool:
     """Takes any better evidence into `best`."""
     is_better = False
-    for own, recording in zip(best, found, strict=True):
-        for (form, before), now in zip(own.items(), recording.evidence, strict=True):
+    for own, run in zip(best, found, strict=True):
+        for (form, before), now in zip(own.items(), run.evidence, strict=True):
             is_better |= before < min(now, _wanted(form))
             own[form] = max(before, now)
     return is_better

@@ -19,8 +19,6 @@ from tuner.results.entry import Choice, Entry, RewriteEntry, entries_of
 from tuner.validation.builds import Builds, Kept, first_culprit
 from tuner.workspace.front_end import FrontEnd
 
-Harnesses = Mapping[Dispatch, str | Failure]
-
 
 @dataclass(frozen=True)
 class Fault:
@@ -38,7 +36,7 @@ def check_kernels(
     pool: Executor,
     spec: str,
     choices: Sequence[Choice],
-    harnesses: Harnesses,
+    harnesses: Mapping[Dispatch, str | Failure],
 ) -> Faults:
     """The whole spec must give each dispatch the very binary that was verified and timed."""
 
@@ -59,7 +57,6 @@ class Proof:
     def __init__(self, builds: Builds, front_end: FrontEnd, models: Sequence[Source] = ()) -> None:
         """A rewrite could change any of the `models`, even one that it is not meant for."""
         self._builds, self._front_end, self._models = builds, front_end, models
-        self._builder = builds.builder
         self._rewritten = functools.cache(self._start_rewriting)
 
     def faults(self, kept: Kept) -> Faults:
@@ -73,28 +70,25 @@ class Proof:
         return next(({last: faults[last]} for last in reversed(rewrites) if last in faults), {})
 
     def _check(self, proven: Kept, suspects: Kept, models: Sequence[Source] = ()) -> Faults:
-        kept = proven + suspects
+        builder, kept = self._builds.builder, proven + suspects
         reached = [dispatch for choice in suspects for dispatch in choice.scores]
         sources = dict.fromkeys([*sources_of(reached), *models])
         for source in sources:  # the longest compiles go first
             self._builds.start(source, kept)
             if rewrites := _rewrites_among(kept):
                 self._rewritten(source, rewrites)
-        kernels = replace(self._builder.kernels, timeout_s=None, ptx_cache=None)
-        spec, harnesses = self._builds.spec(kept), self._harnesses(suspects)
-        faults = check_kernels(kernels, self._builder.pool, spec, suspects, harnesses)
+        harnesses = {
+            dispatch: builder.default_of(dispatch).result()[0]
+            if isinstance(choice, Entry)
+            else choice.launched[dispatch].harness
+            for choice in suspects
+            for dispatch in choice.scores
+        }
+        kernels = replace(builder.kernels, timeout_s=None, ptx_cache=None)
+        faults = check_kernels(kernels, builder.pool, self._builds.spec(kept), suspects, harnesses)
         for source in sources:  # where an entry fails both ways, the source's reason says more
             faults |= self._blame(source, proven, suspects)
         return faults
-
-    def _harnesses(self, choices: Kept) -> Harnesses:
-        return {
-            dispatch: self._builder.default_of(dispatch).result()[0]
-            if isinstance(choice, Entry)
-            else choice.launched[dispatch].harness
-            for choice in choices
-            for dispatch in choice.scores
-        }
 
     def _blame(self, source: Source, proven: Kept, suspects: Kept) -> Faults:
         def is_bad(some: Kept) -> bool:
@@ -130,7 +124,7 @@ class Proof:
             if dispatch.ir in entry_of
             for executable in dispatch.executables_in(source)
         }
-        faults = {
+        faults: Faults = {
             entry: Fault(f"its entry did not apply to {executable} in {source.name}")
             for executable, entry in expected.items()
             if build.applied.get(executable) != entry.trial.config
@@ -167,10 +161,10 @@ class Proof:
                 raise UntunableError(harm)
             return change.after
 
-        return self._builder.pool.submit(rewrite)
+        return self._builds.builder.pool.submit(rewrite)
 
 
-def faults_of(choices: Sequence[Choice], faults: Mapping[Entry, Fault] | Faults) -> Faults:
+def faults_of(choices: Sequence[Choice], faults: Faults) -> Faults:
     """A rewrite fails with any of its pieces."""
     return {
         choice: faults[entry] for choice in choices for entry in choice.entries if entry in faults

@@ -38,11 +38,8 @@ class WeightRanges:
     quantized: Bounds = (-128, 128)
 
 
-USUAL_INPUTS, USUAL_WEIGHTS = InputRanges(), WeightRanges()
-
-
 def write_seeded_weights(
-    weights: Sequence[Weight], seed: int, folder: Path, ranges: WeightRanges = USUAL_WEIGHTS
+    weights: Sequence[Weight], seed: int, folder: Path, ranges: WeightRanges
 ) -> list[ParameterFile]:
     """Weights of one spread are windows of one pool, so billions of them take seconds."""
     rng, alike = np.random.default_rng(seed), defaultdict(list)
@@ -63,9 +60,7 @@ def write_seeded_weights(
     return files
 
 
-def seeded_inputs(
-    forms: Sequence[InputForm], seed: int, ranges: InputRanges = USUAL_INPUTS
-) -> list[Input]:
+def seeded_inputs(forms: Sequence[InputForm], seed: int, ranges: InputRanges) -> list[Input]:
     """Integers that index memory are valid indices."""
     rng = np.random.default_rng(seed)
 

@@ -3,37 +3,20 @@
 import functools
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from candidates.errors import UntunableError
-from candidates.spec.writer import render_spec
 from tuner.errors import DefaultError, DispatchError
-from tuner.program.dispatch import Dispatch, Model
-from tuner.results.entry import Choice, Entry
+from tuner.program.dispatch import Dispatch
+from tuner.results.entry import Choice, Entry, spec_of
 from tuner.results.run import ModelResult
 from tuner.validation.builds import Builds, Kept
-from tuner.validation.end_to_end import check_model, without_result
-from tuner.validation.model_run import ModelRun
+from tuner.validation.end_to_end import EndToEnd, without_result
 from tuner.validation.proof import Fault, Faults, Proof
 from tuner.workspace.workspace import Workspace
 
 # How many times as long as its front end a model takes to lower, to compile from there, and to run.
 _LOWERING, _COMPILING, _RUNNING = 2, 1.2, 3
-
-
-@dataclass(frozen=True)
-class Validation:
-    kept: Kept  # with fallbacks in the place of those that need them
-    dropped: Faults = field(default_factory=dict)
-    models: Sequence[ModelResult] = ()
-    is_proven: bool = False
-
-    @staticmethod
-    def interrupted(workspace: Workspace, choices: Sequence[Choice]) -> "Validation":
-        """Of a run that was stopped before it got this far."""
-        models = [] if workspace.options.no_model_run else _models(workspace)
-        note = "not run: the run was interrupted"
-        return Validation(tuple(choices), models=without_result(models, note))
 
 
 def validation_s(workspace: Workspace) -> float:
@@ -52,36 +35,42 @@ def validate(
     *,
     recalled: Collection[Choice | None],
     broken: Collection[Dispatch],
-) -> Validation:
+) -> "Validation":
     """Proves the spec, runs the models with it, and drops what fails, from the store too.
 
     The `recalled` choices are an earlier run's, and the `broken` dispatches' defaults do not
     compile in their models. A `KeyboardInterrupt` interrupts the budget and ends it at once.
     """
-    validator, is_proven = _Validator(workspace, choices, recalled), False
+    validation = Validation(workspace, choices)
     with workspace.budget.catching_interrupts():
-        validator.screen(broken)
-        while not is_proven:
-            is_proven = validator.prove()
-    models = validator.models
-    if workspace.budget.interrupted and not models:
-        models = Validation.interrupted(workspace, ()).models
-    return Validation(validator.kept, validator.dropped, models, is_proven)
+        validation.screen(broken)
+        while not validation.is_proven:
+            validation.is_proven = validation.prove(recalled)
+    return validation
 
 
-class _Validator:
-    def __init__(
-        self, workspace: Workspace, choices: Sequence[Choice], recalled: Collection[Choice | None]
-    ) -> None:
-        self._workspace, self._progress, self._recalled = workspace, workspace.progress, recalled
+class Validation:
+    """What is known of a spec so far. It starts with every choice kept, and nothing proven."""
+
+    def __init__(self, workspace: Workspace, choices: Sequence[Choice]) -> None:
+        self._workspace, self._progress = workspace, workspace.progress
+        self._models = [model for model in workspace.plan.inventory.models if model.source.is_model]
+        self._to_run = [] if workspace.options.no_model_run else self._models
+        self._results: Sequence[ModelResult] = ()
         # What the spec holds for each choice: itself, its fallback, or nothing.
         self._in_spec: dict[Choice, Choice | None] = {choice: choice for choice in choices}
         self.dropped: Faults = {}
-        self.models: Sequence[ModelResult] = ()
+        self.is_proven = False
 
     @property
     def kept(self) -> Kept:
         return tuple(filter(None, self._in_spec.values()))
+
+    @property
+    def models(self) -> Sequence[ModelResult]:
+        if self._workspace.budget.interrupted and not self._results:
+            return without_result(self._to_run, "not run: the run was interrupted")
+        return self._results
 
     def screen(self, broken: Collection[Dispatch]) -> None:
         """Drops what passed a reference in doubt, and makes fallbacks for broken defaults."""
@@ -95,44 +84,46 @@ class _Validator:
             elif isinstance(choice, Entry) and is_broken and not choice.fallback:
                 self._in_spec[choice] = choice.as_fallback()
 
-    def prove(self) -> bool:
+    def prove(self, recalled: Collection[Choice | None]) -> bool:
         """False if the fallbacks have changed, and with them the baseline of every build."""
         if not self.kept:
             return True
         self._progress.stage("compiling the input with the spec, to prove that it applies")
-        workspace, models = self._workspace, _models(self._workspace)
-        to_run = [] if workspace.options.no_model_run or workspace.budget.interrupted else models
+        workspace, models = self._workspace, self._models
+        to_run = [] if workspace.budget.interrupted else self._to_run
         builds = Builds(workspace.measurer.builder, self.kept, [model.source for model in to_run])
         for model in models:  # the longest compiles go first
             builds.start(model.source, self.kept)
         proof = Proof(builds, workspace.front_end, [model.source for model in models])
         with ExitStack() as stack:
-            run_of = functools.partial(ModelRun, workspace.plan, workspace.measurer.runner, builds)
+            run_of = functools.partial(EndToEnd, workspace.plan, workspace.measurer.runner, builds)
             runs = [stack.enter_context(closing(run_of(model))) for model in to_run]
             while (kept := self.kept) and (faults := proof.faults(kept) or self._run(runs, kept)):
-                changes = [self._keep(bad) or self._drop(bad, faults[bad]) for bad in faults]
+                changes = [
+                    (choice in recalled and self._keep(choice)) or self._drop(choice, fault)
+                    for choice, fault in faults.items()
+                ]
                 if any(changes):
                     return False
         if not kept:
             note = "every entry was dropped, so there is nothing to compare"
-            self.models = without_result(to_run, note)
+            self._results = without_result(to_run, note)
         return True
 
-    def _run(self, runs: Sequence[ModelRun], kept: Kept) -> Faults:
+    def _run(self, runs: Sequence[EndToEnd], kept: Kept) -> Faults:
         results: list[ModelResult] = []
         for run in runs:
             self._progress.stage("running the model with and without the spec")
-            found, faults = check_model(run, kept)
+            found, faults = run.check(kept)
             if faults := _sparing_fallbacks(faults):
                 return faults
             results += found
-        self.models = [replace(result, saved_ms=_saved_ms(result, kept)) for result in results]
+        self._results = [replace(result, saved_ms=_saved_ms(result, kept)) for result in results]
         return {}
 
     def _keep(self, choice: Choice) -> bool:
         """A recalled entry that is right becomes a fallback, if its default proves broken."""
-        is_recalled = choice in self._recalled
-        if not (is_recalled and isinstance(choice, Entry) and _is_needed(self._workspace, choice)):
+        if not (isinstance(choice, Entry) and _is_needed(self._workspace, choice)):
             return False
         self._progress.stage(f"keeping {choice.name}: it is right, and its default is not")
         self._in_spec[choice] = choice.as_fallback()
@@ -151,11 +142,6 @@ class _Validator:
         return bool(choice.fallback)
 
 
-def _models(workspace: Workspace) -> list[Model]:
-    """Without the programs that are made for shapes."""
-    return [model for model in workspace.plan.inventory.models if model.source.is_model]
-
-
 def _saved_ms(result: ModelResult, kept: Kept) -> float:
     """By the dispatches' own times."""
     # A rewrite comes after its dispatches' own entry, and takes its place.
@@ -171,7 +157,7 @@ def _sparing_fallbacks(faults: Faults) -> Faults:
 
 def _is_needed(workspace: Workspace, entry: Entry) -> bool:
     """Whether it is right on all its dispatches, and the default of one of them is broken."""
-    measurer, spec, is_needed = workspace.measurer, render_spec([entry.for_spec()]), False
+    measurer, spec, is_needed = workspace.measurer, spec_of([entry]), False
     try:
         for dispatch in entry.scores:
             with measurer.draw(dispatch, workspace.plan.checks) as drawn:

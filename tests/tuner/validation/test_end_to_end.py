@@ -15,8 +15,7 @@ from tests.support.scripted import answering, model_taking
 from tuner.compiler.applied_configs import Build
 from tuner.compiler.iree_compile import Compiler
 from tuner.compiler.toolchain import Toolchain
-from tuner.validation.end_to_end import check_model
-from tuner.validation.model_run import ModelRun
+from tuner.validation.end_to_end import EndToEnd
 
 pytestmark = pytest.mark.slow
 DEPTH = 12
@@ -53,8 +52,8 @@ def examine(open_measurer):
             return built
 
         builds = SimpleNamespace(start=start, builder=measurer.builder)
-        with closing(ModelRun(plan, measurer.runner, builds, *plan.inventory.models)) as run:
-            results, faults = check_model(run, entries)
+        with closing(EndToEnd(plan, measurer.runner, builds, *plan.inventory.models)) as run:
+            results, faults = run.check(entries)
         return {suspect.name: fault.reason for suspect, fault in faults.items()} or results[0]
 
     return run
