@@ -88,5 +88,5 @@ class Proposer:
 
 
 def _problems(inventory: Inventory) -> set[Problem]:
-    of_skipped = (problem for skipped in inventory.skipped for problem in skipped.problems)
-    return {*(dispatch.problem for dispatch in inventory.tunable), *of_skipped}
+    skipped = (found.problems for found in inventory.skipped)
+    return {dispatch.problem for dispatch in inventory.tunable}.union(*skipped)

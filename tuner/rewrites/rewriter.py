@@ -39,7 +39,7 @@ _Results = Mapping[Dispatch, DispatchResult]
 class _Win:
     entry: RewriteEntry
     results: _Results
-    to_store: Scores | None = None
+    to_store: Scores
 
 
 class Rewriter:
@@ -104,7 +104,9 @@ class Rewriter:
             self._outcomes[task] = str(reason)
         else:
             pieces = TunedPieces(TaskResult.won(piece).recalled() for piece in entry.entries)
-            self._outcomes[task] = _Win(entry, pieces.rewritten(whole, entry).recalled().results)
+            self._outcomes[task] = _Win(
+                entry, pieces.rewritten(whole, entry).recalled().results, {}
+            )
 
     def results(self, wholes: _Results, dropped: Faults) -> dict[Dispatch, DispatchResult]:
         """A rewrite that lost, or is dropped, leaves the single kernel's result and a note."""
@@ -164,7 +166,7 @@ class Rewriter:
         for task, running in races.items():
             self._outcomes[task] = outcome = running.result()
             if isinstance(outcome, _Win):
-                records.save_rewrite(outcome.entry, outcome.to_store or {})
+                records.save_rewrite(outcome.entry, outcome.to_store)
                 for result in outcome.results.values():
                     workspace.progress.finished(result)
             elif self._disproves_stored(proposed[task], pieces):
@@ -184,7 +186,7 @@ class Rewriter:
         harnesses = {dispatch: launched.harness for dispatch, launched in entry.launched.items()}
         to_store = over_default(measurer, checks, entry.scores, spec_of(entry.entries), harnesses)
         if isinstance(to_store, NotStored):
-            return _Win(entry, _noting(results, to_store.note))
+            return _Win(entry, _noting(results, to_store.note), {})
         return _Win(entry, results, to_store)
 
     def _disproves_stored(self, lost: Sequence[Proposal], pieces: TunedPieces) -> bool:

@@ -1,12 +1,11 @@
 """Proves that a finished spec compiles the user's own inputs, and applies as it was verified.
 
-A plain entry is proven as a rewrite of one piece: the spec must give each dispatch the very binary
-that was verified, and in each input every entry must reach its own executables and no others.
+A plain entry is a rewrite of one piece. Each entry must reach its own executables and no others.
 """
 
 import functools
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 
 from candidates.errors import UntunableError
@@ -57,7 +56,8 @@ class Proof:
     def __init__(self, builds: Builds, front_end: FrontEnd, models: Sequence[Source] = ()) -> None:
         """A rewrite could change any of the `models`, even one that it is not meant for."""
         self._builds, self._front_end, self._models = builds, front_end, models
-        self._rewritten = functools.cache(self._start_rewriting)
+        pool = builds.builder.pool
+        self._rewritten = functools.cache(lambda *key: pool.submit(self._formed, *key))
 
     def faults(self, kept: Kept) -> Faults:
         """The plain entries come first, as they must hold without the rewrites too."""
@@ -75,7 +75,7 @@ class Proof:
         sources = dict.fromkeys([*sources_of(reached), *models])
         for source in sources:  # the longest compiles go first
             self._builds.start(source, kept)
-            if rewrites := _rewrites_among(kept):
+            if rewrites := _rewrites_among(suspects):
                 self._rewritten(source, rewrites)
         harnesses = {
             dispatch: builder.default_of(dispatch).result()[0]
@@ -143,9 +143,7 @@ class Proof:
         }
         return faults_of(suspects, faults)
 
-    def _start_rewriting(
-        self, source: Source, choices: Sequence[RewriteEntry]
-    ) -> Future[Sequence[Found]]:
+    def _formed(self, source: Source, choices: Sequence[RewriteEntry]) -> Sequence[Found]:
         """Its dispatches with the rewrites, or `UntunableError` if those change any other."""
         rewrites = [rewrite for choice in choices for rewrite in choice.rewrites]
         pieces = {
@@ -154,14 +152,10 @@ class Proof:
             for whole, launched in choice.launched.items()
             if whole.executables_in(source)
         }
-
-        def rewrite() -> Sequence[Found]:
-            change = self._front_end.rewritten(source, rewrites)
-            if harm := change.harm(pieces):
-                raise UntunableError(harm)
-            return change.after
-
-        return self._builds.builder.pool.submit(rewrite)
+        change = self._front_end.rewritten(source, rewrites)
+        if harm := change.harm(pieces):
+            raise UntunableError(harm)
+        return change.after
 
 
 def faults_of(choices: Sequence[Choice], faults: Faults) -> Faults:

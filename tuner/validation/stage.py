@@ -1,6 +1,5 @@
 """Drops a run's entries until its spec holds. Dropping one must not bring back a broken default."""
 
-import functools
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -96,8 +95,8 @@ class Validation:
             builds.start(model.source, self.kept)
         proof = Proof(builds, workspace.front_end, [model.source for model in models])
         with ExitStack() as stack:
-            run_of = functools.partial(EndToEnd, workspace.plan, workspace.measurer.runner, builds)
-            runs = [stack.enter_context(closing(run_of(model))) for model in to_run]
+            setting = workspace.plan, workspace.measurer.runner, builds
+            runs = [stack.enter_context(closing(EndToEnd(*setting, model))) for model in to_run]
             while (kept := self.kept) and (faults := proof.faults(kept) or self._run(runs, kept)):
                 changes = [
                     (choice in recalled and self._keep(choice)) or self._drop(choice, fault)
