@@ -1,12 +1,20 @@
-"""Autotunes routines with torch.compile. It lives in a worker, away from IREE's own LLVM."""
+"""Autotunes one routine with torch.compile. It lives in a worker, away from IREE's own LLVM."""
 
 import statistics
 import time
+from dataclasses import dataclass
 
 from tuner.device.timers import best_timer
 from tuner.device.vendor.routines import Routine, VendorCall
 
 _SAMPLES = 11
+
+
+@dataclass(frozen=True)
+class Autotuned:
+    triton_us: float
+    tuning_s: float
+    timer: str
 
 
 def environment(caches: str) -> dict[str, str]:
@@ -20,11 +28,7 @@ def environment(caches: str) -> dict[str, str]:
 
 
 class Inductor:
-    def __init__(self) -> None:
-        self._calls: list[VendorCall] = []
-
-    def autotune(self, routine: Routine, uri: str) -> float:
-        """Returns the seconds that it took."""
+    def tune_and_time(self, routine: Routine, uri: str) -> Autotuned:
         import torch
 
         from tuner.device.vendor import pytorch
@@ -32,24 +36,15 @@ class Inductor:
         device = pytorch.device_of(uri)
         pytorch.configure(routine)
         operation, operands = pytorch.operation(routine), pytorch.random_operands(routine, device)
-        if not self._calls:  # the compiler's own start-up is no part of a shape's tuning time
-            torch.compile(lambda x: x + 1)(torch.ones(8, device=device))
+        # The compiler's own start-up is no part of a shape's tuning time.
+        torch.compile(lambda x: x + 1)(torch.ones(8, device=device))
         compiled = torch.compile(
-            lambda lhs, rhs: operation(lhs, rhs),
-            mode="max-autotune-no-cudagraphs",
-            fullgraph=True,
-            dynamic=False,  # or the second shape would get a kernel for any size
+            lambda lhs, rhs: operation(lhs, rhs), mode="max-autotune-no-cudagraphs", fullgraph=True
         )
         call = VendorCall("Triton", compiled, operands, pytorch.synchronizer(device))
-        self._calls.append(call)
         start = time.monotonic()
         call(1)
-        return time.monotonic() - start
-
-    def time_all(self, uri: str) -> tuple[str, list[float]]:
-        """The timer's name, and each routine's microseconds."""
-        timer = best_timer(uri)
-        return timer.name, [
-            statistics.median(call.measure(timer).time_us for _ in range(_SAMPLES))
-            for call in self._calls
-        ]
+        seconds = time.monotonic() - start
+        timer = best_timer(uri)  # only now, because tracing would slow the autotuner
+        time_us = statistics.median(call.measure(timer).time_us for _ in range(_SAMPLES))
+        return Autotuned(time_us, seconds, timer.name)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 from benchmarks.release.chart import bar_chart
 from benchmarks.release.figures import Figures, Json
@@ -46,10 +46,11 @@ def headline(figures: Figures) -> str:
     ]
     rows.append([*_means(shapes.values()), "", _of_triton(shapes.values())])
     ours, triton = figures["headline"], figures["triton"]
+    median_s = median(times["tuning_s"] for times in triton["shapes"].values())
     return (
         f"{_table(['Shape', *_TIMES, 'Triton, us', 'Of Triton'], rows)}\n\n"
         f"{_effort(ours)} That is {ours['trials'] / ours['tuning_s']:.0f} trials a second. "
-        f"Triton's tuning took {_seconds(triton)}."
+        f"Triton's tuning took {_seconds(triton)}, and {median_s:.1f} s for the median shape."
     )
 
 

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import asdict
 
 from benchmarks.release.figures import Json
 from benchmarks.release.inductor import Inductor, environment
@@ -10,33 +11,28 @@ from tuner.device.vendor.routines import NoVendor
 from tuner.device.vendor.translation import routine_for
 from tuner.errors import InputError
 from tuner.options import Options
+from tuner.program.dispatch import Dispatch
 from tuner.system.worker import Worker
 from tuner.workspace.plan import make_plan
 
-_TIMEOUT_S = 120  # for each step
+_TIMEOUT_S = 120
 
 
 def measure_triton(inputs: Sequence[str], uri: str) -> Json:
-    """In one new process with empty caches. All are tuned before the timer starts its tracing."""
     with make_plan(inputs, Options(device=(uri,)), to_measure=True) as plan:
-        problems = {dispatch.name: dispatch.problem for dispatch in plan.inventory.dispatches}
+        dispatches = plan.inventory.dispatches
+    shapes = {dispatch.name: _autotune(dispatch, uri) for dispatch in dispatches}
+    return {"tuning_s": sum(found["tuning_s"] for found in shapes.values()), "shapes": shapes}
+
+
+def _autotune(dispatch: Dispatch, uri: str) -> Json:
+    """In a process of its own, so that no shape finds a cache filled or the timer tracing."""
+    print(f"Triton: {dispatch.name}", flush=True)
+    if isinstance(routine := routine_for(dispatch.problem), NoVendor):
+        raise InputError(f"{dispatch.name}: {routine.reason}")
     with (
         # Inductor's compile workers may outlive their parent for a moment, and still write.
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as caches,
         closing(Worker(Inductor, environment(caches))) as worker,
     ):
-        seconds = {}
-        for shape, problem in problems.items():
-            if isinstance(routine := routine_for(problem), NoVendor):
-                raise InputError(f"{shape}: {routine.reason}")
-            seconds[shape] = worker.call(_TIMEOUT_S, Inductor.autotune, routine, uri)
-            print(f"Triton tuned {shape} in {seconds[shape]:.1f} s", flush=True)
-        timer, times_us = worker.call(_TIMEOUT_S, Inductor.time_all, uri)
-    return {
-        "timer": timer,
-        "tuning_s": sum(seconds.values()),
-        "shapes": {
-            shape: {"triton_us": time_us, "tuning_s": seconds[shape]}
-            for shape, time_us in zip(seconds, times_us, strict=True)
-        },
-    }
+        return asdict(worker.call(_TIMEOUT_S, Inductor.tune_and_time, routine, uri))
