@@ -17,11 +17,11 @@ from candidates.target import GpuTarget
 
 @dataclass(frozen=True)
 class Recipe:
-    """Each field is a knob: a number or an `IntEnum`. Users and stores see these by name,
-    and the members of an enum keep their numbers.
+    """Each field is a knob: a number or an `IntEnum`.
 
-    A later knob needs a default that gives the kernels of before. At that value it is left out of
-    configs and names, so stored trials stay valid.
+    The names of knobs and of their choices are public, and a choice keeps its number. A later knob
+    needs a default that gives the kernels of before. At that value it is left out of configs and
+    names, so stored trials stay valid.
     """
 
     # Spells the knobs that the family was released with. Names depend on it, so it never changes.
@@ -34,12 +34,12 @@ class Recipe:
 
     @classmethod
     def space_knobs(cls, **absent: int) -> list[Knob]:
-        """A point of another pipeline, or a stored trial, that lacks one has its default."""
-        absent |= {
-            field.name: field.default for field in fields(cls) if field.default is not MISSING
-        }
-        labels = {field.name: [*getattr(field.type, "__members__", ())] for field in fields(cls)}
-        return [Knob(name, labels[name], int(absent.get(name, 0))) for name in labels]
+        """A point or a stored trial that lacks one is taken to have its default, or `absent`."""
+        knobs = []
+        for field in fields(cls):
+            code = absent.get(field.name, 0) if field.default is MISSING else int(field.default)
+            knobs.append(Knob(field.name, [*getattr(field.type, "__members__", ())], code))
+        return knobs
 
     @property
     def knobs(self) -> Knobs:
@@ -58,7 +58,7 @@ class Recipe:
 
     @property
     def _later_knobs(self) -> set[str]:
-        changed = {f.name for f in fields(self) if getattr(self, f.name) != f.default}
+        changed = {knob.name for knob in fields(self) if getattr(self, knob.name) != knob.default}
         return changed.difference(self._released_knobs)
 
 

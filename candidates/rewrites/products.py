@@ -134,9 +134,8 @@ def _as_dispatched(op: ir.Operation, position: int, problem: Problem) -> Viewed:
     wanted = problem.tensors[position].elements, problem.nest.is_k_contiguous(position)
 
     def fits(viewed: Viewed) -> bool:
-        is_along_k = any(
-            axis.keys() & reduced_loops(op) for axis in subscripts(viewed.indexing)[-1:]
-        )
+        last_axis = subscripts(viewed.indexing)[-1:]
+        is_along_k = any(axis.keys() & reduced_loops(op) for axis in last_axis)
         return (math.prod(viewed.source.type.shape), is_along_k) == wanted
 
     depths = Viewed.at_each_depth(op, position)

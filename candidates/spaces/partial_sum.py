@@ -4,7 +4,6 @@ IREE's default has four loads in flight for each thread, so with many parts it m
 """
 
 import functools
-import itertools
 
 from iree.compiler import ir
 
@@ -27,16 +26,15 @@ def sum_space(problem: PartialSum, target: GpuTarget) -> Space:
     nest, parts = problem.nest, problem.nest.volume("k")
     rows = {
         (tile, vector, divisors(parts, _MAX_IN_FLIGHT // vector)[-1])
-        for vector, count in itertools.product(_VECTORS, _SUBGROUPS)
-        for tile in tile_sizes(nest.extents("n"), vector, count * target.subgroup_size * vector)[
-            -1:
-        ]
+        for vector in _VECTORS
+        for threads in (count * target.subgroup_size for count in _SUBGROUPS)
+        for tile in tile_sizes(nest.extents("n"), vector, threads * vector)[-1:]
     }
     points = Points.of_rows([knob.name for knob in _KNOBS], sorted(rows))
     traffic = problem.input_bytes * parts * nest.volume("n")
     estimate = streaming_time_us(
         target.chip,
-        (traffic * (1 + 0.5 / points["vector"])),
+        traffic * (1 + 0.5 / points["vector"]),
         workgroups=ceil_div(nest.volume("n"), points["tile"]),
         threads=points["tile"] // points["vector"],
         steps=parts // points["unroll"],

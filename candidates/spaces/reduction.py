@@ -24,11 +24,8 @@ _ELEMENT_BYTES = 4  # read and written
 def reduction_space(problem: Reduction, target: GpuTarget) -> Space:
     """A step along a row has `unroll` vectors for each thread of `subgroups_k` subgroups."""
     nest, lanes = problem.nest, target.subgroup_size
-    rows = (
-        [n for n in powers_of_two(_MAX_ROWS) if nest.is_divided_by(nest.m[-1], n)]
-        if nest.m
-        else [1]
-    )
+    counts = powers_of_two(_MAX_ROWS if nest.m else 1)
+    rows = [n for n in counts if n == 1 or nest.is_divided_by(nest.m[-1], n)]
     points = Points.of_rows(["subgroups_m"], zip(rows)).vary(
         subgroups_k=range(1, target.max_threads // lanes + 1),
         vector=powers_of_two(_MAX_VECTOR),
@@ -52,7 +49,7 @@ def reduction_space(problem: Reduction, target: GpuTarget) -> Space:
     steps = ceil_div(length, along * lanes * held) * len(problem.row_ops) + (along > 1)
     workgroups = nest.volume("m") // points["subgroups_m"]
     threads = points["subgroups_m"] * along * lanes
-    estimate = streaming_time_us(target.chip, (traffic), workgroups, threads, steps)
+    estimate = streaming_time_us(target.chip, traffic, workgroups, threads, steps)
     return Space(_KNOBS, points, estimate, functools.partial(_lower, problem, target))
 
 
@@ -71,7 +68,8 @@ def _lower(problem: Reduction, target: GpuTarget, knobs: Knobs) -> ir.Attribute:
         }
 
     root = config(reduces=True) | {"workgroup": innermost(nest, m=rows)}
-    configs = {at: attributes.gpu_lowering_config(config(r)) for at, r in problem.row_ops.items()}
-    if others := [[at, other] for at, other in configs.items() if at != problem.outline.root]:
-        root[attributes.OTHER_OPS] = others
+    if others := [op for op in problem.row_ops.items() if op[0] != problem.outline.root]:
+        root[attributes.OTHER_OPS] = [
+            [at, attributes.gpu_lowering_config(config(reduces))] for at, reduces in others
+        ]
     return attributes.gpu_compilation_info("VectorDistribute", root, rows * along * lanes, lanes)

@@ -11,6 +11,7 @@ from candidates.errors import UntunableError
 from candidates.recipes.lowering import Lowering, is_written_for, recipe_in
 from candidates.recipes.mma_sync.attention.recipe import AttentionRecipe
 from candidates.recipes.mma_sync.product.recipe import ProductRecipe
+from candidates.space import Knob
 from tests.support.programs import dispatch_of, replaced
 
 PRODUCT, ATTENTION = "gemm:512x640x1280,bias", "attention:8x1x?x64,masked,group=4"
@@ -105,6 +106,7 @@ def test_a_new_knob_shows_only_where_it_leaves_its_default(lowering):
     )
     assert config_of(same) == config_of(lowering)
     assert other.name != lowering.name and "clusters = 2" in config_of(other)
+    assert Later.space_knobs()[-1] == Knob("clusters", [], absent=1)
     assert Later.of(other.recipe.knobs) == other.recipe
 
 

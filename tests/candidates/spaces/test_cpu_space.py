@@ -22,7 +22,7 @@ from tests.support.programs import (
 from tuner.compiler.iree_compile import executable
 from tuner.compiler.kernels import Kernel, trial_flags
 from tuner.compiler.toolchain import Toolchain
-from tuner.device.workload import Timing
+from tuner.device.workload import KernelTime
 
 pytestmark = pytest.mark.slow
 
@@ -95,7 +95,7 @@ def assert_best_and_random_points_are_right(measurer, benchmark, forms):
         result = measurer.runner.workers[0].measure(
             benchmark.sizes[0].workload, kernel.binary, 60, cutoff_us=0
         )
-        assert isinstance(result, Timing), (candidate, result)
+        assert isinstance(result, KernelTime), (candidate, result)
 
 
 def vectorized_ir(shape, config):

@@ -24,7 +24,7 @@ from tests.support.programs import (
 from tuner.compiler.iree_compile import Compiler
 from tuner.compiler.kernels import Kernel, KernelBuilder
 from tuner.compiler.toolchain import Toolchain
-from tuner.device.workload import Timing
+from tuner.device.workload import KernelTime
 
 pytestmark = pytest.mark.slow
 
@@ -248,7 +248,7 @@ def test_a_register_tile_that_does_not_divide_the_rows_is_offered_and_right(open
     with measurer.prepare(plan.inventory.dispatches[0], plan.checks) as benchmark:
         assert isinstance(
             measurer.runner.workers[0].measure(benchmark.sizes[0].workload, kernel.binary, 60),
-            Timing,
+            KernelTime,
         )
 
 

@@ -77,12 +77,9 @@ class ProductRecipe(Recipe):
 
 def route_of(problem: Problem, role: Role, misaligned: Misaligned) -> Route:
     """The widest copy that an input can take. `ldmatrix` transposes only 16-bit elements."""
-    sizes = (
-        CHUNK_BYTES,
-        *{Misaligned.shifted: [0], Misaligned.narrow: [8, 4, 0]}.get(misaligned, []),
-    )
+    smaller = {Misaligned.shifted: [0], Misaligned.narrow: [8, 4, 0]}.get(misaligned, [])
     can_transpose = bit_width(problem.types.lhs) == 16
     accesses = [ReadOrder.ALONG_K, ReadOrder.ACROSS_K] if can_transpose else [ReadOrder.ALONG_K]
-    routes = (Route(access, size) for size in sizes for access in accesses)
+    routes = (Route(access, size) for size in (CHUNK_BYTES, *smaller) for access in accesses)
     usable = (route for route in routes if can_take(problem, role, route))
     return next(usable, Route(ReadOrder.GATHERED))
