@@ -31,10 +31,10 @@ def summary(figures: Figures) -> str:
         sum((_ratio(times, "tuned_us", peer) or 0) > 1 for times in shapes)
         for peer in ("triton_us", "vendor_us")
     )
-    columns = f"On an {headline['gpu']}", "Over IREE's default", "Of the vendor's speed", "Tuning"
+    columns = "Input", "Over IREE's default", "Of the vendor's speed", "Tuning time"
     return (
-        f"{_table(columns, rows)}\n\nOf the {len(shapes)} shapes, Triton is faster than iree-tune "
-        f"on {triton}, and cuBLAS or cuDNN on {vendor}."
+        f"{_table(columns, rows)}\n\nThe GPU is one {headline['gpu']}. Of the {len(shapes)} "
+        f"shapes, Triton is faster than iree-tune on {triton}, and the vendor on {vendor}."
     )
 
 
