@@ -135,7 +135,7 @@ def _demand(problem: Problem, sides: _Sides, target: GpuTarget, points: Points) 
     )
     turns = steps * points["unroll"]
     turns = turns * np.where(sides.is_divided_by("k", points["tile_k"]), 1, _MASK_PENALTY)
-    conversions = (rows + columns) * points["vector_k"] * (size < 4)
+    conversions = (rows + columns) * (points["vector_k"] if size < 4 else 0)
     loads = sum(reads.loads(vector) for reads in inputs)
     waits = np.maximum(1, loads * points["unroll"] / _LOADS_IN_FLIGHT)
     work = rows * columns * points["vector_k"] + conversions + loads

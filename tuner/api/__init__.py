@@ -131,7 +131,7 @@ def _load(function: str, keywords: type, given: Mapping[str, Any], **defaults: A
         if name not in (known := sorted(keywords.__annotations__)):
             hint = "It is another command's." if name in OPTIONS else suggestion(name, known)
             raise InputError(f"{function}() has no option '{name}'. {hint}")
-    return load_options(given, **defaults)
+    return load_options(given, str, **defaults)
 
 
 def _inputs(inputs: Texts) -> tuple[str, ...]:

@@ -33,7 +33,7 @@ class OutputKind:
             if is_blank(path) or self.recognizes(path):
                 return
         raise InputError(
-            f"{path} exists and is not {self.description}, so {self.role} will not replace it. "
+            f"{path} exists and is not {self.description}, so it will not be replaced. "
             "Name another file, or remove that one."
         )
 
@@ -73,7 +73,7 @@ MARKDOWN = OutputKind(
 )
 PAGE = OutputKind(
     "the page",
-    "a page of `report`",
+    "a dashboard page",
     _starts_with(r"<!doctype html>.{,1000}<title>iree-tune report</title>"),
 )
 # What these hold is not theirs to judge: a baseline is read and refused with its own reasons, and a

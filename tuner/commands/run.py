@@ -57,17 +57,14 @@ class Run:
     def repair_wrong_defaults(self) -> None:
         """Finds a fallback for each one that no search has reached, however late that is."""
         workspace, dispatches = self.workspace, self._inventory.dispatches
-        known = {task.problem: task for task in self.tasks}
-        settled = {
-            key for key, task in known.items() if task.outcome and not task.outcome.is_skipped
-        }
+        settled = {task.problem for task in self.tasks if task.is_settled}
         unchecked = [dispatch for dispatch in dispatches if dispatch.problem not in settled]
         if workspace.budget.interrupted or not (wrong := wrong_among(workspace, unchecked)):
             return
         repairs = self._tasks_for(wrong, urgent=wrong)
         if workspace.options.top:
             self.selected = self._by_time([*self.selected, *wrong])
-        self.tasks = list((known | {task.problem: task for task in repairs}).values())
+        self.tasks = list({task.problem: task for task in (*self.tasks, *repairs)}.values())
         with workspace.budget.overtime():
             tune_tasks(workspace.with_trials(FIRST_TRIALS), repairs, self._totals_us)
 
@@ -83,10 +80,9 @@ class Run:
     def results(self) -> dict[Dispatch, DispatchResult]:
         dropped, results = self.validation.dropped, dict[Dispatch, DispatchResult]()
         for outcome in self._outcomes:
-            fault = dropped.get(outcome.entry) if outcome.entry else None
-            results |= (
-                outcome.withdrawn(fault.reason, fault.is_defect) if fault else outcome
-            ).results
+            if outcome.entry and (fault := dropped.get(outcome.entry)):
+                outcome = outcome.withdrawn(fault.reason, fault.is_defect)
+            results |= outcome.results
         return self._rewriter.results(results, dropped)
 
     @property

@@ -53,7 +53,7 @@ def read_flow(
 ) -> Reading:
     reading, sliced = _survey(source, flow, executables, target, request)
     pending = [found for found in sliced if not isinstance(found, Skipped)]
-    programs = [(d.ir, max(d.cases, key=lambda case: case.work).scalars) for d in pending]
+    programs = [(cut.ir, max(cut.cases, key=lambda case: case.work).scalars) for cut in pending]
     problems = dict(zip(pending, read_problems(programs, stages), strict=True))
     found = [
         kernel if isinstance(kernel, Skipped) else _with_problem(kernel, problems[kernel], target)

@@ -4,7 +4,7 @@
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -145,14 +145,16 @@ def flag_of(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
-def load_options(given: Mapping[str, Any], **defaults: Any) -> Options:
+def load_options(
+    given: Mapping[str, Any], spell: Callable[[str], str] = flag_of, **defaults: Any
+) -> Options:
     """Those given win over those in their `config`, except that flags add up. None is not given."""
     values, config = defaults, given.get("config")
     if config is not None:
-        values |= _read_config(CONFIG.kind.read(config, "--config"))
+        values |= _read_config(CONFIG.kind.read(config, spell("config")))
     for name, option in OPTIONS.items():
         if (value := given.get(name)) not in (None, [], ()):
-            kept = option.kind.read(value, flag_of(name))
+            kept = option.kind.read(value, spell(name))
             values[name] = (*values.get(name, ()), *kept) if name == "flag" else kept
     options = Options(**values)
     if options.no_recipes and (options.allow_tf32 or options.allow_tf32x3):

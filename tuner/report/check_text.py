@@ -41,7 +41,7 @@ def conditions(found: Findings) -> str:
     if not found.tolerance:
         return f"{text}. Nothing was measured."
     tolerance = f"{100 * found.tolerance:g}%"
-    return f"{text}, on {found.device}. The tolerance is {tolerance}; the timer, {found.timer}."
+    return f"{text}, on {found.device}. The tolerance is {tolerance}, by the {found.timer} timer."
 
 
 def remarks(found: Findings) -> Iterator[str]:

@@ -35,7 +35,7 @@ class Progress:
         self._tell(ProgressEvent("stage", text))
 
     def searching(self, trials: int, limit: int | None, speedup: float) -> None:
-        text = f"{trials}{f'/{limit}' if limit else ''} trials, about {speedup:.2f}x so far"
+        text = f"trial {trials}{f' of {limit}' if limit else ''}, about {speedup:.2f}x so far"
         self._tell(ProgressEvent("search", text, trials, limit))
 
     def finished(self, result: DispatchResult) -> None:

@@ -39,7 +39,7 @@ def similar_results(
     others = store.similar_tasks(dispatch_id)
     nearest = sorted(others, key=lambda other: _distance(features, others[other]))[:_NEAREST]
     return [
-        [PriorResult(t.knobs, t.estimate_us, t.time_us) for t in trials if t.estimate_us]
+        [PriorResult(old.knobs, old.estimate_us, old.time_us) for old in trials if old.estimate_us]
         for trials in (store.fastest_trials(other, _RESULTS) for other in nearest)
     ]
 

@@ -58,6 +58,10 @@ class Task:
         return self.result
 
     @property
+    def is_settled(self) -> bool:
+        return self.outcome is not None and not self.outcome.is_skipped
+
+    @property
     def was_reached(self) -> bool:
         """Whether the run got far enough to say something about it."""
         is_cut_short = self.search is not None and not self.search.history

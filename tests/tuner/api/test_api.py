@@ -167,7 +167,7 @@ def test_a_command_with_nothing_to_give_halfway_raises_when_stopped():
     [
         (lambda: tuner.tune(SMALL, trails=3), "no option 'trails'. Did you mean trials"),
         (lambda: tuner.compare(SMALL, trials=3), r"compare\(\) has no option 'trials'"),
-        (lambda: tuner.tune(SMALL, trials="3"), "trials must be a whole number"),
+        (lambda: tuner.tune(SMALL, trials="3"), "^trials must be a whole number"),
         (lambda: tuner.tune(SMALL, exact=True, pad=True), "contradicts"),
         (lambda: tuner.tune([]), "No input"),
         (lambda: tuner.tune([SMALL, 3]), "inputs must be"),

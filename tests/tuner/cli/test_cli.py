@@ -130,7 +130,7 @@ def test_a_terminal_gets_live_progress():
                 shown += os.read(reader, 4096)
     os.close(reader)
     assert process.returncode == 0
-    assert b"/12 trials, about" in shown
+    assert b" of 12, about" in shown
 
 
 @pytest.mark.slow

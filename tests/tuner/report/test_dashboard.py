@@ -102,6 +102,7 @@ def test_a_dispatch_that_a_newer_iree_no_longer_makes_leaves_the_model(results):
     assert list(rows(results)) == ["a"]
 
 
+@pytest.mark.slow
 def test_an_input_that_is_edited_in_place_shows_only_what_it_now_holds(invoke):
     def names_after_comparing(*sizes, options=()):
         Path("shapes.txt").write_text("".join(f"gemm:{m}x8x8,f32\n" for m in sizes))
@@ -281,6 +282,7 @@ def test_a_page_that_cannot_be_written_is_refused(invoke):
     assert "folder does not exist" in invoke("report", "-o", "absent/page.html", code=2).output
 
 
+@pytest.mark.slow
 def test_a_real_run_is_reported(invoke):
     shape = "gemm:32x32x32,f32"
     invoke("tune", shape, "--config=quick", "--trials=2", "--device=local-sync", "--db", DB)

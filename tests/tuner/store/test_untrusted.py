@@ -163,6 +163,7 @@ SHAPES = [
 
 
 @pytest.mark.parametrize("target", ["host", *GPU_TARGETS[::3]])
+@pytest.mark.slow
 def test_nothing_that_the_tuner_stores_is_refused(target):
     models = [saved(text, f"{i}.mlir") for i, text in enumerate([INLINE_WEIGHTS, *FUSED.values()])]
     on_gpus = ["attention:2x?x?x64,causal"] * (target != "host")

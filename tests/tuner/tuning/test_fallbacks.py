@@ -89,6 +89,7 @@ def test_every_pipeline_gets_a_try_before_any_gets_a_second(shape, plain, scalar
 
 
 @pytest.mark.parametrize("target", ["sm_80", "gfx942"])
+@pytest.mark.slow
 def test_the_scalar_pipelines_compile_beside_the_matrix_cores(target):
     for tried in itertools.islice(fallbacks(space_of(CONV, target, WIDE)), 4):
         assert not isinstance(build(CONV, target, tried.config), Failure), tried.knobs

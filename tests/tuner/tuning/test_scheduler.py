@@ -24,7 +24,7 @@ from tuner.tuning.task_search import FIRST_TRIALS
 from tuner.tuning.time_reserve import PROOF_S, TimeReserve
 from tuner.workspace.budget import Budget
 
-LARGE, SIMILAR = "gemm:48x64x64,f32,nn", "gemm:48x64x32,f32,nn"
+LARGE, SIMILAR = "gemm:192x192x192,f32,nn", "gemm:192x192x96,f32,nn"
 SQUARE = "64x64x64"
 
 

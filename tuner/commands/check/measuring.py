@@ -108,10 +108,8 @@ class DeviceCheck:
 
     def _runs(self, benchmark: Benchmark, kernel: Kernel) -> list[Rounds] | Failure:
         """Each in a new process. A failure that the machine may have caused must recur."""
-        worker, expected = (
-            self.measurer.runner.workers[0],
-            self.gate.expected_of(benchmark.dispatch),
-        )
+        (worker,) = self.measurer.runner.workers
+        expected = self.gate.expected_of(benchmark.dispatch)
         order, has_failed = Random(self.plan.checks.seed), False
         runs: list[Rounds] = []
         while not (runs and self.gate.has_enough(runs, expected)):
