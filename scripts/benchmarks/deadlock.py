@@ -34,7 +34,7 @@ _POLL_S, _IDLE_POLLS, _HUNG_POLLS = 0.005, 3, 100
 
 
 def deadlock(target: str = "host", runs: int = 1000, bare_runs: int = 50) -> None:
-    """Hangs with the printed flags, and with the spec's flag alone. It needs two cores."""
+    """Counts iree-compile's hangs with the printed flags, and with the spec's flag alone."""
     toolchain = Toolchain.create(target)
     with tempfile.TemporaryDirectory() as folder:
         spec = write_spec(target, Path(folder, "spec.mlir"))

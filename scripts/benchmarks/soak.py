@@ -186,7 +186,10 @@ FAULTS: Sequence[Fault] = (
 
 
 def soak(faults: int = 100, seed: int = 0) -> None:
-    """It mounts a small disk, so run it as root, or under `unshare --map-root-user --mount`."""
+    """Injects faults into real runs, and checks that nothing is lost.
+
+    It mounts a small disk, so run it as root, or under `unshare --map-root-user --mount`.
+    """
     struck, order = Counter[str](), random.Random(seed)
     with tempfile.TemporaryDirectory() as folder, small_disk(Path(folder)):
         runs = Soak(Path(folder), seed)
