@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -55,20 +56,20 @@ def tune(
     """
     new = host.cache_folder() / "specs" / f"{time.strftime('%F')}-{secrets.token_hex(6)}.mlir"
     loaded = _load("tune", TuneOptions, options, output=new)
+    _check_callbacks(progress, stop)
     if loaded.output == new:
         make_folder(new.parent)
-    stop = stop or threading.Event()
     budget = Budget(loaded.time, stop)
     tuned = jobs.tune(
         _inputs(inputs), loaded, budget, Progress(progress), _deferring_ctrl_c(budget)
     )
     result = TuneResult.from_json(
         json_output.report(tuned.run),
-        spec=loaded.output.absolute(),
+        spec=loaded.output,
         written=tuned.is_written,
         backup_note=tuned.backup_note,
     )
-    if budget.interrupted and not stop.is_set():
+    if budget.was_signalled:
         raise Interrupted(result)
     return result
 
@@ -127,11 +128,16 @@ def list_dispatches(
 
 
 def _load(function: str, keywords: type, given: Mapping[str, Any], **defaults: Any) -> Options:
+    """Its paths are absolute, as the program may change its directory while a command runs."""
     for name in given:
         if name not in (known := sorted(keywords.__annotations__)):
             hint = "It is another command's." if name in OPTIONS else suggestion(name, known)
             raise InputError(f"{function}() has no option '{name}'. {hint}")
-    return load_options(given, str, **defaults)
+    options = load_options(given, str, **defaults)
+    paths: dict[str, Any] = {
+        name: value.absolute() for name, value in vars(options).items() if isinstance(value, Path)
+    }
+    return replace(options, **paths)
 
 
 def _inputs(inputs: Texts) -> tuple[str, ...]:
@@ -141,11 +147,19 @@ def _inputs(inputs: Texts) -> tuple[str, ...]:
 
 
 def _path(file: File | None, name: str) -> Path | None:
-    return None if file is None else path().read(file, name)
+    return None if file is None else path().read(file, name).absolute()
+
+
+def _check_callbacks(progress: Listener | None, stop: threading.Event | None) -> None:
+    if progress is not None and not callable(progress):
+        raise InputError(f"progress must be a function, such as print, not {progress!r}.")
+    if stop is not None and not hasattr(stop, "is_set"):
+        raise InputError(f"stop must be a threading.Event, not {stop!r}.")
 
 
 def _stoppable(listener: Listener | None, stop: threading.Event | None) -> Progress:
     """For the commands that have nothing to give halfway. They end at their next event."""
+    _check_callbacks(listener, stop)
 
     def hear(event: ProgressEvent) -> None:
         if listener:

@@ -27,7 +27,7 @@ def read_model(path: Path, scratch: Path) -> Source | None:
     if suffix == ".onnx":
         return _read_onnx(path, scratch)
     if head == _BYTECODE_MAGIC:
-        return Source(str(path), path)
+        return Source(str(path), path.absolute())
     return _read_mlir(path, scratch) if suffix in (".mlir", ".mlirbc") else None
 
 
@@ -41,7 +41,7 @@ def _read_mlir(path: Path, scratch: Path) -> Source:
     if len(head) < _MAX_DUMP_CHARACTERS and is_dump(head):
         return read_dump(path, head)
     if is_plain:
-        return Source(str(path), path)
+        return Source(str(path), path.absolute())
     plain = Path(tempfile.mkdtemp(dir=scratch)) / path.name
     plain.write_text(read_text(path, MAX_MODEL_BYTES), encoding="utf-8")
     return Source(str(path), plain)

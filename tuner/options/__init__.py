@@ -153,7 +153,8 @@ def load_options(
     if config is not None:
         values |= _read_config(CONFIG.kind.read(config, spell("config")))
     for name, option in OPTIONS.items():
-        if (value := given.get(name)) not in (None, [], ()):
+        value = given.get(name)
+        if value is not None and not (isinstance(value, list | tuple) and not value):
             kept = option.kind.read(value, spell(name))
             values[name] = (*values.get(name, ()), *kept) if name == "flag" else kept
     options = Options(**values)

@@ -1,6 +1,7 @@
 """Ask and tell over an Optuna study, with several trials in flight."""
 
 import math
+import threading
 
 import optuna
 from optuna.trial import TrialState
@@ -13,6 +14,7 @@ _FIRST_IN_FLIGHT = 4
 _RESULTS_PER_PENDING = 2
 _MIN_GAIN = 2.0  # over the square of the trials: a gain that no surrogate can yet rule out
 _LOOKAHEAD = 4  # what all further trials gain, over what the next may be expected to
+_VERBOSITY = threading.Lock()  # Optuna's is the whole process's
 
 
 class Search:
@@ -21,10 +23,11 @@ class Search:
     def __init__(self, space: Space, seed: int, warm_start: WarmStart = list) -> None:
         self._space = space
         self._sampler = SurrogateSampler(space, seed, warm_start)
-        verbosity = optuna.logging.get_verbosity()  # the calling program's
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self._study = optuna.create_study(sampler=self._sampler)
-        optuna.logging.set_verbosity(verbosity)
+        with _VERBOSITY:
+            verbosity = optuna.logging.get_verbosity()  # the calling program's
+            optuna.logging.set_verbosity(optuna.logging.ERROR)
+            self._study = optuna.create_study(sampler=self._sampler)
+            optuna.logging.set_verbosity(verbosity)
         self._tried: set[int] = set()
         self._in_flight: dict[int, optuna.Trial] = {}
         self._bests_us: list[float] = []  # after each result

@@ -16,12 +16,12 @@ class Budget:
     ) -> None:
         self._stop, self._clock, self._start = stop, clock, clock()
         self._end = self._start + (seconds or math.inf)
-        self._interrupted = False
+        self.was_signalled = False  # by `interrupt`, and not through `stop`
         self.is_limited = seconds is not None
 
     @property
     def interrupted(self) -> bool:
-        return self._interrupted or bool(self._stop and self._stop.is_set())
+        return self.was_signalled or bool(self._stop and self._stop.is_set())
 
     @property
     def elapsed_s(self) -> float:
@@ -40,7 +40,7 @@ class Budget:
         return "the run was interrupted" if self.interrupted else "the time ran out"
 
     def interrupt(self) -> None:
-        self._interrupted = True
+        self.was_signalled = True
 
     def reserve(self, seconds: float) -> None:
         """Sets time aside for the end of the run, but never most of what is left."""

@@ -1,7 +1,8 @@
 """All that a tuning run works with."""
 
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
 from threadpoolctl import threadpool_limits
@@ -14,6 +15,27 @@ from tuner.workspace.budget import Budget
 from tuner.workspace.front_end import FrontEnd
 from tuner.workspace.plan import Plan
 from tuner.workspace.records import Records
+
+
+class _OneBlasThread:
+    """The limit is the whole process's, so of runs that overlap, the last to end lifts it."""
+
+    def __init__(self) -> None:
+        self._lock, self._runs, self._limits = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._limits.enter_context(threadpool_limits(1))
+            self._runs += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._runs -= 1
+            if not self._runs:
+                self._limits.close()
+
+
+_ONE_BLAS_THREAD = _OneBlasThread()
 
 
 @dataclass(frozen=True)
@@ -46,7 +68,7 @@ class Workspace:
     def measuring(self) -> Iterator[None]:
         """Opens the devices. After the block, every worker has ended."""
         # Idle BLAS threads spin, taking cores from the compilers and from CPU kernels.
-        with self.measurer, threadpool_limits(1):
+        with self.measurer, _ONE_BLAS_THREAD:
             self.measurer.runner.open()
             yield
 

@@ -1,3 +1,4 @@
+import os
 import pickle
 import re
 import signal
@@ -7,7 +8,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import tuner
 from tests.support.paths import ROOT
@@ -126,9 +129,66 @@ def test_ctrl_c_gives_the_best_so_far_and_still_stops_the_caller(presses):
 
 
 @pytest.mark.slow
+def test_ctrl_c_stops_the_caller_even_after_stop_is_set():
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    stop = threading.Event()
+    stop.set()
+
+    def press(event):
+        if event.message.startswith("measuring"):
+            signal.raise_signal(signal.SIGINT)
+
+    with pytest.raises(tuner.Interrupted):
+        tuner.tune(saved(layers(16)), stop=stop, progress=press, **ON_CPU)
+
+
+@pytest.mark.slow
+def test_paths_mean_what_they_did_at_the_call_if_the_directory_changes():
+    home, model = Path.cwd(), Path(saved(layers(16))).name
+    Path("other").mkdir()
+    theirs = [home / "other" / name for name in (model, "report.json", "spec.mlir")]
+    for file in theirs:
+        file.write_text("mine")
+
+    def leave(event):
+        if event.message.startswith(("tuning for", "trying the spec")):
+            os.chdir(home / "other")
+
+    options = {"output": "spec.mlir", "report": "report.json", "trials": 1, "top": 1, **ON_CPU}
+    result = tuner.tune(model, progress=leave, **options)
+    assert (result.ok, result.spec) == (True, home / "spec.mlir")
+    assert (home / "report.json").read_text() == result.to_json()
+    os.chdir(home)
+    checked = tuner.check("spec.mlir", model, allow_empty=True, junit="junit.xml", progress=leave)
+    assert (checked.status, (home / "junit.xml").exists()) == ("passed", True)
+    assert [file.read_text() for file in Path.cwd().iterdir()] == ["mine"] * len(theirs)
+
+
+@pytest.mark.slow
+def test_runs_that_overlap_give_the_program_its_blas_threads_back():
+    first_is_in, second_is_in, runs = threading.Event(), threading.Event(), []
+
+    def first_waits(event):
+        if event.trials:
+            first_is_in.set()
+            assert second_is_in.wait(120)
+
+    def second_waits(event):
+        if event.trials:
+            second_is_in.set()
+            runs[0].result()
+
+    with threadpool_limits(2), ThreadPoolExecutor() as pool:
+        runs.append(pool.submit(tuner.tune, SMALL, trials=1, progress=first_waits, **ON_CPU))
+        assert first_is_in.wait(120)
+        assert tuner.tune(SHAPE, trials=1, progress=second_waits, **ON_CPU).ok
+        assert {library["num_threads"] for library in threadpool_info()} == {2}
+
+
+@pytest.mark.slow
 def test_a_listing_gives_the_commands_json(invoke):
     model = Path(saved(layers(64)))
-    listing = tuner.list_dispatches([model, SMALL], target="gfx942", top=2)
+    listing = tuner.list_dispatches([model, SMALL], target="gfx942", top=np.int64(2))
     printed = invoke("list", model, SMALL, "--target=gfx942", "--top=2", "--json").stdout
     assert listing.to_json() == printed
     first, _ = listing.dispatches
@@ -169,6 +229,9 @@ def test_a_command_with_nothing_to_give_halfway_raises_when_stopped():
         (lambda: tuner.compare(SMALL, trials=3), r"compare\(\) has no option 'trials'"),
         (lambda: tuner.tune(SMALL, trials="3"), "^trials must be a whole number"),
         (lambda: tuner.tune(SMALL, exact=True, pad=True), "contradicts"),
+        (lambda: tuner.tune(SMALL, input=np.zeros((2, 2))), "^input must be text"),
+        (lambda: tuner.tune(SMALL, progress=True), "^progress must be a function"),
+        (lambda: tuner.compare(SMALL, stop=True), "^stop must be a threading.Event"),
         (lambda: tuner.tune([]), "No input"),
         (lambda: tuner.tune([SMALL, 3]), "inputs must be"),
         (lambda: tuner.tune(Path("missing.mlir")), "missing.mlir"),

@@ -16,5 +16,5 @@ def test_what_does_not_fit_in_memory_is_refused_if_named_and_skipped_in_a_suite(
     ):
         pass
     with make_plan(["suite:headline"], options, True) as plan:
-        assert "gemm:128x1280x2048,f16,nt" in [each.name for each in plan.inventory.dispatches]
+        assert "gemm:128x1280x2048,f16,nt" in [found.name for found in plan.inventory.dispatches]
         assert "too large for memory" in plan.inventory.skipped[0].reason

@@ -48,7 +48,7 @@ class CheckRequest:
 
 
 def check_spec(request: CheckRequest, options: Options, progress: Progress) -> Findings:
-    path, baseline = request.spec, None
+    path, file, baseline = request.spec, request.spec.absolute(), None
     if options.baseline and not (request.update_baseline and is_blank(options.baseline)):
         baseline = read_baseline(options.baseline)
     try:
@@ -72,7 +72,7 @@ def check_spec(request: CheckRequest, options: Options, progress: Progress) -> F
         plan = replace(plan, toolchain=applied_as(spec, plan.toolchain))
         summaries, front_end = summarize(spec), FrontEnd(plan, options, compiler)
         has_rewrites = any(summary.is_rewrite for summary in summaries)
-        flags = plan.toolchain.flags_with_spec(path.absolute(), has_rewrites)
+        flags = plan.toolchain.flags_with_spec(file, has_rewrites)
         progress.stage(f"trying the spec on them for {plan.toolchain.target}")
         builder = KernelBuilder(plan.toolchain, compiler, plan.scratch, options.compile_timeout)
         # The shapes of a file or a suite are no program, and may be thousands.
@@ -80,7 +80,7 @@ def check_spec(request: CheckRequest, options: Options, progress: Progress) -> F
         build = functools.partial(build_failure, compiler, plan.toolchain.flags, flags)
         builds = pool.map(build, programs)
         reach = trace(spec, summaries, plan.inventory, builder, front_end, options.jobs)
-        diagnostic = encoding_fault(path) or reach.diagnostic
+        diagnostic = encoding_fault(file) or reach.diagnostic
         entries = judge_entries(summaries, reach)
         progress.stage("compiling the inputs with it")
         # A broken entry has a finding of its own, which says more.
