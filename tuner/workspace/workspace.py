@@ -16,26 +16,8 @@ from tuner.workspace.front_end import FrontEnd
 from tuner.workspace.plan import Plan
 from tuner.workspace.records import Records
 
-
-class _OneBlasThread:
-    """The limit is the whole process's, so of runs that overlap, the last to end lifts it."""
-
-    def __init__(self) -> None:
-        self._lock, self._runs, self._limits = threading.Lock(), 0, ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            self._limits.enter_context(threadpool_limits(1))
-            self._runs += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._runs -= 1
-            if not self._runs:
-                self._limits.close()
-
-
-_ONE_BLAS_THREAD = _OneBlasThread()
+# The limit is the whole process's. A second run would take the first's for the one to restore.
+_BLAS_LIMIT = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -67,8 +49,11 @@ class Workspace:
     @contextmanager
     def measuring(self) -> Iterator[None]:
         """Opens the devices. After the block, every worker has ended."""
-        # Idle BLAS threads spin, taking cores from the compilers and from CPU kernels.
-        with self.measurer, _ONE_BLAS_THREAD:
+        with self.measurer, ExitStack() as stack:
+            # Idle BLAS threads spin, taking cores from the compilers and from CPU kernels.
+            if _BLAS_LIMIT.acquire(blocking=False):
+                stack.callback(_BLAS_LIMIT.release)
+                stack.enter_context(threadpool_limits(1))
             self.measurer.runner.open()
             yield
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_info
 
 import tuner
 from tests.support.paths import ROOT
@@ -178,11 +178,15 @@ def test_runs_that_overlap_give_the_program_its_blas_threads_back():
             second_is_in.set()
             runs[0].result()
 
-    with threadpool_limits(2), ThreadPoolExecutor() as pool:
+    before = threadpool_info()
+    if all(library["num_threads"] == 1 for library in before):
+        pytest.skip("BLAS has only one thread here")
+    with ThreadPoolExecutor() as pool:
         runs.append(pool.submit(tuner.tune, SMALL, trials=1, progress=first_waits, **ON_CPU))
         assert first_is_in.wait(120)
         assert tuner.tune(SHAPE, trials=1, progress=second_waits, **ON_CPU).ok
-        assert {library["num_threads"] for library in threadpool_info()} == {2}
+    after = threadpool_info()
+    assert all(library in after for library in before)
 
 
 @pytest.mark.slow
