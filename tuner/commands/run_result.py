@@ -35,7 +35,8 @@ def result_of(run: Run, reviews: Mapping[Dispatch, Review] | None = None) -> Run
     workspace, validation, results = run.workspace, run.validation, run.results()
     plan, options, budget = workspace.plan, workspace.options, workspace.budget
     for dispatch, review in (reviews or {}).items():
-        results[dispatch] = replace(results[dispatch], review=review)
+        if dispatch in results:  # unless the run ended as it began to repair that default
+            results[dispatch] = replace(results[dispatch], review=review)
     selected = [
         results.pop(dispatch, DispatchResult.of(dispatch, Verdict.SKIPPED, budget.why_spent))
         for dispatch in run.selected
