@@ -137,7 +137,7 @@ def open_workspace(open_measurer):
         def open_(*inputs, budget=None, progress=None, **given):
             plan, measurer = open_measurer(*inputs, **given)
             options = Options(**{name: given[name] for name in given.keys() - PARTS})
-            front_end = FrontEnd(plan, options, measurer.builder.kernels.compiler)
+            front_end = FrontEnd(plan, measurer.builder.kernels.compiler)
             store, budget = stack.enter_context(Store(Path("db"))), budget or Budget(None)
             return Workspace(plan, options, measurer, front_end, store, budget, progress or Mock())
 

@@ -153,7 +153,7 @@ def kernel_us(chip: Chip, cycles: Floats, launch_us: float = _LAUNCH_US) -> Floa
 
 
 def least_traffic_bytes(problem: Problem) -> float:
-    batch, m, n, k = (problem.nest.volume(role) for role in ("batch", "m", "n", "k"))
+    batch, m, n, k = problem.nest.volumes
     return batch * (m * k + n * k + m * n) * problem.input_bytes
 
 

@@ -11,6 +11,7 @@ from iree.compiler import ir
 from iree.compiler.passmanager import PassManager
 from numpy.typing import NDArray
 
+BYTECODE_MAGIC = b"ML\xefR"
 # The context has no locks of its own, and the GIL is not enough: running a pass releases it.
 _CONTEXT_LOCK = threading.RLock()
 
@@ -48,6 +49,16 @@ def ops_in(block: ir.Block) -> list[ir.Operation]:
     return [view.operation for view in block.operations]
 
 
+def body_ops(op: ir.Operation) -> list[ir.Operation]:
+    return ops_in(body(op))
+
+
+def defining_op(value: ir.Value, *names: str) -> ir.Operation | None:
+    """None for a block's argument or, if names are given, for an op that has none of them."""
+    op = value.owner.operation if isinstance(value, ir.OpResult) else None
+    return op if op and (not names or op.name in names) else None
+
+
 def types_of(values: Iterable[ir.Value]) -> list[ir.Type]:
     return [value.type for value in values]
 
@@ -62,8 +73,13 @@ def line_of(op: ir.Operation) -> int:
     return int(getattr(op.location, "start_line", 0))
 
 
-def printed(op: ir.Operation) -> str:
+def text_of(op: ir.Operation) -> str:
     """By itself, with no aliases."""
+    return str(op.get_asm(use_local_scope=True))
+
+
+def printed(op: ir.Operation) -> str:
+    """The same for a spec, where values are named after their locations."""
     text = op.get_asm(use_local_scope=True, assume_verified=True, use_name_loc_as_prefix=True)
     return str(text).rstrip()
 
@@ -75,6 +91,10 @@ def symbol_name(op: ir.Operation) -> str:
 def element_of(value: ir.Value) -> ir.Type:
     """A scalar's is its own type."""
     return getattr(value.type, "element_type", value.type)
+
+
+def element_type(value: ir.Value) -> str:
+    return str(element_of(value))
 
 
 def signature(inputs: Sequence[ir.Type], results: Sequence[ir.Value] = ()) -> ir.Attribute:

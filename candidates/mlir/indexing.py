@@ -28,6 +28,10 @@ def operand_subscripts(op: ir.Operation) -> list[list[Subscript]]:
     return list(map(subscripts, affine_maps(op)))
 
 
+def loops_in(axes: Sequence[Subscript]) -> set[int]:
+    return {loop for axis in axes for loop in axis}
+
+
 def loop_sizes(op: ir.Operation, shapes: Sequence[Sequence[int]] | None = None) -> tuple[int, ...]:
     """From the operands' shapes, which are those of their types unless they are given."""
     sizes: dict[int, int] = {}
@@ -47,7 +51,7 @@ def static_shape(value: ir.Value) -> tuple[int, ...]:
 def reduced_loops(op: ir.Operation) -> list[int]:
     """Those that a linalg op's last result lacks."""
     result = affine_maps(op)[-1]
-    kept = {loop for axis in subscripts(result) for loop in axis}
+    kept = loops_in(subscripts(result))
     return [loop for loop in range(result.n_dims) if loop not in kept]
 
 

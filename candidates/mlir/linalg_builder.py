@@ -6,7 +6,7 @@ from iree.compiler import ir
 from iree.compiler.dialects import arith, linalg, tensor, util
 
 from candidates import mlir
-from candidates.mlir.indexing import Subscript
+from candidates.mlir.indexing import Subscript, loops_in
 
 
 def projection(rank: int, loops: Sequence[int | Subscript]) -> ir.AffineMap:
@@ -57,8 +57,8 @@ def generic(
 ) -> ir.Value:
     """A `linalg.generic`. `loops` indexes each input, then the result; the rest are reduced."""
     axes = [[{a: 1} if isinstance(a, int) else a for a in operand] for operand in loops]
-    rank = 1 + max(loop for operand in axes for axis in operand for loop in axis)
-    summed = {*range(rank)} - {loop for axis in axes[-1] for loop in axis}
+    rank = 1 + max(loop for operand in axes for loop in loops_in(operand))
+    summed = {*range(rank)} - loops_in(axes[-1])
     maps = [projection(rank, operand) for operand in loops]
     return generic_with_maps([*inputs, init], maps, summed, body)
 
@@ -87,10 +87,8 @@ def copy_onto(op: ir.Operation, operands: Iterable[ir.Value]) -> ir.Operation:
 
 def copy_block(block: ir.Block, arguments: Iterable[ir.Value]) -> ir.Value:
     """Copies its ops onto other arguments. Returns what it yields, or else its last result."""
-    copies, (*ops, terminator) = (
-        dict(zip(block.arguments, arguments, strict=True)),
-        block.operations,
-    )
+    copies = dict(zip(block.arguments, arguments, strict=True))
+    *ops, terminator = block.operations
     for op in ops:
         copy = copy_onto(op, [copies[operand] for operand in op.operands])
         copies.update(zip(op.results, copy.results, strict=True))

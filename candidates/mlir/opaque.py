@@ -8,7 +8,7 @@ import re
 from iree.compiler import ir
 
 DISPATCH_TENSOR = "!iree_tensor_ext.dispatch.tensor"
-_STRING = r'"(?:[^"\\]|\\.)*"'
+STRING = r'"(?:[^"\\]|\\.)*"'
 
 
 class UnknownSyntaxError(RuntimeError):
@@ -29,7 +29,7 @@ def int_assumption(assumption: ir.Attribute) -> tuple[int | None, ...]:
 
 
 def target_configuration(executable_target: ir.Attribute) -> ir.DictAttr:
-    pattern = rf"#hal\.executable\.target<{_STRING}, {_STRING}(?:, (\{{.*\}}))?>"
+    pattern = rf"#hal\.executable\.target<{STRING}, {STRING}(?:, (\{{.*\}}))?>"
     (configuration,) = _parts(pattern, executable_target)
     return ir.DictAttr(ir.Attribute.parse(configuration or "{}"))
 
@@ -38,14 +38,14 @@ def parameter_name(initial_value: ir.Attribute) -> tuple[str, str] | None:
     """Its scope and key, or None if it is no parameter."""
     if not re.match(r"#\w+\.parameter\b", str(initial_value)):
         return None
-    pattern = rf"#\w+\.parameter\.named<(?:({_STRING})::)?({_STRING})[,>].*"
+    pattern = rf"#\w+\.parameter\.named<(?:({STRING})::)?({STRING})[,>].*"
     scope, key = (ir.Attribute.parse(part or '""').value for part in _parts(pattern, initial_value))
     return scope, key
 
 
 def executable_name(dump: str) -> str:
     """Parsing each of a model's dumped executables for its name would take seconds."""
-    (symbol,) = _parts(rf"(?:.*\n)*?hal\.executable (?:\w+ )?(@(?:{_STRING}|\S+)) (?s:.*)", dump)
+    (symbol,) = _parts(rf"(?:.*\n)*?hal\.executable (?:\w+ )?(@(?:{STRING}|\S+)) (?s:.*)", dump)
     return str(ir.Attribute.parse(symbol).value)
 
 

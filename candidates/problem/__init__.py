@@ -7,7 +7,7 @@ also asks how the inputs lie in memory.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, get_args
 
 import numpy as np
 
@@ -48,6 +48,11 @@ class LoopNest:
 
     def volume(self, role: Role) -> int:
         return math.prod(self.extents(role))
+
+    @property
+    def volumes(self) -> tuple[int, ...]:
+        """Of the batch, m, n and k."""
+        return tuple(map(self.volume, get_args(Role)))
 
     def is_k_contiguous(self, operand: int) -> bool:
         return self.contiguous[operand] in self.k
@@ -142,9 +147,13 @@ class Problem:
     slices: frozenset[Slice] = field(default=frozenset(), compare=False, kw_only=True)
 
     @property
-    def input_bytes(self) -> float:
+    def input_bits(self) -> int:
         """Of one element of the first input."""
-        return bit_width(self.types.lhs) / 8
+        return bit_width(self.types.lhs)
+
+    @property
+    def input_bytes(self) -> float:
+        return self.input_bits / 8
 
     @property
     def input_layout(self) -> str:
@@ -258,7 +267,7 @@ class Attention(Outlined):
 
     @property
     def flops(self) -> int:
-        batch, m, n, k = (self.nest.volume(role) for role in ("batch", "m", "n", "k"))
+        batch, m, n, k = self.nest.volumes
         return 2 * batch * m * k * (self.head_size + n)
 
 

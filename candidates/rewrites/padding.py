@@ -13,7 +13,6 @@ from iree.compiler import ir
 from iree.compiler.dialects import arith, flow, linalg, tensor
 
 from candidates.cost import LINE_BYTES
-from candidates.mlir import bit_width
 from candidates.mlir.indexing import operand_subscripts
 from candidates.mlir.linalg_builder import constant, copy_onto, generic, tensor_type
 from candidates.problem import Gemm, Problem
@@ -54,7 +53,7 @@ class Padding(Method):
         cls, problem: Problem, target: Target, size: int, others: Collection[Problem]
     ) -> list[Self]:
         """K always grows, to a size that no other op has, so that no entry can mistake the two."""
-        line = LINE_BYTES * 8 // bit_width(problem.types.lhs)
+        line = LINE_BYTES * 8 // problem.input_bits
         sizes = itertools.count(size + line - size % line, line)
         return [cls(next(k for k in sizes if _with_k(problem, k) not in others))]
 
@@ -75,7 +74,7 @@ class Padding(Method):
 
 def _row_alignment(problem: Problem) -> int:
     """In bytes, of the input whose rows have least."""
-    size = bit_width(problem.types.lhs) // 8
+    size = problem.input_bits // 8
     return math.gcd(LINE_BYTES, *(tensor.shape[-1] * size for tensor in problem.tensors[:2]))
 
 

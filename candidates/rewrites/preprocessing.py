@@ -32,7 +32,7 @@ def with_rewrites(spec: str, rewrites: Sequence[Rewrite]) -> str:
         pairs = list(map(_define, names, rewrites))
     module.operation.attributes[SEQUENCES_MARK] = ir.UnitAttr.get()
     module.operation.verify()
-    sections = [mlir.printed(op.operation) for op in module.body.operations]
+    sections = list(map(mlir.printed, mlir.ops_in(module.body)))
     return with_rewrite_entries(spec, sections, pairs)
 
 

@@ -64,7 +64,7 @@ def with_views_folded(op: ir.Operation) -> ir.Operation:
 
 
 def _view_behind(value: ir.Value) -> ir.Operation | None:
-    op = value.owner.operation if isinstance(value, ir.OpResult) else None
+    op = mlir.defining_op(value)
     if op is None or len(op.operands) != 2 or not linalg.get_indexing_maps(op):
         return None
     body, maps = mlir.body(op), affine_maps(op)
@@ -147,4 +147,4 @@ def product_function(types: Sequence[ir.Type], body: Callable[..., ir.Value]) ->
     module = ir.Module.create()
     with ir.InsertionPoint(module.body):
         function = func.func(*types, name="product")(body).func_op
-    return str(function.operation.get_asm(use_local_scope=True))
+    return mlir.text_of(function.operation)

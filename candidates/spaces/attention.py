@@ -12,7 +12,7 @@ import numpy as np
 from iree.compiler import ir
 
 from candidates.cost import AttentionDemand, attention_time_us, register_limit
-from candidates.mlir import attributes, bit_width
+from candidates.mlir import attributes
 from candidates.mlir.attributes import Entry
 from candidates.problem import Attention, ElementTypes, Role
 from candidates.recipes.mma_sync.attention.recipe import Queries
@@ -129,7 +129,7 @@ def _lower_matrix(problem: Attention, target: GpuTarget, knobs: Knobs) -> ir.Att
 def _matrix_demand(problem: Attention, target: GpuTarget, found: Points) -> AttentionDemand:
     nest, head = problem.nest, problem.head_size
     m, n, k = found["tile_m"], found["tile_n"], found["tile_k"]
-    threads, size = found["subgroups_m"] * target.subgroup_size, bit_width(problem.types.lhs) // 8
+    threads, size = found["subgroups_m"] * target.subgroup_size, problem.input_bits // 8
     # IREE may also pass the scores, and the result, through shared memory.
     staged = ((m + k) * head + k * n + m * k) * size + (2 * m + 2 * k + n) * _PADDING_BYTES
     depth = np.array([intrinsic.k for intrinsic in target.intrinsics])
@@ -148,7 +148,7 @@ def _matrix_demand(problem: Attention, target: GpuTarget, found: Points) -> Atte
 def _scalar_points(problem: Attention, target: GpuTarget) -> tuple[Points, Floats]:
     nest = problem.nest
     head, value = nest.sizes[problem.head[-1]], nest.inner_size("n")
-    widths = powers_of_two(_MAX_VECTOR_BITS // bit_width(problem.types.lhs))
+    widths = powers_of_two(_MAX_VECTOR_BITS // problem.input_bits)
     found = Points.of_rows(["tile_m", "subgroups_m"], [(1, 1)]).vary(
         tile_n=divisors(value, value),
         subgroups_k=powers_of_two(_MAX_SCALAR_SUBGROUPS),

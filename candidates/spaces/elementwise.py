@@ -39,7 +39,7 @@ def elementwise_space(problem: Elementwise, target: GpuTarget) -> Space:
     points = _splits(nest, "m").cross(_splits(nest, "n"))
     points = points.vary(staging=Staging if problem.transposed_operands else [Staging.direct])
     threads, tile = _threads(points), points["tile_m"] * points["tile_n"]
-    staged = tile * len(problem.transposed_operands) * bit_width(problem.types.lhs) // 8
+    staged = tile * len(problem.transposed_operands) * problem.input_bits // 8
     is_direct = points["staging"] == Staging.direct
     keep = (
         (threads <= min(_MAX_THREADS, target.max_threads))

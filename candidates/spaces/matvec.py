@@ -48,7 +48,7 @@ def is_skinny(problem: Problem) -> bool:
 
 @dataclass(frozen=True)
 class _Sides:
-    """The matrix is the input with the `wide` role. Knobs tile found role's innermost loop."""
+    """The matrix is the input with the `wide` role. Knobs tile each role's innermost loop."""
 
     nest: LoopNest
 
@@ -106,7 +106,7 @@ def _legal_points(problem: Problem, sides: _Sides, target: GpuTarget) -> Points:
         & sides.is_divided_by(sides.narrow, found["rows"])
         & sides.is_divided_by(sides.wide, width)
     )
-    # A masked step is worth a trial only where no exact one gives found lane a vector.
+    # A masked step is worth a trial only where no exact one gives each lane a vector.
     is_exact = sides.is_divided_by("k", step)
     has_wide_steps = (legal & is_exact & (step >= target.subgroup_size * widest)).any()
     can_mask = (found["rows"] == 1) & (found["unroll"] == 1)  # IREE masks no step of several rows

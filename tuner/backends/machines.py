@@ -3,16 +3,14 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from tuner.compiler.kernels import KernelBuilder
 from tuner.compiler.ptx_cache import cache_environment
 from tuner.compiler.trial_builder import TrialBuilder, WarmBuilder
 from tuner.device.discovery import Device, choose_devices, find_devices
 from tuner.errors import MachineError
-from tuner.system.worker import Callee, Worker
-
-Hosted = TypeVar("Hosted")
+from tuner.system.worker import Callee, Hosted, Worker
 
 
 class Machines(Protocol):

@@ -18,7 +18,7 @@ from tuner.compiler.kernels import KernelBuilder
 from tuner.compiler.toolchain import Toolchain
 from tuner.errors import InputError
 from tuner.extraction.shortlist import Shortlist
-from tuner.failures import Cause, Failure
+from tuner.failures import Failure
 from tuner.options import Options
 from tuner.program.dispatch import Dispatch, Inventory, Skipped, by_cost
 from tuner.system.files import make_folder, write_atomically
@@ -103,6 +103,6 @@ def compile_candidates(
                 return build
             if candidate.config in build.applied.values():
                 return None
-            return Failure(Cause.COMPILE_ERROR, "IREE did not use the config")
+            return Failure.of_compile("IREE did not use the config")
 
         return list(pool.map(failure_of, candidates))

@@ -72,7 +72,7 @@ def compare(plan: Plan, options: Options, tuning: Tuning, progress: Progress) ->
     found = []
     with plan.for_one_device().open_measurer(options, progress.stage) as measurer:
         timer = measurer.runner.open()
-        front_end = FrontEnd(plan, options, measurer.builder.kernels.compiler)
+        front_end = FrontEnd(plan, measurer.builder.kernels.compiler)
         for position, dispatch in enumerate(selected, 1):
             progress.stage(f"[{position}/{len(selected)}] {dispatch.name}")
             try:

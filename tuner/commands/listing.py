@@ -32,7 +32,7 @@ def list_dispatches(
     shortlist = Shortlist(None if to_measure else 0)
     with make_plan(inputs, options, to_measure, shortlist=shortlist) as plan:
         inventory, profile = plan.inventory, Profile(plan.target)
-        everything = [*inventory.dispatches, *inventory.skipped]
+        everything = inventory.everything
         if to_measure:
             progress.stage(f"Measuring {len(everything)} dispatches on {plan.devices[0].label}.")
             with plan.open_measurer(options, progress.stage) as measurer:

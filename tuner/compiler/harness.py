@@ -8,14 +8,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from iree.compiler import ir
-from iree.compiler.dialects import arith, util
+from iree.compiler.dialects import arith
 
 from candidates import mlir
+from candidates.mlir.linalg_builder import copy_onto, private_function
 from candidates.problem.recognition.products import is_strided_contraction
 from tuner.compiler.iree_compile import Compiler
 from tuner.compiler.layout import laid_out
 from tuner.compiler.toolchain import Toolchain
-from tuner.failures import Cause, Failure
+from tuner.failures import Failure
 from tuner.program.ranges import Range
 
 # The harness is already at this stage, so a trial repeats none of the front end's work.
@@ -128,14 +129,14 @@ def _replace_callers(lowered: bytes, wiring: Wiring | None) -> str | Failure:
     module = ir.Module.parse(lowered)
     calls = list(mlir.nested_ops(module.operation, "stream.cmd.dispatch"))
     if len(calls) != (len(wiring.bindings) if wiring else 1):
-        return Failure(Cause.COMPILE_ERROR, "the dispatch does not compile to a single kernel")
+        return Failure.of_compile("the dispatch does not compile to a single kernel")
     _unpack_results(module)
     buffers = len(calls[0].attributes["resource_accesses"])
     operands = _Operands(module, calls[0])
     affinity = module.operation.attributes[_AFFINITY]
     run = _run(calls, wiring or Wiring(buffers, [range(buffers)]), operands, affinity)
-    kept = [op.operation for op in module.body.operations if op.operation.name != "util.func"]
-    parts = [op.get_asm(use_local_scope=True) for op in (*kept, *operands.functions)]
+    kept = [op for op in mlir.ops_in(module.body) if op.name != "util.func"]
+    parts = [mlir.text_of(op) for op in (*kept, *operands.functions)]
     header = f"module attributes {{{_AFFINITY} = {affinity}}} {{"
     return "\n".join([header, *parts, laid_out(run), "}\n"])
 
@@ -173,7 +174,7 @@ class _Operands:
 
     def __init__(self, module: ir.Module, call: ir.Operation) -> None:
         workload, constants = list(call.opview.workload), list(call.opview.uniform_operands)
-        caller = next(op for op in module.body.operations if op.operation.name == "util.func")
+        caller = next(op for op in mlir.ops_in(module.body) if op.name == "util.func")
         numbers = [a for a in mlir.body(caller).arguments if str(a.type) != "!hal.buffer_view"]
         self.parameters = [f", %number{i}: {number.type}" for i, number in enumerate(numbers)]
         names = [f"%operand{i}" for i in range(len(workload) + len(constants))]
@@ -191,26 +192,22 @@ class _Operands:
 
 def _computing(inputs: Sequence[ir.Value], outputs: Sequence[ir.Value]) -> ir.Operation:
     """A function with copies of the ops that lead from these values to those."""
-    types = [value.type for value in inputs]
-    function = util.FuncOp("operands", mlir.signature(types, outputs), sym_visibility="private")
-    block = function.body.blocks.append(*types)
-    copies = dict(zip(inputs, block.arguments, strict=True))
+    copies: dict[ir.Value, ir.Value] = {}
 
     def copied(value: ir.Value) -> ir.Value:
         if value not in copies:
             op = value.owner.operation
             if op.name == "hal.buffer_view.dim" or op.name.startswith("stream."):
                 return arith.constant(value.type, 0)  # only an offset depends on these
-            operands = list(map(copied, op.operands))
-            copy = op.clone().operation
-            for position, operand in enumerate(operands):
-                copy.operands[position] = operand
+            copy = copy_onto(op, list(map(copied, op.operands)))
             copies.update(zip(op.results, copy.results, strict=True))
         return copies[value]
 
-    with ir.InsertionPoint(block):
-        util.ReturnOp(list(map(copied, outputs)))
-    return function.operation
+    def body(*arguments: ir.Value) -> list[ir.Value]:
+        copies.update(zip(inputs, arguments, strict=True))
+        return list(map(copied, outputs))
+
+    return private_function("operands", mlir.types_of(inputs), body)
 
 
 def _unpack_results(module: ir.Module) -> None:

@@ -8,7 +8,7 @@ from iree.compiler.dialects import iree_codegen
 from candidates import mlir
 from candidates.errors import UntunableError
 from candidates.mlir import attributes
-from candidates.mlir.indexing import indexing_maps, reduced_loops, subscripts
+from candidates.mlir.indexing import affine_maps, loops_in, operand_subscripts, reduced_loops
 from candidates.problem import Attention
 from candidates.problem.recognition import roots_of
 from tuner.compiler.harness import STAGE
@@ -51,17 +51,15 @@ def _with_scalar_config(configured: bytes) -> str:
 
 def _config(root: ir.Operation) -> ir.Attribute:
     """A task for each of its results, so that no temporary outgrows the stack."""
-    reduced, loops = reduced_loops(root), range(indexing_maps(root)[0].value.n_dims)
+    reduced, loops = reduced_loops(root), range(affine_maps(root)[0].n_dims)
     tiles = {"distribution": [int(loop not in reduced) for loop in loops]}
     return attributes.cpu_compilation_info("Default", tiles, peel_loops=False)
 
 
 def _attention_config(root: ir.Operation) -> ir.Attribute:
     """Only one pipeline lowers an attention. Here it takes one query and one key at a time."""
-    maps = [mapping.value for mapping in indexing_maps(root)]
-    query, _, value, *_, row = ({loop for axis in subscripts(m) for loop in axis} for m in maps)
-    result = {loop for axis in subscripts(maps[-len(root.results)]) for loop in axis}
-    loops = range(maps[0].n_dims)
+    query, _, value, *_, row = operands = list(map(loops_in, operand_subscripts(root)))
+    result, loops = operands[-len(root.results)], range(affine_maps(root)[0].n_dims)
     tiles = {
         "distribution": [int(loop in row) for loop in loops],
         "vector_common_parallel": [int(loop in row) for loop in loops],

@@ -1,7 +1,7 @@
 """Finds this machine's devices, and chooses the ones to tune on."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import iree.runtime as rt
@@ -83,7 +83,7 @@ def choose_devices(
 def describe_gpu(uri: str, model: str, uuid: str, report: str) -> Device:
     """Reads the `- key: value` lines that IREE's CUDA and HIP drivers print for a device."""
     lines = (line.removeprefix("- ").partition(": ") for line in report.splitlines())
-    facts: Mapping[str, str] = {key: value for key, _, value in lines}
+    facts = {key: value for key, _, value in lines}
     if uri.startswith("cuda"):
         arch = "sm_" + facts["gpu-compute-capability"].replace(".", "")
         return Device(uri, model, arch, int(facts["gpu-multiprocessor-count"]), None, uuid)

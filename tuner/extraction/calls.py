@@ -56,7 +56,7 @@ class HostWalk:
 
     def _regions(self, parent: ir.Operation, sizer: Sizer, count: int) -> Iterator[HostCall]:
         blocks = (block for region in parent.regions for block in region.blocks)
-        for op in (view.operation for block in blocks for view in block.operations):
+        for op in (op for block in blocks for op in mlir.ops_in(block)):
             name = op.name
             if name == "flow.dispatch":
                 yield self._dispatch(op, sizer, count)
@@ -97,5 +97,5 @@ class HostWalk:
         """A number that depends on data gets 1, which serves as a size and as an offset."""
         if isinstance(value.type, ir.FloatType):
             return 1.0
-        is_size = isinstance(value, ir.OpResult) and value.owner.operation.name in _SIZE_QUERIES
+        is_size = mlir.defining_op(value, *_SIZE_QUERIES)
         return self._usual_size if is_size and isinstance(value.type, ir.IndexType) else 1

@@ -57,7 +57,7 @@ class Dataflow:
     def _link(self, op: ir.Operation) -> None:
         affects, blocks = self._affects, [block for region in op.regions for block in region.blocks]
         for block in blocks:
-            affects[block] += [*block.arguments, *(op.operation for op in block.operations)]
+            affects[block] += [*block.arguments, *mlir.ops_in(block)]
         if op.name == "hal.tensor.barrier":  # it waits for all results, and mixes none
             for operand, result in zip(op.operands, op.results, strict=False):
                 affects[operand].append(result)
@@ -93,5 +93,5 @@ def _executable(dispatch: ir.Operation) -> str:
 
 
 def _reads_floats(op: ir.Operation) -> bool:
-    types = (getattr(operand.type, "element_type", operand.type) for operand in op.operands)
+    types = map(mlir.element_of, op.operands)
     return any(isinstance(element, ir.FloatType | ir.ComplexType) for element in types)

@@ -100,10 +100,10 @@ def _name(position: int) -> str:
 
 @mlir.context()
 def _joined(programs: Sequence[str]) -> str:
-    parts = []
+    parts: list[str] = []
     for position, program in enumerate(programs):
         module = ir.Module.parse(program)
-        executable, caller = (op.operation for op in module.body.operations)
+        executable, caller = mlir.ops_in(module.body)
         old, new = mlir.symbol_name(executable), _name(position)
         ir.SymbolTable.replace_all_symbol_uses(old, new, module.operation)
         ir.SymbolTable.set_symbol_name(executable, new)
@@ -111,7 +111,7 @@ def _joined(programs: Sequence[str]) -> str:
         # Equal executables would be merged, and with them their callers' ranges.
         function = next(mlir.nested_ops(executable, "func.func"))
         function.attributes["iree_tune.position"] = ir.StringAttr.get(new)
-        parts += [op.get_asm(use_local_scope=True) for op in (executable, caller)]
+        parts += map(mlir.text_of, (executable, caller))
     return "\n".join(parts)
 
 
@@ -119,7 +119,7 @@ def _joined(programs: Sequence[str]) -> str:
 def _kernels(output: bytes) -> dict[str, str]:
     module = ir.Module.parse(output)
     return {
-        mlir.symbol_name(executable): function.get_asm(use_local_scope=True)
+        mlir.symbol_name(executable): mlir.text_of(function)
         for executable in mlir.nested_ops(module.operation, "hal.executable")
         for function in mlir.nested_ops(executable, "func.func")
     }

@@ -49,7 +49,7 @@ class Use:
 class ModelSurvey:
     def __init__(self, source: Source, module: ir.Operation, request: CallOptions) -> None:
         self._source, self._request = source, request
-        self._top = [op.operation for op in mlir.body(module).operations]
+        self._top = mlir.body_ops(module)
         self._functions = {mlir.symbol_name(op): op for op in self._top if op.name == "util.func"}
         self._dataflow = Dataflow(self._top, self._functions)
         self.uses = dict(self._kernels())
@@ -77,9 +77,9 @@ class ModelSurvey:
 
     def _kernels(self) -> Iterator[tuple[tuple[str, str], Use]]:
         for executable in (op for op in self._top if op.name == "flow.executable"):
-            parts = [op.operation for op in mlir.body(executable).operations]
-            modules = (mlir.body(op).operations for op in parts if op.name == "builtin.module")
-            functions = {mlir.symbol_name(op.operation): op.operation for m in modules for op in m}
+            parts = mlir.body_ops(executable)
+            modules = (mlir.body_ops(op) for op in parts if op.name == "builtin.module")
+            functions = {mlir.symbol_name(op): op for ops in modules for op in ops}
             for export in (op for op in parts if op.name == "flow.executable.export"):
                 if function := functions.get(export.attributes["function_ref"].value):
                     key = mlir.symbol_name(executable), mlir.symbol_name(export)

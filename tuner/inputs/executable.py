@@ -48,7 +48,7 @@ def read_dump(path: Path, text: str) -> Source:
         raise InputError(f"Cannot tune {path}: {reason}. Give the model itself.") from reason
     if not names:
         raise InputError(f"{path} is compiled too far. Dump executable sources or benchmarks.")
-    return Source(str(path), str(module.operation.get_asm(use_local_scope=True)))
+    return Source(str(path), mlir.text_of(module.operation))
 
 
 def _add(function: ir.Operation, name: str, module: ir.Module) -> None:
@@ -82,13 +82,12 @@ def _take_arguments(function: ir.Operation, workload: dict[int, ir.Value]) -> No
         for access, views in list(_accesses(binding.result, ())):
             with ir.InsertionPoint(access):
                 _rewrite(access, views, buffer, argument, list(sizes))
-    for op in reversed([view.operation for view in block.operations]):
+    for op in reversed(mlir.ops_in(block)):
         if len(op.results) and not any(list(result.uses) for result in op.results):
             op.erase()
     if any(mlir.nested_ops(function, "hal.interface.constant.load")):
         raise UntunableError("its kernel takes numbers other than sizes")
-    signature = ir.FunctionType.get(list(block.arguments.types), [])
-    function.attributes["function_type"] = ir.TypeAttr.get(signature)
+    function.attributes["function_type"] = mlir.signature(list(block.arguments.types))
 
 
 def _argument(binding: ir.Value) -> Argument:

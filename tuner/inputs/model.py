@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 from subprocess import PIPE, STDOUT
 
+from candidates.mlir import BYTECODE_MAGIC
 from tuner.errors import InputError
 from tuner.inputs.executable import is_dump, read_dump
 from tuner.program.source import DimNames, Source
@@ -14,19 +15,18 @@ from tuner.system.files import open_text, read_head, read_text
 
 MAX_MODEL_BYTES = 16 * 2**30
 _MAX_DUMP_CHARACTERS = 16 * 2**20
-_BYTECODE_MAGIC = b"ML\xefR"
 _LEAST_OPSET = 17  # IREE cannot compile many ops of older operator sets
 _IMPORTER = "iree.compiler.tools.import_onnx"
 
 
 def read_model(path: Path, scratch: Path) -> Source | None:
     """None if the file is not a model."""
-    head, suffix = read_head(path, len(_BYTECODE_MAGIC), MAX_MODEL_BYTES), path.suffix.lower()
+    head, suffix = read_head(path, len(BYTECODE_MAGIC), MAX_MODEL_BYTES), path.suffix.lower()
     if not head:
         raise InputError(f"{path} is empty.")
     if suffix == ".onnx":
         return _read_onnx(path, scratch)
-    if head == _BYTECODE_MAGIC:
+    if head == BYTECODE_MAGIC:
         return Source(str(path), path.absolute())
     return _read_mlir(path, scratch) if suffix in (".mlir", ".mlirbc") else None
 

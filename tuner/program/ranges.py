@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from iree.compiler import ir
 
+from candidates import mlir
 from candidates.mlir import opaque
 
 _LARGEST = 2**53 - 1  # as IREE assumes of every size
@@ -20,10 +21,9 @@ class Range:
     @staticmethod
     def of(value: ir.Value) -> "Range":
         """Over all the calls of the function that it is in."""
-        op = value.owner.operation if isinstance(value, ir.OpResult) else None
-        if op is not None and op.name == "arith.constant":
+        if op := mlir.defining_op(value, "arith.constant"):
             return Range(*[int(op.attributes["value"].value)] * 3)
-        if op is None or op.name != _ASSUME:
+        if not (op := mlir.defining_op(value, _ASSUME)):
             return Range()
         calls = list(map(_read, op.attributes["assumptions"][value.result_number]))
         least, most = min(call.least for call in calls), max(call.most for call in calls)

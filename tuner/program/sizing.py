@@ -7,6 +7,7 @@ from typing import Any
 
 from iree.compiler import ir
 
+from candidates import mlir
 from candidates.errors import UntunableError
 from candidates.mlir.indexing import static_shape
 
@@ -23,7 +24,8 @@ _SAME_VALUE = (
     "util.optimization_barrier",
 )
 _DIM_OPS = ("tensor.dim", "memref.dim")
-_RELATIONS = (operator.eq, operator.ne, *(operator.lt, operator.le, operator.gt, operator.ge) * 2)
+# By the predicate of `arith.cmpi`: eq, ne, four signed relations and the four unsigned.
+RELATIONS = (operator.eq, operator.ne, *(operator.lt, operator.le, operator.gt, operator.ge) * 2)
 
 
 def _ceil_div(a: int, b: int) -> int:
@@ -68,8 +70,8 @@ def is_size_arithmetic(op: ir.Operation) -> bool:
 
 def origin(value: ir.Value) -> ir.Value:
     """The value that casts and assumptions have passed on as this one."""
-    while isinstance(value, ir.OpResult) and value.owner.operation.name in _SAME_VALUE:
-        value = value.owner.operands[value.result_number]
+    while op := mlir.defining_op(value, *_SAME_VALUE):
+        value = op.operands[value.result_number]
     return value
 
 
@@ -119,9 +121,8 @@ class Sizer:
         unknown = sum(size < 0 for size in static)
         if not unknown:
             return static
-        if not isinstance(value, ir.OpResult):
+        if not (op := mlir.defining_op(value)):
             raise UntunableError("its sizes depend on its data")
-        op = value.owner.operation
         operands = list(op.operands)
         if op.name.startswith(("linalg.", "iree_linalg_ext.")):
             return self.shape(operands[value.result_number - len(op.results)])
@@ -142,7 +143,7 @@ class Sizer:
         return tuple(map(sum, zip(low, self.shape(op.operands[0]), high, strict=True)))
 
     def _compute(self, value: ir.Value) -> Number:
-        op = value.owner.operation if isinstance(value, ir.OpResult) else None
+        op = mlir.defining_op(value)
         if op is not None and op.name == "arith.constant":
             constant: Number = op.attributes["value"].value
             return constant
@@ -155,7 +156,7 @@ class Sizer:
         operands = list(map(self.number, op.operands))
         try:
             if op.name == "arith.cmpi":
-                return int(_RELATIONS[op.attributes["predicate"].value](*operands))
+                return int(RELATIONS[op.attributes["predicate"].value](*operands))
             if op.name == "affine.apply":
                 return int(apply_affine(op, operands))
             return int(_ARITHMETIC[op.name](*operands))

@@ -32,7 +32,7 @@ def standalone_program(
     module = ir.Module.create()
     with ir.InsertionPoint(module.body):
         add_dispatch(export, function, ranges, EXECUTABLE, KERNEL, "main")
-    return str(module.operation.get_asm(use_local_scope=True))
+    return mlir.text_of(module.operation)
 
 
 def add_dispatch(

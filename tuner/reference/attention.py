@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from iree.compiler import ir
 
+from candidates import mlir
 from candidates.mlir.indexing import operand_subscripts
 from tuner.program.element_types import Array
 from tuner.reference import scalars, structured
@@ -63,7 +64,7 @@ def error_bounds(op: ir.Operation, values: Arrays) -> list[Array]:
 
     Those move weight between the keys that compete for it, and the result between their values.
     """
-    query = scalars.element_type(op.operands[0])
+    query = mlir.element_type(op.operands[0])
     if len(op.results) > 1 or query.startswith("f8"):  # whose scores it scales instead
         return []
 

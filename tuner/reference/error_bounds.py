@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from iree.compiler import ir
 
+from candidates import mlir
 from candidates.mlir.indexing import reduced_loops
 from candidates.problem import Attention
 from candidates.problem.recognition import PRODUCTS, op_kind
@@ -29,7 +30,7 @@ from tuner.reference.tolerance import (
     error_of_factors,
     typical_size,
 )
-from tuner.reference.views import Arrays, ops_in
+from tuner.reference.views import Arrays
 
 _ZERO = np.zeros((), np.float32)
 _TO_INTEGER = ("arith.fptosi", "arith.fptoui")
@@ -54,7 +55,7 @@ def error_bounds(contents: Contents, values: Arrays, sizer: Sizer, tf32: bool) -
     outputs = {i: buffer for i, buffer in enumerate(buffers) if Argument.of(buffer.type).is_output}
     errors = {output: np.zeros(values[output].shape, np.float32) for output in outputs.values()}
     exact = {value: np.broadcast_to(_ZERO, array.shape) for value, array in values.items()}
-    ops = ops_in(contents.function)
+    ops = mlir.body_ops(contents.function)
     # The root of these answers for its inputs' errors, which are as large as weights are.
     start = ops.index(contents.root) if contents.kind in (*PRODUCTS, Attention.kind) else 0
     with np.errstate(all="ignore"):
@@ -105,7 +106,7 @@ def _errors_of_body(op: ir.Operation, values: Arrays, errors: Arrays, sizer: Siz
         if step not in totals:
             return _scalar_step(step, operands)
         start, terms = operands[totals[step]], operands[1 - totals[step]]
-        share = error_of_a_sum(op, sizer, scalars.element_type(step.result))
+        share = error_of_a_sum(op, sizer, mlir.element_type(step.result))
         return _reduction_step(step, start, terms, sizes, reduced, share)
 
     outer = {value: _Bounded(array, errors.get(value)) for value, array in values.items()}
@@ -146,7 +147,7 @@ def _scalar_step(step: ir.Operation, operands: list[_Bounded]) -> _Bounded:
         if operand.error is not None
     ]
     if step.name.startswith(ROUNDING_OPS):
-        parts.append(epsilon(scalars.element_type(step.result)) * _magnitude(result))
+        parts.append(epsilon(mlir.element_type(step.result)) * _magnitude(result))
     return _Bounded(result, functools.reduce(np.add, parts) if parts else None)
 
 
@@ -175,7 +176,7 @@ def _unrounded(step: ir.Operation, operands: list[Array]) -> Array:
 
 def _working_type(value: ir.Value) -> type:
     """A bound needs only the size of a float, and NumPy is slow on narrow ones."""
-    name = scalars.element_type(value)
+    name = mlir.element_type(value)
     return np.float32 if name in FLOAT_TYPES and name != "f64" else VALUE_TYPES[name]
 
 

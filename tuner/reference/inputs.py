@@ -12,6 +12,7 @@ import numpy as np
 from iree.compiler import ir
 
 from candidates import mlir
+from candidates.mlir import element_type
 from candidates.mlir.indexing import operand_subscripts, reduced_loops
 from candidates.problem import Attention
 from candidates.problem.recognition import PRODUCTS
@@ -22,7 +23,6 @@ from tuner.program.signature import Access, Argument, buffers_of, is_buffer, siz
 from tuner.program.sizing import Sizer
 from tuner.program.slicing import Contents
 from tuner.reference.provenance import arguments_behind
-from tuner.reference.scalars import element_type
 from tuner.reference.tolerance import summed_terms
 from tuner.reference.views import Arrays
 

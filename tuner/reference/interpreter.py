@@ -15,7 +15,7 @@ from tuner.program.sizing import Number, Sizer, is_size_arithmetic
 from tuner.reference import attention, scalars, structured
 from tuner.reference.scalars import UndefinedResultError
 from tuner.reference.tolerance import relative_tolerance
-from tuner.reference.views import Arrays, operands_of, ops_in
+from tuner.reference.views import Arrays, operands_of
 
 _Values = dict[ir.Value, Array]
 
@@ -42,7 +42,7 @@ def check_interpretable(function: ir.Operation) -> None:
         ):
             raise UntunableError(f"its result cannot be checked: {op.name} has no reference")
         for result in op.results:
-            if not is_buffer(result) and scalars.element_type(result) not in VALUE_TYPES:
+            if not is_buffer(result) and mlir.element_type(result) not in VALUE_TYPES:
                 raise UntunableError(f"values of type {result.type} are not supported")
     relative_tolerance(function, Sizer({}, lambda _: 1))
 
@@ -63,12 +63,12 @@ def interpret(
 def interpret_program(function: ir.Operation, arguments: Sequence[Array]) -> Array:
     """The result of a function of static tensors, before it is cut into dispatches."""
     given = dict(zip(mlir.body(function).arguments, arguments, strict=True))
-    return _evaluate(function, given, Sizer({}))[ops_in(function)[-1].operands[0]]
+    return _evaluate(function, given, Sizer({}))[mlir.body_ops(function)[-1].operands[0]]
 
 
 def _evaluate(function: ir.Operation, values: _Values, sizer: Sizer) -> _Values:
     with np.errstate(all="ignore"):
-        for op in ops_in(function):
+        for op in mlir.body_ops(function):
             if op.name in _TERMINATORS or any(result in values for result in op.results):
                 continue
             if is_structured(op):
@@ -126,7 +126,7 @@ def _insert(op: ir.Operation, values: _Values, sizer: Sizer) -> Array:
 
 
 def _empty(op: ir.Operation, _: _Values, sizer: Sizer) -> Array:
-    zero = np.zeros((), VALUE_TYPES[scalars.element_type(op.result)])
+    zero = np.zeros((), VALUE_TYPES[mlir.element_type(op.result)])
     return np.broadcast_to(zero, sizer.shape(op.result))
 
 

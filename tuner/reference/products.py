@@ -9,10 +9,16 @@ import numpy as np
 from iree.compiler import ir
 
 from candidates import mlir
-from candidates.mlir.indexing import Subscript, operand_subscripts, reduced_loops, static_shape
+from candidates.mlir.indexing import (
+    Subscript,
+    loops_in,
+    operand_subscripts,
+    reduced_loops,
+    static_shape,
+)
 from tuner.program.element_types import FLOAT_TYPES, Array
 from tuner.reference import scalars
-from tuner.reference.views import Arrays, by_loop, leading, ops_in, view_at
+from tuner.reference.views import Arrays, by_loop, leading, view_at
 
 _TOTAL_AT = {"arith.addf": (0, 1), "arith.addi": (0, 1), "arith.subf": (0,), "arith.subi": (0,)}
 # Each gives the product of its operands. An integer's widening does not: its operand has wrapped.
@@ -34,7 +40,7 @@ class SumOfProducts(NamedTuple):
         if len(inputs) != 2 or len(op.results) != 1 or not _has_product_loops(op, inputs):
             return None
         *_, total = arguments = list(mlir.body(op).arguments)
-        *steps, yielding = ops_in(op)
+        *steps, yielding = mlir.body_ops(op)
         last = next((step for step in steps if step.result == yielding.operands[0]), None)
         if last is None or any(step.name == "linalg.index" for step in steps):
             return None
@@ -99,13 +105,13 @@ class SumOfProducts(NamedTuple):
 def _has_product_loops(op: ir.Operation, inputs: Sequence[int]) -> bool:
     """Something is summed, and no loop indexes one operand alone."""
     subscripts = operand_subscripts(op)
-    lhs, rhs, result = ({loop for axis in subscripts[i] for loop in axis} for i in (*inputs, -1))
+    lhs, rhs, result = (loops_in(subscripts[i]) for i in (*inputs, -1))
     return bool(reduced_loops(op)) and lhs | rhs == lhs | result == rhs | result
 
 
 def _working_type(result: ir.Value, factors: Sequence[Array], terms: int) -> type:
     """BLAS takes only floats, which hold an integer sum exactly as long as it is small enough."""
-    name = scalars.element_type(result)
+    name = mlir.element_type(result)
     if name in FLOAT_TYPES:
         return np.float64 if name == "f64" else np.float32
     largest = math.prod(max(int(factor.max()), -int(factor.min())) for factor in factors)

@@ -7,7 +7,6 @@ from iree.compiler import ir
 from candidates import mlir
 from tuner.program.signature import buffers_of
 from tuner.program.sizing import Sizer
-from tuner.reference.views import ops_in
 
 _SAME_NUMBER = ("arith.extsi", "arith.extui", "arith.trunci", "arith.index_cast", "arith.fptosi")
 # Their first operand is a tensor that is passed on as it is.
@@ -68,7 +67,7 @@ def _sources(
     if op.name in (*_SAME_NUMBER, *_SAME_ELEMENTS):
         yield from _sources(op.operands[0], is_direct, seen)
     elif op.name == "linalg.generic":
-        yield from _sources(ops_in(op)[-1].operands[value.result_number], is_direct, seen)
+        yield from _sources(mlir.body_ops(op)[-1].operands[value.result_number], is_direct, seen)
     elif op.name == "arith.select" and _wraps_negatives(op):
         yield from _sources(op.operands[2], is_direct, seen)
     else:
@@ -79,5 +78,5 @@ def _sources(
 def _wraps_negatives(select: ir.Operation) -> bool:
     """Frameworks write an index `i` as `i < 0 ? i + size : i`."""
     condition, _, otherwise = select.operands
-    test = condition.owner.operation if isinstance(condition, ir.OpResult) else None
-    return test is not None and test.name == "arith.cmpi" and test.operands[0] == otherwise
+    test = mlir.defining_op(condition, "arith.cmpi")
+    return test is not None and test.operands[0] == otherwise

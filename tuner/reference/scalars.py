@@ -8,18 +8,15 @@ import numpy as np
 from iree.compiler import ir
 
 from candidates import mlir
+from candidates.mlir import element_type
 from tuner.program.element_types import VALUE_TYPES, Array
-from tuner.program.sizing import apply_affine
+from tuner.program.sizing import RELATIONS, apply_affine
 
 _ERF_SERIES = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592)
 
 
 class UndefinedResultError(Exception):
     """MLIR defines no result for these operands, so right kernels may differ."""
-
-
-def element_type(value: ir.Value) -> str:
-    return str(getattr(value.type, "element_type", value.type))
 
 
 def evaluate(op: ir.Operation, operands: list[Array]) -> Array:
@@ -111,25 +108,29 @@ def _compare_floats(op: ir.Operation, a: Array, b: Array) -> Array:
 
 
 def _compare_integers(op: ir.Operation, a: Array, b: Array) -> Array:
-    # The predicates are eq, ne, four signed relations and the four unsigned.
     predicate = op.attributes["predicate"].value
-    orders = (np.less, np.less_equal, np.greater, np.greater_equal)
-    if predicate >= 6:
+    if predicate >= 6:  # unsigned
         a, b = _unsigned(a), _unsigned(b)
-    return np.asarray((np.equal, np.not_equal, *orders, *orders)[predicate](a, b))
+    return np.asarray(RELATIONS[predicate](a, b))
 
 
 _CONSTANTS = (ir.FloatAttr, ir.IntegerAttr, ir.BoolAttr, ir.DenseElementsAttr)
 _AS_IN_NUMPY = ("ceil", "cos", "exp", "exp2", "floor", "log", "log1p", "sin", "sqrt", "tanh")
+# The ops that a reduction may fold its terms with.
+COMBINERS: dict[str, np.ufunc] = {
+    **dict.fromkeys(["arith.addf", "arith.addi"], np.add),
+    **dict.fromkeys(["arith.maximumf", "arith.maxsi"], np.maximum),
+    **dict.fromkeys(["arith.minimumf", "arith.minsi"], np.minimum),
+    "arith.maxnumf": np.fmax,
+    "arith.minnumf": np.fmin,
+}
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **COMBINERS,
     **dict.fromkeys(["arith.extf", "arith.truncf"], np.asarray),
     **dict.fromkeys(["arith.extsi", "arith.sitofp", "arith.index_cast"], _signed),
     **dict.fromkeys(["arith.extui", "arith.uitofp", "arith.index_castui"], _unsigned),
-    **dict.fromkeys(["arith.addf", "arith.addi"], np.add),
     **dict.fromkeys(["arith.subf", "arith.subi"], np.subtract),
     **dict.fromkeys(["arith.mulf", "arith.muli"], np.multiply),
-    **dict.fromkeys(["arith.maximumf", "arith.maxsi"], np.maximum),
-    **dict.fromkeys(["arith.minimumf", "arith.minsi"], np.minimum),
     "arith.divf": np.divide,
     "arith.divsi": _divide,
     "arith.divui": _unsigned_op(_divide),
@@ -139,8 +140,6 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "arith.maxui": _unsigned_op(np.maximum),
     "arith.minui": _unsigned_op(np.minimum),
     "arith.negf": np.negative,
-    "arith.maxnumf": np.fmax,
-    "arith.minnumf": np.fmin,
     "arith.andi": np.bitwise_and,
     "arith.ori": np.bitwise_or,
     "arith.xori": np.bitwise_xor,

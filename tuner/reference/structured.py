@@ -15,18 +15,11 @@ from candidates.problem.recognition import PRODUCTS, op_kind
 from tuner.program.element_types import FLOAT_TYPES, Array
 from tuner.reference import scalars
 from tuner.reference.products import SumOfProducts
-from tuner.reference.views import Arrays, by_loop, operands_of, ops_in, view_at
+from tuner.reference.views import Arrays, by_loop, operands_of, view_at
 
 Held = TypeVar("Held")
 
 _MOST_TERMS = 2**32  # of an op that is evaluated a term at a time: about a minute's work
-_COMBINERS: dict[str, np.ufunc] = {
-    **dict.fromkeys(["arith.addf", "arith.addi"], np.add),
-    **dict.fromkeys(["arith.maximumf", "arith.maxsi"], np.maximum),
-    **dict.fromkeys(["arith.minimumf", "arith.minsi"], np.minimum),
-    "arith.maxnumf": np.fmax,
-    "arith.minnumf": np.fmin,
-}
 
 
 def check_structured(op: ir.Operation) -> None:
@@ -79,8 +72,8 @@ def run_body(
 ) -> list[Held]:
     """What the body yields."""
     scope = {**outer} | dict(zip(mlir.body(op).arguments, arguments, strict=True))
-    *steps, terminator = ops_in(op)
-    last_use = {value: i for i, step in enumerate(ops_in(op)) for value in step.operands}
+    *steps, terminator = mlir.body_ops(op)
+    last_use = {value: i for i, step in enumerate(mlir.body_ops(op)) for value in step.operands}
     for i, step in enumerate(steps):
         scope[step.result] = run_step(step, [scope[value] for value in step.operands])
         # Each value is a whole tensor, and an epilogue may have dozens.
@@ -131,16 +124,16 @@ def _term_by_term(
 def combiners(op: ir.Operation) -> dict[ir.Operation, int]:
     """The op that folds terms into each result of a reduction, and which operand is the total."""
     totals, found = list(mlir.body(op).arguments)[-len(op.results) :], {}
-    for total, yielded in zip(totals, ops_in(op)[-1].operands, strict=True):
+    for total, yielded in zip(totals, mlir.body_ops(op)[-1].operands, strict=True):
         step, *others = [use.owner.operation for use in total.uses] or [op]
-        if others or step.name not in _COMBINERS or step.result != yielded:
+        if others or step.name not in scalars.COMBINERS or step.result != yielded:
             raise UntunableError("its reduction is not a sum, a maximum or a minimum")
         found[step] = list(step.operands).index(total)
     return found
 
 
 def reduce(step: ir.Operation, start: Array, terms: Array, loops: tuple[int, ...]) -> Array:
-    wide = np.float64 if scalars.element_type(step.result) in FLOAT_TYPES else np.int64
-    combine = _COMBINERS[step.name]
+    wide = np.float64 if mlir.element_type(step.result) in FLOAT_TYPES else np.int64
+    combine = scalars.COMBINERS[step.name]
     total = combine.reduce(terms.astype(wide), loops, keepdims=True)
     return np.asarray(combine(start.astype(wide), total))

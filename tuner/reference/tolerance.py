@@ -9,12 +9,12 @@ from iree.compiler import ir
 
 from candidates import mlir
 from candidates.errors import UntunableError
+from candidates.mlir import element_type
 from candidates.mlir.indexing import loop_sizes, reduced_loops
 from candidates.problem import Attention
 from candidates.problem.recognition import PRODUCTS, op_kind, roots_of
 from tuner.program.element_types import FLOAT_TYPES, Array
 from tuner.program.sizing import Sizer
-from tuner.reference.scalars import element_type
 
 _LOOSEST_USEFUL = 0.3
 _TF32_EPSILON = 2.0**-10

@@ -5,15 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from iree.compiler import ir
 
-from candidates import mlir
 from candidates.mlir.indexing import Subscript
 from tuner.program.element_types import Array
 
 Arrays = Mapping[ir.Value, Array]
-
-
-def ops_in(op: ir.Operation) -> list[ir.Operation]:
-    return [view.operation for view in mlir.body(op).operations]
 
 
 def operands_of(op: ir.Operation, values: Arrays) -> list[Array]:

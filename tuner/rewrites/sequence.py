@@ -8,7 +8,7 @@ from iree.compiler import ir
 from candidates import mlir
 from tuner.compiler.harness import build_harness
 from tuner.compiler.kernels import Kernel, KernelBuilder
-from tuner.failures import Cause, Failure
+from tuner.failures import Failure
 from tuner.measure.benchmark import Benchmark
 from tuner.measure.measurer import Measurer
 from tuner.program.dispatch import Dispatch, Found
@@ -56,7 +56,7 @@ def first_right(
         times = measurer.runner.run(lambda worker: benchmark.measure(worker, kernel))
         return times if isinstance(times, Failure) else Verified(launched, kernel, times[0].time_us)
 
-    failure = Failure(Cause.COMPILE_ERROR, "none of the rewrite's dispatches take its place")
+    failure = Failure.of_compile("none of the rewrite's dispatches take its place")
     for built in build_chains(measurer.builder.kernels, benchmark.dispatch, pieces, spec):
         if isinstance(found := built if isinstance(built, Failure) else verified(*built), Verified):
             return found
@@ -88,4 +88,4 @@ def _joined(pieces: Sequence[Found]) -> str:
         function = next(mlir.nested_ops(program.operation, "func.func"))
         with ir.InsertionPoint(module.body):
             add_dispatch(export, function, {}, name, name, f"call_{name}")
-    return str(module.operation.get_asm(use_local_scope=True))
+    return mlir.text_of(module.operation)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from candidates.mlir import bit_width
 from candidates.problem import Problem
 from candidates.space import Knobs
 from tuner.store import Store, TaskFeatures
@@ -28,8 +27,8 @@ def features_of(problem: Problem) -> TaskFeatures:
     """Within a family, the cost model errs in much the same ways. Stores hold its name."""
     nest = problem.nest
     layout = "".join("k" if nest.is_k_contiguous(operand) else "x" for operand in (0, 1))
-    family = f"{problem.kind} {bit_width(problem.types.lhs)} {layout}"
-    return TaskFeatures(family, tuple(nest.volume(role) for role in ("batch", "m", "n", "k")))
+    family = f"{problem.kind} {problem.input_bits} {layout}"
+    return TaskFeatures(family, nest.volumes)
 
 
 def similar_results(

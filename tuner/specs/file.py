@@ -18,7 +18,6 @@ from tuner.specs.migration_hints import migration_hint
 from tuner.system.files import open_text, read_head, read_text
 
 _MAX_SPEC_BYTES = 64 * 2**20
-_BYTECODE = b"ML\xefR"
 _MAX_QUOTE = 200
 _COMMENT = re.compile(r"^\s*//.*", re.MULTILINE)
 _MLIR_START = re.compile(r'\s*("?(builtin\.)?module\b|"?transform\.|[#!][\w.$-]+\s*=)')
@@ -50,7 +49,7 @@ class UnreadableSpecError(InputError):
 @mlir.context()
 def read_spec(path: Path) -> str:
     """Refuses a broken file here, where it cannot pass for a broken kernel."""
-    is_bytecode = read_head(path, len(_BYTECODE), _MAX_SPEC_BYTES) == _BYTECODE
+    is_bytecode = read_head(path, len(mlir.BYTECODE_MAGIC), _MAX_SPEC_BYTES) == mlir.BYTECODE_MAGIC
     text = "" if is_bytecode else read_text(path, _MAX_SPEC_BYTES)
     try:
         module = ir.Module.parse(read_head(path, -1, _MAX_SPEC_BYTES) if is_bytecode else text)
@@ -70,7 +69,7 @@ def read_spec(path: Path) -> str:
 def is_spec(path: Path) -> bool:
     """Whoever wrote it, and whether or not this IREE can read it."""
     source: str | bytes = (data := read_head(path, -1, _MAX_SPEC_BYTES))
-    if data.startswith(_BYTECODE):
+    if data.startswith(mlir.BYTECODE_MAGIC):
         has_sequences = b"named_sequence\0" in data
     else:
         source = _COMMENT.sub("", read_text(path, _MAX_SPEC_BYTES))

@@ -175,7 +175,7 @@ class EndToEnd:
             return 0
         types = {
             argument.element_type
-            for found in (*inventory.dispatches, *inventory.skipped)
+            for found in inventory.everything
             if found.executables_in(self._model.source)
             for case in found.cases
             for argument in case.arguments

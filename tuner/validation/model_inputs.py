@@ -64,7 +64,7 @@ class ModelInputs:
     def _choose(self, worker: ModelWorker) -> None:
         """Keeps the first draw that runs, and each in which some output shows more than before."""
         kept, failures, tried = list[DataSet](), list[NotRunError](), 0
-        invocations, given = self._model.invocations, [_GIVEN] if self._plan.inputs else []
+        invocations, given = self._model.invocations, [_GIVEN] if self._plan.call.inputs else []
         best = [dict.fromkeys(call.outputs, Evidence.NOT_FINITE) for call in invocations]
         for number, (inputs, weights) in enumerate([*given, *_SEEDED]):
             if weights != _USUAL and not (self._missing and kept):
@@ -111,7 +111,7 @@ class ModelInputs:
 
     def _call(self, invocation: Invocation, ranges: InputRanges | None) -> ModelCall:
         forms, function, outputs = invocation.inputs or (), invocation.function, invocation.outputs
-        given = list(map(as_argument, self._plan.inputs, forms))
+        given = list(map(as_argument, self._plan.call.inputs, forms))
         if ranges is None:
             return ModelCall(function, given, outputs)
 
@@ -134,11 +134,11 @@ class ModelInputs:
         self, kept: Sequence[DataSet], best: Mapping[OutputForm, Evidence], tried: int
     ) -> str:
         parts, seeded = [], [f"{len(self._missing)} weights"] if self._missing else []
-        if not self._plan.inputs:
+        if not self._plan.call.inputs:
             seeded.append("inputs")
         if seeded:
             parts.append(f"with seeded {' and '.join(seeded)}")
-        if self._plan.inputs and len(kept) > 1:
+        if self._plan.call.inputs and len(kept) > 1:
             parts.append("compared on seeded data too, as your inputs showed too little")
         if shortfalls := _shortfalls(best):
             lacks = []
@@ -151,7 +151,7 @@ class ModelInputs:
 
     @property
     def _advice(self) -> str:
-        is_lacking = {"--input": not self._plan.inputs, "--parameters": self._missing}
+        is_lacking = {"--input": not self._plan.call.inputs, "--parameters": self._missing}
         wanted = " or ".join(filter(is_lacking.get, is_lacking))
         return f"; it may need your own {wanted}" if wanted else ""
 

@@ -22,8 +22,6 @@ from tuner.extraction.reading import read_flow
 from tuner.extraction.stages import ELIDING_WEIGHTS, Stages
 from tuner.extraction.survey import CallOptions
 from tuner.failures import Failure
-from tuner.options import Options
-from tuner.program.dims import Dims
 from tuner.program.dispatch import Dispatch, Found, Skipped
 from tuner.program.source import Source
 from tuner.workspace.plan import Plan
@@ -68,11 +66,10 @@ class Change:
 class FrontEnd:
     """Any thread may call it. It raises `UntunableError` where IREE refuses."""
 
-    def __init__(self, plan: Plan, options: Options, compiler: Compiler) -> None:
+    def __init__(self, plan: Plan, compiler: Compiler) -> None:
         self._plan, self._compiler = plan, compiler
-        self._request = CallOptions(options.function, Dims.parse(options.dim), plan.inputs)
         self.preprocessed = functools.cache(self._preprocess)
-        self.read = functools.cache(functools.partial(self._read, self._request))
+        self.read = functools.cache(functools.partial(self._read, plan.call))
         self._hoistable = functools.cache(self._find_hoistable)
 
     def rewritten(self, source: Source, rewrites: Sequence[Rewrite]) -> Change:

@@ -34,7 +34,6 @@ from tuner.measure.witness import Witness
 from tuner.options import Options
 from tuner.program.dims import Dims
 from tuner.program.dispatch import Found, Inventory
-from tuner.program.element_types import Input
 from tuner.program.source import Source
 from tuner.specs.file import read_linkable_spec, spec_digest
 from tuner.store import Conditions
@@ -55,7 +54,7 @@ class Plan:
     deferred: Sequence[WantedShape]  # those that the shortlist left out of the inventory
     scratch: Path
     start_spec: str | None
-    inputs: Sequence[Input]
+    call: CallOptions
     parameters: Sequence[GivenParameters]
 
     def conditions(self, dispatch: Found, timer: str) -> Conditions:
@@ -113,7 +112,7 @@ def make_plan(
         open_machines(options.cluster if to_measure else None, Path(folder)) as machines,
     ):
         scratch, values = Path(folder), list(map(read_input, options.input))
-        request = CallOptions(options.function, Dims.parse(options.dim), values)
+        call = CallOptions(options.function, Dims.parse(options.dim), values)
         parameters = list(map(read_parameters, options.parameters))
         start_spec = read_linkable_spec(options.start_spec) if options.start_spec else None
         if has_rewrites(start_spec or "") and not options.no_rewrites:
@@ -140,7 +139,7 @@ def make_plan(
         stages, shortlist = Stages(toolchain, compiler, cache), shortlist or Shortlist(options.top)
         if to_measure:
             shortlist = replace(shortlist, usable=lambda found: within_memory(found, devices[0]))
-        inventory = extract(wanted, stages, target, options.jobs, request, shortlist)
+        inventory = extract(wanted, stages, target, options.jobs, call, shortlist)
         if to_measure and not inventory.models:
             skipped = sorted(inventory.skipped, key=lambda found: found.kind == "other")
             reasons = first_reasons([(found.name, found.reason) for found in skipped])
@@ -163,7 +162,7 @@ def make_plan(
             inventory.deferred,
             scratch,
             start_spec,
-            values,
+            call,
             parameters,
         )
 

@@ -63,5 +63,5 @@ def open_workspace(
     plan: Plan, options: Options, store: Store, budget: Budget, progress: Progress
 ) -> Iterator[Workspace]:
     with plan.open_measurer(options, progress.stage) as measurer:
-        front_end = FrontEnd(plan, options, measurer.builder.kernels.compiler)
+        front_end = FrontEnd(plan, measurer.builder.kernels.compiler)
         yield Workspace(plan, options, measurer, front_end, store, budget, progress)

@@ -5,11 +5,12 @@ from iree.compiler.dialects import iree_codegen
 
 from candidates import mlir
 from candidates.errors import UntunableError
+from candidates.mlir import element_type
 from candidates.mlir.indexing import indexing_maps
 from candidates.problem import Attention, ElementTypes, LoopNest
 from candidates.problem.outline import Outline
 from candidates.problem.recognition import operands
-from candidates.problem.recognition.operands import ShapeOf, element_type
+from candidates.problem.recognition.operands import ShapeOf
 from candidates.problem.slices import slices_beside
 
 # IREE turns the first into the second, and a division, before a spec sees it.
@@ -71,8 +72,6 @@ def attention(op: ir.Operation, shape_of: ShapeOf | None) -> Attention:
 
 
 def _filled_with(value: ir.Value) -> float | None:
-    if not (isinstance(value, ir.OpResult) and value.owner.name == "linalg.fill"):
-        return None
-    filler = value.owner.operands[0]
-    is_constant = isinstance(filler, ir.OpResult) and filler.owner.name == "arith.constant"
-    return float(filler.owner.attributes["value"].value) if is_constant else None
+    fill = mlir.defining_op(value, "linalg.fill")
+    constant = fill and mlir.defining_op(fill.operands[0], "arith.constant")
+    return float(constant.attributes["value"].value) if constant else None

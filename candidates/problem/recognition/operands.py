@@ -30,10 +30,6 @@ def typical_loops(
     return tuple(sizes), dynamic
 
 
-def element_type(value: ir.Value) -> str:
-    return str(mlir.element_of(value))
-
-
 def tensors(op: ir.Operation) -> tuple[Tensor, ...]:
     found = []
     for operand, axes in zip(op.operands, operand_subscripts(op), strict=True):
@@ -47,8 +43,8 @@ def tensors(op: ir.Operation) -> tuple[Tensor, ...]:
 
 def sampled_strides(value: ir.Value) -> tuple[int, ...]:
     """Those of a static buffer that is loaded in part: in steps, or without the ends of rows."""
-    op = value.owner.operation if isinstance(value, ir.OpResult) else None
-    if op is None or op.name != FLOW_LOAD or any(op.attributes["static_offsets"]):
+    op = mlir.defining_op(value, FLOW_LOAD)
+    if op is None or any(op.attributes["static_offsets"]):
         return ()
     steps, shape = list(op.attributes["static_strides"]), buffer_type(op.operands[0]).shape
     loaded = value.type.shape
@@ -58,14 +54,11 @@ def sampled_strides(value: ir.Value) -> tuple[int, ...]:
 
 
 def is_whole_buffer(value: ir.Value) -> bool:
-    if not isinstance(value, ir.OpResult):
-        return False
-    op = value.owner.operation
-    if op.name == FLOW_LOAD:
+    if op := mlir.defining_op(value, FLOW_LOAD):
         is_shifted = (
             any(op.attributes["static_offsets"]) or max(op.attributes["static_strides"]) > 1
         )
         return buffer_type(op.operands[0]) == value.type and not is_shifted
-    if op.name in (_BUFFER_LOAD, *_WHOLE_VIEWS):
+    if op := mlir.defining_op(value, _BUFFER_LOAD, *_WHOLE_VIEWS):
         return is_whole_buffer(op.operands[0])
-    return bool(op.name == "hal.interface.binding.subspan")
+    return bool(mlir.defining_op(value, "hal.interface.binding.subspan"))

@@ -8,6 +8,7 @@ from iree.compiler import ir
 from iree.compiler.dialects import iree_codegen, linalg
 
 from candidates.errors import UntunableError
+from candidates.mlir import element_type
 from candidates.mlir.indexing import (
     Subscript,
     affine_maps,
@@ -21,7 +22,6 @@ from candidates.problem.body import Body
 from candidates.problem.outline import OpForm
 from candidates.problem.recognition.operands import (
     ShapeOf,
-    element_type,
     is_whole_buffer,
     sampled_strides,
     tensors,

@@ -7,11 +7,12 @@ from iree.compiler import ir
 
 from candidates import mlir
 from candidates.errors import UntunableError
+from candidates.mlir import element_type
 from candidates.mlir.indexing import indexing_maps, loop_sizes, reduced_loops
 from candidates.problem import ElementTypes, Elementwise, LoopNest, PartialSum, Reduction
 from candidates.problem.outline import Outline, compute_ops
 from candidates.problem.recognition import operands
-from candidates.problem.recognition.operands import ShapeOf, element_type
+from candidates.problem.recognition.operands import ShapeOf
 
 
 def elementwise(op: ir.Operation, shape_of: ShapeOf | None) -> Elementwise:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from candidates.cost import SECTOR_BYTES
-from candidates.mlir import bit_width
 from candidates.problem import INPUT_ROLES, Problem, Role, Tensor
 from candidates.recipes.geometry import CHUNK_BYTES, Size
 from candidates.recipes.geometry.tiles import overhang_loop, tiled_loops
@@ -67,7 +66,7 @@ class Route:
 
 def splits_sectors(problem: Problem, role: Role) -> bool:
     """Whether some rows start in the middle of the 32 bytes that L2 hands out at a time."""
-    tensor, size = input_of(problem, role), bit_width(problem.types.lhs) // 8
+    tensor, size = input_of(problem, role), problem.input_bits // 8
     strides = map(tensor.stride, range(len(problem.nest.sizes)))
     return any(stride > 1 and stride * size % SECTOR_BYTES for stride in strides)
 
@@ -95,7 +94,7 @@ def input_of(problem: Problem, role: Role) -> Tensor:
 
 def can_take(problem: Problem, role: Role, route: Route) -> bool:
     """Whether an input has the runs, and the alignment, that this route copies."""
-    nest, width = problem.nest, bit_width(problem.types.lhs)
+    nest, width = problem.nest, problem.input_bits
     run, loops = (route.copy_bytes or CHUNK_BYTES) * 8 // width, nest.loops(role)
     k, free = k_iterator(problem, role), _whole_iterator(problem, role, tiled_loops(nest, role))
     if route.access is ReadOrder.ALONG_K:  # what is left of k after its whole steps is gathered

@@ -171,8 +171,7 @@ def find_symbol(module: ir.Operation, name: str) -> ir.Operation | None:
 
 
 def symbols_of(module: ir.Operation) -> list[ir.Operation]:
-    ops = mlir.ops_in(mlir.body(module))
-    return [op for op in ops if "sym_name" in op.attributes]
+    return [op for op in mlir.body_ops(module) if "sym_name" in op.attributes]
 
 
 def _is_plain_match(step: ir.Operation) -> bool:

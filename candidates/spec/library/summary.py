@@ -82,7 +82,7 @@ def _words(test: ir.Operation) -> Iterator[str]:
     elif name == "cast_compatible_type":
         yield str(given["target_type"])
     elif name == "cast_compatible_dag_from_root":
-        *_, root, _ = mlir.ops_in(mlir.body(test))
+        *_, root, _ = mlir.body_ops(test)
         yield f"{root.name}({', '.join(str(operand.type) for operand in root.operands)})"
     elif name == "transform.match.operation_name":
         yield from (name.value for name in given["op_names"] if name.value != "func.return")
@@ -98,7 +98,7 @@ def _size(size: int) -> str:
 def _constants(rule: Rule) -> list[ir.Attribute]:
     ops = [*rule.tests, *rule.effects]
     if not rule.matcher:
-        ops = [used.owner.operation for used in rule.step.operands if isinstance(used, ir.OpResult)]
+        ops = list(filter(None, map(mlir.defining_op, rule.step.operands)))
     return [op.attributes["value"] for op in ops if op.name == CONSTANT]
 
 

@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterable
 from iree.compiler import ir
 
 from candidates import mlir
+from candidates.mlir.opaque import STRING
 from candidates.spec.library import find_symbol
 
-_STRING = r'"(?:[^"\\]|\\.)*"'
-_NAME = rf"@(?:{_STRING}|[\w$.]+)"
+_NAME = rf"@(?:{STRING}|[\w$.]+)"
 # A string is a token too, so that an @ within it is passed over.
-_TOKEN = re.compile(rf"{_STRING}|{_NAME}(?:::{_NAME})*")
+_TOKEN = re.compile(rf"{STRING}|{_NAME}(?:::{_NAME})*")
 
 
 def renamed(text: str, user: ir.Operation, new_name: Callable[[ir.Operation], str]) -> str:

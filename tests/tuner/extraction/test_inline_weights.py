@@ -28,7 +28,6 @@ from tuner.compiler.iree_compile import Compiler
 from tuner.compiler.kernels import KernelBuilder
 from tuner.compiler.toolchain import Toolchain
 from tuner.device.runtime import Runtime
-from tuner.options import Options
 from tuner.program.element_types import BUFFER_TYPES
 from tuner.rewrites.proposals import Proposer
 from tuner.rewrites.sequence import Verified, first_right
@@ -157,7 +156,7 @@ def test_a_rewrites_pieces_keep_the_constants(open_measurer, kind):
     (whole,) = (
         dispatch for dispatch in plan.inventory.dispatches if dispatch.description["k"] == 160
     )
-    front_end = FrontEnd(plan, Options(), measurer.builder.kernels.compiler)
+    front_end = FrontEnd(plan, measurer.builder.kernels.compiler)
     proposal, *_ = Proposer(plan, front_end, measurer.builder.pool).propose([whole], [kind])
     with measurer.prepare(whole, plan.checks) as benchmark:
         assert isinstance(

@@ -23,7 +23,7 @@ pytestmark = pytest.mark.slow
 
 
 def proposals(plan, measurer, whole, kind):
-    front_end = FrontEnd(plan, Options(), measurer.builder.kernels.compiler)
+    front_end = FrontEnd(plan, measurer.builder.kernels.compiler)
     return Proposer(plan, front_end, measurer.builder.pool).propose([whole], [kind])
 
 
@@ -94,7 +94,7 @@ def test_a_rewrite_may_not_reach_into_a_function_that_was_not_chosen():
         make_plan([saved(model)], options, to_measure=False) as plan,
         ThreadPoolExecutor(2) as pool,
     ):
-        proposer = Proposer(plan, FrontEnd(plan, options, Compiler()), pool)
+        proposer = Proposer(plan, FrontEnd(plan, Compiler()), pool)
         with pytest.raises(UntunableError, match="would also change other_dispatch"):
             proposer.propose(plan.inventory.dispatches, [SplitK])
 
@@ -105,7 +105,7 @@ def test_no_piece_may_share_a_matcher_with_another_dispatch():
         make_plan(["gemm:32x32x256,f16,nt,bias"], options, to_measure=False) as plan,
         ThreadPoolExecutor(2) as pool,
     ):
-        front_end, wholes = FrontEnd(plan, options, Compiler()), plan.inventory.dispatches
+        front_end, wholes = FrontEnd(plan, Compiler()), plan.inventory.dispatches
         first, _ = Proposer(plan, front_end, pool).propose(wholes, [SplitK])
         crowded = replace(plan, inventory=replace(plan.inventory, uncalled=first.pieces[:1]))
         (left,) = Proposer(crowded, front_end, pool).propose(wholes, [SplitK])

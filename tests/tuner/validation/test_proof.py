@@ -64,7 +64,7 @@ def faults(plan, *choices, edit=lambda spec: spec, breaks=lambda spec: False):
         return "broken" if breaks(spec) else program, edit(spec)
 
     with open_builder(plan, tampering(edited)) as builder:
-        front_end = FrontEnd(plan, Options(), builder.kernels.compiler)
+        front_end = FrontEnd(plan, builder.kernels.compiler)
         return Proof(Builds(builder, choices), front_end).faults(choices)
 
 
@@ -123,7 +123,7 @@ def verified_split(plan):
     """Of the plan's one GEMM, with a recipe for its product."""
     (whole,) = plan.inventory.dispatches
     with open_builder(plan) as builder:
-        front_end = FrontEnd(plan, Options(), builder.kernels.compiler)
+        front_end = FrontEnd(plan, builder.kernels.compiler)
         proposal, _ = Proposer(plan, front_end, builder.pool).propose([whole], [SplitK])
         product, _ = proposal.pieces
         space = build_space(product.problem, plan.target, plan.allowed)

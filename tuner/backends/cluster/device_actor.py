@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+from typing import Any, Generic
 
 import ray
 from ray.exceptions import RayError
@@ -16,11 +16,7 @@ from tuner.backends.cluster.nodes import Node, cause_of, placement_on
 from tuner.compiler.ptx_cache import cache_environment
 from tuner.device.discovery import Device, choose_devices, find_devices
 from tuner.errors import DeviceLostError, MachineError
-from tuner.system.worker import Worker, WorkerError
-
-Hosted = TypeVar("Hosted")
-Result = TypeVar("Result")
-Arguments = ParamSpec("Arguments")
+from tuner.system.worker import Hosted, Method, P, Result, Worker, WorkerError
 
 _CALLS_AT_ONCE = 8  # so that a worker can be stopped in the middle of a call
 
@@ -92,9 +88,9 @@ class RemoteWorker(Generic[Hosted]):
     def call(
         self,
         timeout_s: float | None,
-        method: Callable[Concatenate[Hosted, Arguments], Result],
-        *args: Arguments.args,
-        **kwargs: Arguments.kwargs,
+        method: Method[Hosted, P, Result],
+        *args: P.args,
+        **kwargs: P.kwargs,
     ) -> Result:
         if self._is_closed:
             raise WorkerError("the run was stopped")

@@ -70,7 +70,7 @@ def check_spec(request: CheckRequest, options: Options, progress: Progress) -> F
         if diagnostic := why_not_loaded(spec, plan.toolchain):
             return Findings(path, plan.toolchain.target, diagnostic=diagnostic)
         plan = replace(plan, toolchain=applied_as(spec, plan.toolchain))
-        summaries, front_end = summarize(spec), FrontEnd(plan, options, compiler)
+        summaries, front_end = summarize(spec), FrontEnd(plan, compiler)
         has_rewrites = any(summary.is_rewrite for summary in summaries)
         flags = plan.toolchain.flags_with_spec(file, has_rewrites)
         progress.stage(f"trying the spec on them for {plan.toolchain.target}")
@@ -81,7 +81,7 @@ def check_spec(request: CheckRequest, options: Options, progress: Progress) -> F
         builds = pool.map(build, programs)
         reach = trace(spec, summaries, plan.inventory, builder, front_end, options.jobs)
         diagnostic = encoding_fault(file) or reach.diagnostic
-        entries = judge_entries(summaries, reach)
+        entries = judge_entries(reach)
         progress.stage("compiling the inputs with it")
         # A broken entry has a finding of its own, which says more.
         is_broken = any(entry.status is EntryStatus.BROKEN for entry in entries)
@@ -132,7 +132,7 @@ def build_failure(
 
 def _uncovered(inventory: Inventory, reach: Reach) -> dict[Found, float]:
     """By FLOPs or bytes, times calls, as `list` ranks them."""
-    everything = by_cost([*inventory.dispatches, *inventory.skipped])
+    everything = by_cost(inventory.everything)
     total = sum(found.cost for found in everything)
     left = (found for found in everything if found.cost and not reach.covers(found))
     return {found: found.cost / total for found in left}

@@ -50,8 +50,7 @@ class Baseline:
         return next((figure.gain for figure in self._figures_of(dispatch)), None)
 
     def absent_from(self, inventory: Inventory) -> list[Row]:
-        everything: list[Found] = [*inventory.dispatches, *inventory.skipped]
-        present = {figure for dispatch in everything for figure in self._figures_of(dispatch)}
+        present = {figure for found in inventory.everything for figure in self._figures_of(found)}
         return [figure.row for figure in self.figures if figure not in present]
 
     def _figures_of(self, dispatch: Found) -> list[_Figure]:

@@ -16,8 +16,8 @@ from tuner.program.dispatch import Dispatch, Found
 _Fault = tuple[EntryStatus, str]
 
 
-def judge_entries(summaries: Sequence[Summary], reach: Reach) -> tuple[EntryFinding, ...]:
-    return () if reach.diagnostic else tuple(_judge(summary, reach) for summary in summaries)
+def judge_entries(reach: Reach) -> tuple[EntryFinding, ...]:
+    return () if reach.diagnostic else tuple(_judge(summary, reach) for summary in reach.summaries)
 
 
 def _judge(entry: Summary, reach: Reach) -> EntryFinding:

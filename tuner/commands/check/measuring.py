@@ -52,7 +52,7 @@ class DeviceCheck:
         }
         findings = (
             jobs[found].result() if found in jobs else self._unmeasured(found)
-            for found in (*inventory.dispatches, *inventory.skipped)
+            for found in inventory.everything
         )
         return tuple(filter(None, findings))
 

@@ -174,7 +174,7 @@ def _joined(executables: Sequence[Executable]) -> str:
         module = ir.Module.parse(executable.text)
         op = next(mlir.nested_ops(module.operation, "hal.executable"))
         ir.SymbolTable.set_symbol_name(op, f"_{position}")
-        parts.append(op.get_asm(use_local_scope=True))
+        parts.append(mlir.text_of(op))
     return "\n".join(parts)
 
 

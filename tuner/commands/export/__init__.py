@@ -11,7 +11,7 @@ from candidates.recipes.geometry import share_geometry
 from candidates.recipes.lowering import recipe_knobs
 from candidates.spec.soundness import why_unsound
 from tuner.commands.export.environment import Environment
-from tuner.commands.export.rewrites import Reasons, choose_rewrites
+from tuner.commands.export.rewrites import TOGETHER, Reasons, choose_rewrites
 from tuner.compiler.harness import build_harness
 from tuner.compiler.iree_compile import Compiler, iree_version
 from tuner.compiler.kernels import KernelBuilder
@@ -31,7 +31,6 @@ from tuner.validation.proof import Faults, check_kernels, faults_of
 
 # The others may be a busy machine's doing, or matter only to --exact.
 _DISQUALIFYING = Cause.COMPILE_ERROR, Cause.WRONG_RESULT, Cause.DEVICE_FAULT, Cause.HANG
-_TOGETHER = "tune the two in one command"
 
 _Wins = Mapping[Dispatch, Win]
 _LeftOut = list[tuple[str, str]]  # names, with their reasons
@@ -141,7 +140,7 @@ def _reaching_failures(wins: _Wins, store: Store, stages: Stages) -> dict[Dispat
     restored = restore_dispatches([other for _, other, _ in failures], stages)
     return {
         dispatch: f"its entry would also reach {other.name}, where trial {trial.id} of that config "
-        f"failed ({trial.status}); {_TOGETHER}"
+        f"failed ({trial.status}); {TOGETHER}"
         for dispatch, other, trial in failures
         if isinstance(found := restored[other], Dispatch) and found.problem == dispatch.problem
     }
@@ -151,7 +150,7 @@ def _reaching_other_layouts(wins: _Wins) -> dict[Dispatch, str]:
     problems = [dispatch.problem for dispatch in wins]
     return {
         dispatch: "its recipe would also reach a stored dispatch whose inputs lie otherwise in "
-        f"memory; {_TOGETHER}"
+        f"memory; {TOGETHER}"
         for dispatch, win in wins.items()
         if recipe_knobs(win.trial.config)
         and not share_geometry([problem for problem in problems if problem == dispatch.problem])
@@ -168,7 +167,7 @@ def _one_per_matcher(wins: _Wins) -> tuple[list[Entry], _LeftOut]:
             scores[dispatch] = win.score
         else:
             cause = f"the win of {first.dispatch.name} takes its matcher"
-            displaced.append((dispatch.name, f"{cause}, and was not confirmed on it; {_TOGETHER}"))
+            displaced.append((dispatch.name, f"{cause}, and was not confirmed on it; {TOGETHER}"))
     return [Entry(first.trial, scores) for first, scores in groups.values()], displaced
 
 

@@ -15,6 +15,8 @@ from tuner.results.trial import Score
 from tuner.store import Piece, StoredDispatch, StoredRewrite
 from tuner.store.restore import WITHOUT_DIGESTS, restore_dispatches, restore_rewrites
 
+TOGETHER = "tune the two in one command"
+
 Reasons = dict[StoredDispatch, str]
 
 
@@ -78,9 +80,8 @@ def _restore(
 
 
 def _require_room(new: _Restored, kept: Sequence[_Restored], taken: Collection[Problem]) -> None:
-    advice = "tune the two in one command"
     if any(problem in taken for problem in new.configs):
-        raise UntunableError(f"another dispatch's entry would reach one of its pieces; {advice}")
+        raise UntunableError(f"another dispatch's entry would reach one of its pieces; {TOGETHER}")
     for other in kept:
         theirs = {rewrite.product.function: rewrite for rewrite in other.rewrites}
         clashes = [
@@ -88,7 +89,7 @@ def _require_room(new: _Restored, kept: Sequence[_Restored], taken: Collection[P
         ]
         clashes += (other.configs.get(key, config) != config for key, config in new.configs.items())
         if any(clashes):
-            raise UntunableError(f"the rewrite of {other.whole.name} takes its matcher; {advice}")
+            raise UntunableError(f"the rewrite of {other.whole.name} takes its matcher; {TOGETHER}")
 
 
 def _entries(kept: Sequence[_Restored]) -> dict[Problem, Entry]:

@@ -38,7 +38,7 @@ def why_unsafe_dispatch(text: str) -> str | None:
     if refusal := why_unsafe_ir(text):
         return refusal
     module = ir.Module.parse(text)
-    parts = [op.operation for op in module.body.operations]
+    parts = mlir.ops_in(module.body)
     if [part.name for part in parts] != ["flow.executable", "func.func"]:
         return "its IR is not one dispatch"
     # IREE runs, while it compiles, whatever it can compute from constants.

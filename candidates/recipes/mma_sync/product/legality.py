@@ -7,7 +7,6 @@ import numpy as np
 
 from candidates.allowed import Precision
 from candidates.cost import register_limit
-from candidates.mlir import bit_width
 from candidates.problem import Conv, Problem, Role
 from candidates.recipes.geometry import (
     ACCUMULATOR_BYTES,
@@ -86,7 +85,7 @@ class Variant:
 
     @property
     def element_bytes(self) -> int:
-        return bit_width(self.problem.types.lhs) // 8
+        return self.problem.input_bits // 8
 
     @property
     def slice(self) -> int:

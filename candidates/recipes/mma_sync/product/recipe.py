@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from candidates.allowed import Precision
-from candidates.mlir import bit_width
 from candidates.problem import Problem, Role
 from candidates.recipes.family import Recipe
 from candidates.recipes.geometry import CHUNK_BYTES
@@ -78,7 +77,7 @@ class ProductRecipe(Recipe):
 def route_of(problem: Problem, role: Role, misaligned: Misaligned) -> Route:
     """The widest copy that an input can take. `ldmatrix` transposes only 16-bit elements."""
     smaller = {Misaligned.shifted: [0], Misaligned.narrow: [8, 4, 0]}.get(misaligned, [])
-    can_transpose = bit_width(problem.types.lhs) == 16
+    can_transpose = problem.input_bits == 16
     accesses = [ReadOrder.ALONG_K, ReadOrder.ACROSS_K] if can_transpose else [ReadOrder.ALONG_K]
     routes = (Route(access, size) for size in (CHUNK_BYTES, *smaller) for access in accesses)
     usable = (route for route in routes if can_take(problem, role, route))
