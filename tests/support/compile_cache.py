@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tuner.system.files import write_atomically
 
-_OUTPUT_FLAG = re.compile(r"(-o|--stack-usage-file|--iree-hal-dump-[a-z-]+-to)=(/.*)")
+_OUTPUT_FLAG = re.compile(r"(-o|--stack-usage-file|--iree-hal-dump-[a-z-]+-to)=(.+)")
 _EARLY_LOAD = re.compile(r'tuning-spec-path="[^"]*/spec\.mlir"')  # the spec's own flag names it too
 _COMMENT_LINE = re.compile(r"^ *//.*", re.MULTILINE)  # those of a spec hold measured times
 
