@@ -1,4 +1,4 @@
-"""Takes the README's picture of the dashboard. It needs Chromium, and the `dev` extra."""
+"""Takes the manual's picture of the dashboard. It needs Chromium, and the `dev` extra."""
 
 import shutil
 import subprocess
