@@ -28,14 +28,6 @@ def environment(caches: str) -> dict[str, str]:
 
 
 class Inductor:
-    def start_up(self, uri: str) -> None:
-        """The compiler's own start-up is no part of a shape's tuning time."""
-        import torch
-
-        from tuner.device.vendor import pytorch
-
-        torch.compile(lambda x: x + 1)(torch.ones(8, device=pytorch.device_of(uri)))
-
     def tune_and_time(self, routine: Routine, uri: str) -> Autotuned:
         import torch
 
@@ -44,6 +36,8 @@ class Inductor:
         device = pytorch.device_of(uri)
         pytorch.configure(routine)
         operation, operands = pytorch.operation(routine), pytorch.random_operands(routine, device)
+        # The compiler's own start-up is no part of a shape's tuning time.
+        torch.compile(lambda x: x + 1)(torch.ones(8, device=device))
         compiled = torch.compile(
             lambda lhs, rhs: operation(lhs, rhs), mode="max-autotune-no-cudagraphs", fullgraph=True
         )
