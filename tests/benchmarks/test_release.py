@@ -65,7 +65,7 @@ def test_a_table_shows_what_is_missing_and_takes_its_means_over_the_rest():
         "b": times(3, 3, None, family="batched"),
     }
     section = {"shapes": shapes, "tuning_s": 9.4, "trials": 1200, "failures": ["c: wrong"]}
-    assert tables.families({"families": section}).splitlines()[2:] == [
+    assert tables.families(section).splitlines()[2:] == [
         "| batched | `a` | 8.0 | 2.0 | 1.0 | 4.00x | 50% |",
         "| batched | `b` | 3.0 | 3.0 |  | 1.00x |  |",
         "| moe | `c` | 5.0 |  | 1.0 |  |  |",

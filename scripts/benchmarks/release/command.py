@@ -48,14 +48,11 @@ _CPU_SECTIONS: Sections = {
 }
 
 
-def _gpu_sections(unet: Path, db: Path | None) -> Sections:
-    store = [f"--db={db.absolute()}"] if db else []
-    middle_shapes = {family: shapes_of(family)[1:2] for family in FAMILIES}
+def _gpu_sections(unet: Path) -> Sections:
     return {
         "headline": lambda: measure_shapes([HEADLINE], [_DEVICE]),
         "triton": lambda: measure_triton([HEADLINE], _URI),
-        "model": lambda: measure_model(unet, _DEVICE, _QUICK, _MODEL_LIMIT, *store),
-        "families": lambda: measure_families(middle_shapes, _DEVICE, _QUICK),
+        "model": lambda: measure_model(unet, _DEVICE, _QUICK, _MODEL_LIMIT),
     }
 
 
@@ -63,7 +60,6 @@ def release(
     only: Annotated[list[str] | None, typer.Argument(metavar="[SECTION]...")] = None,
     cpu: Annotated[bool, typer.Option("--cpu", help="The CPU's figures, not the GPU's.")] = False,
     unet: Annotated[Path, typer.Option(help="The SDXL UNet's MLIR.")] = Path("unet.mlir"),
-    db: Annotated[Path | None, typer.Option(help="Keep its store, for `screenshot`.")] = None,
     commit: Annotated[str, typer.Option(help="For a copy that is not a git checkout.")] = "",
     output: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Only save them there, for `tables`.")
@@ -71,9 +67,7 @@ def release(
 ) -> None:
     """Measures the figures in the README and the docs, and writes their tables."""
     with reporting_errors(verbose=False):
-        sections = _chosen(_CPU_SECTIONS if cpu else _gpu_sections(unet, db), only)
-        if db and db.exists():
-            raise InputError(f"{db} exists, and the model must be tuned with an empty store.")
+        sections = _chosen(_CPU_SECTIONS if cpu else _gpu_sections(unet), only)
         if "model" in sections and not unet.is_file():
             raise InputError(f"There is no {unet}. docs/performance.md says where to get the UNet.")
         origin = provenance(commit or checked_out_commit(), None if cpu else _GPU)
@@ -95,11 +89,11 @@ def tables(
 def families(
     only: Annotated[list[str] | None, typer.Argument(metavar="[SUITE]...")] = None,
 ) -> None:
-    """Prints the table of kernel families with all their shapes, where `release` takes one."""
+    """Prints a table of the kernel families, which would take `release` too long."""
     with reporting_errors(verbose=False):
         suites = _chosen({family: shapes_of(family) for family in FAMILIES}, only)
         section = measure_families(suites, _DEVICE, _QUICK)
-    print(blocks.families({"families": section}), *section["failures"], sep="\n")
+    print(blocks.families(section), *section["failures"], sep="\n")
     if section["failures"]:
         raise typer.Exit(ExitCode.CHECK_FAILED)
 

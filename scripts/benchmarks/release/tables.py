@@ -14,7 +14,7 @@ _MEAN = "**Geometric mean**"
 
 def summary(figures: Figures) -> str:
     """The README's."""
-    headline, families, model, cpu = (figures[s] for s in ("headline", "families", "model", "cpu"))
+    headline, model, cpu = figures["headline"], figures["model"], figures["cpu"]
     shapes = list(_with_triton(figures).values())
 
     def row(label: str, section: Json, rows: Iterable[Json], time: str = "tuned_us") -> list[str]:
@@ -23,7 +23,6 @@ def summary(figures: Figures) -> str:
     rows = [
         row(f"{len(shapes)} SDXL and LLaMA shapes", headline, shapes),
         row("The same, by autotuned Triton", figures["triton"], shapes, "triton_us"),
-        row(f"{len(families['shapes'])} kernel families", families, families["shapes"].values()),
         ["The SDXL UNet, one step", _speedup(model["step"]["speedup"]), "", _seconds(model)],
         row(f"{len(cpu['shapes'])} GEMMs on {cpu['cores']} CPU cores", cpu, cpu["shapes"].values()),
     ]
@@ -76,12 +75,12 @@ def model(figures: Figures) -> str:
     )
 
 
-def families(figures: Figures) -> str:
-    shapes = figures["families"]["shapes"]
+def families(section: Json) -> str:
+    shapes = section["shapes"]
     in_order = sorted(shapes.items(), key=lambda pair: FAMILIES.index(pair[1]["family"]))
     rows = [[times["family"], f"`{shape}`", *_times(times)] for shape, times in in_order]
     table = _table(["Suite", "Shape", *_TIMES], [*rows, ["", *_means(shapes.values())]], labels=2)
-    return f"{table}\n\n{_effort(figures['families'])}"
+    return f"{table}\n\n{_effort(section)}"
 
 
 def cpu(figures: Figures) -> str:
@@ -121,7 +120,7 @@ def machines(figures: Figures) -> str:
 
 
 BLOCKS: Mapping[str, Callable[[Figures], str]] = {
-    block.__name__: block for block in (summary, headline, model, families, cpu, search, machines)
+    block.__name__: block for block in (summary, headline, model, cpu, search, machines)
 }
 
 
